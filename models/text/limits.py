@@ -1,0 +1,15 @@
+"""The largest inputs that are read. Each lies well above real use and is checked before memory is spent."""
+
+from ..errors import InputError
+
+FILE_BYTES = 200_000_000
+LINE_CHARACTERS = 50_000_000
+VOCABULARY_TOKENS = 1_000_000
+VECTOR_FILE_BYTES = 10_000_000_000  # read a line at a time
+VECTOR_WIDTH = 10_000
+VECTOR_NUMBERS = 500_000_000  # kept in memory, four bytes each
+
+
+def check_limit(what: str, amount: int, limit: int, unit: str, advice: str) -> None:
+    if amount > limit:
+        raise InputError(f"{what} has {amount:,} {unit}, over the limit of {limit:,}. {advice}")

@@ -1,0 +1,100 @@
+"""Reading a text file as a corpus: by line, or, for hard-wrapped prose, by sentence or paragraph."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import regex
+
+from ..errors import InputError, check_choice, notice
+from .corpus import Corpus
+from .files import FilePath, read_text
+
+UNITS = ("line", "sentence", "paragraph")
+
+_SENTENCE_END = regex.compile(
+    r"""
+      (?<! \b (?: Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Fig|vs|cf|e\.g|i\.e|[A-HJ-Z] ) (?=\.) )  # not Dr. or J. Smith
+      (?<![.!?…]) [.!?…]++ ["'”’»)\]_*]*+   # a stop with its closing quotes,
+      (?= \ ["'“‘«(\[_*¿¡]*+ \P{Ll} )       # unless the sentence goes on: "Oh!" she said
+    | [।॥。！？؟]++ [”’」』]*+
+    """,
+    regex.VERBOSE,
+)
+_GUTENBERG_BOOK = re.compile(r"^\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG.*$", re.MULTILINE)
+_GUTENBERG_LICENCE = re.compile(r"^\*\*\* ?END OF TH(?:E|IS) PROJECT GUTENBERG", re.MULTILINE)
+
+
+def read(
+    path: FilePath,
+    tokens: str = "words",
+    lowercase: bool = False,
+    *,
+    by: str = "line",
+    limit: int | None = None,
+    encoding: str | None = None,
+) -> Corpus:
+    """A text file, with one sequence for each non-empty line, or `by` "sentence" or "paragraph".
+
+    `limit` keeps only that many sequences, from the start. The encoding is detected unless it is given.
+    """
+    check_choice("by", by, UNITS)
+    check_count(limit)
+    text = read_text(path, encoding)
+    if by == "line":
+        texts = (line for line in text.split("\n") if line.strip())
+        if _is_hard_wrapped(text):
+            notice(
+                f"{path} looks like hard-wrapped prose, and each line was read as a sequence of its own. "
+                "To join the lines, read it --by sentence or --by paragraph."
+            )
+    else:
+        book = _without_gutenberg_frame(text, path)
+        texts = (
+            part for whole in paragraphs(book) for part in (sentences(whole) if by == "sentence" else [whole])
+        )
+    kept = list(islice(texts, limit))
+    if not kept:
+        raise InputError(f"{path} is empty. Give a file with at least one line of text.")
+    return Corpus(kept, tokens, lowercase)
+
+
+def check_count(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise InputError(f"limit must be at least 1; got {limit}.")
+
+
+def paragraphs(text: str) -> Iterator[str]:
+    """The runs of lines between empty lines, each unwrapped into one line."""
+    for block in re.split(r"\n\s*\n", text):
+        if words := block.split():
+            yield " ".join(words)
+
+
+def sentences(paragraph: str) -> Iterator[str]:
+    # In text without capitals, a small letter after a stop is no sign that the sentence goes on.
+    guide = paragraph if not paragraph.islower() else regex.sub(r"(?<=[.!?] )\p{Ll}", "I", paragraph)
+    start = 0
+    for end in _SENTENCE_END.finditer(guide):
+        yield paragraph[start : end.end()].strip()
+        start = end.end()
+    if rest := paragraph[start:].strip():
+        yield rest
+
+
+def _is_hard_wrapped(text: str) -> bool:
+    """Whether many lines stop near one right margin, in the middle of a sentence."""
+    lines = [line.rstrip() for line in text[:100_000].split("\n") if line.strip()]
+    if len(lines) < 20 or not re.search(r"[.!?] +[A-Z]", text[:100_000]):
+        return False
+    margin = sorted(map(len, lines))[len(lines) * 95 // 100]
+    broken = sum(margin - 12 <= len(line) <= margin and line[-1] not in ".!?" for line in lines)
+    return 50 <= margin <= 130 and broken > 0.4 * len(lines)
+
+
+def _without_gutenberg_frame(text: str, path: FilePath) -> str:
+    start, end = _GUTENBERG_BOOK.search(text), _GUTENBERG_LICENCE.search(text)
+    if not (start and end):
+        return text
+    notice(f"Project Gutenberg's header and licence were left out of {path}.")
+    return text[start.end() : end.start()]

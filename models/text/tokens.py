@@ -1,0 +1,60 @@
+"""Cutting a text into tokens, and joining them again."""
+
+import sys
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import regex
+
+from ..errors import check_choice
+
+KINDS = ("words", "spaces", "chars")
+UNKNOWN_TOKEN = "<unk>"
+
+_WORD_OR_SYMBOL = regex.compile(
+    r"""
+      <unk>
+    | [\p{L}\p{N}]                         # a word starts with a letter or a digit and goes on through
+      (?: [\p{L}\p{N}\p{M}\u200c\u200d]+   #   letters, digits, combining marks and joiners,
+        | ['_-] (?=[\p{L}\p{N}])           #   the inner signs of don't and well-known,
+        | (?<=\d) [.,:] (?=\d)             #   and those of 3.14 and 10:30
+      )*+
+    | (?=[^\s\x1c-\x1f]) \X                # anything else, one visible character at a time: ? or an emoji
+    """,
+    regex.VERBOSE,
+)
+_CURLY_APOSTROPHE = regex.compile(r"(?<=\w)’(?=\w)")
+_INVISIBLE = regex.compile("[\ufeff\u00ad]")  # a stray byte order mark, a soft hyphen
+_SPACE_BESIDE_PUNCTUATION = regex.compile(r" (?=[.,;:!?%)\]}”’।](?: |$))|(?<=(?:^| )[(\[{“‘¿¡]) ")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """`words` splits off punctuation, `spaces` takes tokenised text as it is, `chars` gives characters."""
+
+    tokens: str = "words"
+    lowercase: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("tokens", self.tokens, KINDS)
+
+    def split(self, text: str) -> list[str]:
+        if self.lowercase:
+            text = text.lower()
+        if not text.isascii():
+            # é can be stored as one character or as two; both must give the same token.
+            text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        if self.tokens == "chars":
+            return list(text)
+        if self.tokens == "spaces":
+            words = text.split()
+        else:
+            words = _WORD_OR_SYMBOL.findall(_CURLY_APOSTROPHE.sub("'", text) if "’" in text else text)
+        return list(map(sys.intern, words))  # a million "the"s share one string
+
+    def join(self, tokens: Iterable[str]) -> str:
+        if self.tokens == "chars":
+            return "".join(tokens)
+        text = " ".join(tokens)
+        return text if self.tokens == "spaces" else _SPACE_BESIDE_PUNCTUATION.sub("", text)
