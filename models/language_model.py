@@ -1,0 +1,167 @@
+"""The base of all language models: P(next token | history), and everything that follows from it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+
+from .checks import check_amount, check_count, generator
+from .errors import InputError, notice
+from .model import Model, Plan, Scores
+from .predictions import Prediction, Score, distribution, likeliest, sample
+from .steps import Step
+from .storage import Array
+from .text import BOUNDARY
+from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
+from .text.vocabulary import END_TOKEN
+
+LONGEST = 1024  # the most steps that `forward` is given at once
+
+
+class LanguageModel(Model):
+    """Write `forward`, and a model can be trained, evaluated, sampled and saved.
+
+    The methods marked "Hook" work through `forward`; a model that has a quicker way overrides them.
+    """
+
+    context = LONGEST  # how many of the latest tokens a prediction can depend on
+
+    def forward(self, ids: Ids) -> mg.Tensor:
+        """ids[B, T] -> logits[B, T, V]. Rows begin with the start marker; step t may read ids[:, : t + 1]."""
+        raise InputError(f"{type(self).__name__} has no forward(ids), so it has no graph and no gradients.")
+
+    def probability(self, token: str, history: str = "") -> float:
+        """P(token | history), where the history begins a line. "</s>" asks for the end of the line."""
+        return self.predict(history, among=[token])[0].probability
+
+    def predict(
+        self, history: str = "", *, top: int | None = 10, among: Iterable[str] | None = None
+    ) -> list[Prediction]:
+        """The `top` likeliest next tokens (None for all), or else the tokens `among`, likeliest first."""
+        p = self.next_probabilities(self.split(history))
+        if among is not None:
+            tokens = among.split(",") if isinstance(among, str) else among
+            chosen = [Prediction(token, float(p[self.token_id(token)])) for token in tokens]
+            return sorted(chosen, key=lambda prediction: -prediction.probability)
+        if top is not None:
+            check_count(top=top)
+        return [Prediction(self.vocab.tokens[id], float(p[id])) for id in likeliest(p, top)]
+
+    def score(self, text: str) -> Score:
+        """The probability of each token of one line, and of the line as a whole."""
+        words = self.split(text)
+        log_p = self.log_probabilities([words])
+        return Score([*words, END_TOKEN], np.exp(log_p).tolist(), float(log_p.sum()))
+
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        temperature: float = 1.0,
+        top: int | None = None,
+        max_tokens: int = 200,
+        seed: int | np.random.Generator | None = None,
+    ) -> str:
+        """The prompt, continued to the end of its line. Temperature 0 always takes the likeliest token."""
+        check_amount(temperature=temperature)
+        check_count(max_tokens=max_tokens, top=1 if top is None else top)
+        rng = generator(seed)
+        words = self.split(prompt)
+        unread, state = list(words), None
+        for _ in range(max_tokens):
+            probabilities, state = self.advance(unread, state)
+            id = sample(probabilities, temperature, top, rng)
+            if id == BOUNDARY:
+                break
+            unread = [self.vocab.tokens[id]]
+            words += unread
+        return self.vocab.tokenizer.join(words)
+
+    def loss(self, text: str, target: str | None = None) -> mg.Tensor:
+        """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
+        steps = self.steps(text, target)
+        ids = np.append(BOUNDARY, self.vocab.encode(steps[0].words))
+        was_training = self.training
+        try:
+            logits = self.eval()._logits(ids[None]).named("s", labels={2: self.vocab.tokens})
+        finally:
+            self.train(was_training)
+        targets = np.array([[step.target or 0 for step in steps]])
+        mask = np.array([[step.target is not None for step in steps]])
+        return mg.cross_entropy(logits, targets, mask=None if mask.all() else mask).named("L")
+
+    def log_probabilities(self, sequences: Sequence[Sequence[str]], *, batch_size: int | None = None) -> Array:
+        """Hook: ln P of every prediction, in one flat array with |w| + 1 entries for each sequence w."""
+        return -self.losses(Stream.of(sequences, self.vocab), batch_size)
+
+    def next_probabilities(self, history: list[str]) -> Array:
+        """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
+        ids = np.append(BOUNDARY, self.vocab.encode(history[-self.context :]))[-self.context :]
+        with self.evaluating():
+            return distribution(self._logits(ids[None]).data[0, -1])
+
+    def advance(self, tokens: list[str], state: Any) -> tuple[Array, Any]:
+        """Hook for sampling: read on from `state` (None at first), and give (distribution, new state)."""
+        history = [] if state is None else state
+        history += tokens
+        return self.next_probabilities(history), history
+
+    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+        spans = self.spans(stream, plan.bptt or LONGEST)
+        for rows in minibatches(len(spans), plan.batch_size, plan.rng):
+            positions, mask = padded(spans[rows], lengths(spans[rows]).max())
+            yield Scores(self._logits(stream.ids[positions])[mask], positions[mask])
+
+    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+        spans = cut(stream.lines, bptt or LONGEST)
+        return len(spans), int(lengths(spans).max())
+
+    def spans(self, stream: Stream, longest: int) -> Spans:
+        """The stream's lines, with those that are too long cut up."""
+        if lengths(stream.lines).max() > longest:
+            notice(f"Lines of over {longest:,} tokens are read in pieces, each without the history before it.")
+        return cut(stream.lines, longest)
+
+    def steps(self, text: str, target: str | None) -> list[Step]:
+        """The positions of `loss(text, target)`."""
+        words = self.split(text)
+        targets: list[int | None] = [*self.vocab.encode(words).tolist(), BOUNDARY]
+        if target is not None:
+            targets = [*[None] * len(words), self.token_id(target)]
+        return [Step(t, words, id) for t, id in enumerate(targets, start=1)]
+
+    def token_id(self, token: str) -> int:
+        if token == END_TOKEN and token not in self.vocab:
+            return BOUNDARY
+        tokens = [token] if token in self.vocab else self.split(token)
+        if len(tokens) != 1:
+            raise InputError(f"Give one token, but {token!r} is {len(tokens)} tokens to this model.")
+        return int(self.vocab.encode(tokens)[0])
+
+    def _logits(self, ids: Ids) -> mg.Tensor:
+        """`forward`, checked, since users write it."""
+        logits, shape = self.forward(ids), (*ids.shape, len(self.vocab))
+        if np.shape(logits) != shape:
+            raise InputError(
+                f"{type(self).__name__}.forward must give logits[B, T, V], here of shape {shape}; "
+                f"it gave shape {np.shape(logits)}."
+            )
+        return logits if isinstance(logits, mg.Tensor) else mg.Tensor(logits, requires_grad=False)
+
+
+class WindowModel(LanguageModel):
+    """A model of the last `context` tokens. Its examples are single predictions, shuffled across lines."""
+
+    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+        return len(stream.targets), 1
+
+    def windows(self, ids: Ids) -> Ids:
+        """ids[B, T] -> the window that ends at each step, [B, T, context], filled up with start markers."""
+        filled = np.pad(ids, ((0, 0), (self.context - 1, 0)), constant_values=BOUNDARY)
+        return np.lib.stride_tricks.sliding_window_view(filled, self.context, axis=1)
+
+    def window(self, words: list[str]) -> list[int]:
+        """The ids of at most `context` words, filled up with start markers."""
+        return [BOUNDARY] * (self.context - len(words)) + list(self.vocab.encode(words).tolist())

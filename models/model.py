@@ -1,0 +1,184 @@
+"""What every model of text has, language model or classifier: a vocabulary, settings, a file, and batches."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+import minigrad as mg
+
+from .errors import InputError, notice
+from .history import History
+from .storage import Array, Arrays, Checkpoint, ModelFile, PathLike
+from .text import Corpus, Vocabulary
+from .text.batches import Ids, Stream
+
+NUMBERS_AT_ONCE = 2**24  # the most scores that one pass computes, which bounds memory
+
+
+class Recipe(NamedTuple):
+    """How a kind of model trains on a text of middling size, unless the user says otherwise."""
+
+    epochs: int = 10
+    batch_size: int = 32
+    lr: float = 0.003
+    optimizer: str = "adamw"
+    bptt: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to go through a text once."""
+
+    batch_size: int
+    bptt: int = 0
+    rng: np.random.Generator | None = None  # shuffles; None when evaluating
+    gather: Callable[[Ids], mg.Tensor] | None = None  # see sparse.py
+
+
+class Scores(NamedTuple):
+    """A model's answer for one batch."""
+
+    logits: mg.Tensor  # [predictions, classes]
+    positions: Ids  # which of the stream's targets they are for
+    unfinished: bool = False  # the next Scores belong to the same update
+
+
+class Model(mg.nn.Module):
+    vocab: Vocabulary
+    settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
+    checkpoint: Checkpoint | None = None
+    recipe = Recipe()
+    carry = False  # whether the history runs on from one line into the next
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Note the constructor's plain arguments, so that a user's own model can be saved as it is."""
+        model = super().__new__(cls)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        given = dict(zip(names, args)) | kwargs
+        model.settings = {name: value for name, value in given.items() if name != "seed" and _is_json(value)}
+        return model
+
+    def __init__(self, vocab: Vocabulary, **settings: Any) -> None:
+        if not isinstance(vocab, Vocabulary):
+            raise InputError(f"A model's first argument is a Vocabulary(text); got {type(vocab).__name__}.")
+        self.vocab = vocab
+        self.settings |= {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()
+        }
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
+        return f"{type(self).__name__}({self.vocab!r}{settings})"
+
+    @property
+    def kind(self) -> str:
+        """The model's name in its file and on the command line, such as "rnn"."""
+        cls = type(self)
+        built_in = cls.__module__.startswith(f"{__package__}.")
+        return cls.__name__.lower() if built_in else f"class {cls.__name__}"
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(parameter.size for parameter in self.parameters())
+
+    @property
+    def history(self) -> History:
+        """The losses of the latest training run, up to its last finished epoch."""
+        return self.checkpoint.history if self.checkpoint else History()
+
+    def save(self, path: PathLike, *, checkpoint: bool = True) -> None:
+        """Write the model file. Without the `checkpoint` it is smaller, but training cannot resume from it."""
+        kept = self.checkpoint if checkpoint else None
+        ModelFile(self.kind, self.settings, self.vocab, self.arrays(), kept).write(path)
+
+    def arrays(self) -> Arrays:
+        """Hook: everything that the model has learned, by name. These need not be copies."""
+        return {name: np.asarray(parameter.data) for name, parameter in dict(self.named_parameters()).items()}
+
+    def load_arrays(self, arrays: Arrays) -> None:
+        """Hook: take back what `arrays` gave."""
+        self.load_state_dict(arrays)
+
+    def prepare(self, corpus: Corpus) -> None:
+        """Hook: `train` calls this first, for whatever is learned by counting rather than by descent."""
+
+    # What the one training loop and the one evaluator ask of a model.
+
+    def stream(self, corpus: Corpus) -> Stream:
+        return Stream.of(corpus.sequences, self.vocab)
+
+    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+        """The logits for every target of the stream, a batch at a time."""
+        raise NotImplementedError
+
+    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+        """How many of the things that `batch_size` counts are in the stream, and the most steps in one."""
+        raise NotImplementedError
+
+    def room(self, stream: Stream, bptt: int) -> int:
+        """The most examples that fit into one pass."""
+        _, steps = self.examples(stream, bptt)
+        return max(1, NUMBERS_AT_ONCE // (steps * max(len(self.vocab), 2048)))
+
+    def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[tuple[Array, Ids]]:
+        """Like `scores`, as arrays, for use inside `with model.evaluating():`."""
+        bptt = self.recipe.bptt
+        size = min(batch_size or 256, self.room(stream, bptt))
+        for scores in self.scores(stream, Plan(size, bptt)):
+            yield scores.logits.data, scores.positions
+
+    def losses(self, stream: Stream, batch_size: int | None = None) -> Array:
+        """−ln P of each of the stream's targets."""
+        losses = np.zeros(len(stream.targets))
+        with self.evaluating():
+            for logits, positions in self.judge(stream, batch_size):
+                losses[positions] = mg.cross_entropy(logits, stream.targets[positions], reduction="none")
+        return losses
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """No dropout and no graph inside this block."""
+        was_training = self.training
+        self.eval()
+        try:
+            with mg.no_grad():
+                yield
+        finally:
+            if was_training:
+                self.train()
+
+    def split(self, text: str) -> list[str]:
+        """The tokens of a text that the user typed, with a notice that names the unknown ones."""
+        if not isinstance(text, str):
+            raise InputError(f"Give one text as a string; got {type(text).__name__}.")
+        tokens = self.vocab.tokenizer.split(text)
+        if unknown := list(dict.fromkeys(token for token in tokens if token not in self.vocab)):
+            named = ", ".join(map(repr, unknown[:10])) + (", …" if len(unknown) > 10 else "")
+            notice(f"Not in the vocabulary, so read as <unk>: {named}.")
+        return tokens
+
+    def corpus(self, text: Corpus) -> Corpus:
+        """`text`, once it is certain that this model can read it."""
+        if not isinstance(text, Corpus):
+            raise InputError('Give the text as read(path) or Corpus(["a list", "of texts"]).')
+        ours = self.vocab.tokenizer
+        if text.tokenizer != ours:
+            raise InputError(
+                f"The text was split with {text.tokenizer}, but the model's vocabulary with {ours}. "
+                f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
+            )
+        return text
+
+
+def _is_json(value: object) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError):
+        return False
+    return True
