@@ -1,11 +1,11 @@
 """From a file's bytes to its text, whatever the encoding and the line endings."""
 
 import codecs
+import io
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
 
 from ..errors import InputError, notice
 from . import limits
@@ -29,7 +29,7 @@ _NOT_TEXT = {
 
 
 @contextmanager
-def opened(path: FilePath, limit: int) -> Iterator[BinaryIO]:
+def opened(path: FilePath, limit: int) -> Iterator[io.BufferedReader]:
     """The file, open for reading, unless it is missing or has more than `limit` bytes."""
     try:
         with open(os.fspath(path), "rb") as file:

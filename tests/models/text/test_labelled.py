@@ -1,0 +1,154 @@
+import csv
+import io
+import json
+
+import pytest
+
+from minigrad_models.errors import InputError, Notice
+from minigrad_models.text import read_labelled
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+EXAMPLES = [
+    ("a fine, warm film", "pos"),
+    ('dull; the "twist" is old', "neg"),
+    ("what a café scene!", "pos"),
+    ("slow, long, and flat", "neg"),
+    ("I loved it", "pos"),
+    ("never again", "neg"),
+]
+
+
+def table(rows, separator=",", **options):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, **options).writerows(rows)
+    return out.getvalue()
+
+
+def lines(form, examples=EXAMPLES):
+    return "".join(form.format(text=text, label=label) + "\n" for text, label in examples)
+
+
+def pairs(labelled):
+    return list(zip(labelled.texts, labelled.labels))
+
+
+@pytest.mark.parametrize("separator", [",", "\t", ";", "|"])
+@pytest.mark.parametrize("header", [[], [("text", "label")], [(" Review", "SENTIMENT ")]])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_every_table_layout_gives_the_same_examples(file_with, separator, header, step, quoting):
+    content = table([row[::step] for row in header + EXAMPLES], separator, quoting=quoting)
+    assert pairs(read_labelled(file_with(content))) == EXAMPLES
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines("{label} {text}"),
+        lines("{text} {label}"),
+        lines("__label__{label} {text}"),
+        "label text\n" + lines("{label} {text}"),
+        lines("{label},{text}"),
+        lines("{text},{label}"),
+        "text, label\n" + lines("{text}, {label}"),
+        lines("{text}  \t{label}\n\t\n"),
+        table([(*row, "", "") for row in [("text", "label"), *EXAMPLES]]),
+        table([("text", "label"), *EXAMPLES[:3], ("", ""), ("text", "label"), *EXAMPLES[3:]]),
+        table([("", "text", "label"), *((number, *row) for number, row in enumerate(EXAMPLES))]),
+        table([(number, *row) for number, row in enumerate(EXAMPLES)]),
+        "\n".join(json.dumps({"label": label, "text": text}) for text, label in EXAMPLES),
+    ],
+)
+def test_other_ordinary_forms_give_the_same_examples(file_with, content):
+    assert pairs(read_labelled(file_with(content))) == EXAMPLES
+
+
+@pytest.mark.parametrize(
+    "title", ["Film reviews\n\n", "Film reviews,\n,\n", "sep=,\n", "Reviews, May, 2024\n"]
+)
+def test_a_title_above_the_header_is_left_out_with_a_notice(file_with, title):
+    with pytest.warns(Notice, match="title"):
+        assert pairs(read_labelled(file_with(title + table([("text", "label"), *EXAMPLES])))) == EXAMPLES
+
+
+def test_a_header_of_unusual_names_is_recognised_and_can_be_overruled(file_with):
+    path = file_with(table([("Satz", "Klasse"), *EXAMPLES]))
+    with pytest.warns(Notice, match="--no-header"):
+        assert pairs(read_labelled(path)) == EXAMPLES
+    assert pairs(read_labelled(path, header=True)) == EXAMPLES
+    assert pairs(read_labelled(path, header=False))[0] == ("Satz", "Klasse")
+
+
+def test_stray_quotes_and_odd_line_separators_do_not_change_the_rows(file_with):
+    examples = [('"so it opens', "1"), ("next\x85line\x0bhere", "0"), ('and closes"', "1"), ("plain", "0")]
+    labelled = read_labelled(file_with(lines("{text}\t{label}", examples)))
+    assert labelled.labels == ["1", "0", "1", "0"]
+    assert labelled.sequences[:2] == [['"', "so", "it", "opens"], ["next", "line", "here"]]
+
+
+def test_a_quoted_text_may_span_lines_and_be_very_long(file_with):
+    limit = csv.field_size_limit()
+    labelled = read_labelled(file_with(table([("one,\ntwo", "pos"), ("long, " * 40_000, "neg"), *EXAMPLES])))
+    assert labelled.texts[0] == "one, two"
+    assert len(labelled.sequences[1]) == 80_000
+    assert len(labelled) == 8
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1 good , fun\n0 bad , dull\n", [("good , fun", "1"), ("bad , dull", "0")]),
+        ("pos good film\n", [("good film", "pos")]),
+        ("good film,pos\nbad film,neg\n", [("good film", "pos"), ("bad film", "neg")]),
+        ("good\t1.0\nbad\t0.0\n", [("good", "1"), ("bad", "0")]),
+        ("text,label\n,pos\nbad,neg\n", [("", "pos"), ("bad", "neg")]),
+        (
+            "a b\tvery good\nc d\tvery good\ne f\tbad\n",
+            [("a b", "very good"), ("c d", "very good"), ("e f", "bad")],
+        ),
+    ],
+)
+def test_tiny_files(file_with, content, expected):
+    assert pairs(read_labelled(file_with(content))) == expected
+
+
+def test_unclear_columns_are_named_and_can_be_chosen(file_with):
+    rows = [("opinion", "mood", "stars"), *((text, label, len(label + text) % 2) for text, label in EXAMPLES)]
+    path = file_with(table(rows))
+    with (
+        pytest.raises(InputError, match=r"2 \('mood'\), 3 \('stars'\).*--label-column"),
+        pytest.warns(Notice),
+    ):
+        read_labelled(path)
+    assert pairs(read_labelled(path, text_column="Opinion", label_column="mood")) == EXAMPLES
+    assert pairs(read_labelled(path, label_column=2, header=True, limit=2)) == EXAMPLES[:2]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (" \n", {}, "empty"),
+        ("text,label\n", {}, "no example"),
+        ("text,label\ngood,pos\nbad,\n", {}, "line 3 has no label"),
+        ("id,text,label\n1,good,pos\n2,bad, sad,neg\n3,fine,pos\n", {}, "line 3 has 4 cell"),
+        ("text,label\ngood,pos\n", {"label_column": "mood"}, "no header has a column mood"),
+        ("text,label\ngood,pos\n", {"label_column": 3}, "no column 3"),
+        ("text,label\ngood,pos\n", {"label_column": 1, "text_column": "text"}, "same column"),
+        ("cat,animal\nred,colour\n", {}, "not clear which column"),
+        ("".join(f"w{n} and then w{n}\n" for n in range(30)), {}, "no labels were found"),
+        ("a x up\nthe y down\na z up\nthe w down\nmy v up\nmy u down\n", {}, "first word .* or its last"),
+        ('{"text": "a", "label": 1}\n{"text": ', {}, "line 2"),
+    ],
+)
+def test_what_cannot_be_read_safely_names_its_cause(file_with, content, options, message):
+    with pytest.raises(InputError, match=message):
+        read_labelled(file_with(content), **options)
+
+
+def test_labels_that_look_like_slips_are_pointed_out(file_with):
+    with pytest.warns(Notice, match="letter case"):
+        read_labelled(file_with(table([*EXAMPLES, ("fine film", "Pos")])))
+    with pytest.warns(Notice, match=r"\['psoo'\] occurs only once"):
+        read_labelled(file_with(table([*EXAMPLES * 6, ("fine film", "psoo")])))

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from minigrad_models.errors import InputError, Notice
+from minigrad_models.text import read_vectors, write_vectors
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+GLOVE = "the 0.5 -1\nहु 2e-1 3\n. . . 1 2\n7 4 5\n"
+VECTORS = {"the": [0.5, -1], "हु": [np.float32(0.2), 3], ". . .": [1, 2], "7": [4, 5]}
+
+
+def as_lists(vectors):
+    return {token: vector.tolist() for token, vector in vectors.items()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GLOVE,
+        "4 2\n" + GLOVE,
+        GLOVE.replace("\n", " \r\n\r\n"),
+        GLOVE.replace(" ", "\t"),
+        GLOVE + "the 9 9",
+        ("4 2\n" + GLOVE).encode("utf-8-sig"),
+        GLOVE.encode("utf-16"),
+    ],
+)
+def test_every_form_gives_the_same_vectors(file_with, content):
+    assert as_lists(read_vectors(file_with(content))) == VECTORS
+
+
+def test_only_the_wanted_tokens_are_kept(file_with):
+    assert as_lists(read_vectors(file_with(GLOVE), only={"7", "absent"})) == {"7": [4, 5]}
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_an_export_round_trips_exactly_whatever_its_tokens(tmp_path, width):
+    tokens = [" ", "\t", "\n", "\x85", "\xa0", "\x0b", "a b", "<U+0020>", "</s>", "1", "é"]
+    matrix = np.random.default_rng(0).normal(size=(len(tokens), width)).astype(np.float32)
+    write_vectors(tmp_path / "v.txt", tokens, matrix)
+    assert as_lists(read_vectors(tmp_path / "v.txt")) == dict(zip(tokens, matrix.tolist()))
+    rows = (tmp_path / "v.txt").read_text(encoding="utf-8").splitlines()
+    assert [len(row.split()) for row in rows] == [2] + [width + 1] * len(tokens)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,1,2\n", "separated by spaces"),
+        ("a 1 2\nb 1\n", "line 2: expected a token and 2 numbers, but found 1"),
+        ("a 1 2\nb 1 2 3\n", "line 2: expected a token and 2 numbers, but found 3"),
+        ("a 1 2\nb 0,5 2\n", "line 2.*0,5"),
+        ("a 1 nan\n", "NaN"),
+        ("a 1 1e99\n", "too large"),
+        (b"1 2\nword \0\0\x80?\0\0\0@", "binary"),
+        ("1 99999999\na 1 2\n", "over the limit"),
+        ("99999999999 300\na 1 2\n", "over the limit"),
+    ],
+)
+def test_a_bad_file_names_its_cause(file_with, content, message):
+    with pytest.raises(InputError, match=message):
+        read_vectors(file_with(content))
+
+
+def test_a_file_cut_short_gets_a_notice(file_with):
+    with pytest.warns(Notice, match="announces 9 vectors but holds 4"):
+        read_vectors(file_with("9 2\n" + GLOVE))
