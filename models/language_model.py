@@ -82,7 +82,7 @@ class LanguageModel(Model):
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
         steps = self.steps(text, target)
-        ids = np.append(BOUNDARY, self.vocab.encode(steps[0].words))
+        ids = self.inputs(steps[0].words)
         was_training = self.training
         try:
             logits = self.eval()._logits(ids[None]).named("s", labels={2: self.vocab.tokens})
@@ -98,7 +98,7 @@ class LanguageModel(Model):
 
     def next_probabilities(self, history: list[str]) -> Array:
         """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
-        ids = np.append(BOUNDARY, self.vocab.encode(history[-self.context :]))[-self.context :]
+        ids = self.inputs(history[-self.context :])[-self.context :]
         with self.evaluating():
             return distribution(self._logits(ids[None]).data[0, -1])
 
@@ -130,7 +130,10 @@ class LanguageModel(Model):
         targets: list[int | None] = [*self.vocab.encode(words).tolist(), BOUNDARY]
         if target is not None:
             targets = [*[None] * len(words), self.token_id(target)]
-        return [Step(t, words, id) for t, id in enumerate(targets, start=1)]
+        return [Step(t, words, id, alone=target is not None or not words) for t, id in enumerate(targets, start=1)]
+
+    def inputs(self, words: Sequence[str]) -> Ids:
+        return np.append(BOUNDARY, self.vocab.encode(words))
 
     def token_id(self, token: str) -> int:
         if token == END_TOKEN and token not in self.vocab:

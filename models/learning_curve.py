@@ -18,9 +18,7 @@ class _NotebookFigure(Figure):
         return png.getvalue()
 
 
-def learning_curve(
-    train: list[float], valid: list[float], best: int, path: str | os.PathLike[str] | None
-) -> Figure:
+def learning_curve(train: list[float], valid: list[float], best: int, path: str | os.PathLike[str] | None) -> Figure:
     figure = _NotebookFigure(figsize=(6.4, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
     epochs = range(1, len(train) + 1)

@@ -53,7 +53,7 @@ class Model(mg.nn.Module):
     settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
-    carry = False  # whether the history runs on from one line into the next
+    carry: bool = False  # whether the history runs on from one line into the next
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Note the constructor's plain arguments, so that a user's own model can be saved as it is."""
@@ -67,6 +67,10 @@ class Model(mg.nn.Module):
         if not isinstance(vocab, Vocabulary):
             raise InputError(f"A model's first argument is a Vocabulary(text); got {type(vocab).__name__}.")
         self.vocab = vocab
+        self.remember(**settings)
+
+    def remember(self, **settings: Any) -> None:
+        """Add to the settings that the model file keeps."""
         self.settings |= {
             name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()
         }
@@ -174,6 +178,12 @@ class Model(mg.nn.Module):
                 f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
             )
         return text
+
+
+def check_model(model: Model) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(f"The first argument must be a language model or a Classifier; got {model!r:.60}.")
+    return model
 
 
 def _is_json(value: object) -> bool:

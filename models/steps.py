@@ -15,11 +15,15 @@ class Step:
     t: int
     words: Sequence[str]  # the whole text
     target: int | None  # the id to predict here, if any
+    alone: bool = False  # the graph's only prediction, whose symbols need no subscript
 
     @property
     def label(self) -> str:
         token = self.words[self.t - 2] if self.t > 1 else START_TOKEN
         return f"step {self.t}: {token if token.strip() else repr(token)}"
+
+    def name(self, symbol: str) -> str:
+        return symbol if self.alone else f"{symbol}_{self.t}"
 
     def window(self, context: int) -> list[str]:
         """The last `context` words read, or fewer near the start."""
@@ -30,11 +34,11 @@ def affine(W: mg.Tensor, x: mg.Tensor, b: mg.Tensor | None) -> mg.Tensor:
     return W @ x if b is None else W @ x + b
 
 
-def output_loss(scores: mg.Tensor, target: int, classes: Sequence[str], output: str, t: str = "") -> mg.Tensor:
-    """Name the scores s and their softmax `output`, and give L = −ln output[target]. `t` is a subscript."""
-    s = scores.named(f"s{t}", labels={0: classes})
-    y = mg.softmax(s).named(f"{output}{t}", labels={0: classes})
-    return (-mg.log(y[target])).named(f"L{t}")
+def output_loss(scores: mg.Tensor, step: Step, output: str, classes: Sequence[str]) -> mg.Tensor:
+    """Name the scores s and their softmax `output`, and give L = −ln output[target]."""
+    s = scores.named(step.name("s"), labels={0: classes})
+    y = mg.softmax(s).named(step.name(output), labels={0: classes})
+    return (-mg.log(y[step.target])).named(step.name("L"))
 
 
 def mean_loss(losses: list[mg.Tensor]) -> mg.Tensor:

@@ -1,0 +1,73 @@
+"""One epoch of gradient descent, the same for every model: forward, loss, backward, update."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+import minigrad as mg
+
+from .held_out import hide_rare
+from .logistic import Logistic
+from .model import Model, Plan
+from .options import FULL, OPTIMIZERS, SCHEDULES, Options
+from .sparse import ColumnOptimizer
+from .text.batches import Stream
+
+
+class Descent:
+    def __init__(self, model: Model, stream: Stream, options: Options) -> None:
+        self.model, self.stream, self.options = model, stream, options
+
+        # A batch too large for memory goes through in several passes, whose gradients add up.
+        room = model.room(stream, options.bptt)
+        self.passes: float
+        if options.batch_size == FULL:
+            self.passes, self.pass_size = math.inf, room
+        else:
+            size = min(int(options.batch_size), model.examples(stream, options.bptt)[0])
+            self.passes = math.ceil(size / room)
+            self.pass_size = math.ceil(size / self.passes)
+        self.optimizer = self._optimizer()
+
+    def _optimizer(self) -> mg.optim.Optimizer | ColumnOptimizer:
+        model, name, decay = self.model, self.options.optimizer, self.options.weight_decay
+        momentum = {"momentum": self.options.momentum} if self.options.momentum else {}
+        if isinstance(model, Logistic) and name in ("sgd", "adagrad") and not momentum and self.passes == 1:
+            return ColumnOptimizer(model.W, model.b, name == "adagrad", decay)
+        return OPTIMIZERS[name][0](model.parameters(), self.options.lr, weight_decay=decay, **momentum)
+
+    def epoch(self, epoch: int) -> Iterator[tuple[float, int]]:
+        """Train epoch number `epoch`, from 1. After each update, yield its summed loss and its predictions."""
+        model, options, optimizer = self.model, self.options, self.optimizer
+        # All randomness follows from the seed and the epoch, so a resumed run is the same as an unbroken one.
+        rng = np.random.default_rng([options.seed, epoch])
+        for _, module in mg.nn._members(model, "", set()):
+            if isinstance(module, mg.nn.Dropout):
+                module.rng = rng
+        stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
+        gather = optimizer.gather if isinstance(optimizer, ColumnOptimizer) else None
+
+        model.train()
+        model.zero_grad()
+        done, loss, count, passes = 0, 0.0, 0, 0
+        for logits, positions, unfinished in model.scores(stream, Plan(self.pass_size, options.bptt, rng, gather)):
+            L = mg.cross_entropy(logits, stream.targets[positions], reduction="sum")
+            L.backward()
+            loss, count, passes = loss + L.item(), count + len(positions), passes + (not unfinished)
+            del L, logits  # frees the graph before the next one is built
+            if passes >= self.passes or done + count == len(stream.targets):
+                self._update(count, (epoch - 1 + done / len(stream.targets)) / options.epochs)
+                yield loss, count
+                done, loss, count, passes = done + count, 0.0, 0, 0
+
+    def _update(self, count: int, done: float) -> None:
+        optimizer, options = self.optimizer, self.options
+        for parameter in optimizer.params:
+            if parameter.grad is not None:
+                parameter.grad /= count  # from the summed loss's gradient to the mean's
+        if options.clip:
+            mg.optim.clip_grad_norm(optimizer.params, options.clip)
+        optimizer.lr = options.lr * SCHEDULES[options.schedule](done)
+        optimizer.step()
+        optimizer.zero_grad()

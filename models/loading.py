@@ -1,0 +1,56 @@
+"""From a model file back to a model. The file names a class and features; it never holds code."""
+
+import inspect
+import os
+from typing import Any
+
+from .classifier import Classifier
+from .errors import InputError
+from .feedforward import FeedForward
+from .logistic import Features, Logistic, by_name
+from .model import Model
+from .ngram import NGram
+from .rnn import RNN
+from .storage import ModelFile, PathLike
+
+KINDS: dict[str, type[Model]] = {
+    "ngram": NGram,
+    "logistic": Logistic,
+    "feedforward": FeedForward,
+    "rnn": RNN,
+    "classifier": Classifier,
+}
+
+
+def load(path: PathLike, *, features: Features = (), model_class: type[Model] | None = None) -> Any:
+    """The model that `save` or `train` wrote. Give again the `features` or the class that you wrote for it."""
+    file, name = ModelFile.read(path), os.fspath(path)
+    cls = model_class or KINDS.get(file.kind)
+    if cls is None and file.kind.startswith("class "):
+        own = file.kind.removeprefix("class ")
+        raise InputError(f"{name} holds a {own!r}, whose code is not in the file: load(path, model_class=...).")
+    if cls is None:
+        raise InputError(f"{name} holds a model of kind {file.kind!r}, which needs a newer minigrad.")
+
+    settings = dict(file.settings)
+    accepted = inspect.signature(cls.__init__).parameters
+    if model_class and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
+        settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
+    try:
+        if issubclass(cls, Logistic) and settings.get("features"):
+            given = by_name(features)
+            if missing := [key for key in settings["features"] if key not in given]:
+                raise InputError(
+                    f"{name} uses the features {missing}, whose code is not in the file. "
+                    "In Python, give them again: load(path, features=...)."
+                )
+            settings["features"] = {key: given[key] for key in settings["features"]}
+        model = cls(file.vocab, **settings)
+        model.load_arrays(file.arrays)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{name} is damaged, or does not fit the class {cls.__name__}: {error}") from error
+    model.checkpoint = file.checkpoint
+    model.eval()
+    return model

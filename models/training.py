@@ -1,0 +1,127 @@
+"""`train`: from a model and a text to a run, with everything checked before any work is done."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from .classifier import UNSEEN
+from .descent import Descent
+from .errors import InputError
+from .held_out import hide_unseen, hold_out, usual_share
+from .history import History
+from .model import Model, check_model
+from .options import check_options, choose_options
+from .progress import Report, reporting
+from .run import Run
+from .storage import Checkpoint, ModelFile, PathLike, check_writable
+from .text import Corpus
+from .text.batches import Stream
+
+
+def train(
+    model: Model,
+    text: Corpus,
+    valid: Corpus | None = None,
+    *,
+    epochs: int | None = None,
+    lr: float | None = None,
+    batch_size: int | str | None = None,
+    optimizer: str | None = None,
+    momentum: float | None = None,
+    schedule: str | None = None,
+    clip: float | None = None,
+    weight_decay: float | None = None,
+    bptt: int | None = None,
+    patience: int | None = None,
+    held_out: float | None = None,
+    rare: float | None = None,
+    seed: int | None = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    progress: bool | Report | None = None,
+) -> History:
+    """Train `model` in place and leave it with its best epoch's weights, after Ctrl-C too.
+
+    An option left at None is chosen to suit the model and the text; `history.options` tells how.
+
+    batch_size    predictions (window models), lines (RNN) or texts (classifier); 1 is online, "full" all
+    optimizer     sgd (with `momentum`), adagrad, rmsprop, adam, adamw or rprop
+    schedule      how the rate `lr` falls to zero: cosine or linear; or constant
+    clip          the largest gradient norm; 0 for no clipping
+    bptt          how many steps an RNN's gradient flows back; 0 for the whole line
+    patience      stop after this many epochs without a better validation loss; 0 for never
+    held_out      the share of `text` to validate on when there is no `valid`; 0 for none
+    rare          the share of once-seen words shown as <unk> each epoch, so that <unk> is learned
+    out           a model file, written after every epoch
+    resume        carry on from the model's checkpoint, or else from that in `out`, with its options
+    progress      show the settings and a bar (by default, in a terminal or notebook), or call a function
+    """
+    given = check_options({
+        "epochs": epochs, "lr": lr, "batch_size": batch_size, "optimizer": optimizer, "momentum": momentum,
+        "schedule": schedule, "clip": clip, "weight_decay": weight_decay, "bptt": bptt, "patience": patience,
+        "held_out": held_out, "rare": rare, "seed": seed,
+    })  # fmt: skip
+    for corpus in [text] if valid is None else [text, valid]:
+        check_model(model).corpus(corpus)
+    if out is not None:
+        check_writable(out)
+
+    model.prepare(text)
+    if not model.parameters():  # a count model, which has just learned all that it can
+        if out is not None:
+            model.save(out)
+        return History()
+
+    fingerprint = text.fingerprint() + ("" if valid is None else "+" + valid.fingerprint())
+    checkpoint = _checkpoint(model, out, fingerprint, given) if resume else None
+    if checkpoint:
+        given = check_options(checkpoint.history.options) | given
+    given["held_out"] = given.get("held_out", usual_share(text)) if valid is None else 0.0
+    stream, valid_stream = _streams(model, text, valid, given["held_out"], given.get("seed", 0))
+    options = choose_options(model, stream, given)
+    if options.held_out and options.rare and valid_stream:
+        valid_stream = hide_unseen(valid_stream, stream)
+
+    run = Run(Descent(model, stream, options), valid_stream, fingerprint, out)
+    with reporting(progress, model, options) as report:
+        if checkpoint:
+            run.resume(checkpoint)
+        return run.go(report)
+
+
+def _streams(
+    model: Model, text: Corpus, valid: Corpus | None, held_out: float, seed: int
+) -> tuple[Stream, Stream | None]:
+    if held_out:
+        text, valid = hold_out(text, held_out, seed, in_order=model.carry)
+    if valid is None:
+        return model.stream(text), None
+    stream = model.stream(valid)
+    if stream.labels is not None:  # a label that training lacks has no loss to measure
+        seen = stream.labels != UNSEEN
+        if not seen.any():
+            raise InputError("The validation text has none of the training text's labels.")
+        stream = replace(stream, lines=stream.lines[seen], labels=stream.labels[seen])
+    return model.stream(text), stream
+
+
+def _checkpoint(model: Model, out: PathLike | None, fingerprint: str, given: dict[str, Any]) -> Checkpoint:
+    """The checkpoint to resume from, if the model, the text and the options still fit it."""
+    file = ModelFile.read(out) if not model.checkpoint and out is not None and os.path.exists(out) else None
+    checkpoint = file.checkpoint if file else model.checkpoint
+    if checkpoint is None:
+        raise InputError("There is no finished epoch to resume from. Start the training without resume.")
+    if checkpoint.fingerprint != fingerprint:
+        raise InputError(
+            "Cannot resume: the training or validation text has changed since the checkpoint. "
+            "Give the same files, read in the same way, or start again without resume."
+        )
+    for name in ("optimizer", "held_out", "seed"):
+        before = checkpoint.history.options.get(name)
+        if given.get(name, before) != before:
+            raise InputError(f"Cannot resume with {name}={given[name]!r}: the run began with {before!r}.")
+    if file:
+        if (file.kind, file.settings, file.vocab.tokens) != (model.kind, model.settings, model.vocab.tokens):
+            raise InputError(f"Cannot resume: the file holds another model ({file.kind}, {file.settings}).")
+        model.load_arrays(file.arrays)
+    return checkpoint
