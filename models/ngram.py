@@ -72,9 +72,7 @@ class NGram(LanguageModel):
                 "texts and for characters. Fixed discounts (0.5, 1, 1.5) are used there."
             )
 
-    def log_probabilities(
-        self, sequences: Sequence[Sequence[str]], *, batch_size: int | None = None
-    ) -> Array:
+    def log_probabilities(self, sequences: Sequence[Sequence[str]], *, batch_size: int | None = None) -> Array:
         stream = Stream.of(sequences, self.vocab)
         with np.errstate(divide="ignore"):  # without smoothing, an unseen n-gram has probability 0
             return np.log(self._probabilities(self._all_histories(stream), stream.targets, _reach(stream)))

@@ -110,9 +110,7 @@ def _given(column: Column, names: list[str] | None, width: int) -> int | None:
         if not 1 <= int(column) <= width:
             raise InputError(f"there is no column {column}. Its columns are numbered from 1 to {width}.")
         return int(column) - 1
-    found = [
-        position for position, name in enumerate(names or []) if plain_name(name) == plain_name(str(column))
-    ]
+    found = [position for position, name in enumerate(names or []) if plain_name(name) == plain_name(str(column))]
     if len(found) != 1:
         raise InputError(f"{len(found)} columns are called {column!r}. Give the column's number, from 1.")
     return found[0]

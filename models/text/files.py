@@ -33,9 +33,7 @@ def opened(path: FilePath, limit: int) -> Iterator[io.BufferedReader]:
     """The file, open for reading, unless it is missing or has more than `limit` bytes."""
     try:
         with open(os.fspath(path), "rb") as file:
-            limits.check_limit(
-                str(path), os.fstat(file.fileno()).st_size, limit, "bytes", "Use a part of it."
-            )
+            limits.check_limit(str(path), os.fstat(file.fileno()).st_size, limit, "bytes", "Use a part of it.")
             yield file
     except OSError as error:
         reason = "it is a folder; name a file in it" if os.path.isdir(path) else error.strerror

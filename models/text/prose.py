@@ -50,9 +50,7 @@ def read(
             )
     else:
         book = _without_gutenberg_frame(text, path)
-        texts = (
-            part for whole in paragraphs(book) for part in (sentences(whole) if by == "sentence" else [whole])
-        )
+        texts = (part for whole in paragraphs(book) for part in (sentences(whole) if by == "sentence" else [whole]))
     kept = list(islice(texts, limit))
     if not kept:
         raise InputError(f"{path} is empty. Give a file with at least one line of text.")

@@ -51,29 +51,27 @@ def read_vectors(path: FilePath, *, only: Container[str] | None = None) -> dict[
         rows += 1
         token, numbers = _token_and_numbers(line, width, f"{path}, line {number}")
         if token not in vectors and (only is None or token in only):  # of two rows, the first counts
-            limits.check_limit(
-                str(path), (len(vectors) + 1) * width, limits.VECTOR_NUMBERS, "numbers", advice
-            )
+            limits.check_limit(str(path), (len(vectors) + 1) * width, limits.VECTOR_NUMBERS, "numbers", advice)
             vectors[token] = _vector(numbers, f"{path}, line {number}")
     if promised not in (None, rows):
         notice(f"{path} announces {promised:,} vectors but holds {rows:,}. It may have been cut short.")
     return vectors
 
 
+def vector_width(path: FilePath) -> int:
+    return _sizes([line for _, line in islice(_lines(path), 2)], path)[1]
+
+
 def _lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """The lines that are not empty, one at a time, since published files run to gigabytes."""
     with opened(path, limits.VECTOR_FILE_BYTES) as file:
         encoding = marked_encoding(file.peek(4096)[:4096], path) or "utf-8"
-        with io.TextIOWrapper(
-            file, encoding, errors="surrogateescape" if "8" in encoding else "replace"
-        ) as text:
+        with io.TextIOWrapper(file, encoding, errors="surrogateescape" if "8" in encoding else "replace") as text:
             for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
                 if "\0" in line:
                     raise InputError(f"{path} is a binary file. Give the vectors as text (.vec or .txt).")
                 if len(line) == _LONGEST_LINE:
-                    raise InputError(
-                        f"{path}, line {number}: over the limit of {_LONGEST_LINE:,} characters."
-                    )
+                    raise InputError(f"{path}, line {number}: over the limit of {_LONGEST_LINE:,} characters.")
                 if line := line.strip(" \t\n\x1a"):
                     yield number, line
 
@@ -113,9 +111,7 @@ def _vector(numbers: list[str], place: str) -> NDArray[np.float32]:
     try:
         vector = np.array(numbers, dtype=np.float64)
     except ValueError as error:
-        raise InputError(
-            f"{place}: {str(error)[:80]}. A line is a token, then numbers such as -0.25."
-        ) from None
+        raise InputError(f"{place}: {str(error)[:80]}. A line is a token, then numbers such as -0.25.") from None
     if not (abs(vector) <= np.finfo(np.float32).max).all():
         raise InputError(f"{place}: a number is NaN, infinite or too large for float32.")
     return vector.astype(np.float32)

@@ -68,9 +68,7 @@ def test_a_vocabulary_survives_json():
     assert again.encode("A </s> b").tolist() == [4, 2, 3]
 
 
-@pytest.mark.parametrize(
-    "damage", [{"tokens": ["a"]}, {"counts": [1]}, {"tokenizer": {"x": 1}}, {"tokens": 3}]
-)
+@pytest.mark.parametrize("damage", [{"tokens": ["a"]}, {"counts": [1]}, {"tokenizer": {"x": 1}}, {"tokens": 3}])
 def test_a_damaged_vocabulary_is_refused(damage):
     with pytest.raises(InputError, match="damaged"):
         Vocabulary.from_dict(Vocabulary(Corpus(SMALL)).to_dict() | damage)

@@ -64,9 +64,7 @@ def test_other_ordinary_forms_give_the_same_examples(file_with, content):
     assert pairs(read_labelled(file_with(content))) == EXAMPLES
 
 
-@pytest.mark.parametrize(
-    "title", ["Film reviews\n\n", "Film reviews,\n,\n", "sep=,\n", "Reviews, May, 2024\n"]
-)
+@pytest.mark.parametrize("title", ["Film reviews\n\n", "Film reviews,\n,\n", "sep=,\n", "Reviews, May, 2024\n"])
 def test_a_title_above_the_header_is_left_out_with_a_notice(file_with, title):
     with pytest.warns(Notice, match="title"):
         assert pairs(read_labelled(file_with(title + table([("text", "label"), *EXAMPLES])))) == EXAMPLES

@@ -16,10 +16,7 @@ TOKENS = [["the", "café", "is", "“", "open", "”"], ["naïve", "fox"]]
 @pytest.mark.parametrize(
     "content",
     [
-        *(
-            CLEAN.encode(name)
-            for name in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-        ),
+        *(CLEAN.encode(name) for name in ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
         *(CLEAN.replace("\n", ending) for ending in ["\r\n", "\r", "\r\r\n", " \n\n\t\n"]),
         *(CLEAN.replace(" ", space) for space in ["\x85", "\xa0", "\x0b", "\u2028"]),
         unicodedata.normalize("NFD", CLEAN),

@@ -1,0 +1,244 @@
+"""Reading formulas into named tensors. Nothing is executed: each rule of the grammar calls an engine op.
+
+equations = [name "="] sum {";" [name "="] sum}
+sum       = product {("+" | "-") product}
+product   = signed {("*" | "·" | "/" | "@" | nothing) signed}
+signed    = ("-" | "+") signed | power
+power     = atom {"²" | "ᵀ" | "[" number "]"} ["^" signed]
+atom      = number | name | function arguments | "(" sum ")" | "|" sum "|" | "[" sum {"," sum} "]"
+"""
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+import minigrad as mg
+
+from ..text.limits import check_limit
+from .symbols import Symbol, symbols
+
+Value = Any  # a tensor, or a plain number or array
+
+LONGEST = 10_000  # characters
+DEEPEST = 50  # brackets, signs and powers inside each other
+LARGEST = 1_000  # numbers in one array
+
+
+UNARY: dict[str, Callable[..., Value]] = {
+    **{name: getattr(mg, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu")},
+    **{name: getattr(mg, name) for name in ("abs", "sum", "mean", "max", "min", "softmax", "logsumexp")},
+    **{"ln": mg.log, "σ": mg.sigmoid, "√": mg.sqrt},
+}
+BINARY: dict[str, Callable[..., Value]] = {"max": mg.maximum, "min": mg.minimum, "dot": mg.dot, "mse": mg.mse}
+CONSTANTS = {"e": np.e, "pi": np.pi, "π": np.pi}
+
+
+def _times(a: Value, b: Value) -> Value:
+    """As on paper: Wx is a matrix product, and 2x is not."""
+    return a @ b if np.ndim(a) and np.ndim(b) else a * b
+
+
+OPERATORS: dict[str, Callable[..., Value]] = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv},
+    **{"@": operator.matmul, "·": _times},
+}
+
+
+class Formulas:
+    """The tensors that equations name. `x = 3` makes a leaf; `y = x²` makes a node."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, mg.Tensor] = {}
+        self._symbols: list[Symbol] = []  # those still to read, the next one last
+        self._depth = 0
+
+    def read(self, source: str, *, need_names: bool = False) -> mg.Tensor | None:
+        """Read equations, and give the last one's tensor. Unless it has a name, it is called L."""
+        check_limit("The formula", len(source), LONGEST, "characters", "Build it in Python instead.")
+        self._symbols = symbols(source)[::-1]
+        result = None
+        while self._next.kind != "end":
+            if not self._take(";", ","):
+                result = self._equation(need_names)
+        return result
+
+    def _equation(self, need_name: bool) -> mg.Tensor:
+        start, name = self._next, self._left_side()
+        if name is None and need_name:
+            raise start.mistake("Give each value as name=number, with a decimal point: x=1.5,y=1.")
+        if name in self.tensors:
+            raise start.mistake(f"{name} already has a value. Give this one another name.")
+        value = self._sum()
+        if self._next.kind not in (";", ",", "end"):
+            closing = self._next.kind in ")]}"
+            raise self._next.mistake("This bracket was never opened." if closing else "Expected ; or a sign here.")
+        if name is None:
+            if any(symbol.kind not in (";", "end") for symbol in self._symbols):
+                raise start.mistake("Only the last formula can do without a name. Write h = … here.")
+            name = "L"
+            while name in self.tensors:
+                name += "L"
+        if not isinstance(value, mg.Tensor):
+            value = mg.Tensor(value)
+        elif value.name:  # y = x: x keeps its own node
+            value = +value
+        self.tensors[name] = value.named(name)
+        return self.tensors[name]
+
+    def _left_side(self) -> str | None:
+        """The name before "=", if there is one. In f(x, y) = … it is f."""
+        ahead = self._symbols[:-40:-1]
+        kinds = [symbol.kind for symbol in ahead]
+        head = kinds[: kinds.index("=")] if "=" in kinds else []
+        with_arguments = head[:2] == ["name", "("] and head[-1] == ")" and set(head[2:-1]) <= {"name", ","}
+        if head != ["name"] and not with_arguments:
+            return None
+        del self._symbols[-len(head) - 1 :]
+        return ahead[0].text
+
+    def _sum(self) -> Value:
+        value = self._product()
+        while sign := self._take("+", "-"):
+            value = _apply(sign, OPERATORS[sign.kind], value, self._product())
+        return value
+
+    def _product(self) -> Value:
+        value = self._signed()
+        while True:
+            if sign := self._take("*", "·", "/", "@"):
+                value = _apply(sign, OPERATORS[sign.kind], value, self._signed())
+            elif self._next.kind in ("name", "√", "(", "[", "{"):
+                value = _apply(self._next, _times, value, self._signed())
+            else:
+                return value
+
+    def _signed(self) -> Value:
+        with self._deeper():
+            if sign := self._take("-", "+"):
+                return -self._signed() if sign.kind == "-" else self._signed()
+            return self._power()
+
+    def _power(self) -> Value:
+        natural = self._next.text == "e" and "e" not in self.tensors
+        value = self._atom()
+        while sign := self._take("raised", "ᵀ", *(["["] if np.ndim(value) else [])):
+            natural = False
+            if sign.kind == "raised":
+                value = _apply(sign, operator.pow, value, sign.number)
+            elif sign.kind == "ᵀ":
+                value = value.T
+            else:
+                value = _apply(sign, operator.itemgetter(self._index(sign)), value)
+        if sign := self._take("^"):
+            if np.ndim(value) and self._next.text == "T" and "T" not in self.tensors:
+                self._take("name")
+                return value.T
+            exponent = self._signed()
+            return _apply(sign, mg.exp, exponent) if natural else _apply(sign, operator.pow, value, exponent)
+        return value
+
+    def _index(self, opening: Symbol) -> tuple[int, ...]:
+        numbers = self._list(opening, "]")
+        if any(isinstance(number, mg.Tensor) or np.ndim(number) or number % 1 for number in numbers):
+            raise opening.mistake("An index is a whole number, counted from 0.")
+        return tuple(int(np.clip(number, -LARGEST - 1, LARGEST)) for number in numbers)
+
+    def _atom(self) -> Value:
+        symbol = self._take("number", "name", "√", "(", "{", "|", "[")
+        if symbol is None:
+            raise self._next.mistake("Expected a number, a name or a bracket here.")
+        if symbol.kind == "number":
+            return _apply(symbol, np.float64, symbol.number)
+        if symbol.kind in ("name", "√"):
+            return self._named(symbol)
+        if symbol.kind == "[":
+            items = self._list(symbol, "]")
+            is_group = len(items) == 1 and isinstance(items[0], mg.Tensor)
+            return items[0] if is_group else _apply(symbol, lambda *rows: mg.stack(rows), *items)
+        value = self._sum()
+        self._close(symbol, {"(": ")", "{": "}", "|": "|"}[symbol.kind])
+        return abs(value) if symbol.kind == "|" else value
+
+    def _named(self, symbol: Symbol) -> Value:
+        name = symbol.text
+        if name in self.tensors:
+            return self.tensors[name]
+        if name in CONSTANTS:
+            return np.float64(CONSTANTS[name])
+        if self._is_function(symbol):
+            return self._call(symbol)
+        if self._next.kind == "(" and len(name) > 1:
+            raise symbol.mistake(f"There is no function {name}. There are {', '.join({**UNARY, **BINARY})}.")
+        for cut in range(1, len(name)):
+            if name[:cut] in self.tensors and name[cut:] in self.tensors:
+                raise symbol.mistake(f"{name} has no value. For a product, write {name[:cut]}*{name[cut:]}.")
+        raise symbol.mistake(f"{name} has no value. Give it one with --at {name}=1, or define it earlier.")
+
+    def _is_function(self, symbol: Symbol) -> bool:
+        return symbol.text not in self.tensors and symbol.text.lower() in UNARY | BINARY and symbol.text != "Σ"
+
+    def _call(self, function: Symbol) -> Value:
+        if opening := self._take("("):
+            arguments = self._list(opening, ")")
+        else:  # without brackets, as in "tanh b" or "sin 2x"
+            arguments = [self._signed()]
+            while function.kind == self._next.kind == "name" and not self._is_function(self._next):
+                arguments = [_apply(self._next, _times, arguments[0], self._signed())]
+        name = function.text.lower()
+        op = {1: UNARY, 2: BINARY}.get(len(arguments), {}).get(name)
+        if op is None:
+            counts = " or ".join(count for count, ops in (("1", UNARY), ("2", BINARY)) if name in ops)
+            raise function.mistake(f"{name} takes {counts} argument(s), not {len(arguments)}.")
+        return _apply(function, op, *arguments)
+
+    def _list(self, opening: Symbol, closing: str) -> list[Value]:
+        items = [self._sum()]
+        while self._take(","):
+            items.append(self._sum())
+        self._close(opening, closing)
+        return items
+
+    def _close(self, opening: Symbol, closing: str) -> None:
+        if self._next.kind in (";", "end"):
+            raise opening.mistake(f"This {opening.text} is never closed.")
+        if not self._take(closing):
+            raise self._next.mistake(f"Expected {closing} or a sign here.")
+
+    @property
+    def _next(self) -> Symbol:
+        return self._symbols[-1]
+
+    def _take(self, *kinds: str) -> Symbol | None:
+        return self._symbols.pop() if self._next.kind in kinds else None
+
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        if self._depth == DEEPEST:
+            raise self._next.mistake(f"This is nested over {DEEPEST} deep. Name some of its parts.")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+
+def _apply(symbol: Symbol, op: Callable[..., Value], *inputs: Value) -> Value:
+    """The op's result. If it fails or is not finite, the error points at its symbol."""
+    try:
+        with np.errstate(all="ignore"):
+            result = op(*inputs)
+    except (ValueError, IndexError) as error:
+        raise symbol.mistake(str(error)) from None
+    if np.size(result) > LARGEST:
+        raise symbol.mistake(f"This makes an array of over {LARGEST:,} numbers.")
+    if not np.isfinite(_numbers(result)).all():
+        given = " and ".join(np.array2string(_numbers(x), precision=4, threshold=6) for x in inputs)
+        raise symbol.mistake(f"This has no finite value: it is given {given}.")
+    return result
+
+
+def _numbers(value: Value) -> Value:
+    return np.asarray(value.data if isinstance(value, mg.Tensor) else value)

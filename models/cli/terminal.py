@@ -1,0 +1,123 @@
+"""Printing: results to standard output, all else to standard error, and users' text only ever as text."""
+
+import codecs
+import io
+import json
+import math
+import re
+import sys
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.cells import cell_len
+
+from ..errors import Notice
+
+ALIKE_NOTICES = 3  # a file of texts could give one for each line
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PLAIN_SIGNS = {
+    "∂": "d",
+    "−": "-",
+    "ᵀ": "^T",
+    "⊙": "*",
+    "⊗": "(x)",
+    "→": "->",
+    "←": "<-",
+    "≈": "~",
+    "√": "sqrt",
+}
+_PLAIN_SIGNS |= {"δ": "delta", "Σ": "sum", "∑": "sum", "η": "eta", "ŷ": "y^", "⁻": "^-", "≤": "<=", "≥": ">="}
+
+
+def prepare_streams() -> None:
+    """Let output survive a stream that cannot encode it, as a pipe on Windows (cp1252) cannot."""
+    codecs.register_error("minigrad", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="minigrad")
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """∂L/∂w₁ becomes dL/dw1. What has no plain spelling becomes its code, such as \\u0939."""
+    assert isinstance(error, UnicodeEncodeError)
+    signs = error.object[error.start : error.end]
+    plain = "".join(_PLAIN_SIGNS.get(sign) or unicodedata.normalize("NFKC", sign) for sign in signs)
+    return plain.encode("ascii", "backslashreplace").decode(), error.end
+
+
+@contextmanager
+def plain_notices() -> Iterator[None]:
+    """Print each warning once, as a plain line. Of those that begin alike, print the first few."""
+    seen: set[str] = set()
+    alike: Counter[str] = Counter()
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        text = str(message)
+        if text not in seen:
+            seen.add(text)
+            beginning = re.split(r"['\[]", text)[0]
+            alike[beginning] += 1
+            if alike[beginning] <= ALIKE_NOTICES:
+                tell(f"Notice: {text}")
+
+    with warnings.catch_warnings(action="always", category=Notice):
+        warnings.showwarning = show
+        try:
+            yield
+        finally:
+            if hidden := sum(max(0, count - ALIKE_NOTICES) for count in alike.values()):
+                tell(f"Notice: {hidden:,} more like those above.")
+
+
+def say(result: str = "") -> None:
+    print(_visible(result))
+
+
+def tell(message: str) -> None:
+    print(_visible(message), file=sys.stderr)
+
+
+def say_json(result: dict[str, Any]) -> None:
+    print(json.dumps(_finite(result), allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, words: int = 1) -> None:
+    """Aligned columns, never cut to fit: the first `words` to the left, and the figures to the right."""
+    table = [[_visible(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table)]
+    for row in table:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths)]
+        cells = [cell + gap if at < words else gap + cell for at, (cell, gap) in enumerate(zip(row, gaps))]
+        print("  ".join(cells).rstrip())
+
+
+def shown(token: str) -> str:
+    """A token for a table, in quotes if it could not otherwise be seen."""
+    return token if token.strip() else repr(token)
+
+
+def figure(x: float, decimals: int = 2) -> str:
+    return f"{x:.{decimals}f}" if abs(x) < 1e7 else f"{x:.3g}"
+
+
+def chance(p: float) -> str:
+    return f"{p:.4f}" if p >= 0.001 or p == 0 else f"{p:.1e}"
+
+
+def _visible(text: str) -> str:
+    """Control characters as their codes, so that no text can steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

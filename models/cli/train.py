@@ -1,0 +1,209 @@
+"""`minigrad train`. Flags are named as the library's arguments, and only those typed are passed on."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .. import NGram, import_vectors
+from .. import evaluate as measure
+from .. import train as fit
+from ..errors import InputError, check_choice
+from ..history import History
+from ..loading import KINDS, load
+from ..model import Model
+from ..text import Corpus, Tokenizer, Vocabulary
+from ..text.vectors import vector_width
+from .evaluate import figures, say_results
+from .flags import (
+    READING,
+    By,
+    Encoding,
+    Header,
+    Json,
+    LabelColumn,
+    Limit,
+    TextColumn,
+    argument,
+    check_output,
+    flag,
+    given,
+    read_as_flagged,
+    refuse,
+    spelled,
+)
+from .terminal import figure, say, say_json, tell
+
+SETTINGS = (
+    *("context", "smoothing", "k", "suffixes", "cell", "pool", "length", "embedding", "hidden"),
+    *("activation", "dropout", "bias", "tied", "carry"),
+)
+OPTIONS = (
+    *("epochs", "lr", "batch_size", "optimizer", "momentum", "schedule", "clip", "weight_decay", "bptt"),
+    *("patience", "held_out", "rare"),
+)
+MODEL, TRAINING = "The model", "Training (all but ngram; 0 turns a thing off)"
+
+
+def _int(help: str, panel: str) -> Any:
+    return flag(help, panel, metavar="N")
+
+
+def _float(help: str, panel: str, *names: str) -> Any:
+    return flag(help, panel, *names, metavar="X")
+
+
+def _word(help: str, panel: str) -> Any:
+    return flag(help, panel, metavar="NAME")
+
+
+def train(
+    kind: Annotated[str, argument(", ".join(KINDS) + ".", "KIND")],
+    file: Annotated[Path, argument("Text, one sequence a line; for a classifier, labelled texts.", "FILE")],
+    out: Annotated[Path, flag("The model file to write, after every epoch.", metavar="MODEL")],
+    valid: Annotated[Path | None, flag("Text to pick the best epoch on.", metavar="FILE")] = None,
+    seed: Annotated[int | None, flag("The same seed gives the same model. Default 0.", metavar="N")] = None,
+    resume: Annotated[bool, flag("Carry on from MODEL's last finished epoch.", None, "--resume")] = False,
+    plot: Annotated[Path | None, flag("Write the learning curve: .png, .svg or .pdf.", metavar="FILE")] = None,
+    quiet: Annotated[bool, flag("Print no settings and no progress.", None, "--quiet")] = False,
+    as_json: Json = False,
+    tokens: Annotated[str | None, _word("words (default), spaces or chars.", READING)] = None,
+    lowercase: Annotated[bool | None, flag("Put all text in small letters.", READING, "--lowercase")] = None,
+    vocab_size: Annotated[int | None, _int("Keep the N commonest tokens.", READING)] = None,
+    by: By = None,
+    limit: Limit = None,
+    encoding: Encoding = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    header: Header = None,
+    context: Annotated[int | None, _int("The history's length, n-1.", MODEL)] = None,
+    smoothing: Annotated[str | None, _word("kneser-ney (default), add-k, backoff or none.", MODEL)] = None,
+    k: Annotated[float | None, _float("What add-k adds to each count. Default 1.", MODEL, "--k")] = None,
+    suffixes: Annotated[str | None, flag("Logistic features, such as able,ing.", MODEL, metavar="A,B")] = None,
+    cell: Annotated[str | None, _word("elman, gru or lstm.", MODEL)] = None,
+    pool: Annotated[str | None, _word("mean, max, pad or rnn.", MODEL)] = None,
+    length: Annotated[int | None, _int("The most tokens that a classifier reads.", MODEL)] = None,
+    embedding: Annotated[int | None, _int("An embedding's width.", MODEL)] = None,
+    hidden: Annotated[int | None, _int("The hidden layer's width.", MODEL)] = None,
+    activation: Annotated[str | None, _word("tanh, sigmoid, relu or identity.", MODEL)] = None,
+    dropout: Annotated[float | None, _float("The share of units dropped in training.", MODEL)] = None,
+    bias: Annotated[bool | None, flag("Whether layers have biases.", MODEL)] = None,
+    tied: Annotated[bool | None, flag("Use the embeddings as output weights.", MODEL)] = None,
+    carry: Annotated[bool | None, flag("Carry the history across lines.", MODEL)] = None,
+    vectors: Annotated[Path | None, flag("Start from word2vec or GloVe text.", MODEL, metavar="FILE")] = None,
+    epochs: Annotated[int | None, _int("The most passes over the text.", TRAINING)] = None,
+    lr: Annotated[float | None, _float("The learning rate.", TRAINING)] = None,
+    batch_size: Annotated[str | None, _int("Examples an update: 1 is online, `full` is all.", TRAINING)] = None,
+    optimizer: Annotated[str | None, _word("sgd, adagrad, rmsprop, adam, adamw or rprop.", TRAINING)] = None,
+    momentum: Annotated[float | None, _float("For sgd.", TRAINING)] = None,
+    schedule: Annotated[str | None, _word("The rate's course: cosine, linear or constant.", TRAINING)] = None,
+    clip: Annotated[float | None, _float("The largest gradient norm.", TRAINING)] = None,
+    weight_decay: Annotated[float | None, _float("How hard weights are pulled to 0.", TRAINING)] = None,
+    bptt: Annotated[int | None, _int("The steps that an RNN's gradient goes back.", TRAINING)] = None,
+    patience: Annotated[int | None, _int("Stop after N epochs that are no better.", TRAINING)] = None,
+    held_out: Annotated[float | None, _float("The share to validate on, without --valid.", TRAINING)] = None,
+    rare: Annotated[float | None, _float("The share of once-seen words shown as <unk>.", TRAINING)] = None,
+) -> None:
+    """Train a model on a file. What you leave out is chosen to suit the file, and printed."""
+    flags = _understood(dict(locals()))
+    check_output(out, keep=[file, valid, vectors])
+    if plot:
+        check_output(plot, keep=[file, valid, vectors, out], suffixes=(".png", ".svg", ".pdf"))
+
+    model = _resumed(flags) if resume else None
+    tokenizer = model.vocab.tokenizer if model else Tokenizer(**given(flags, ["tokens", "lowercase"]))
+    labelled = kind == "classifier"
+    text = read_as_flagged(file, tokenizer, flags, labelled=labelled)
+    valid_text = read_as_flagged(valid, tokenizer, flags | {"limit": None}, labelled=labelled) if valid else None
+    model = model or _new(text, flags)
+    try:
+        options = given(flags, [*OPTIONS, "seed"])
+        history = fit(model, text, valid_text, out=out, resume=resume, progress=not quiet, **options)
+    except KeyboardInterrupt:
+        kept = f"{out} holds the run up to epoch {model.history.epochs}. Add --resume to carry on."
+        tell(f"Stopped. {kept if model.history.epochs else 'No epoch had finished.'}")
+        raise typer.Exit(130) from None
+
+    if plot and history.epochs:
+        history.plot(plot)
+    _report(model, history, valid_text, flags)
+    if history.diverged:
+        raise typer.Exit(1)
+
+
+def _understood(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags as the library takes them, once it is certain that all apply to this kind of model."""
+    kind = flags["kind"]
+    check_choice("The kind of model", kind, KINDS)
+    for name in [*SETTINGS, "vectors"]:
+        setting = "embedding" if name == "vectors" else name
+        takers = [other for other, cls in KINDS.items() if setting in inspect.signature(cls.__init__).parameters]
+        if kind not in takers:
+            refuse(flags, [name], f"to {kind}; it is for {', '.join(takers)}")
+    if kind == "ngram":
+        refuse(
+            flags | {"resume": flags["resume"] or None},
+            [*OPTIONS, "plot", "resume"],
+            "to ngram, which counts",
+        )
+    if kind != "rnn":
+        refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
+    if kind == "classifier" and flags["pool"] != "rnn" and not flags["resume"]:
+        refuse(flags, ["cell"], "to a classifier without --pool rnn")
+    if flags["valid"]:
+        refuse(flags, ["held_out"], "when there is a --valid file")
+    if flags["suffixes"] is not None:
+        flags["suffixes"] = [part.strip().lstrip("-") for part in flags["suffixes"].split(",") if part.strip()]
+    if (flags["batch_size"] or "").isdecimal():
+        flags["batch_size"] = int(flags["batch_size"])
+    return flags
+
+
+def _new(text: Corpus, flags: dict[str, Any]) -> Model:
+    cls, vectors = KINDS[flags["kind"]], flags["vectors"]
+    seeded = "seed" in inspect.signature(cls.__init__).parameters
+    settings = given(flags, [*SETTINGS, "seed"] if seeded else SETTINGS)
+    if vectors:
+        settings.setdefault("embedding", vector_width(vectors))
+    model = cls(Vocabulary(text, flags["vocab_size"]), **settings)
+    if vectors:
+        tell(f"{import_vectors(model, vectors):,} of {len(model.vocab):,} embeddings start from {vectors}.")
+    return model
+
+
+def _resumed(flags: dict[str, Any]) -> Model:
+    """The saved model. Flags that describe it may be left out, but must not contradict it."""
+    out = flags["out"]
+    model: Model = load(out)
+    if model.kind != flags["kind"]:
+        raise InputError(f"{out} holds a model of kind {model.kind}, so it cannot resume as {flags['kind']}.")
+    saved = model.settings | vars(model.vocab.tokenizer) | {"vocab_size": len(model.vocab)}
+    for name, value in given(flags, [*SETTINGS, "tokens", "lowercase", "vocab_size"]).items():
+        never_reached = name == "vocab_size" and value > saved[name]
+        if value != saved[name] and not never_reached:
+            raise InputError(
+                f"{out} was started with {name} = {saved[name]}, which cannot change. "
+                f"Leave out {spelled(name, value)}, or --resume."
+            )
+    return model
+
+
+def _report(model: Model, history: History, valid: Corpus | None, flags: dict[str, Any]) -> None:
+    out = str(flags["out"])
+    saved = history.epochs > 0 or not history.diverged
+    result = measure(model, valid) if valid and saved else None
+    if flags["as_json"]:
+        summary: dict[str, Any] = {"model": out if saved else None, "kind": model.kind, "size": model.size}
+        summary |= {"vocabulary": len(model.vocab), "settings": model.settings, "options": history.options}
+        summary |= {"train": history.train, "valid": history.valid, "best_epoch": history.best_epoch}
+        summary |= {"seconds": history.seconds, "diverged": history.diverged}
+        say_json(summary | {"evaluation": figures(result) if result else None})
+    elif saved:
+        kept = f", from epoch {history.best_epoch} of {history.epochs}" if history.epochs else ""
+        loss = f" (validation loss {figure(min(history.valid), 4)})" if history.valid else ""
+        size = f"{model.size:,} {'n-grams' if isinstance(model, NGram) else 'parameters'}"
+        say(f"Saved {out}: {model.kind}, {size}{kept}{loss}.")
+        if result:
+            say(f"On {flags['valid']}:")
+            say_results([(out, model, result)])

@@ -1,0 +1,113 @@
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import minigrad_models as mm
+
+
+@pytest.fixture(autouse=True)
+def models(minigrad):
+    """In the command's folder: an unsmoothed bigram, a smoothed one, and a classifier."""
+    text, films = mm.read("small.txt"), mm.read_labelled("films.csv")
+    mm.train(mm.NGram(mm.Vocabulary(text), 1, "none"), text, out="bigram")
+    mm.train(mm.NGram(mm.Vocabulary(text, 5), 1, "add-k"), text, out="capped")
+    mm.train(mm.Classifier(mm.Vocabulary(films), dropout=0), films, epochs=3, lr=0.05, out="films")
+
+
+def test_eval(minigrad):
+    figures = minigrad("eval bigram one.txt --json").json
+    assert (figures["tokens"], figures["unknown"]) == (4, 0)
+    assert [figures["loss"], figures["perplexity"]] == pytest.approx([math.log(3) / 4, 1.3160740])
+    figures = minigrad("eval films films.csv --json").json
+    assert (figures["accuracy"], figures["examples"]) == (1, 12)
+    assert minigrad("eval films films.csv").out.split()[-4:] == ["100.00%", "66.67%", "0.00%", "12"]
+
+
+def test_an_infinite_perplexity_is_valid_json(minigrad):
+    assert minigrad("eval bigram odd.txt --json").json["perplexity"] is None
+    assert minigrad("score bigram --json", "old fox").json["log_probability"] is None
+
+
+def test_several_models_share_a_table_with_their_unknown_shares(minigrad):
+    run = minigrad("eval bigram capped odd.txt")
+    header, first, second = (line.split() for line in run.out.splitlines())
+    assert header[4:6] == ["perplexity", "unknown"]
+    assert (first[4:6], second[5]) == (["inf", "12.50%"], "37.50%")
+    assert "cannot be compared" in run.err
+    rows = minigrad("eval bigram capped odd.txt --json").json["models"]
+    assert [(row["model"], row["unknown"]) for row in rows] == [("bigram", 1), ("capped", 3)]
+
+
+def test_predict(minigrad):
+    assert minigrad("predict bigram red --top 1 --json").json == {"predictions": [{"token": "fox", "probability": 1}]}
+    assert minigrad("predict bigram --among old,red", "").out.split()[2:] == ["red", "0.6667", "old", "0.3333"]
+    assert len(minigrad("predict capped red --among ,,fox --json").json["predictions"]) == 2
+    assert [p["label"] for p in minigrad("predict films dull --json").json["predictions"]] == ["neg", "pos"]
+
+
+def test_score(minigrad):
+    result = minigrad("score bigram --json", "red fox runs").json
+    assert [token["probability"] for token in result["tokens"]] == pytest.approx([2 / 3, 1, 1 / 2, 1])
+    assert "P = 0.3333" in minigrad("score bigram", "red fox runs").out
+
+
+def test_a_file_of_texts_gives_a_row_each_and_few_notices(minigrad):
+    Path("texts.txt").write_text("".join(f"dull w{n}\n" for n in range(10)))
+    run = minigrad("predict films --file texts.txt")
+    assert [row.split("\t")[::2] for row in run.out.splitlines()[1:]] == [["neg", f"dull w{n}"] for n in range(10)]
+    assert run.err.count("Notice") == 4
+    assert "7 more" in run.err
+    rows = minigrad("score capped --file odd.txt --json").json["texts"]
+    assert [(row["text"], row["unknown"]) for row in rows] == [("red cat runs", 1), ("old fox naps", 2)]
+    assert "put --file before it" in minigrad("score capped odd.txt").err
+
+
+def test_generate(minigrad):
+    texts = minigrad("generate bigram --count 20 --seed 1").out.splitlines()
+    assert set(texts) == {"red fox runs", "red fox naps", "old dog runs"}
+    assert minigrad("generate bigram --count 20 --seed 1 --json").json == {"texts": texts}
+    assert minigrad("generate bigram --prompt old --temperature 0").out == "old dog runs\n"
+
+
+def test_neighbours_and_export(minigrad):
+    [nearest] = minigrad("neighbours films fine --top 1 --json").json["neighbours"]
+    assert tuple(nearest.values()) == mm.neighbours(mm.load("films"), "fine")[0]
+    assert minigrad("export films --vectors out.vec").status == 0
+    assert mm.read_vectors("out.vec")["fine"].shape == (50,)
+
+
+def test_markup_and_control_characters_are_printed_as_text(minigrad):
+    Path("marks.txt").write_text("[red]x[/red] :smile: \x1b[2J\n")
+    minigrad("train ngram marks.txt --tokens spaces --smoothing none --out marks")
+    assert minigrad("generate marks").out == "[red]x[/red] :smile: \\x1b[2J\n"
+
+
+def test_the_module_runs_and_survives_a_cp1252_pipe():
+    command = [sys.executable, "-m", "minigrad_models", "score", "capped", "café हि w₁"]
+    run = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert run.returncode == 0
+    assert run.stdout.decode("cp1252").split()[2:8:2] == ["café", "\\u0939\\u093f", "w1"]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("eval small.txt small.txt", "not a minigrad model"),
+        ("eval bigram films small.txt", "separately"),
+        ("predict bigram", "either a text"),
+        ("predict bigram red --top 2 --among red", "--top does not apply"),
+        ("predict bigram red --limit 2", "without --file"),
+        ("score films fine", "needs a language model"),
+        ("generate bigram --count 0", "count must be"),
+        ("neighbours bigram red", "no embeddings"),
+        ("export films --vectors films", "would replace"),
+    ],
+)
+def test_a_mistake_is_one_message(minigrad, command, message):
+    run = minigrad(command)
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert message in run.err
