@@ -4,6 +4,8 @@ To read the engine, start with op.py, ops.py, tensor.py and backward.py.
 """
 
 from . import fast, nn, optim  # noqa: F401 (importing `fast` attaches the fast paths)
+from .checking import gradcheck
+from .debugging import debug
 from .errors import GradientError, GraphError
 from .functions import (
     broadcast_to,
@@ -65,11 +67,13 @@ __all__ = [
     "concatenate",
     "cos",
     "cross_entropy",
+    "debug",
     "divide",
     "dot",
     "exp",
     "expand_dims",
     "grad",
+    "gradcheck",
     "group",
     "jacobian",
     "linear",

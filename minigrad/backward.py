@@ -82,7 +82,11 @@ def backpropagate(
                 grads[x] = pullback(g, position, total if total is None or x in owned else total.copy())
                 owned.add(x)
                 continue
-            share = rule(*arguments, **node.params) if node.params else rule(*arguments)
+            try:
+                share = rule(*arguments, **node.params) if node.params else rule(*arguments)
+            except Exception as error:
+                error.add_note(f"This happened in the rule of {op.name}, which is given (g, out, *inputs, **params).")
+                raise
             if type(share) is not type(x._data) or type(share) is np.ndarray:  # two scalars always fit
                 share = fitted(share, node, x)
             if visit and (share := visit(node, position, g, share)) is None:

@@ -20,6 +20,11 @@ def describe(x: Any) -> str:
     return f"the scalar {name}" if name else "a scalar"
 
 
+def entry(name: str, place: Sequence[Any]) -> str:
+    """`W[2, 0]`, or a scalar's name alone."""
+    return f"{name}[{', '.join(map(str, place))}]" if place else name
+
+
 def failure(op: str, inputs: Sequence[Any], error: Exception) -> Exception:
     """NumPy's complaint about an op's inputs, retold with their names and a way out."""
     reason = str(error).strip()

@@ -58,7 +58,7 @@ class Tensor(Traced):
 
     __slots__ = (
         *("_data", "_grad", "requires_grad", "name", "labels", "group"),
-        *("op", "inputs", "values", "params", "pullback", "born", "changed"),
+        *("op", "inputs", "values", "params", "pullback", "born", "changed", "__weakref__"),
     )
     _data: Value
     _grad: Value
