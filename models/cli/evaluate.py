@@ -16,7 +16,7 @@ Result = Evaluation | Accuracy
 
 
 def evaluate(
-    models: Annotated[list[Path], argument("One model file, or several to compare.", "MODEL...")],
+    models: Annotated[list[Path], argument("One model file, or several to compare.", "MODEL")],
     file: Annotated[Path, argument("Text that the models were not trained on.", "FILE")],
     as_json: Json = False,
     batch_size: Annotated[int | None, flag("Changes speed and memory, not the result.", metavar="N")] = None,

@@ -13,7 +13,7 @@ from ..text import Corpus, Tokenizer, read, read_labelled
 READING = "Reading the file"
 
 
-def flag(help: str, panel: str | None = None, *names: str, metavar: str | None = None) -> Any:
+def flag(help: str, panel: str | None = None, *names: str, metavar: str = "") -> Any:
     """A flag whose default, None, leaves the choice to the library."""
     return typer.Option(*names, help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
 

@@ -168,7 +168,7 @@ def _new(text: Corpus, flags: dict[str, Any]) -> Model:
         settings.setdefault("embedding", vector_width(vectors))
     model = cls(Vocabulary(text, flags["vocab_size"]), **settings)
     if vectors:
-        tell(f"{import_vectors(model, vectors):,} of {len(model.vocab):,} embeddings start from {vectors}.")
+        import_vectors(model, vectors)
     return model
 
 

@@ -149,7 +149,7 @@ def _texts(flags: dict[str, Any]) -> list[str]:
     if (text is None) == (file is None):
         raise InputError('Give either a text in quotes ("" for an empty one) or --file.')
     if file:
-        return read(file, "spaces", **given(flags, PROSE_FLAGS)).texts
+        return read(file, "chars", **given(flags, PROSE_FLAGS)).texts
     refuse(flags, PROSE_FLAGS, "without --file")
     if os.path.isfile(text):
         notice(f"{text} was taken as a text. To read the file of that name, put --file before it.")

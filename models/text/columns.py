@@ -13,7 +13,8 @@ LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
 # These mark a header too, but do not settle which column is meant.
 OTHER_NAMES = {"id", "name", "title", "content", "body", "phrase", "rating", "score", "topic", "intent"}
 
-_NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?")
+_NAME = re.compile(r"(\S+( \S+){0,2}(?<![.!?,]))?")  # up to three words, and no sentence
+_NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?([eE][-+]\d+)?")
 
 
 def plain_name(name: str) -> str:
@@ -49,13 +50,14 @@ def names_columns(cells: list[str], below: list[list[str]], given: list[Column])
 
 def stands_out(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row is unlike those below it: short words only, one of them above numbers or labels."""
-    if any(len(cell.split()) > 3 or _NUMBER.fullmatch(cell) for cell in cells):
+    if any(not _NAME.fullmatch(cell) or _NUMBER.fullmatch(cell) for cell in cells):
         return False
     for cell, column in zip(cells, zip(*below)):
         counts = Counter(column)
         if cell and cell not in counts and any(column):
             named = plain_name(cell) in LABEL_NAMES
-            if named or are_numbers(column) or (are_labels(column) and min(counts.values()) > 1):
+            classes = are_labels(column) and len(counts) > 1 and min(counts.values()) > 1
+            if named or classes or are_numbers(column):
                 return True
     return False
 
@@ -77,7 +79,8 @@ def choose(
         return [position for position in among if names and plain_name(names[position]) in usual]
 
     if text is None:
-        text = _only(named(others(label), {"text"}), named(others(label), TEXT_NAMES))
+        unclaimed = [position for position in range(len(columns)) if position != label]
+        text = _only(named(unclaimed, {"text"}), named(unclaimed, TEXT_NAMES))
     if label is None:
         repeating = [position for position in others(text) if are_labels(columns[position])]
         label = _only(

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 
 from ..errors import InputError, notice
 from . import limits
@@ -65,7 +66,8 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
             limits.check_limit(str(path), len(data), limits.FILE_BYTES, "bytes or more", "Use a part of it.")
     text = _decode(data, path, encoding or marked_encoding(bytes(data[:4096]), path))
     if "\0" in text:
-        raise InputError(f"{path} is not a text file: it holds zero bytes. Save it as plain UTF-8 text.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path} is not a text file: line {line} holds a zero byte. Save it as plain UTF-8 text.")
     # Not splitlines(), which also breaks at U+0085, a vertical tab and others that occur inside rows.
     text = re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
     if len(text) > limits.LINE_CHARACTERS:
@@ -73,6 +75,12 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         advice = "Break it into shorter lines."
         limits.check_limit(f"A line of {path}", longest, limits.LINE_CHARACTERS, "characters", advice)
     return text
+
+
+def check_first(limit: int | None) -> None:
+    """A reader's `limit`: how many sequences to keep, from the start."""
+    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+        raise InputError(f"limit must be a whole number, at least 1; got {limit!r}.")
 
 
 def _decode(data: bytearray, path: FilePath, encoding: str | None) -> str:

@@ -4,15 +4,14 @@ What can be worked out safely is worked out. What cannot is an error that names 
 """
 
 import re
-from collections import Counter
 from pathlib import Path
 
 from ..errors import InputError, notice
 from . import columns, tables
 from .columns import Column
 from .corpus import Labelled
-from .files import FilePath, read_text
-from .prose import check_count
+from .files import FilePath, check_first, read_text
+from .labels import tidy_labels
 from .tables import Row
 
 TITLE_ROWS = 10  # how far down a header is looked for
@@ -35,7 +34,7 @@ def read_labelled(
     A column is given by its name in the header or by its number, from 1. `header` says whether
     there is one. `limit` keeps only that many examples, from the start.
     """
-    check_count(limit)
+    check_first(limit)
     content = read_text(path, encoding)
     try:
         given = [text_column, label_column]
@@ -45,16 +44,17 @@ def read_labelled(
             rows = _trimmed(tables.spaced_rows(content, cut_last=label_last))
             if given == [None, None]:
                 label_column = 2 if label_last else 1
+                if label_last:
+                    notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
         names, rows = _header_and_body(rows, header, given, path)
         table = [list(column) for column in zip(*(row.cells for row in rows))]
         text_at, label_at = columns.choose(table, names, text_column, label_column)
-        for row in rows[:limit]:
-            if not row.cells[label_at]:
-                raise InputError(f"line {row.line} has no label. Give it one, or delete the line.")
+        if len(table) > 2 and None in given and not _are_named(names, text_at, label_at):
+            notice(f"{path}: column {text_at + 1} was read as the text, and column {label_at + 1} as the label.")
+        texts, labels = _examples(_without_total(rows, label_at, path)[:limit], text_at, label_at, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    labels = _tidy_labels(table[label_at][:limit], path)
-    return Labelled(table[text_at][:limit], labels, tokens, lowercase)
+    return Labelled(texts, tidy_labels(labels, path), tokens, lowercase)
 
 
 def _table(content: str, suffix: str, given: list[Column]) -> list[Row] | None:
@@ -72,14 +72,24 @@ def _table(content: str, suffix: str, given: list[Column]) -> list[Row] | None:
         if _is_table(rows, given):
             return rows
         header = _named_header(rows, given)
-        if header is None or len(rows[header].cells) == 2:
-            rejoined = _trimmed(tables.two_columns(rows, content, separator))
-            if _is_table(rejoined, given):
-                return rejoined
+        if _may_be_two_columns(rows, header):
+            rows = _trimmed(tables.two_columns(rows, content, separator))
+            if _is_table(rows, given):
+                return rows
         # Sentences have commas too, but with a space after them.
-        if header is not None or separator == "\t" or suffix == ".csv" or f"{separator} " not in content:
-            doubtful.append(rows)
-    return min(doubtful, key=lambda rows: len({len(row.cells) for row in rows}), default=None)
+        tight = len(re.findall(f"(?m)^.*[{separator}][^ ]", content + "\n")) >= len(rows)
+        if header is not None or tight or separator == "\t" or suffix == ".csv":
+            doubtful.append(((header is None, not tight, len({len(row.cells) for row in rows})), rows))
+    return min(doubtful)[1] if doubtful else None
+
+
+def _may_be_two_columns(rows: list[Row], header: int | None) -> bool:
+    """Whether the long rows may be texts with unquoted separators, and not the rows of a wider table."""
+    if header is not None:
+        return len(rows[header].cells) == 2
+    widths = [len(row.cells) for row in rows]
+    usual = tables.usual_width(rows)
+    return usual == 2 or widths.count(usual) <= 0.7 * len(rows)
 
 
 def _is_table(rows: list[Row], given: list[Column]) -> bool:
@@ -128,12 +138,14 @@ def _header_and_body(
         found = ", ".join(repr(cell[:30]) for cell in rows[0].cells)
         raise InputError(f"no header has a column {' and a column '.join(wanted)}. The first row is {found}.")
     if start is None:
-        # A title is a lone cell. Just above the examples it could be one of them, without its label.
+        # A title is a lone cell.
         start = next((at for at, row in enumerate(rows[:TITLE_ROWS]) if sum(map(bool, row.cells)) > 1), 0)
         below = [row.cells for row in rows[start + 1 :]]
         if header is None and len(below) > 1 and columns.stands_out(rows[start].cells, below):
             notice(f"{path}: line {rows[start].line} was read as a header. If it is not, give --no-header.")
             header = True
+        while start and not header and _continues(rows[start - 1], rows[start]):
+            start -= 1  # no title after all, but an example with an empty cell
     else:
         header = True
     if start:
@@ -152,6 +164,10 @@ def _header_and_body(
     return names, [Row(line, (cells + [""] * width)[:width]) for line, cells in body]
 
 
+def _continues(above: Row, below: Row) -> bool:
+    return above.line + 1 == below.line and len(above.cells) == len(below.cells)
+
+
 def _named_header(rows: list[Row], given: list[Column]) -> int | None:
     cells = [row.cells for row in rows[:1000]]
     for position, candidate in enumerate(cells[:TITLE_ROWS]):
@@ -164,16 +180,27 @@ def _trimmed(rows: list[Row]) -> list[Row]:
     return [Row(line, [" ".join(cell.split()) for cell in cells]) for line, cells in rows]
 
 
-def _tidy_labels(labels: list[str], path: FilePath) -> list[str]:
-    """Without fastText's prefix or a spreadsheet's ".0". Labels that look like slips are pointed out."""
-    labels = [label.removeprefix("__label__") for label in labels]
-    if all(re.fullmatch(r"-?\d+([.,]0)?", label) for label in labels):
-        labels = [re.sub(r"[.,]0", "", label) for label in labels]
-    counts = Counter(labels)
-    spellings = Counter(label.casefold() for label in counts)
-    if alike := sorted(label for label in counts if spellings[label.casefold()] > 1):
-        notice(f"{path}: the labels {alike[:6]} differ only in letter case, and count as different classes.")
-    once = [label for label, count in counts.items() if count == 1]
-    if once and len(labels) >= HANDFUL * len(counts):
-        notice(f"{path}: each of the labels {once[:6]} occurs only once. Check that they are meant.")
-    return labels
+def _are_named(names: list[str] | None, text_at: int, label_at: int) -> bool:
+    usual = columns.TEXT_NAMES | columns.LABEL_NAMES
+    return names is not None and {columns.plain_name(names[at]) for at in (text_at, label_at)} <= usual
+
+
+def _without_total(rows: list[Row], label_at: int, path: FilePath) -> list[Row]:
+    """A spreadsheet's last row may add up the others."""
+    *others, last = rows
+    says_total = any(cell.casefold().rstrip("s:") == "total" for cell in last.cells)
+    if says_total and others and all(row.cells[label_at] != last.cells[label_at] for row in others):
+        notice(f"{path}: line {last.line} was read as a total, and left out.")
+        return others
+    return rows
+
+
+def _examples(rows: list[Row], text_at: int, label_at: int, path: FilePath) -> tuple[list[str], list[str]]:
+    for line, cells in rows:
+        if not cells[label_at]:
+            raise InputError(f"line {line} has no label. Give it one, or delete the line.")
+    if empty := [line for line, cells in rows if not cells[text_at]]:
+        if len(empty) == len(rows):
+            raise InputError(f"column {text_at + 1} should hold the texts, but it is empty.")
+        notice(f"{path}: {len(empty):,} example(s) have a label but no text, the first on line {empty[0]}.")
+    return [row.cells[text_at] for row in rows], [row.cells[label_at] for row in rows]

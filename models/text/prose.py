@@ -8,7 +8,7 @@ import regex
 
 from ..errors import InputError, check_choice, notice
 from .corpus import Corpus
-from .files import FilePath, read_text
+from .files import FilePath, check_first, read_text
 
 UNITS = ("line", "sentence", "paragraph")
 
@@ -39,7 +39,7 @@ def read(
     `limit` keeps only that many sequences, from the start. The encoding is detected unless it is given.
     """
     check_choice("by", by, UNITS)
-    check_count(limit)
+    check_first(limit)
     text = read_text(path, encoding)
     if by == "line":
         texts = (line for line in text.split("\n") if line.strip())
@@ -54,12 +54,10 @@ def read(
     kept = list(islice(texts, limit))
     if not kept:
         raise InputError(f"{path} is empty. Give a file with at least one line of text.")
-    return Corpus(kept, tokens, lowercase)
-
-
-def check_count(limit: int | None) -> None:
-    if limit is not None and limit < 1:
-        raise InputError(f"limit must be at least 1; got {limit}.")
+    corpus = Corpus(kept, tokens, lowercase)
+    if tokens != "chars" and len(corpus) >= 20 and sum(map(len, corpus.sequences)) < 1.1 * len(corpus):
+        notice(f"Nearly every line of {path} is a single word. To model its letters, give --tokens chars.")
+    return corpus
 
 
 def paragraphs(text: str) -> Iterator[str]:

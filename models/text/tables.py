@@ -47,11 +47,8 @@ def separated_rows(text: str, separator: str) -> list[Row]:
 
 def two_columns(rows: list[Row], text: str, separator: str) -> list[Row]:
     """For a table whose texts hold unquoted separators: long rows are cut once, at the label's end."""
-    widths = [len(row.cells) for row in rows]
-    if 2 not in widths or (usual_width(rows) > 2 and widths.count(usual_width(rows)) > 0.7 * len(rows)):
-        return rows  # a wider table, with a few short rows
-    label_first = len({row.cells[0] for row in rows}) <= len({row.cells[-1] for row in rows})
-    cut = str.split if label_first else str.rsplit
+    firsts, lasts = ({row.cells[end] for row in rows} for end in (0, -1))
+    cut = str.split if sum(map(len, firsts)) <= sum(map(len, lasts)) else str.rsplit  # labels are few and short
     lines = text.split("\n")
     return [Row(line, cut(lines[line - 1], separator, 1) if cells[2:] else cells) for line, cells in rows]
 
@@ -91,7 +88,7 @@ def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if separator != "\t" and '"' in line:
+    if '"' in line:
         try:
             return next(_quoted_rows(line, separator)).cells
         except csv.Error:

@@ -12,17 +12,18 @@ from ..errors import check_choice
 KINDS = ("words", "spaces", "chars")
 UNKNOWN_TOKEN = "<unk>"
 
+_LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}]]"  # or a digit; these two scripts have no spaces to go by
 _WORD_OR_SYMBOL = regex.compile(
-    r"""
+    rf"""
       <unk>
-    | [\p{L}\p{N}]                         # a word starts with a letter or a digit and goes on through
-      (?: [\p{L}\p{N}\p{M}\u200c\u200d]+   #   letters, digits, combining marks and joiners,
-        | ['_-] (?=[\p{L}\p{N}])           #   the inner signs of don't and well-known,
-        | (?<=\d) [.,:] (?=\d)             #   and those of 3.14 and 10:30
+    | {_LETTER}++                    # a word starts with letters and goes on through
+      (?: [\p{{M}}\u200c\u200d]      #   combining marks and joiners,
+        | ['_-]? {_LETTER}++         #   more letters, also after the inner sign of don't or well-known,
+        | (?<=\d) [.,:] (?=\d)       #   and the inner sign of 3.14 or 10:30
       )*+
-    | (?=[^\s\x1c-\x1f]) \X                # anything else, one visible character at a time: ? or an emoji
+    | (?=[^\s\x1c-\x1f]) \X          # anything else, one visible character at a time: ? or an emoji
     """,
-    regex.VERBOSE,
+    regex.VERBOSE | regex.VERSION1,
 )
 _CURLY_APOSTROPHE = regex.compile(r"(?<=\w)’(?=\w)")
 _INVISIBLE = regex.compile("[\ufeff\u00ad]")  # a stray byte order mark, a soft hyphen

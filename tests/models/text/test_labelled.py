@@ -46,7 +46,6 @@ def test_every_table_layout_gives_the_same_examples(file_with, separator, header
     "content",
     [
         lines("{label} {text}"),
-        lines("{text} {label}"),
         lines("__label__{label} {text}"),
         "label text\n" + lines("{label} {text}"),
         lines("{label},{text}"),
@@ -56,7 +55,6 @@ def test_every_table_layout_gives_the_same_examples(file_with, separator, header
         table([(*row, "", "") for row in [("text", "label"), *EXAMPLES]]),
         table([("text", "label"), *EXAMPLES[:3], ("", ""), ("text", "label"), *EXAMPLES[3:]]),
         table([("", "text", "label"), *((number, *row) for number, row in enumerate(EXAMPLES))]),
-        table([(number, *row) for number, row in enumerate(EXAMPLES)]),
         "\n".join(json.dumps({"label": label, "text": text}) for text, label in EXAMPLES),
     ],
 )
@@ -68,6 +66,24 @@ def test_other_ordinary_forms_give_the_same_examples(file_with, content):
 def test_a_title_above_the_header_is_left_out_with_a_notice(file_with, title):
     with pytest.warns(Notice, match="title"):
         assert pairs(read_labelled(file_with(title + table([("text", "label"), *EXAMPLES])))) == EXAMPLES
+
+
+@pytest.mark.parametrize(
+    ("content", "guess"),
+    [
+        (lines("{text} {label}"), "last word"),
+        (table([(number, *row) for number, row in enumerate(EXAMPLES)]), "column 2 was read as the text"),
+        (table([("text", "label"), *EXAMPLES, ("Total", 6)]), "line 8 was read as a total"),
+    ],
+)
+def test_a_guess_is_told(file_with, content, guess):
+    with pytest.warns(Notice, match=guess):
+        assert pairs(read_labelled(file_with(content))) == EXAMPLES
+
+
+def test_an_example_without_text_is_kept_with_a_notice(file_with):
+    with pytest.warns(Notice, match="no text, the first on line 1"):
+        assert pairs(read_labelled(file_with(table([("", "pos"), *EXAMPLES])))) == [("", "pos"), *EXAMPLES]
 
 
 def test_a_header_of_unusual_names_is_recognised_and_can_be_overruled(file_with):
@@ -98,10 +114,14 @@ def test_a_quoted_text_may_span_lines_and_be_very_long(file_with):
     ("content", "expected"),
     [
         ("1 good , fun\n0 bad , dull\n", [("good , fun", "1"), ("bad , dull", "0")]),
+        ("neg,dull, flat film\npos,a fine one\n", [("dull, flat film", "neg"), ("a fine one", "pos")]),
+        ('"dull, flat film",0\n', [("dull, flat film", "0")]),
+        ("pos Great!\nneg a b\nneg c d\nneg e f\n", [("Great!", "pos"), *((t, "neg") for t in ["a b", "c d", "e f"])]),
         ("pos good film\n", [("good film", "pos")]),
         ("good film,pos\nbad film,neg\n", [("good film", "pos"), ("bad film", "neg")]),
         ("good\t1.0\nbad\t0.0\n", [("good", "1"), ("bad", "0")]),
-        ("text,label\n,pos\nbad,neg\n", [("", "pos"), ("bad", "neg")]),
+        ("good\t1.00E+00\nbad\t０\n", [("good", "1"), ("bad", "0")]),
+        ('"a ""b"" c"\t1\n"open\t0\n', [('a "b" c', "1"), ('"open', "0")]),
         (
             "a b\tvery good\nc d\tvery good\ne f\tbad\n",
             [("a b", "very good"), ("c d", "very good"), ("e f", "bad")],
@@ -121,13 +141,15 @@ def test_unclear_columns_are_named_and_can_be_chosen(file_with):
     ):
         read_labelled(path)
     assert pairs(read_labelled(path, text_column="Opinion", label_column="mood")) == EXAMPLES
-    assert pairs(read_labelled(path, label_column=2, header=True, limit=2)) == EXAMPLES[:2]
+    assert pairs(read_labelled(path, text_column=1, label_column="2", header=True, limit=2)) == EXAMPLES[:2]
 
 
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
         (" \n", {}, "empty"),
+        ("so so\t\ngood film\t1\nbad film\t0\n", {}, "line 1 has no label"),
+        ("id,text,label\n1,,pos\n2,,neg\n", {}, "column 2 should hold the texts"),
         ("text,label\n", {}, "no example"),
         ("text,label\ngood,pos\nbad,\n", {}, "line 3 has no label"),
         ("id,text,label\n1,good,pos\n2,bad, sad,neg\n3,fine,pos\n", {}, "line 3 has 4 cell"),

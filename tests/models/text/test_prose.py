@@ -89,6 +89,13 @@ def test_wrapped_prose_read_by_line_gets_a_notice_and_a_sentence_a_line_does_not
     assert len(read(file_with("\n".join(SENTENCES * 20)))) == 100
 
 
+def test_a_list_of_single_words_gets_a_hint(file_with):
+    path = file_with("ada\nbob\n" * 10)
+    with pytest.warns(Notice, match="--tokens chars"):
+        read(path)
+    assert read(path, "chars").sequences[0] == ["a", "d", "a"]
+
+
 def test_a_gutenberg_book_is_read_without_its_frame(file_with):
     mark = "*** {} OF THE PROJECT GUTENBERG EBOOK X ***"
     path = file_with(f"Header\n{mark.format('START')}\nThe book.\n{mark.format('END')}\nLicence")

@@ -15,6 +15,7 @@ from minigrad_models.text import Tokenizer
         ("नमस्ते दुनिया।", "नमस्ते दुनिया ।"),
         ("cafe\u0301 nai\u0308ve q\u0323\u0307x", "café naïve q\u0323\u0307x"),
         ("hi👨\u200d👩\u200d👧👍🏽🇫🇷", "hi 👨\u200d👩\u200d👧 👍🏽 🇫🇷"),
+        ("冬天很冷。abc是", "冬 天 很 冷 。 abc 是"),
         ("a\x85b\xa0c\x0bd", "a b c d"),
         ("\ufeffsoft\xadware", "software"),
         ("the <unk>, a<unk>", "the <unk> , a <unk>"),
