@@ -1,0 +1,150 @@
+"""The inside of a box: its equation, then a slot for its value and a slot for its gradient."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..op import Value
+from ..tensor import Tensor
+from .cells import Window, norm
+from .markup import cell, shortened, table, text, wrapped
+from .spelling import number, shape
+from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint
+from .scene import Box, Scene
+
+SIZE, SMALL = 16, 14  # points
+Reading = list[tuple[str, str]]  # the text and the colour of each of a slot's cells
+_CROWDED = 80  # past this many boxes a heat map would be too small to see
+
+
+@dataclass
+class Slot:
+    """Room for a scalar, or for a heat map and its norm. It keeps its size whatever it is given to show."""
+
+    id: str
+    mark: str  # "∇ " before a gradient
+    digits: int
+    window: Window | None  # None: one cell, with a scalar or a norm
+    readings: list[Reading] = field(default_factory=list)
+
+    @property
+    def has_numbers(self) -> bool:
+        w = self.window
+        return w is not None and (w.upright or w.columns.telling or (w.whole and len(w.columns.picked) <= 3))
+
+    def read(self, array: Value) -> Reading:
+        """How `array` shows here; the slot makes room for it."""
+        if array is None:
+            reading = [("", PAPER)] * (1 + (self.window.size if self.window else 0))
+        elif np.ndim(array) == 0:
+            colour = NOT_FINITE if not math.isfinite(array) else tint(hue(array), 0.25) if array else PAPER
+            reading = [(self.mark + number(array, self.digits), colour if self.mark else PAPER)]
+        else:
+            digits = min(self.digits, 3)
+            cells = self.window.read(array, digits) if self.window else []
+            reading = [(words if self.has_numbers else "", colour) for words, colour in cells]
+            reading.append((f"{self.mark}norm {number(norm(array), digits)}", PAPER))
+        self.readings.append(reading)
+        return reading
+
+    def _width(self, part: slice, size: int) -> int:
+        longest = max(len(words) for reading in self.readings for words, _ in reading[part])
+        return round((longest or 7) * size * 0.56) + 8
+
+    def html(self, reading: Reading, labelled: bool) -> str:
+        *cells, (words, colour) = reading
+        size = SMALL if self.window else SIZE
+        last = {"bgcolor": colour, "width": self._width(slice(-1, None), size), "height": size + 8}
+        if not (window := self.window):
+            return self._anchored([[cell(text(words), **last)]])
+        count = len(window.columns.picked)
+        width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (12, 12)
+        height = 20 if len(window.rows.picked) == 1 and not self.has_numbers else 22 if window.rows.telling else height
+        frame = {"width": width, "height": height}
+        drawn = [
+            cell(text(shown, size=SMALL) if self.has_numbers else "", bgcolor=fill, **frame) for shown, fill in cells
+        ]
+        rows = [drawn[i : i + count] for i in range(0, len(drawn), count)]
+        if window.columns.telling:
+            rows.insert(0, [_word(label) for label in window.columns.labels])
+        total = cell(text(words, MUTED, size=SMALL), colspan=count, **last)
+        rows.append([total])
+        if labelled and window.rows.telling:
+            labels = [""] * window.columns.telling + window.rows.labels + [""]
+            rows = [[_word(label, align="right"), *row] for label, row in zip(labels, rows)]
+        return self._anchored(rows, cellspacing=1)
+
+    def _anchored(self, rows: list[list[str]], **attributes: object) -> str:
+        # Graphviz gives a cell its id in the SVG only if the cell is a link. The page takes the link away again.
+        anchor = {"id": self.id, "href": "#"} if self.id else {}
+        return cell(table(rows, **attributes), **anchor)
+
+
+def _word(label: str, **attributes: object) -> str:
+    shown = label if label.strip() or not label else repr(label)
+    return cell(text(shortened(shown, 18), size=SMALL), cellpadding=2, **attributes)
+
+
+class Card:
+    """`live` cards are filled in frame by frame, so their slots have ids."""
+
+    def __init__(self, scene: Scene, box: Box, *, digits: int, live: bool = False) -> None:
+        self.box, t, chain = box, box.tensor, scene.chain
+        self.equation = chain.equation(t) if t is not None and t.op and not box.fold else None
+        self.name = box.title if t is None else chain.name(t)
+        self.value = self.grad = None
+        if t is None:
+            return
+        mapped = t.ndim and t.size and len(scene.boxes) <= _CROWDED
+        window = _window(t, chain.grads.get(t)) if mapped else None
+        self.value = Slot(f"{box.id}v" if live else "", "", digits, window)
+        if t in chain.grads:
+            self.grad = Slot(f"{box.id}g" if live else "", "∇ ", digits, window)
+
+    def html(self, value: Reading | None, grad: Reading | None, *, width: int, dim: bool = False) -> str:
+        """The label of the box, with equations wrapped at `width` characters."""
+        rows = [[cell(line)] for line in self._heading(width, tint(INK, 0.55) if dim else INK)]
+        if self.value and value:
+            slots = [self.value.html(value, labelled=True)]
+            window = self.value.window
+            beside = window is not None and len(window.rows.picked) > 1 and not window.columns.telling
+            slots += [self.grad.html(grad, labelled=not beside)] if self.grad and grad else []
+            rows.append([cell(table([slots] if beside else [[slot] for slot in slots], cellspacing=2))])
+        return f"<{table(rows, cellpadding=1)}>"
+
+    def _heading(self, width: int, ink: str) -> list[str]:
+        box, t = self.box, self.box.tensor
+        name = shortened(self.name, 48)
+        if box.fold:
+            lines = [text(shortened(box.title, 48), ink, bold=True)]
+            listed = box.lines if len(box.lines) <= 8 else [*box.lines[:7], f"and {len(box.lines) - 7} more"]
+            lines += [text(shortened(line, 48), MUTED, size=SMALL) for line in listed]
+            lines += [text(f"gives {name}", ink)] if t is not None else []
+        elif self.equation is None:
+            lines = [text(name, ink, bold=True)]
+        else:
+            # Blanks stand in for the name, which may hold anything, so that no line breaks inside it.
+            first, *others = wrapped(f"{'_' * len(name)} = {self.equation}", width)
+            lines = [text(name, ink, bold=True) + text(first[first.index(" =") :], ink)]
+            lines += [text(line, ink) for line in others]
+        if t is not None and t.ndim:
+            lines.append(text(self._extent(t), MUTED, size=SMALL))
+        return lines
+
+    def _extent(self, t: Tensor) -> str:
+        window = self.value.window if self.value else None
+        extent = shape(t.shape) if t.ndim > 1 else f"{t.size:,} {'entry' if t.size == 1 else 'entries'}"
+        if not window or window.whole:
+            return extent
+        rows, columns = len(window.rows.picked), len(window.columns.picked)
+        return f"{rows}×{columns} of {extent}" if t.ndim > 1 else f"{window.size} of {extent}"
+
+
+def _window(t: Tensor, grad: Value) -> Window:
+    window = Window.onto(t, grad, 6, 8 if t.ndim > 1 else 12)
+    if window.upright:
+        return Window.onto(t, grad, 6 if t.size == 6 else 4, 1)
+    return Window.onto(t, grad, 4, 4) if window.columns.telling else window

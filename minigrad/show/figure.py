@@ -1,0 +1,226 @@
+"""A scene as DOT: boxes inside their groups, arrows with their derivatives, and a key."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import graphviz
+import numpy as np
+
+from ..mode import Group
+from .cards import SIZE, SMALL, Card, Reading, Slot
+from .cells import norm
+from .folding import enclosing
+from .fonts import FONT
+from .markup import cell, shortened, table, text, wrapped
+from .spelling import number
+from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
+from .picture import Picture
+from .scene import Arrow, Box, Scene
+
+DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
+_MANY_STEPS = 3  # from here on, steps stand as columns and a shared weight is repeated in each
+
+
+@dataclass(frozen=True)
+class Style:
+    digits: int = 4
+    direction: str | None = None
+    values: bool = True
+    gradients: bool = True
+    derivatives: bool = True
+    live: bool = False  # the slots are filled in frame by frame
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.digits, int) or not 1 <= self.digits <= 17:
+            raise ValueError(f"digits is a whole number from 1 to 17, not {self.digits!r}")
+        if self.direction not in (None, *DIRECTIONS):
+            raise ValueError(f"direction is one of {', '.join(DIRECTIONS)}, not {self.direction!r}")
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What one drawing of a figure shows. Nothing in it moves a box."""
+
+    readings: Mapping[str, Reading]  # by `b3v`, `b3g`: a box's value or gradient
+    done: Collection[str]  # the ids of the arrows that show their gradient
+    lit: Collection[str] = ()
+    dim: Collection[str] = ()
+    caption: str = ""  # a table cell to stand below the graph
+
+
+class Figure:
+    def __init__(self, scene: Scene, style: Style) -> None:
+        self.scene, self.style = scene, style
+        self.cards = {box: Card(scene, box, digits=style.digits, live=style.live) for box in scene.boxes}
+        steps = set(scene.steps)
+        self._step = {box: next((g for g in enclosing(box.group) if g in steps), None) for box in scene.boxes}
+        self.direction = style.direction or ("down" if len(steps) >= _MANY_STEPS else "right")
+        self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
+        self.strokes = self._strokes() if style.gradients else {}
+        self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
+        self.echoes = self._echoes()
+
+    def slots(self) -> dict[str, Slot]:
+        pairs = [(box.id + key, slot) for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad))]
+        return {key: slot for key, slot in pairs if slot}
+
+    def _strokes(self) -> dict[Arrow, tuple[str, float]]:
+        """Hue for the sign of the gradient that flows along an arrow, and width for its size."""
+        sizes, colours = {}, {}
+        for arrow in filter(self.scene.flows, self.scene.arrows):
+            flow = self.scene.contribution(arrow)
+            sizes[arrow] = math.nan if flow is None else norm(flow)
+            colours[arrow] = MIXED if flow is None or np.ndim(flow) else hue(flow)
+        largest = max(filter(math.isfinite, sizes.values()), default=0) or 1
+        widths = {a: 1 + 4 * (size / largest) ** 0.75 if math.isfinite(size) else 2.5 for a, size in sizes.items()}
+        return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
+
+    def _label(self, arrow: Arrow) -> list[str]:
+        link = arrow.link
+        if not link:
+            return [f"{len(arrow.uses):,} uses"] if len(arrow.uses) > 1 else []
+        if not link.flows or not self.style.derivatives:
+            return []
+        if link.local is None:
+            return wrapped(link.rule("δ"), 18, most=3)
+        value = number(link.local_value, self.style.digits)
+        return [*wrapped(link.local, 18, most=3), *([value] if self.style.values and value != link.local else [])]
+
+    def _echoes(self) -> dict[Arrow, str]:
+        """Arrows from a weight to every step would hide the steps, so each starts at a tag with the weight's name."""
+        leaving = defaultdict(list)
+        for arrow in self.scene.arrows:
+            if self._step[arrow.head] and not self._step[arrow.tail] and arrow.tail.kind in ("parameter", "input"):
+                leaving[arrow.tail].append(arrow)
+        shared = [arrows for arrows in leaving.values() if len({self._step[a.head] for a in arrows}) >= _MANY_STEPS]
+        return {arrow: f"{arrow.id}tag" for arrows in shared for arrow in arrows}
+
+    def picture(self, moment: Moment) -> Picture:
+        font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
+        spacing = {"ranksep": "0.12", "nodesep": "0.2", "pad": "0.12", "newrank": "true"}
+        if self.direction in ("down", "up") or not any(self.labels.values()):
+            spacing["ranksep"] = "0.35"
+        graph = Picture(
+            "minigrad",
+            graph_attr={"rankdir": DIRECTIONS[self.direction], **spacing, **font},
+            node_attr={
+                "shape": "box",
+                "style": "rounded,filled",
+                "margin": "0.02",
+                "width": "0",
+                "height": "0",
+                **font,
+            },
+            edge_attr={"arrowsize": "0.7", **font},
+        )
+        self._fill(graph, moment)
+        for arrow in self.scene.arrows:
+            self._edge(graph, arrow, moment)
+        for box in self.scene.boxes:
+            if box.fold and box.fold.loops:
+                graph.edge(box.id, box.id, f"<{text(' next step', MUTED)}>", color=LINE, penwidth="2")
+        below = [moment.caption] if moment.caption else [] if self.style.live else [cell(self._key())]
+        below += [cell(text(notice, POSITIVE)) for notice in self.scene.notices if below]
+        if below:
+            graph.attr(label=f"<{table([[row] for row in below], cellpadding=3)}>", labelloc="b")
+        return graph
+
+    def _fill(self, graph: Picture, moment: Moment) -> None:
+        """Put every box into the cluster of its group, and every cluster into that of the group around it."""
+        clusters: dict[Group | None, graphviz.Digraph] = {None: graph}
+        repeated = {arrow.tail for arrow in self.echoes}
+        shelf = Group("shared by the steps", None)
+
+        def cluster(group: Group | None) -> graphviz.Digraph:
+            for around in reversed(list(enclosing(group))):
+                if around not in clusters:
+                    label = f"<{text(shortened(around.label, 40), MUTED, bold=True)}>"
+                    look = {"style": "rounded,filled", "fillcolor": GROUP, "color": FAINT, "margin": "6"}
+                    where = {"labeljust": "l", "labelloc": "b" if self.direction == "up" else "t"}
+                    clusters[around] = graphviz.Digraph(
+                        f"cluster_{len(clusters)}", graph_attr={"label": label, **look, **where}
+                    )
+            return clusters[group]
+
+        width = 13 if self.scalar and self.direction in ("right", "left") else 24
+        for box, card in self.cards.items():
+            value, grad = (moment.readings.get(box.id + key) for key in "vg")
+            label = card.html(value, grad, width=width, dim=box.id in moment.dim)
+            cluster(shelf if box in repeated else box.group).node(box.id, label, **_look(box, box.id, moment))
+        for arrow, tag in self.echoes.items():
+            label = f"<{text(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
+            cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.36")
+        self._stack(graph, [box for box in self.cards if box in repeated])
+        for group in reversed(clusters):  # inner ones first: a subgraph is copied when it is added
+            if group:
+                clusters[group.parent].subgraph(clusters[group])
+
+    def _stack(self, graph: Picture, shelved: list[Box]) -> None:
+        """Unseen arrows stand the shared weights in columns of three, where they would make one long row."""
+        for i in range(1, len(shelved)):
+            if i % 3:
+                graph.edge(shelved[i - 1].id, shelved[i].id, style="invis", minlen="2")
+
+    def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
+        colour, width = self.strokes.get(arrow, (LINE, 1.2))
+        done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
+        ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
+        rows = [[cell(text(line, ink))] for line in self.labels[arrow]]
+        label = f"<{table(rows, cellpadding=1, bgcolor=HIGHLIGHT if lit and done else None)}>" if rows else None
+        look = {"color": FAINT if dim else colour if done else INK if lit else LINE, "id": arrow.id}
+        look |= {"penwidth": str(1.2 if dim or not done else width), "arrowsize": "0.7" if width < 3 else "0.55"}
+        if self.scene.chain.grads and not self.scene.flows(arrow):
+            look["style"] = "dashed"
+        steps = self._step[arrow.tail], self._step[arrow.head]
+        if all(steps) and steps[0] is not steps[1]:
+            look["constraint"] = "false"  # so the steps lie side by side, and not end to end
+        graph.edge(self.echoes.get(arrow, arrow.tail.id), arrow.head.id, label, **look)
+
+    def key(self) -> list[tuple[str, str]]:
+        """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""
+        kinds = {box.kind for box in self.scene.boxes}
+        entries = [(kind, kind) for kind in ("parameter", "input", "constant", "computed") if kind in kinds]
+        if self.strokes:
+            entries.append(("", f"∇ gradient of {shortened(self.scene.chain.name(self.scene.chain.root), 24)}"))
+            used = {colour for colour, _ in self.strokes.values()}
+            meanings = {POSITIVE: "positive", NEGATIVE: "negative", MIXED: "an array"}
+            entries += [(colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scalar]
+        links = [arrow.link for arrow, label in self.labels.items() if arrow.link and label]
+        if any(link.local is None for link in links):
+            entries.append(("", "on arrows: the gradient sent back, δ being ∇ at the arrow's tip"))
+        elif links:
+            entries.append(("", "on arrows: local derivatives"))
+        return entries
+
+    def _key(self) -> str:
+        cells = []
+        for mark, meaning in self.key():
+            if mark:
+                fill, border = KINDS.get(mark, (mark, mark))
+                size = {"width": 16, "height": 14 if mark in KINDS else 5, "fixedsize": "true"}
+                cells.append(
+                    cell(
+                        table(
+                            [[cell(bgcolor=fill, color=border, border=1, **size)]],
+                            fixedsize="true",
+                            width=18,
+                            height=size["height"],
+                        )
+                    )
+                )
+            cells.append(cell(text(f"{meaning}   ", MUTED, size=SMALL)))
+        return table([cells or [cell()]], cellspacing=3)
+
+
+def _look(box: Box, id: str, moment: Moment) -> dict[str, str]:
+    fill, border = KINDS[box.kind]
+    if id in moment.dim:
+        fill, border = tint(fill, 0.35), FAINT
+    style = {"input": "filled", "constant": "filled,dashed", "folded": "rounded,filled,dashed"}.get(box.kind)
+    look = {"id": id, "fillcolor": HIGHLIGHT if id in moment.lit else fill, "color": border}
+    look["penwidth"] = "2" if box.kind in ("parameter", "result") else "1"
+    return look | ({"style": style} if style else {})

@@ -1,0 +1,79 @@
+"""The fonts that Graphviz measures and draws with."""
+
+import os
+import sys
+import tempfile
+import warnings
+from functools import cache
+from html import escape
+from importlib.util import find_spec
+from pathlib import Path
+
+import pygraphviz
+
+# Arial's widths are matched by a font on every system, so an SVG made on one machine fits its boxes on another.
+FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"
+
+_CONFIGURATION = """<fontconfig>
+  <dir>/usr/share/fonts</dir> <dir>/usr/local/share/fonts</dir> <dir prefix="xdg">fonts</dir> <dir>~/.fonts</dir>
+  <dir>{bundled}</dir>
+  <cachedir prefix="xdg">fontconfig</cachedir>
+  <selectfont><rejectfont><glob>*/LastResort*</glob></rejectfont></selectfont>
+  <match><edit name="hintstyle"><const>hintnone</const></edit></match>
+</fontconfig>"""
+
+
+def _bundled() -> Path:
+    """The folder of matplotlib's fonts, found without the cost of importing it."""
+    spec = find_spec("matplotlib")
+    return Path(spec.origin if spec and spec.origin else "").parent / "mpl-data" / "fonts" / "ttf"
+
+
+@cache
+def load_fonts() -> None:
+    """On Linux, give Graphviz the system's fonts and matplotlib's, since a server may have none of its own.
+
+    Graphviz's copy of fontconfig also complains about the settings of newer systems. It reads its own only once.
+    """
+    if sys.platform != "linux" or "FONTCONFIG_FILE" in os.environ:
+        return
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".conf") as file:
+        file.write(_CONFIGURATION.format(bundled=escape(str(_bundled()))))
+        file.flush()
+        os.environ["FONTCONFIG_FILE"] = file.name
+        try:
+            pygraphviz.AGraph(string="digraph { a }").draw(format="svg", prog="dot")
+        finally:
+            del os.environ["FONTCONFIG_FILE"]
+
+
+def _drawable(characters: set[str], fonts: list[str]) -> set[str]:
+    from matplotlib.ft2font import FT2Font
+
+    found: set[str] = set()
+    for path in fonts:
+        if found == characters:
+            break
+        try:
+            font = FT2Font(path)
+        except (OSError, RuntimeError):  # a font that cannot be opened draws nothing
+            continue
+        found |= {c for c in characters if font.get_char_index(ord(c))}
+    return found
+
+
+def warn_of_missing_letters(text: str) -> None:
+    """PNG and PDF are drawn with this machine's fonts, which may lack a script."""
+    # Latin, Greek, Cyrillic and mathematics are in the font that matplotlib brings.
+    unusual = {c for c in text if not (c < "\u0500" or "\u1d00" <= c < "\u2300") and c.isprintable()}
+    if not unusual:
+        return
+    from matplotlib.font_manager import findSystemFonts
+
+    fonts = [str(_bundled() / "DejaVuSans.ttf"), *findSystemFonts()]
+    if missing := unusual - _drawable(unusual, [path for path in fonts if "LastResort" not in path]):
+        warnings.warn(
+            f"No font on this machine has {' '.join(sorted(missing)[:8])}, so the picture shows boxes there. "
+            "Save it as SVG, which a browser draws with its own fonts, or install a font for that script.",
+            stacklevel=2,
+        )

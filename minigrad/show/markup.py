@@ -1,0 +1,43 @@
+"""Graphviz's HTML-like labels. Whatever a user typed enters one through `text`, and so stays text."""
+
+import html
+import re
+
+from .spelling import printable
+
+
+def text(words: str, colour: str | None = None, *, size: int | None = None, bold: bool = False) -> str:
+    # Graphviz reads \N as the node's name, takes a lone ] for the end of the label, and refuses empty text.
+    marked = html.escape(printable(words) or " ", quote=False).replace("\\", "\\\\").replace("]", "&#93;")
+    marked = f"<b>{marked}</b>" if bold else marked
+    return _tag("font", marked, {"color": colour, "point-size": size}) if colour or size else marked
+
+
+def _tag(name: str, content: str, attributes: dict[str, object]) -> str:
+    listed = "".join(f' {key}="{value}"' for key, value in attributes.items() if value is not None)
+    return f"<{name}{listed}>{content}</{name}>"
+
+
+def cell(content: str = "", **attributes: object) -> str:
+    return _tag("td", content, attributes)
+
+
+def table(rows: list[list[str]], **attributes: object) -> str:
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    return _tag("table", body, {"border": 0, "cellspacing": 0, "cellpadding": 0, **attributes})
+
+
+def shortened(words: str, width: int) -> str:
+    """Without its middle, if it is too long."""
+    return words if len(words) <= width else f"{words[: width * 2 // 3]}…{words[-(width // 3 - 1) :]}"
+
+
+def wrapped(formula: str, width: int, most: int = 4) -> list[str]:
+    """A formula in lines of about `width` characters, broken before a + or − and after a =, comma or semicolon."""
+    lines: list[str] = []
+    for piece in re.split(r" (?=[+−⊙] )|(?<=[=,;]) ", formula):
+        if lines and len(lines[-1]) + len(piece) < width:
+            lines[-1] += f" {piece}"
+        else:
+            lines.append(shortened(piece, max(width, 48)))
+    return lines if len(lines) <= most else [*lines[: most - 2], "…", lines[-1]]

@@ -1,0 +1,202 @@
+"""What a picture shows, before any styling: a box for each equation and an arrow for each use of a value."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..backward import backpropagate, descendants
+from ..mode import Group
+from ..op import Value
+from ..tensor import Constant, Tensor
+from .chain import Chain, Link
+from .folding import Fold, common_group, fold_innermost, fold_steps, members, time_steps
+from .spelling import shape
+
+_PARALLEL = 3  # more arrows than this between two boxes become one
+
+
+@dataclass(eq=False)
+class Box:
+    id: str
+    kind: str  # one of palette.KINDS
+    title: str
+    tensor: Tensor | None  # whose value and gradient it shows
+    group: Group | None
+    fold: Fold | None = None
+    lines: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Arrow:
+    id: str
+    tail: Box
+    head: Box
+    link: Link | None  # None where it stands for several uses
+    uses: list[tuple[Tensor, Tensor]]  # (input, output)
+
+
+class Scene:
+    """`steps` is "open" or "folded"; None folds them only past `limit` boxes. `keep` is never hidden."""
+
+    def __init__(
+        self, chain: Chain, *, limit: int, steps: str | None = None, modules: bool = False, keep: Tensor | None = None
+    ) -> None:
+        if not isinstance(limit, int) or limit < 2:
+            raise ValueError(f"limit is the most boxes to show, a whole number from 2 up, not {limit!r}")
+        if steps not in (None, "open", "folded"):
+            raise ValueError(f"steps is one of open, folded, not {steps!r}")
+        self.chain = chain
+        self.notices: list[str] = []
+        self.steps = time_steps(chain.nodes)
+        self._keep = {chain.root, keep}
+        self._trace_uses()
+        folds = self._chosen_folds(limit, steps, modules)
+        self._place(self._cut(folds, limit))
+        self._connect()
+
+    def _trace_uses(self) -> None:
+        """Find the stop that each node is written into, and the stops in each one's equation. No formula is made."""
+        self._written_in = {t: t for t in self.chain.stops}
+        self._inputs: dict[Tensor, list[Tensor]] = defaultdict(list)
+        for node in reversed(self.chain.nodes):
+            stop = self._written_in[node]
+            for x in node.inputs:
+                if self._written_in.setdefault(x, stop) is x:
+                    self._inputs[stop].append(x)
+
+    def _chosen_folds(self, limit: int, steps: str | None, modules: bool) -> list[Fold]:
+        stops = self.chain.stops
+        crowded = steps is None and not modules and len(stops) > limit
+        if self.steps and (steps == "folded" or crowded):
+            if crowded:
+                self.notices.append(
+                    f"The {len(self.steps):,} steps are folded into one box: open, there would be "
+                    f"{len(stops):,} boxes, and limit={limit}."
+                )
+            rolled = fold_steps(self.chain.nodes, stops, self.steps)
+            outside = set(stops) - set(members(stops, self.steps))
+            self.steps = []
+            return [rolled, *(fold_innermost([t for t in stops if t in outside]) if modules else [])]
+        return fold_innermost(stops) if modules else []
+
+    def _cut(self, folds: list[Fold], limit: int) -> list[Fold]:
+        """Keep the boxes nearest the result, and fold all others into one."""
+        folded = {t: fold for fold in folds for t in fold.members}
+        count = len(self.chain.stops) - len(folded) + len(folds)
+        if count <= limit:
+            return folds
+        queue = [t for t in (self.chain.root, *self._keep) if t is not None]
+        kept: set[Tensor] = set()
+        shown = 0
+        for t in queue:  # the list grows as we go: breadth first
+            if t not in kept and shown < limit:
+                together = folded[t].members if t in folded else [t]
+                kept.update(together)
+                queue += [x for member in together for x in self._inputs[member]]
+                shown += 1
+        self.notices.append(
+            f"Cut to the {shown:,} boxes nearest {self.chain.name(self.chain.root)}, of {count:,}. "
+            "Gradients are those of the whole graph. Raise limit= to see more."
+        )
+        rest = Fold([t for t in self.chain.stops if t not in kept], f"{count - shown:,} more boxes", ["not shown"])
+        return [*(fold for fold in folds if fold.members[0] in kept), rest]
+
+    def _place(self, folds: list[Fold]) -> None:
+        folded = {t: fold for fold in folds for t in fold.members}
+        self.boxes: list[Box] = []
+        self.box_of: dict[Tensor, Box] = {}
+        for t in self.chain.stops:
+            if t in self.box_of:
+                continue
+            id = f"b{len(self.boxes)}"
+            if fold := folded.get(t):
+                box = Box(id, "folded", fold.title, None, fold.group, fold, list(fold.lines))
+                self.box_of.update(dict.fromkeys(fold.members, box))
+            else:
+                box = self.box_of[t] = Box(id, self._kind(t), self.chain.name(t), t, t.group)
+            self.boxes.append(box)
+
+    def _kind(self, t: Tensor) -> str:
+        if t.op:
+            return "result" if t is self.chain.root else "computed"
+        return "parameter" if t.requires_grad else "constant" if isinstance(t, Constant) else "input"
+
+    def _connect(self) -> None:
+        uses: dict[tuple[Box, Box], list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for output, inputs in self._inputs.items():
+            for x in inputs:
+                if self.box_of[x] is not self.box_of[output]:
+                    uses[self.box_of[x], self.box_of[output]].append((x, output))
+        users: dict[Box, list[Box]] = defaultdict(list)
+        feeds: dict[Box, list[Box]] = defaultdict(list)
+        for tail, head in uses:
+            users[tail].append(head)
+            feeds[head].append(tail)
+
+        for box in list(self.boxes):
+            t, heads = box.tensor, users[box]
+            if box.fold:
+                outputs = {x for head in heads for x, _ in uses[box, head]} or {self.chain.root}
+                box.tensor = outputs.pop() if len(outputs) == 1 else None
+            elif t is not None and not t.op and heads:
+                box.group = common_group(head.group for head in heads)  # a leaf stands where it is used
+                if self._is_listed(t, heads):
+                    heads[0].lines.append(f"{box.title}  {shape(t.shape) if t.ndim else ''}")
+                    self.boxes.remove(box)
+                    feeds[heads[0]].remove(box)
+                    self.box_of[t] = heads[0]
+
+        self.arrows: list[Arrow] = []
+        for head in self.boxes:
+            links: dict[Box, list[Link | None]] = defaultdict(list)
+            for link in self.chain.links(head.tensor) if head.tensor is not None and not head.fold else []:
+                links[self.box_of[link.input]].append(link)
+            for tail in dict.fromkeys([*links, *feeds[head]]):
+                for one in links[tail] if 0 < len(links[tail]) <= _PARALLEL else [None]:
+                    carried = [(one.input, one.output)] if one else uses[tail, head]
+                    self.arrows.append(Arrow(f"a{len(self.arrows)}", tail, head, one, carried))
+
+    def _is_listed(self, leaf: Tensor, heads: list[Box]) -> bool:
+        """A folded module lists the parameters that are its alone, in place of a box for each."""
+        fold = heads[0].fold
+        return len(heads) == 1 and fold is not None and fold.layer and leaf.requires_grad and leaf not in self._keep
+
+    # Gradients along the arrows
+
+    def flows(self, arrow: Arrow) -> bool:
+        if arrow.link:
+            return arrow.link.flows
+        return any(x in self.chain.grads and output in self.chain.grads for x, output in arrow.uses)
+
+    def contribution(self, arrow: Arrow) -> Value:
+        """What the arrow adds to its input's gradient; None if nothing flows, or if it has several inputs."""
+        if not self.flows(arrow):
+            return None
+        return arrow.link.contribution if arrow.link else self._merged.get((arrow.tail.tensor, arrow.head))
+
+    @cached_property
+    def _merged(self) -> dict[tuple[Tensor | None, Box], Value]:
+        """The contributions of the arrows that stand for several uses, all from one more backward walk."""
+        wanted = {(arrow.tail.tensor, arrow.head) for arrow in self.arrows if not arrow.link}
+        sums: dict[tuple[Tensor | None, Box], Value] = {}
+
+        def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
+            key = node.inputs[position], self.box_of[self._written_in[node]]
+            if key in wanted:
+                sums[key] = sums.get(key, 0) + share
+            return share
+
+        with np.errstate(all="ignore"):
+            backpropagate(self.chain.root, self.chain.grads[self.chain.root], visit=visit)
+        return sums
+
+    def paths_to(self, t: Tensor) -> set[Box | Arrow]:
+        """The boxes and arrows that the gradient passes on its way back to t."""
+        reached = descendants([t], self.chain.nodes)
+        arrows = [a for a in self.arrows if self.flows(a) and any(x in reached for x, _ in a.uses)]
+        home = self.box_of[self._written_in[t]]
+        return {home, *arrows, *(arrow.head for arrow in arrows)}
