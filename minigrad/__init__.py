@@ -3,6 +3,9 @@
 To read the engine, start with op.py, ops.py, tensor.py and backward.py.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from . import fast, nn, optim  # noqa: F401 (importing `fast` attaches the fast paths)
 from .checking import gradcheck
 from .debugging import debug
@@ -55,6 +58,26 @@ from .ops import (
 from .tensor import Tensor
 from .transforms import grad, jacobian, value_and_grad
 
+if TYPE_CHECKING:
+    from .show.comparison import compare_gradient
+    from .show.drawing import draw
+    from .show.explanation import explain
+    from .show.explorer import explore
+
+# These load on first use, so that `import minigrad` needs NumPy alone.
+_SHOWN_BY = {"compare_gradient": "comparison", "draw": "drawing", "explain": "explanation", "explore": "explorer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _SHOWN_BY:
+        raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+    return getattr(import_module(f".show.{_SHOWN_BY[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
 __all__ = [
     "GradientError",
     "GraphError",
@@ -64,14 +87,18 @@ __all__ = [
     "add",
     "broadcast_to",
     "clip",
+    "compare_gradient",
     "concatenate",
     "cos",
     "cross_entropy",
     "debug",
     "divide",
     "dot",
+    "draw",
     "exp",
     "expand_dims",
+    "explain",
+    "explore",
     "grad",
     "gradcheck",
     "group",

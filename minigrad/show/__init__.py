@@ -1,0 +1,1 @@
+"""Ways to see a gradient: derivations, drawings and the step-through page."""

@@ -1,0 +1,96 @@
+"""The words beside a derivation: which use a term is, and why a transpose, a sum or an added row appears."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from .. import ops
+from ..backward import broadcast_axes, fitted
+from .chain import Edge, Link
+from .notation import Binding, Text
+from .spelling import shape
+
+Remark = tuple[str, list[str]]  # its kind, and its lines
+
+
+def step_label(link: Link) -> str | None:
+    """The time step, or other `mg.group`, that a use lies in."""
+    group = link.path[-1].node.group
+    while group and group.module is not None:
+        group = group.parent
+    return group.label if group else None
+
+
+def use_label(link: Link) -> str:
+    label = step_label(link) or f"in {link.chain.name(link.output)}"
+    return f"{label}, use {link.use}" if link.use else label
+
+
+def remarks(links: list[Link]) -> Iterator[Remark]:
+    """Remarks on the links that bring one tensor its gradient."""
+    for link in links:
+        g = link.chain.grads[link.output]
+        for edge in link.path:
+            if edge.op is ops.index:  # nothing to say of it alone, and its share is as large as the whole table
+                break
+            share = edge.unsummed_share(g)
+            yield from _transpose(link, edge)
+            yield from _broadcast(link, edge, np.shape(share))
+            g = fitted(share, edge.node, edge.input)
+    yield from _rows(links)
+
+
+def _written(link: Link, edge: Edge, position: int) -> str:
+    return Text().formula(link.chain.symbol(edge.node.inputs[position]), Binding.ATOM)
+
+
+def _transpose(link: Link, edge: Edge) -> Iterator[Remark]:
+    if (edge.op is not ops.matmul and edge.op is not ops.linear) or edge.position > 1:
+        return
+    x, other = _written(link, edge, edge.position), _written(link, edge, 1 - edge.position)
+    dimensions = edge.input.ndim, edge.node.inputs[1 - edge.position].ndim
+    if dimensions == (2, 1):
+        yield (
+            "outer",
+            [
+                f"Why {other}ᵀ: each entry of {x} joins one entry of {other} to one output, so its gradient is",
+                "that output's gradient times that entry. A column times a row lists all such products.",
+            ],
+        )
+    elif dimensions[1] > 1 and edge.op is ops.matmul:
+        yield (
+            "transpose",
+            [
+                f"Why {other}ᵀ: going forward, {other} sums over the entries of {x}. Going back, each of those",
+                f"collects from every output that it fed, so the sum runs along the other axis of {other}.",
+            ],
+        )
+    elif dimensions[1] > 1 and edge.position == 1:
+        yield "batch", [f"Why a transpose: {x} met every row of {other}, so the product sums over those rows."]
+
+
+def _broadcast(link: Link, edge: Edge, stretched: tuple[int, ...]) -> Iterator[Remark]:
+    x = edge.input
+    if stretched != x.shape:
+        name, axes = _written(link, edge, edge.position), broadcast_axes(x.shape, stretched)
+        which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes))}"
+        yield (
+            f"broadcast {name}",
+            [f"{name} was broadcast from {shape(x.shape)} to {shape(stretched)}, so its gradient sums over {which}."],
+        )
+
+
+def _rows(links: list[Link]) -> Iterator[Remark]:
+    x, name = links[0].input, links[0].chain.name(links[0].input)
+    keys = [link.path[-1].node.params["key"] for link in links if link.path[-1].op is ops.index]
+    keys = [key for key in keys if not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu"]
+    reads = Counter(int(row) % len(x) for key in keys for row in np.ravel(key))
+    if reads:
+        part, parts = ("row", "rows") if x.ndim > 1 else ("entry", "entries")
+        lines = [f"Only the {parts} of {name} that were read get a gradient: {len(reads)} of {len(x)}."]
+        for row, count in reads.most_common(3):
+            if count > 1:
+                word = Text().key(row, x.labels)
+                lines.append(f"The {part} {word} was read {count} times, and its {count} gradients add up.")
+        yield f"rows {name}", lines
