@@ -52,8 +52,8 @@ class Edge:
 class Chain:
     """One loss's graph, cut into equations at its stops. It changes nothing, and makes formulas on demand.
 
-    The stops are the root, the leaves, the named nodes, and unnamed ones that are shared or too large to fold.
-    Between stops the graph is therefore a tree, and a derivation grows with the graph, not with its paths.
+    The stops are the root, the leaves, the named nodes, and unnamed ones that are shared, leave a group or are too
+    large to fold. Between stops the graph is a tree, so a derivation grows with the graph, not with its paths.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class Chain:
         self.nodes = ancestors(root)
         self._given = given_names(self.nodes, names)
         kept = set(self.nodes) if every_op else {root, wrt, *self._given, *self._unfoldable()}
-        self.stops = [x for x in self.nodes if not isinstance(x, Constant) and (x.op is None or x in kept)]
+        self.stops = [x for x in self.nodes if (x in kept if x.op else not _is_literal(x))]
         self._names = unique_names(self.stops, self._given)
         self._formulas: dict[Tensor, Symbol] = {}
         self._symbols: dict[Tensor, Symbol] = {}
@@ -80,7 +80,8 @@ class Chain:
             size = 2 if node.op is ops.linear else 1
             for x in node.inputs:
                 quoted = node.op not in _QUOTE_NO_INPUT or x.op in _QUOTE_OUTPUT
-                if sizes[x] > (UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR):
+                limit = UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR
+                if sizes[x] > limit or x.group is not node.group:
                     stops.add(x)
                 size += 0 if x in stops else sizes[x]
             sizes[node] = size if node.op and node not in self._given else 0
@@ -230,7 +231,8 @@ class Link:
         return float(self.pull(self.output.dtype.type(1))) if self.is_scalar else None
 
     def written_partial(self, notation: Text) -> str:
-        return notation.partial(*(notation.name(self.chain.name(x)) for x in (self.output, self.input)), self.use)
+        top, bottom = (notation.name(self.chain.name(x)) for x in (self.output, self.input))
+        return notation.partial(top, bottom, self.use)
 
     @property
     def partial(self) -> str:
@@ -239,6 +241,11 @@ class Link:
     def rule(self, upstream: str | None = None) -> str:
         """The contribution in terms of the output's gradient, which is called `upstream` or ∂L/∂output."""
         return Text().formula(self.trace(self.chain.gradient(self.output, upstream)))
+
+
+def _is_literal(x: Tensor) -> bool:
+    """A constant that is written into formulas: a few numbers, or indices."""
+    return isinstance(x, Constant) and (x.size <= 4 or x.dtype.kind != "f")
 
 
 def _summed_to(share: Symbol, shape: tuple[int, ...]) -> Symbol:

@@ -59,7 +59,8 @@ def compare_gradient(
     if callable(loss):
         if lookback is not None or through is not None:
             raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
-        right, labels, counts = np.asarray(numerical_gradient(loss, plain(wrt))), None, set(range(2, 1025))
+        right, labels = np.asarray(numerical_gradient(loss, plain(wrt))), None
+        counts = set(range(2, 1025)) if right.size > 1 else set()  # a function does not show its batch size
     else:
         chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
         chain.require(wrt)
@@ -138,8 +139,8 @@ def _diagnosis(mine: Value, candidates: Iterable[Slip], counts: set[int], tolera
             factor = float(np.vdot(laid_out, theirs) / np.vdot(theirs, theirs))
             if factor and _error(laid_out / factor, theirs) <= tolerance:
                 # Any two single numbers differ by some factor, so there only a telling factor counts.
-                several = np.count_nonzero(theirs) > 1
-                scaled = factor_slips(factor, counts if several or len(counts) < 100 else set(), tolerance, several)
+                several = bool(np.count_nonzero(theirs) > 1)
+                scaled = factor_slips(factor, counts, tolerance, several)
                 accounts += [] if scaled is None else [[text for text in (slip, layout, *scaled) if text]]
         if any(len(account) == 1 for account in accounts):
             break

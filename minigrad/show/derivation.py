@@ -52,18 +52,21 @@ class Derivation:
         if len(set(deltas.values())) == len(deltas):
             self.deltas = deltas
 
+    def name(self, x: Tensor) -> str:
+        return self.write.name(self.chain.name(x))
+
     def gradient(self, x: Tensor) -> Symbol:
         return self.chain.gradient(x, self.deltas.get(x))
 
     def heading(self, x: Tensor) -> str:
-        partial = self.write.partial(*(self.write.name(self.chain.name(each)) for each in (self.chain.root, x)))
+        partial = self.write.partial(self.name(self.chain.root), self.name(x))
         return f"{self.write.name(self.deltas[x])} = {partial}" if x in self.deltas else partial
 
     def prose(self, text: str) -> Line:
         return Line(right=self.write.words(text))
 
     def equation(self, x: Tensor) -> str:
-        return f"{self.write.name(self.chain.name(x))} = {self.write.formula(self.chain.formula(x))}"
+        return f"{self.name(x)} = {self.write.formula(self.chain.formula(x))}"
 
     def sum_lines(self, terms: list[str], notes: list[str] | None = None) -> Block:
         """A short sum on one line; a long or annotated one, a term to a line."""
@@ -87,7 +90,7 @@ class Derivation:
         blocks = [[self.prose(where), *blocks[0]], *blocks[1:]] if blocks else []
         quoted = {link.input for x in self.uses if x is not self.target for link in chain.links(x)}
         made_up = [x for x in chain.stops if x in quoted and not chain.is_named(x) and (x.op or self.numbers)]
-        glossary = [Line(self.write.name(chain.name(x)), "=", self.write.formula(chain.formula(x))) for x in made_up]
+        glossary = [Line(self.name(x), "=", self.write.formula(chain.formula(x))) for x in made_up]
         return [*blocks, [self.prose("with these names for unnamed values:"), *glossary]] if glossary else blocks
 
 

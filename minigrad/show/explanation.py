@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
 from ..errors import describe
 from ..op import Value
 from ..tensor import Tensor
@@ -50,8 +52,10 @@ class Explanation:
             return [Term("itself", self.value.copy)]
         if self._index:
             found = EntryForm(chain, target, Text(), True, self._index).products()
-            return [Term(use_label(link), partial(target.dtype.type, x.value)) for link, x in found]
-        return [Term(use_label(link), partial(getattr, link, "contribution")) for link in chain.uses(target)[target]]
+            return [Term(use_label(link), partial(np.float64, x.value)) for link, x in found]
+        return [
+            Term(use_label(link), partial(link.pull, chain.grads[link.output])) for link in chain.uses(target)[target]
+        ]
 
     def _blocks(self, notation: Text) -> list[Block]:
         settings = self._chain, self._target, notation, self._numbers

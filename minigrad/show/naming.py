@@ -21,7 +21,7 @@ def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) ->
             if isinstance(x, Tensor):
                 held.setdefault(x, name)
         level = [item for name, x in level for item in _items(name, x)]
-    return {node: name for node in nodes if (name := node.name or held.get(node))}
+    return {node: node.name or held[node] for node in nodes if node.name or node in held}
 
 
 def _items(name: str, x: Any) -> Iterator[tuple[str, Any]]:

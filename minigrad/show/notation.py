@@ -83,7 +83,7 @@ class Text:
         if head == "name":
             return self.name(args[0]), Binding.ATOM
         if head == "gradient":
-            return self.partial(*map(self.name, args)), Binding.FRACTION
+            return self.partial(self.name(args[0]), self.name(args[1])), Binding.FRACTION
         if head == "constant":
             text = self.literal(x.value, x.labels[0] if x.labels else None)
             return text, Binding.SIGN if text.startswith(self.minus) else Binding.ATOM

@@ -121,10 +121,11 @@ class Program:
     def function(self, head: Any) -> str:
         if isinstance(head, Op):
             return self.helper(head.forward.__name__)
+        name = head.__name__
         for prefix, module in (("np", np), ("np.linalg", np.linalg), ("np.fft", np.fft)):
-            if getattr(module, head.__name__, None) is head:
-                return f"{prefix}.{head.__name__}"
-        raise _not_numpy(head.__name__)
+            if getattr(module, name, None) is head:
+                return f"{prefix}.{name}"
+        raise _not_numpy(name)
 
     def helper(self, name: str) -> str:
         """Copy one of the engine's forward functions, and those that it calls, without their annotations."""

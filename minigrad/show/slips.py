@@ -80,22 +80,26 @@ def missing_uses(chain: Chain, W: Tensor, mine: Value) -> Iterator[Slip]:
 
 
 def factor_slips(factor: float, counts: set[int], tolerance: float, any_factor: bool) -> list[str] | None:
-    """What a constant factor between the two gradients suggests, or None if it may be chance."""
-    size, slips = (
-        abs(factor),
-        ["the sign is flipped. The gradient points uphill; the update subtracts it"] * (factor < 0),
+    """What a constant factor between two gradients suggests, or None if it may be chance."""
+    size = abs(factor)
+    slips = (
+        ["the sign is flipped. The gradient points uphill; it is the update that subtracts it"] if factor < 0 else []
     )
-    for n, half in itertools.product((1, *sorted(counts)), (1, 2, 0.5)):
-        for ratio, mean in ((n, "a sum where the loss takes a mean"), (1 / n, "a mean where the loss takes a sum")):
-            if abs(size / (ratio * half) - 1) <= tolerance:
-                causes = [f"{mean} over {n}"] * (n > 1) + ["the ½ of a loss, or the 2 from a square"] * (half != 1)
-                if size > 1.5 or size < 0.75:
-                    also = " (or a sum and a mean over 2 confused)" * (n == 1 and 2 in counts)
-                    slips.append(
-                        f"a constant factor: yours is {number(size)} times the right one. Look for {', and '.join(causes)}{also}"
-                    )
-                return slips
-    return [*slips, f"a constant factor: yours is {number(size)} times the right one"] if any_factor and size else None
+    if abs(size - 1) <= tolerance:
+        return slips
+    halves = {1: [], 2: ["a ½ that was left out"], 0.5: ["the 2 from a square, or a ½ too many"]}
+    means: dict[float, list[str]] = {1: []}
+    means |= {n: [f"a sum where the loss takes a mean over {n}"] for n in counts}
+    means |= {1 / n: [f"a mean over {n} where the loss takes a sum"] for n in counts}
+    causes = [
+        " with ".join(half + mean)
+        for (a, half), (b, mean) in itertools.product(halves.items(), means.items())
+        if abs(size / (a * b) - 1) <= tolerance
+    ]
+    if not causes and not any_factor:
+        return None
+    advice = f". Look for {', or '.join(sorted(causes, key=len)[:2])}" if causes else ""
+    return [*slips, f"a constant factor: yours is {number(size)} times the right one{advice}"]
 
 
 def _without(chain: Chain, W: Tensor, links: list[Link]) -> Value:

@@ -53,7 +53,7 @@ def latex_text(text: str) -> str:
     """Any text, upright and inert, for maths mode."""
     pieces = []
     for piece in re.findall(r"[₀-₉]+|[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?|.", printable(text)):
-        base, *marks = unicodedata.normalize("NFD", piece)
+        base, *marks = list(unicodedata.normalize("NFD", piece))
         if piece in _SIGNS:
             pieces.append(_SIGNS[piece])
         elif "₀" <= base <= "₉":
