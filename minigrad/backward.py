@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # (node, position of an input, ∂L/∂node, that input's share) -> the share to pass on, or None to cut this edge
 Visit = Callable[["Tensor", int, Value, Value], Value]
+SCALARS: dict[str, Value] = {}  # the (empty) params of arithmetic on two float64 scalars, by which the walk knows it
 
 
 def ancestors(root: Tensor, since: int = 0) -> list[Tensor]:
@@ -24,8 +25,10 @@ def ancestors(root: Tensor, since: int = 0) -> list[Tensor]:
 
     A node is born after its inputs, so the order of birth is a topological order.
     """
-    nodes, seen = [root], {root}
-    for node in nodes:  # the list grows as we go, so no depth can overflow Python's stack
+    nodes, seen, waiting = [], {root}, [root]
+    while waiting:  # no recursion, so no depth can overflow Python's stack
+        node = waiting.pop()
+        nodes.append(node)
         for x in node.inputs:
             if x.changed > node.born:
                 raise GraphError(
@@ -34,7 +37,7 @@ def ancestors(root: Tensor, since: int = 0) -> list[Tensor]:
                 )
             if x not in seen and x.born >= since:
                 seen.add(x)
-                nodes.append(x)
+                waiting.append(x)
     nodes.sort(key=attrgetter("born"))
     return nodes
 
@@ -59,6 +62,7 @@ def backpropagate(
     wanted = descendants(wrt, nodes) if wrt else None
     if visit is None and (watcher := current().watcher):
         visit = watcher.backward
+    plain = not (wrt or traced or visit)
     grads = {root: seed}
     owned = set()  # nodes whose gradient array was made here, and so can be added to in place
 
@@ -70,6 +74,13 @@ def backpropagate(
         if op is None:
             if node not in owned and not traced:
                 grads[node] = g.copy()  # or two leaves could share one array
+            continue
+        if node.params is SCALARS and plain:  # all that the rest of this loop comes to, for arithmetic on scalars
+            (a, b), (x, y), (rule_a, rule_b) = node.inputs, node.values, op.rules
+            if a.requires_grad:
+                grads[a] = grads.get(a, 0.0) + rule_a(g, node._data, x, y)
+            if b.requires_grad:
+                grads[b] = grads.get(b, 0.0) + rule_b(g, node._data, x, y)
             continue
         arguments = (g, node, *node.inputs) if traced else (g, node._data, *node.values)
         pullback = None if traced or visit else node.pullback
@@ -112,6 +123,8 @@ def fitted(share: Value, node: Tensor, x: Tensor) -> Value:
 
     Broadcasting uses one value in many places, and the gradients of a value's uses add up.
     """
+    if type(share) is np.ndarray and share.shape == x._data.shape != () and share.dtype == x._data.dtype:
+        return share
     if isinstance(share, int | float):
         share = np.asarray(share)
     shape = getattr(share, "shape", None)

@@ -1,5 +1,6 @@
 """The ops that take settings, under NumPy's signatures. On tensors they give tensors; on arrays, arrays."""
 
+import operator
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -16,8 +17,13 @@ def _array(x: Value) -> Value:
     return x if isinstance(x, Traced) else np.asarray(x)
 
 
-def _sizes(shape: Shape) -> tuple[int, ...]:
-    return tuple(np.ravel(shape).tolist())
+def sizes(shape: Shape) -> tuple[int, ...]:
+    return tuple(map(operator.index, shape if isinstance(shape, tuple) else np.ravel(shape)))
+
+
+def out_of_range(ids: Value, count: int) -> Value:
+    """The ids that are not in 0 … count − 1. Read as unsigned, a negative one is huge, so one test finds both."""
+    return ids[ids.astype(np.uint64) >= count]
 
 
 def sum(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -53,11 +59,11 @@ def clip(a: Value, min: Value = None, max: Value = None) -> Value:
 
 
 def reshape(a: Value, shape: Shape) -> Value:
-    return ops.reshape(a, shape=_sizes(shape))
+    return ops.reshape(a, shape=sizes(shape))
 
 
 def broadcast_to(a: Value, shape: Shape) -> Value:
-    return ops.broadcast_to(a, shape=_sizes(shape))
+    return ops.broadcast_to(a, shape=sizes(shape))
 
 
 def squeeze(a: Value, axis: Axis = None) -> Value:
@@ -69,7 +75,7 @@ def expand_dims(a: Value, axis: int | tuple[int, ...]) -> Value:
 
 
 def transpose(a: Value, axes: Shape | None = None) -> Value:
-    return ops.transpose(a, axes=None if axes is None else _sizes(axes))
+    return ops.transpose(a, axes=None if axes is None else sizes(axes))
 
 
 def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
@@ -110,7 +116,7 @@ def linear(x: Value, W: Value, b: Value = None) -> Value:
             f"linear cannot take {describe(x)} with {describe(W)}: the weights are outputs × inputs, "
             "and the input's last size must equal their number of inputs"
         )
-    if b is not None and np.shape(b) != W.shape[:1]:
+    if b is not None and _array(b).shape != W.shape[:1]:
         raise ValueError(f"linear needs a bias of shape {W.shape[:1]}, not {np.shape(b)}")
     return ops.linear(x, W) if b is None else ops.linear(x, W, b)
 
@@ -146,7 +152,7 @@ def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: 
         loss = cross_entropy(logits[kept], targets[kept], reduction=reduction)
         return ops.scatter_add(loss, key=kept, shape=kept.shape) if reduction == "none" else loss
     classes = logits.shape[-1]
-    if (outside := targets[(targets < 0) | (targets >= classes)]).size:
+    if (outside := out_of_range(targets, classes)).size:
         raise ValueError(
             f"cross_entropy got the target {outside[0]}, but {classes} classes are numbered 0 to "
             f"{classes - 1}. To skip padding, pass mask=."

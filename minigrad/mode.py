@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Group:
     """A box around the nodes made in one `with group(...)` block, or in one call of a module."""
 
@@ -46,3 +46,13 @@ def no_grad() -> AbstractContextManager[None]:
 def group(label: str) -> AbstractContextManager[None]:
     """Put the nodes made in this block in one labelled box, for pictures and explanations."""
     return switched(group=Group(str(label), current().group))
+
+
+def call_in_group(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a module's `forward` in a box of its own. Every layer pays for this, so it does without `switched`."""
+    recording, parent, inside_grad, watcher = current()
+    token = _mode.set(Mode(recording, Group(type(module).__name__, parent, module), inside_grad, watcher))
+    try:
+        return module.forward(*args, **kwargs)
+    finally:
+        _mode.reset(token)

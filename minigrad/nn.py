@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from . import ops
-from .functions import linear
-from .mode import Group, current, switched
+from .functions import linear, out_of_range
+from .mode import call_in_group
 from .op import Value
 from .tensor import Tensor
 
@@ -60,8 +60,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with switched(group=Group(type(self).__name__, current().group, self)):
-            return self.forward(*args, **kwargs)
+        return call_in_group(self, args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
@@ -77,6 +76,10 @@ class Module:
     def parameters(self) -> list[Tensor]:
         """The tracked leaves. One that is shared appears once."""
         return [p for _, p in self.named_parameters()]
+
+    def modules(self) -> list[Module]:
+        """This module and every module within."""
+        return [member for _, member in _members(self, "", set()) if isinstance(member, Module)]
 
     def zero_grad(self) -> None:
         for p in self.parameters():
@@ -99,9 +102,8 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout on, here and in every module within."""
-        for _, member in _members(self, "", set()):
-            if isinstance(member, Module):
-                member.training = mode
+        for module in self.modules():
+            module.training = mode
         return self
 
     def eval(self) -> Self:
@@ -137,7 +139,7 @@ class Embedding(Module):
         ids, count = np.asarray(ids), len(self.weight)
         if ids.dtype.kind not in "iu":
             raise TypeError(f"Embedding takes integer ids, not {ids.dtype}")
-        if (outside := ids[(ids < 0) | (ids >= count)]).size:
+        if (outside := out_of_range(ids, count)).size:
             raise IndexError(f"Embedding got the id {outside[0]}, but its {count} rows are 0 to {count - 1}")
         return self.weight[ids]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import dispatch, functions, ops
-from .backward import backpropagate
+from .backward import SCALARS, backpropagate
 from .errors import GraphError, describe, failure, left_graph
 from .mode import Group, current
 from .op import Op, Traced, Value
@@ -18,19 +18,25 @@ from .op import Op, Traced, Value
 _clock = itertools.count(1)
 _NO_PARAMS: dict[str, Any] = {}
 Method = Callable[..., "Tensor"]
+Scalar = np.float64
 
 
 def _operators(op: Op) -> tuple[Method, Method, Method]:
     """The methods behind `a + b`, `2 + a` and `a += b`, for any op of two inputs."""
+    forward, takes_scalars = op.forward, op is not ops.matmul
 
     def left(a: Tensor, b: Value) -> Tensor:
-        if type(b) is Tensor and type(a._data) is type(b._data) is np.float64 and op is not ops.matmul:
-            # Two scalars need nothing converted and cannot clash in shape.
-            values, tracked = (a._data, b._data), a.requires_grad or b.requires_grad
-            return _node(op.forward(*values), tracked, op, (a, b), values, _NO_PARAMS, None)
+        if type(a._data) is Scalar and takes_scalars:  # scalars need nothing converted and cannot clash in shape
+            if type(b) in (float, int):
+                b = _node(Scalar(b), False, kind=Constant)
+            if isinstance(b, Tensor) and type(b._data) is Scalar:
+                x, y = values = a._data, b._data
+                return _node(forward(x, y), a.requires_grad or b.requires_grad, op, (a, b), values, SCALARS)
         return Tensor.record(op, (a, b), _NO_PARAMS)
 
     def right(b: Tensor, a: Value) -> Tensor:
+        if type(b._data) is Scalar and type(a) in (float, int):
+            return left(_node(Scalar(a), False, kind=Constant), b)
         return Tensor.record(op, (a, b), _NO_PARAMS)
 
     def augmented(a: Tensor, b: Value) -> Tensor:
@@ -102,30 +108,28 @@ class Tensor(Traced):
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op, and return its result as a new node of the graph."""
         rules = op.rules * len(inputs) if op.variadic else op.rules
-        tracked = [x for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor) and x.requires_grad]
+        dtypes = {x._data.dtype for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor) and x.requires_grad}
         # Constants follow the tracked inputs' type, so that float32 stays float32.
-        dtype = max([x._data.dtype for x in tracked or inputs if isinstance(x, Tensor)])
-        nodes = [
-            x if isinstance(x, Tensor) else _node(_owned(_numbers(x), rule and dtype), False, kind=Constant)
-            for x, rule in zip(inputs, rules)
-        ]
-        values = [
-            x._data if rule is None or x._data.dtype == dtype else x._data.astype(dtype)
-            for x, rule in zip(nodes, rules)
-        ]
+        dtype = max(dtypes or [x._data.dtype for x in inputs if isinstance(x, Tensor)])
+        nodes, values = [], []
+        for x, rule in zip(inputs, rules):
+            if not isinstance(x, Tensor):
+                x = _node(_owned(_numbers(x), rule and dtype), False, kind=Constant)
+            nodes.append(x)
+            values.append(x._data if rule is None or x._data.dtype == dtype else x._data.astype(dtype))
         if params:
             params = {key: _frozen(value) for key, value in params.items()}
         try:
-            if op.fast and all(x._data.dtype == dtype for x in tracked):
+            if op.fast and len(dtypes) < 2:
                 out, pullback = op.fast(*values, **params)
             else:
                 out, pullback = op.forward(*values, **params), None
         except (ValueError, IndexError) as error:
             raise failure(op.name, nodes, error) from error
-        if type(out) is not dtype.type:
+        if type(out) is not dtype.type and not (type(out) is np.ndarray and out.dtype == dtype and out.ndim):
             out = _numbers(out).astype(dtype, copy=False)
             out = out if out.ndim else out[()]
-        return _node(out, bool(tracked), op, tuple(nodes), tuple(values), params, pullback)
+        return _node(out, bool(dtypes), op, tuple(nodes), tuple(values), params, pullback)
 
     # Values and gradients
 
@@ -168,7 +172,7 @@ class Tensor(Traced):
                 f"backward() needs a scalar, and this is {describe(self)}. Reduce it first, as in "
                 ".sum().backward(), or pass its gradient: .backward(g)"
             )
-        g = _owned(np.ones(self.shape) if g is None else _numbers(plain(g)), self.dtype)
+        g = _owned(np.array(1, ndmin=self.ndim) if g is None else _numbers(plain(g)), self.dtype)
         if g.shape != self.shape:
             raise ValueError(f"backward(g) on {describe(self)} needs g in that shape, not {g.shape}")
         for node, grad in backpropagate(self, g).items():
@@ -243,7 +247,7 @@ class Tensor(Traced):
     __hash__ = object.__hash__
 
     def reshape(self, *shape: Value) -> Tensor:
-        return Tensor.record(ops.reshape, (self,), {"shape": tuple(np.ravel(shape).tolist())})
+        return Tensor.record(ops.reshape, (self,), {"shape": functions.sizes(shape[0] if len(shape) == 1 else shape)})
 
     def transpose(self, *axes: Value) -> Tensor:
         given = axes and axes[0] is not None
@@ -343,7 +347,7 @@ def _numbers(x: Value) -> Value:
 
 def _owned(array: Value, dtype: Value) -> Value:
     """A private copy. Scalars become NumPy scalars, whose arithmetic is much faster than a 0-d array's."""
-    array = np.array(array, dtype, order="C")
+    array = np.array(array, dtype)
     return array if array.ndim else array[()]
 
 
@@ -356,4 +360,6 @@ def _frozen(setting: Any) -> Any:
             f"{describe(setting)} cannot be an index or a setting, which get no gradient. "
             "Use plain integers, or a comparison such as x[x > 0]."
         )
-    return copy.deepcopy(setting) if isinstance(setting, np.ndarray | list) else setting
+    return (
+        copy.deepcopy(setting) if type(setting) is list else setting.copy() if type(setting) is np.ndarray else setting
+    )
