@@ -11,9 +11,9 @@ from ..op import Value
 from ..tensor import Tensor
 from .cells import Window, norm
 from .markup import cell, shortened, table, text, wrapped
-from .spelling import number, shape
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint
 from .scene import Box, Scene
+from .spelling import number, shape
 
 SIZE, SMALL = 16, 14  # points
 Reading = list[tuple[str, str]]  # the text and the colour of each of a slot's cells
@@ -51,18 +51,19 @@ class Slot:
         return reading
 
     def _width(self, part: slice, size: int) -> int:
+        """Room for the longest text, or for handwriting. Text that never changes makes its own room."""
         longest = max(len(words) for reading in self.readings for words, _ in reading[part])
-        return round((longest or 7) * size * 0.56) + 8
+        return round(size * (0.58 * longest if self.id else 0.5 * longest or 4)) + 6
 
     def html(self, reading: Reading, labelled: bool) -> str:
         *cells, (words, colour) = reading
         size = SMALL if self.window else SIZE
-        last = {"bgcolor": colour, "width": self._width(slice(-1, None), size), "height": size + 8}
+        last = {"bgcolor": colour, "width": self._width(slice(-1, None), size), "height": size + 6}
         if not (window := self.window):
             return self._anchored([[cell(text(words), **last)]])
         count = len(window.columns.picked)
-        width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (12, 12)
-        height = 20 if len(window.rows.picked) == 1 and not self.has_numbers else 22 if window.rows.telling else height
+        width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (9, 9)
+        height = max(height, 22 if window.rows.telling else 16 if len(window.rows.picked) == 1 else 0)
         frame = {"width": width, "height": height}
         drawn = [
             cell(text(shown, size=SMALL) if self.has_numbers else "", bgcolor=fill, **frame) for shown, fill in cells
@@ -106,14 +107,28 @@ class Card:
 
     def html(self, value: Reading | None, grad: Reading | None, *, width: int, dim: bool = False) -> str:
         """The label of the box, with equations wrapped at `width` characters."""
-        rows = [[cell(line)] for line in self._heading(width, tint(INK, 0.55) if dim else INK)]
-        if self.value and value:
+        ink = tint(INK, 0.55) if dim else INK
+        name, *_ = heading = self._heading(width, ink)
+        rows = [[cell(line)] for line in heading]
+        if self.value and value and self._is_one_line():
+            rows = [
+                [cell(table([[cell(name + text(" = ", ink), align="right"), self.value.html(value, labelled=True)]]))]
+            ]
+            rows += [[self.grad.html(grad, labelled=False)]] if self.grad and grad else []
+        elif self.value and value:
             slots = [self.value.html(value, labelled=True)]
             window = self.value.window
             beside = window is not None and len(window.rows.picked) > 1 and not window.columns.telling
             slots += [self.grad.html(grad, labelled=not beside)] if self.grad and grad else []
-            rows.append([cell(table([slots] if beside else [[slot] for slot in slots], cellspacing=2))])
-        return f"<{table(rows, cellpadding=1)}>"
+            rows.append(
+                [cell(table([[slots[0], cell(width=5), *slots[1:]]] if beside else [[slot] for slot in slots]))]
+            )
+        return f"<{table(rows, cellspacing=2)}>"
+
+    def _is_one_line(self) -> bool:
+        """A scalar that was given, and not computed, reads `w = 0.5`."""
+        t = self.box.tensor
+        return t is not None and not (t.op or t.ndim or self.box.fold)
 
     def _heading(self, width: int, ink: str) -> list[str]:
         box, t = self.box, self.box.tensor
@@ -144,7 +159,7 @@ class Card:
 
 
 def _window(t: Tensor, grad: Value) -> Window:
-    window = Window.onto(t, grad, 6, 8 if t.ndim > 1 else 12)
+    window = Window.onto(t, grad, 6 if t.labels else 8, 8 if t.ndim > 1 else 12)
     if window.upright:
         return Window.onto(t, grad, 6 if t.size == 6 else 4, 1)
     return Window.onto(t, grad, 4, 4) if window.columns.telling else window

@@ -3,10 +3,12 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .. import ops
 from ..op import Value
 from ..tensor import Tensor
 from . import spelling
@@ -14,7 +16,7 @@ from .chain import Chain, Link
 from .entries import products
 from .notation import LISTED, Binding, Text
 from .remarks import remarks, step_label, use_label
-from .symbols import Symbol, number_in
+from .symbols import Symbol, constant, number_in
 
 SHORT_SUM = 3  # terms on one line
 LONGEST_CHAIN = 8  # factors on one line; a longer chain is cut, and its first part named
@@ -178,6 +180,8 @@ class MatrixForm(Derivation):
             origin = write.words(", from ") + self.equation(link.output) if link.use < 2 else ""
             notes.append(write.words(label + _shapes(term)) + origin)
         block = self.joined(self.heading(x), self.sum_lines(terms, notes))
+        if len(links) == 1 and (short := self.as_cross_entropy(links[0])):
+            block.append(Line("", "=", short, write.words("since −log of a softmax's entry is cross_entropy")))
         if self.numbers:
             block.append(Line("", "=", self.values(self.chain.grads[x], x)))
         for kind, remark in remarks(links):
@@ -186,18 +190,38 @@ class MatrixForm(Derivation):
                 block += map(self.prose, remark)
         return block
 
+    def as_cross_entropy(self, link: Link) -> str | None:
+        """Back through −log softmax(z)[target] in one step, by cross_entropy's rule: output minus target."""
+        if link.output.op is ops.softmax and len(self.uses[link.output]) == 1:
+            (above,) = self.uses[link.output]
+            link = replace(link, output=above.output, path=above.path + link.path)
+        if [edge.op for edge in link.path[-3:]] != [ops.log, ops.index, ops.softmax] or link.input.ndim != 1:
+            return None
+        key, rule = link.path[-2].node.params["key"], ops.cross_entropy.rule(0)
+        if not rule or not isinstance(key, int | np.integer):
+            return None
+        g = replace(link, path=link.path[:-3]).trace(self.gradient(link.output))
+        z, target = self.chain.symbol(link.input), constant(np.intp(key % link.input.size))
+        target.labels = z.labels
+        return self.write.formula(rule(-g, None, z, target))
+
     def values(self, grad: Value, x: Tensor) -> str:
         """A small gradient in full; of a large one, its norm and its largest entries."""
         write = self.write
         if grad.ndim <= 2 and max(grad.shape, default=0) <= LISTED and grad.size <= 2 * LISTED:
             return write.literal(grad)
-        sizes = np.abs(grad).ravel()
-        largest = np.argpartition(-sizes, min(3, sizes.size - 1))[:3] if sizes.size else np.zeros(0, int)
-        places = [np.unravel_index(i, grad.shape) for i in sorted(largest, key=lambda i: -sizes[i])]
-        entries = [
-            write.number(grad[at]) + write.words(" at ") + write.square.format(write.key(at, x.labels)) for at in places
-        ]
-        norm = write.words(f"{spelling.shape(grad.shape)} values of norm ") + write.number(np.linalg.norm(sizes))
+        flat = grad.ravel()
+        touched = np.flatnonzero(flat)
+        if not len(touched):
+            return write.words(f"{spelling.shape(grad.shape)} zeros")
+        largest = touched[np.argpartition(-np.abs(flat[touched]), min(3, len(touched)) - 1)[:3]]
+        entries = []
+        for i in sorted(largest, key=lambda i: -abs(flat[i])):
+            place = write.square.format(write.key(np.unravel_index(i, grad.shape), x.labels))
+            entries.append(write.number(flat[i]) + write.words(" at ") + place)
+        if len(touched) <= len(entries):
+            return ", ".join(entries) + write.words(", and 0 elsewhere")
+        norm = write.words(f"{spelling.shape(grad.shape)} values of norm ") + write.number(np.linalg.norm(flat))
         return norm + write.words("; the largest: ") + ", ".join(entries)
 
 

@@ -11,18 +11,18 @@ import graphviz
 import numpy as np
 
 from ..mode import Group
-from .cards import SIZE, SMALL, Card, Reading, Slot
+from .cards import SIZE, Card, Reading, Slot
 from .cells import norm
 from .folding import enclosing
 from .fonts import FONT
 from .markup import cell, shortened, table, text, wrapped
-from .spelling import number
 from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
 from .picture import Picture
 from .scene import Arrow, Box, Scene
+from .spelling import number
 
 DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
-_MANY_STEPS = 3  # from here on, steps stand as columns and a shared weight is repeated in each
+_MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class Figure:
         self.cards = {box: Card(scene, box, digits=style.digits, live=style.live) for box in scene.boxes}
         steps = set(scene.steps)
         self._step = {box: next((g for g in enclosing(box.group) if g in steps), None) for box in scene.boxes}
+        self._depth = dict.fromkeys(scene.boxes, 0)  # how many equations of its own step lead up to a box
+        for arrow in scene.arrows:
+            if arrow.tail.kind == "computed" and self._step[arrow.tail] is self._step[arrow.head]:
+                self._depth[arrow.head] = max(self._depth[arrow.head], self._depth[arrow.tail] + 1)
         self.direction = style.direction or ("down" if len(steps) >= _MANY_STEPS else "right")
         self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
         self.strokes = self._strokes() if style.gradients else {}
@@ -76,7 +80,7 @@ class Figure:
             sizes[arrow] = math.nan if flow is None else norm(flow)
             colours[arrow] = MIXED if flow is None or np.ndim(flow) else hue(flow)
         largest = max(filter(math.isfinite, sizes.values()), default=0) or 1
-        widths = {a: 1 + 4 * (size / largest) ** 0.75 if math.isfinite(size) else 2.5 for a, size in sizes.items()}
+        widths = {a: 0.8 + 3.7 * (size / largest) ** 0.5 if math.isfinite(size) else 2.5 for a, size in sizes.items()}
         return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
 
     def _label(self, arrow: Arrow) -> list[str]:
@@ -96,21 +100,21 @@ class Figure:
         for arrow in self.scene.arrows:
             if self._step[arrow.head] and not self._step[arrow.tail] and arrow.tail.kind in ("parameter", "input"):
                 leaving[arrow.tail].append(arrow)
-        shared = [arrows for arrows in leaving.values() if len({self._step[a.head] for a in arrows}) >= _MANY_STEPS]
+        shared = [arrows for arrows in leaving.values() if len({self._step[a.head] for a in arrows}) > 1]
         return {arrow: f"{arrow.id}tag" for arrows in shared for arrow in arrows}
 
     def picture(self, moment: Moment) -> Picture:
         font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
-        spacing = {"ranksep": "0.12", "nodesep": "0.2", "pad": "0.12", "newrank": "true"}
+        spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true"}
         if self.direction in ("down", "up") or not any(self.labels.values()):
-            spacing["ranksep"] = "0.35"
+            spacing["ranksep"] = "0.3"
         graph = Picture(
             "minigrad",
             graph_attr={"rankdir": DIRECTIONS[self.direction], **spacing, **font},
             node_attr={
                 "shape": "box",
                 "style": "rounded,filled",
-                "margin": "0.02",
+                "margin": "0.025,0.04",
                 "width": "0",
                 "height": "0",
                 **font,
@@ -131,7 +135,7 @@ class Figure:
 
     def _fill(self, graph: Picture, moment: Moment) -> None:
         """Put every box into the cluster of its group, and every cluster into that of the group around it."""
-        clusters: dict[Group | None, graphviz.Digraph] = {None: graph}
+        clusters: dict[Group | None, graphviz.Digraph] = dict.fromkeys(self.scene.outside, graph)
         repeated = {arrow.tail for arrow in self.echoes}
         shelf = Group("shared by the steps", None)
 
@@ -146,39 +150,53 @@ class Figure:
                     )
             return clusters[group]
 
-        width = 13 if self.scalar and self.direction in ("right", "left") else 24
+        width = 14 if self.scalar and self.direction in ("right", "left") else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
             cluster(shelf if box in repeated else box.group).node(box.id, label, **_look(box, box.id, moment))
         for arrow, tag in self.echoes.items():
             label = f"<{text(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
-            cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.36")
+            cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
         self._stack(graph, [box for box in self.cards if box in repeated])
-        for group in reversed(clusters):  # inner ones first: a subgraph is copied when it is added
-            if group:
+        # Inner ones first, since a subgraph is copied when it is added.
+        for group in sorted(clusters, key=lambda group: -len(list(enclosing(group)))):
+            if group and group not in self.scene.outside:
                 clusters[group.parent].subgraph(clusters[group])
 
     def _stack(self, graph: Picture, shelved: list[Box]) -> None:
-        """Unseen arrows stand the shared weights in columns of three, where they would make one long row."""
-        for i in range(1, len(shelved)):
-            if i % 3:
-                graph.edge(shelved[i - 1].id, shelved[i].id, style="invis", minlen="2")
+        """Unseen arrows stand the shared weights in lines, parallel to the steps."""
+        if not shelved:
+            return
+        if self.direction in ("right", "left"):  # there is room at the end of the first step's row
+            start, length = [box.id for box in self.cards if self._step[box] is self.scene.steps[0]][-1], 2
+        else:
+            start, length = next(iter(self.echoes.values())), 4
+        length = 1 if len(shelved) <= 2 else length
+        for i, box in enumerate(shelved):
+            graph.edge(shelved[i - 1].id if i % length else start, box.id, style="invis", weight=str(i % length))
 
     def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))
         done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
         ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
         rows = [[cell(text(line, ink))] for line in self.labels[arrow]]
-        label = f"<{table(rows, cellpadding=1, bgcolor=HIGHLIGHT if lit and done else None)}>" if rows else None
+        padded = cell(table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2)
+        label = f"<{table([[padded], [cell(height=2)]])}>" if rows else None
         look = {"color": FAINT if dim else colour if done else INK if lit else LINE, "id": arrow.id}
         look |= {"penwidth": str(1.2 if dim or not done else width), "arrowsize": "0.7" if width < 3 else "0.55"}
         if self.scene.chain.grads and not self.scene.flows(arrow):
             look["style"] = "dashed"
+        ends = self.echoes.get(arrow, arrow.tail.id), arrow.head.id
         steps = self._step[arrow.tail], self._step[arrow.head]
-        if all(steps) and steps[0] is not steps[1]:
-            look["constraint"] = "false"  # so the steps lie side by side, and not end to end
-        graph.edge(self.echoes.get(arrow, arrow.tail.id), arrow.head.id, label, **look)
+        if not all(steps) or steps[0] is steps[1]:
+            look["weight"] = "6" if arrow.tail.kind == "computed" else "1"  # keeps the main line straight
+        elif self._depth[arrow.tail] > self._depth[arrow.head]:
+            # Told that it points the other way, dot lays the steps side by side, and not end to end.
+            ends, look["dir"] = ends[::-1], "back"
+        else:
+            look["constraint"] = "false"
+        graph.edge(*ends, label, **look)
 
     def key(self) -> list[tuple[str, str]]:
         """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""
@@ -212,7 +230,7 @@ class Figure:
                         )
                     )
                 )
-            cells.append(cell(text(f"{meaning}   ", MUTED, size=SMALL)))
+            cells.append(cell(text(f"{meaning}   ", MUTED)))
         return table([cells or [cell()]], cellspacing=3)
 
 

@@ -4,6 +4,8 @@ import os
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from html import escape
 from importlib.util import find_spec
@@ -15,7 +17,7 @@ import pygraphviz
 FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"
 
 _CONFIGURATION = """<fontconfig>
-  <dir>/usr/share/fonts</dir> <dir>/usr/local/share/fonts</dir> <dir prefix="xdg">fonts</dir> <dir>~/.fonts</dir>
+  <include ignore_missing="yes">/etc/fonts/fonts.conf</include>
   <dir>{bundled}</dir>
   <cachedir prefix="xdg">fontconfig</cachedir>
   <selectfont><rejectfont><glob>*/LastResort*</glob></rejectfont></selectfont>
@@ -29,15 +31,28 @@ def _bundled() -> Path:
     return Path(spec.origin if spec and spec.origin else "").parent / "mpl-data" / "fonts" / "ttf"
 
 
+@contextmanager
+def _silence() -> Iterator[None]:
+    """Drop what C libraries write to standard error."""
+    kept = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
 @cache
 def load_fonts() -> None:
-    """On Linux, give Graphviz the system's fonts and matplotlib's, since a server may have none of its own.
+    """On Linux, add matplotlib's fonts to the system's, since a server may have none of its own.
 
-    Graphviz's copy of fontconfig also complains about the settings of newer systems. It reads its own only once.
+    Graphviz's copy of fontconfig reads its settings once, and complains of those that are newer than it.
     """
     if sys.platform != "linux" or "FONTCONFIG_FILE" in os.environ:
         return
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".conf") as file:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".conf") as file, _silence():
         file.write(_CONFIGURATION.format(bundled=escape(str(_bundled()))))
         file.flush()
         os.environ["FONTCONFIG_FILE"] = file.name

@@ -32,12 +32,25 @@ def shortened(words: str, width: int) -> str:
     return words if len(words) <= width else f"{words[: width * 2 // 3]}…{words[-(width // 3 - 1) :]}"
 
 
+def _pieces(formula: str, width: int) -> list[str]:
+    """The formula cut before its signs and after its commas, but not within brackets that are short enough."""
+    pieces: list[str] = []
+    for piece in re.split(r" (?=[+−⊙] |at )|(?<=[=,;]) ", formula):
+        last = pieces[-1] if pieces else ""
+        unclosed = last.count("(") + last.count("[") > last.count(")") + last.count("]")
+        if unclosed and len(last) + len(piece) < width * 1.2:
+            pieces[-1] += f" {piece}"
+        else:
+            pieces.append(shortened(piece, 48))
+    return pieces
+
+
 def wrapped(formula: str, width: int, most: int = 4) -> list[str]:
-    """A formula in lines of about `width` characters, broken before a + or − and after a =, comma or semicolon."""
+    """A formula in at most `most` lines of about `width` characters."""
     lines: list[str] = []
-    for piece in re.split(r" (?=[+−⊙] )|(?<=[=,;]) ", formula):
+    for piece in _pieces(formula, width):
         if lines and len(lines[-1]) + len(piece) < width:
             lines[-1] += f" {piece}"
         else:
-            lines.append(shortened(piece, max(width, 48)))
+            lines.append(piece)
     return lines if len(lines) <= most else [*lines[: most - 2], "…", lines[-1]]

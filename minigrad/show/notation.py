@@ -169,12 +169,13 @@ class Text:
     def scattered(self, x: Symbol) -> Written:
         """Reading a row of a table is a product with a one-hot vector, and so is the way back."""
         g, key, words = x.args[0], x.kwargs["key"], (x.labels or {}).get(0)
-        if x.ndim != 2 or isinstance(key, tuple) or np.ndim(key) > 1 or np.asarray(key).dtype.kind not in "iu":
-            place = self.square.format(self.key(key, x.labels))
-            return self.words("place") + self.brackets.format(
-                self.formula(g) + self.words(" at ") + place
-            ), Binding.ATOM
+        rows = not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu" and np.ndim(key) < x.ndim <= 2
+        if not rows:
+            place = self.words(" at ") + self.square.format(self.key(key, x.labels))
+            return self.words("place") + self.brackets.format(self.formula(g) + place), Binding.ATOM
         one_hot = self.words("one_hot") + self.brackets.format(self.literal(key, words))
+        if x.ndim == 1:
+            return one_hot + self.dot + self.formula(g, Binding.FRACTION), Binding.PRODUCT
         if np.ndim(key):
             return self.transposed.format(one_hot) + self.dot + self.formula(g, Binding.FRACTION), Binding.PRODUCT
         return one_hot + self.dot + self.transposed.format(self.formula(g, Binding.ATOM)), Binding.PRODUCT

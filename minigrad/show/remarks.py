@@ -86,7 +86,7 @@ def _rows(links: list[Link]) -> Iterator[Remark]:
     keys = [link.path[-1].node.params["key"] for link in links if link.path[-1].op is ops.index]
     keys = [key for key in keys if not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu"]
     reads = Counter(int(row) % len(x) for key in keys for row in np.ravel(key))
-    if reads:
+    if reads and (x.ndim > 1 or max(reads.values()) > 1):
         part, parts = ("row", "rows") if x.ndim > 1 else ("entry", "entries")
         lines = [f"Only the {parts} of {name} that were read get a gradient: {len(reads)} of {len(x)}."]
         for row, count in reads.most_common(3):

@@ -13,7 +13,7 @@ from ..mode import Group
 from ..op import Value
 from ..tensor import Constant, Tensor
 from .chain import Chain, Link
-from .folding import Fold, common_group, fold_innermost, fold_steps, members, time_steps
+from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, members, time_steps
 from .spelling import shape
 
 _PARALLEL = 3  # more arrows than this between two boxes become one
@@ -57,6 +57,8 @@ class Scene:
         folds = self._chosen_folds(limit, steps, modules)
         self._place(self._cut(folds, limit))
         self._connect()
+        around_all = common_group(box.group for box in self.boxes)
+        self.outside = {None, *enclosing(around_all)}  # a box around everything would say nothing
 
     def _trace_uses(self) -> None:
         """Find the stop that each node is written into, and the stops in each one's equation. No formula is made."""
