@@ -18,7 +18,7 @@ from .errors import InputError, check_choice, notice
 from .model import NUMBERS_AT_ONCE, Model, Plan, Recipe, Scores
 from .predictions import distribution, likeliest
 from .recurrence import Recurrent, recurrent_size
-from .steps import Step, affine, output_loss
+from .steps import Step, affine, output_loss, subscripted
 from .text import BOUNDARY, Corpus, Labelled, Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed, padded
 
@@ -55,8 +55,8 @@ class Classifier(Model, Recurrent):
         dropout: float = 0.3,
         seed: int | np.random.Generator = 0,
     ) -> None:
-        super().__init__(vocab, labels=None, pool=pool, cell=cell, length=length, embedding=embedding)
-        self.remember(hidden=hidden, activation=activation, bias=bias, dropout=dropout)
+        super().__init__(vocab, pool=pool, cell=cell, embedding=embedding, hidden=hidden)
+        self.remember(activation=activation, bias=bias, dropout=dropout)
         check_choice("pool", pool, POOLS)
         check_count(embedding=embedding, length=1 if length is None else length)
         check_count(1 if pool == "rnn" else 0, hidden=hidden)
@@ -64,7 +64,8 @@ class Classifier(Model, Recurrent):
         check_parameters(len(vocab) * embedding + recurrent_size(cell, embedding, hidden) * (pool == "rnn"))
         self.pool = pool
         self.length = LONGEST if pool == "rnn" and length is None else length
-        self.labels = [] if labels is None else list(dict.fromkeys(map(str, labels)))
+        self.labels = [] if labels is None else _several(list(dict.fromkeys(map(str, labels))))
+        self.remember(labels=self.labels or None, length=self.length)
         self.f = weights.activation_named(activation)
 
         self._rng = generator(seed)
@@ -74,8 +75,6 @@ class Classifier(Model, Recurrent):
             self._add_layers()
 
     def _add_layers(self) -> None:
-        if len(self.labels) < 2:
-            raise InputError(f"A classifier needs at least two different labels; got only {self.labels}.")
         embedding, hidden, bias = (self.settings[name] for name in ("embedding", "hidden", "bias"))
         width = embedding * self.length if self.pool == "pad" and self.length else embedding
         check_parameters(self.C.size + hidden * width + len(self.labels) * (hidden or width))
@@ -83,9 +82,9 @@ class Classifier(Model, Recurrent):
             self.add_cell(self.settings["cell"], embedding, hidden, bias, self._rng)
         else:
             self.W = weights.matrix("W", hidden, width, self._rng) if hidden else None
-            self.b_1 = weights.parameter("b_1", np.zeros(hidden)) if hidden and bias else None
+            self.b_1 = weights.parameter("b₁", np.zeros(hidden)) if hidden and bias else None
         self.V = weights.matrix("V", len(self.labels), hidden or width, self._rng, self.labels)
-        self.b_2 = weights.parameter("b_2", np.zeros(len(self.labels)), self.labels) if bias else None
+        self.b_2 = weights.parameter("b₂", np.zeros(len(self.labels)), self.labels) if bias else None
         self.remember(labels=self.labels, length=self.length)
 
     def prepare(self, corpus: Corpus) -> None:
@@ -93,7 +92,7 @@ class Classifier(Model, Recurrent):
         if self.labels and (new := [label for label in labels if label not in self.labels]):
             raise InputError(f"The text has the labels {new[:10]}, but this model only {self.labels[:10]}.")
         if not hasattr(self, "V"):
-            self.labels = self.labels or labels
+            self.labels = self.labels or _several(labels)
             if self.pool == "pad" and not self.length:
                 self.length = min(max(1, *map(len, corpus.sequences)), LONGEST)
             self._add_layers()
@@ -105,8 +104,8 @@ class Classifier(Model, Recurrent):
         if top is not None:
             check_count(top=top)
         with self.evaluating():
-            [(logits, _)] = self.judge(Stream.of([self._words(text)], self.vocab))
-        p = distribution(logits[0])
+            [scores] = self.judge(Stream.of([self._words(text)], self.vocab))
+        p = distribution(scores.logits.data[0])
         ids = likeliest(p, None).tolist()
         if among is not None:
             wanted = {self._id(label) for label in (among.split(",") if isinstance(among, str) else among)}
@@ -124,13 +123,13 @@ class Classifier(Model, Recurrent):
             state = self.start()
             for t, w in enumerate([BOUNDARY, *ids], start=1):
                 with mg.group((step := Step(t, words, None)).label):
-                    state = self.step(self.C[w].named(f"c_{t}"), state, step)
+                    state = self.step(self.C[w].named(subscripted("c", t)), state, step)
             h = state[0]
         else:
             c = []
             for t, (word, w) in enumerate(zip(words, ids), start=1):
                 with mg.group(f"word {t}: {word}"):
-                    c.append(self.C[w].named(f"c_{t}"))
+                    c.append(self.C[w].named(subscripted("c", t)))
             h = x = self._pool(c, words).named("x")
             if self.W is not None:
                 h = self.f(affine(self.W, x, self.b_1).named("z")).named("h")
@@ -147,7 +146,7 @@ class Classifier(Model, Recurrent):
         E = mg.stack(c).named("E", labels={0: words})
         return E.mean(axis=0) if self.pool == "mean" else E.max(axis=0)
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
         """The same equations for a batch of texts."""
         self._check_ready()
         lines = stream.lines.copy()  # each is the start marker and the words
@@ -186,11 +185,11 @@ class Classifier(Model, Recurrent):
             notice(f"Only the first {self.length:,} tokens are read of {long:,} longer texts; see `length`.")
         return Stream.of(corpus.sequences, self.vocab, targets)
 
-    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         return len(stream.lines), self.length or int(lengths(stream.lines).max())
 
     def room(self, stream: Stream, bptt: int) -> int:
-        numbers = self.examples(stream, bptt)[1] * max(self.C.shape[1], 64) + len(self.labels)
+        numbers = self.count_examples(stream, bptt)[1] * max(self.C.shape[1], 64) + len(self.labels)
         return max(1, NUMBERS_AT_ONCE // numbers)
 
     def _words(self, text: str) -> list[str]:
@@ -209,6 +208,12 @@ class Classifier(Model, Recurrent):
     def _check_ready(self) -> None:
         if not hasattr(self, "V"):
             raise InputError("Train this classifier first, or build it with labels (and a length, for pad).")
+
+
+def _several(labels: list[str]) -> list[str]:
+    if len(labels) < 2:
+        raise InputError(f"A classifier needs at least two different labels; got only {labels}.")
+    return labels
 
 
 def _labels(corpus: Corpus) -> list[str]:

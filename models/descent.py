@@ -25,7 +25,7 @@ class Descent:
         if options.batch_size == FULL:
             self.passes, self.pass_size = math.inf, room
         else:
-            size = min(int(options.batch_size), model.examples(stream, options.bptt)[0])
+            size = min(int(options.batch_size), model.count_examples(stream, options.bptt)[0])
             self.passes = math.ceil(size / room)
             self.pass_size = math.ceil(size / self.passes)
         self.optimizer = self._optimizer()
@@ -42,7 +42,7 @@ class Descent:
         model, options, optimizer = self.model, self.options, self.optimizer
         # All randomness follows from the seed and the epoch, so a resumed run is the same as an unbroken one.
         rng = np.random.default_rng([options.seed, epoch])
-        for _, module in mg.nn._members(model, "", set()):
+        for module in model.modules():
             if isinstance(module, mg.nn.Dropout):
                 module.rng = rng
         stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
@@ -51,7 +51,9 @@ class Descent:
         model.train()
         model.zero_grad()
         done, loss, count, passes = 0, 0.0, 0, 0
-        for logits, positions, unfinished in model.scores(stream, Plan(self.pass_size, options.bptt, rng, gather)):
+        for logits, positions, unfinished in model.score_batches(
+            stream, Plan(self.pass_size, options.bptt, rng, gather)
+        ):
             L = mg.cross_entropy(logits, stream.targets[positions], reduction="sum")
             L.backward()
             loss, count, passes = loss + L.item(), count + len(positions), passes + (not unfinished)

@@ -49,7 +49,7 @@ def evaluate(model: Classifier, text: Corpus, *, batch_size: int | None = None) 
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy: ...
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy:
     """A language model's perplexity or a classifier's accuracy. `batch_size` changes only speed and memory."""
-    check_model(model).corpus(text)
+    check_model(model).check_text(text)
     if batch_size is not None:
         check_count(batch_size=batch_size)
     unknown = sum(int(np.sum(model.vocab.encode(words) == UNKNOWN)) for words in text.sequences)
@@ -63,10 +63,10 @@ def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Ev
     seen = stream.targets != UNSEEN
     right, total = 0, 0.0
     with model.evaluating():
-        for logits, rows in model.judge(stream, batch_size):
+        for logits, rows, _ in model.judge(stream, batch_size):
             targets = stream.targets[rows]
             right += int(np.sum(logits.argmax(axis=-1) == targets))
-            total += float(mg.cross_entropy(logits, np.maximum(targets, 0), reduction="none") @ seen[rows])
+            total += float(mg.cross_entropy(logits, np.maximum(targets, 0), reduction="none").data @ seen[rows])
     if not seen.all():
         labels = ", ".join(map(repr, sorted({text.labels[row] for row in np.flatnonzero(~seen)})[:10]))
         notice(f"{np.sum(~seen):,} examples have a label never seen in training ({labels}); they count as wrong.")

@@ -17,7 +17,7 @@ from . import weights
 from .checks import check_count, check_parameters, generator
 from .language_model import WindowModel
 from .model import Plan, Recipe, Scores
-from .steps import affine, mean_loss, output_loss
+from .steps import affine, mean_loss, output_loss, subscripted, superscript
 from .text import Vocabulary
 from .text.batches import Ids, Stream, minibatches
 
@@ -25,7 +25,7 @@ from .text.batches import Ids, Stream, minibatches
 class FeedForward(WindowModel):
     """`tied` makes V the same matrix as C. `carry` lets the window reach back into the line before."""
 
-    recipe = Recipe(epochs=10, batch_size=256, lr=0.005)
+    recipe = Recipe(epochs=10, batch_size=256, lr=0.008)
 
     def __init__(
         self,
@@ -52,22 +52,22 @@ class FeedForward(WindowModel):
         rng = generator(seed)
         self.C = weights.embeddings(vocab, embedding, weights.spread(vocab, tied), rng)
         self.W = weights.matrix("W", hidden, context * embedding, rng)
-        self.b_1 = weights.parameter("b_1", np.zeros(hidden)) if bias else None
+        self.b_1 = weights.parameter("b₁", np.zeros(hidden)) if bias else None
         self.V = self.C if tied else weights.matrix("V", len(vocab), hidden, rng, vocab.tokens)
-        self.b_2 = weights.unigram_bias("b_2", vocab) if bias else None
+        self.b_2 = weights.unigram_bias("b₂", vocab) if bias else None
         self.dropout = mg.nn.Dropout(dropout, seed=rng)
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
-        steps = [step for step in self.steps(text, target) if step.target is not None]
+        steps = [step for step in self._steps(text, target) if step.target is not None]
         losses = []
         for step in steps:
-            t = f",{step.t}" if len(steps) > 1 else ""  # h₁ and h₂ are layers, so the step comes second
+            t = "" if step.alone else superscript(step.t)  # the subscripts here count words and layers
             with mg.group(step.label):
-                window = self.window(step.window(self.context))
-                c = [self.C[w].named(f"c_{i}{t}") for i, w in enumerate(window, start=1)]
-                h_1 = mg.concatenate(c).named(f"h_1{t}")
+                window = self._window(step.window(self.context))
+                c = [self.C[w].named(subscripted("c", i) + t) for i, w in enumerate(window, start=1)]
+                h_1 = mg.concatenate(c).named(f"h₁{t}")
                 z = affine(self.W, h_1, self.b_1).named(step.name("z"))
-                h_2 = self.f(z).named(f"h_2{t}")
+                h_2 = self.f(z).named(f"h₂{t}")
                 losses.append(output_loss(affine(self.V, h_2, self.b_2), step, "P", self.vocab.tokens))
         return mean_loss(losses)
 
@@ -75,12 +75,13 @@ class FeedForward(WindowModel):
         """The same equations for many windows at once: [..., context] -> [..., V]."""
         h_1 = self.C[windows].reshape((*windows.shape[:-1], -1))
         h_2 = self.f(mg.linear(self.dropout(h_1), self.W, self.b_1))
-        return mg.linear(self.dropout(h_2), self.V, self.b_2)
+        s: mg.Tensor = mg.linear(self.dropout(h_2), self.V, self.b_2)
+        return s
 
     def forward(self, ids: Ids) -> mg.Tensor:
-        return self.logits(self.windows(ids))
+        return self.logits(self._windows(ids))
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
         for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng):
             windows = stream.windows(positions, self.context, self.carry)
             yield Scores(self.logits(stream.ids[windows]), positions)

@@ -26,8 +26,6 @@ class LanguageModel(Model):
     The methods marked "Hook" work through `forward`; a model that has a quicker way overrides them.
     """
 
-    context = LONGEST  # how many of the latest tokens a prediction can depend on
-
     def forward(self, ids: Ids) -> mg.Tensor:
         """ids[B, T] -> logits[B, T, V]. Rows begin with the start marker; step t may read ids[:, : t + 1]."""
         raise InputError(f"{type(self).__name__} has no forward(ids), so it has no graph and no gradients.")
@@ -43,7 +41,7 @@ class LanguageModel(Model):
         p = self.next_probabilities(self.split(history))
         if among is not None:
             tokens = among.split(",") if isinstance(among, str) else among
-            chosen = [Prediction(token, float(p[self.token_id(token)])) for token in tokens]
+            chosen = [Prediction(token, float(p[self._token_id(token)])) for token in tokens]
             return sorted(chosen, key=lambda prediction: -prediction.probability)
         if top is not None:
             check_count(top=top)
@@ -81,8 +79,8 @@ class LanguageModel(Model):
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
-        steps = self.steps(text, target)
-        ids = self.inputs(steps[0].words)
+        steps = self._steps(text, target)
+        ids = self._inputs(steps[0].words)
         was_training = self.training
         try:
             logits = self.eval()._logits(ids[None]).named("s", labels={2: self.vocab.tokens})
@@ -90,15 +88,16 @@ class LanguageModel(Model):
             self.train(was_training)
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])
-        return mg.cross_entropy(logits, targets, mask=None if mask.all() else mask).named("L")
+        L: mg.Tensor = mg.cross_entropy(logits, targets, mask=None if mask.all() else mask)
+        return L.named("L")
 
     def log_probabilities(self, sequences: Sequence[Sequence[str]], *, batch_size: int | None = None) -> Array:
         """Hook: ln P of every prediction, in one flat array with |w| + 1 entries for each sequence w."""
-        return -self.losses(Stream.of(sequences, self.vocab), batch_size)
+        return -self.target_losses(Stream.of(sequences, self.vocab), batch_size)
 
     def next_probabilities(self, history: list[str]) -> Array:
         """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
-        ids = self.inputs(history[-self.context :])[-self.context :]
+        ids = self._inputs(history[-LONGEST:])[-LONGEST:]
         with self.evaluating():
             return distribution(self._logits(ids[None]).data[0, -1])
 
@@ -108,34 +107,34 @@ class LanguageModel(Model):
         history += tokens
         return self.next_probabilities(history), history
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
-        spans = self.spans(stream, plan.bptt or LONGEST)
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+        spans = self._spans(stream, plan.bptt or LONGEST)
         for rows in minibatches(len(spans), plan.batch_size, plan.rng):
             positions, mask = padded(spans[rows], lengths(spans[rows]).max())
             yield Scores(self._logits(stream.ids[positions])[mask], positions[mask])
 
-    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         spans = cut(stream.lines, bptt or LONGEST)
         return len(spans), int(lengths(spans).max())
 
-    def spans(self, stream: Stream, longest: int) -> Spans:
+    def _spans(self, stream: Stream, longest: int) -> Spans:
         """The stream's lines, with those that are too long cut up."""
         if lengths(stream.lines).max() > longest:
             notice(f"Lines of over {longest:,} tokens are read in pieces, each without the history before it.")
         return cut(stream.lines, longest)
 
-    def steps(self, text: str, target: str | None) -> list[Step]:
+    def _steps(self, text: str, target: str | None) -> list[Step]:
         """The positions of `loss(text, target)`."""
         words = self.split(text)
         targets: list[int | None] = [*self.vocab.encode(words).tolist(), BOUNDARY]
         if target is not None:
-            targets = [*[None] * len(words), self.token_id(target)]
+            targets = [*[None] * len(words), self._token_id(target)]
         return [Step(t, words, id, alone=target is not None or not words) for t, id in enumerate(targets, start=1)]
 
-    def inputs(self, words: Sequence[str]) -> Ids:
+    def _inputs(self, words: Sequence[str]) -> Ids:
         return np.append(BOUNDARY, self.vocab.encode(words))
 
-    def token_id(self, token: str) -> int:
+    def _token_id(self, token: str) -> int:
         if token == END_TOKEN and token not in self.vocab:
             return BOUNDARY
         tokens = [token] if token in self.vocab else self.split(token)
@@ -157,14 +156,19 @@ class LanguageModel(Model):
 class WindowModel(LanguageModel):
     """A model of the last `context` tokens. Its examples are single predictions, shuffled across lines."""
 
-    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+    context: int
+
+    def next_probabilities(self, history: list[str]) -> Array:
+        return super().next_probabilities(history[-self.context :])
+
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         return len(stream.targets), 1
 
-    def windows(self, ids: Ids) -> Ids:
+    def _windows(self, ids: Ids) -> Ids:
         """ids[B, T] -> the window that ends at each step, [B, T, context], filled up with start markers."""
         filled = np.pad(ids, ((0, 0), (self.context - 1, 0)), constant_values=BOUNDARY)
         return np.lib.stride_tricks.sliding_window_view(filled, self.context, axis=1)
 
-    def window(self, words: list[str]) -> list[int]:
+    def _window(self, words: list[str]) -> list[int]:
         """The ids of at most `context` words, filled up with start markers."""
         return [BOUNDARY] * (self.context - len(words)) + list(self.vocab.encode(words).tolist())

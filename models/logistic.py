@@ -48,7 +48,7 @@ class Logistic(WindowModel):
     W starts at zero, since the loss is convex; `seed` is accepted so that all models are built alike.
     """
 
-    recipe = Recipe(epochs=5, batch_size=256, lr=1.0, optimizer="adagrad")
+    recipe = Recipe(epochs=5, batch_size=256, lr=2.0, optimizer="adagrad")
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Logistic(WindowModel):
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         losses = []
-        for step in self.steps(text, target):
+        for step in self._steps(text, target):
             if step.target is not None:
                 with mg.group(step.label):
                     x = mg.Tensor(self._x(step.window(self.context)), requires_grad=False)
@@ -104,11 +104,11 @@ class Logistic(WindowModel):
 
     def forward(self, ids: Ids) -> mg.Tensor:
         """Only ids are known here, so features see an unknown word as "<unk>"."""
-        windows = self.windows(ids).reshape(-1, self.context)
+        windows = self._windows(ids).reshape(-1, self.context)
         words = [None if id == BOUNDARY else self.vocab.tokens[id] for id in windows.flat]
         return self.logits(windows, self._facts(words)).reshape((*np.shape(ids), -1))
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
         facts = self._facts([word for line in stream.sequences for word in (None, *line)])
         for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng):
             windows = stream.windows(positions, self.context)
@@ -130,7 +130,7 @@ class Logistic(WindowModel):
 
     def _x(self, words: list[str]) -> Array:
         one_hots = np.zeros(self.context * len(self.vocab), self.W.dtype)
-        one_hots[self._hot(np.array(self.window(words)))] = 1
+        one_hots[self._hot(np.array(self._window(words)))] = 1
         return np.append(one_hots, self._facts([*[None] * (self.context - len(words)), *words]))
 
     def _hot(self, windows: Ids) -> Ids:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,17 @@ from .text import Corpus, Vocabulary
 from .text.batches import Ids, Stream
 
 NUMBERS_AT_ONCE = 2**24  # the most scores that one pass computes, which bounds memory
+T = TypeVar("T")
+
+
+class derived(Generic[T]):
+    """Like `property`, but a user's own model is free to use the name, as in `self.size = 16`."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, model: object, cls: type | None = None) -> T:
+        return self.compute(model) if model is not None else self  # type: ignore[return-value]
 
 
 class Recipe(NamedTuple):
@@ -79,19 +90,19 @@ class Model(mg.nn.Module):
         settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
         return f"{type(self).__name__}({self.vocab!r}{settings})"
 
-    @property
+    @derived
     def kind(self) -> str:
         """The model's name in its file and on the command line, such as "rnn"."""
         cls = type(self)
         built_in = cls.__module__.startswith(f"{__package__}.")
         return cls.__name__.lower() if built_in else f"class {cls.__name__}"
 
-    @property
+    @derived
     def size(self) -> int:
         """The number of parameters."""
         return sum(parameter.size for parameter in self.parameters())
 
-    @property
+    @derived
     def history(self) -> History:
         """The losses of the latest training run, up to its last finished epoch."""
         return self.checkpoint.history if self.checkpoint else History()
@@ -103,7 +114,7 @@ class Model(mg.nn.Module):
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
-        return {name: np.asarray(parameter.data) for name, parameter in dict(self.named_parameters()).items()}
+        return {name: np.asarray(parameter.data) for name, parameter in self.named_parameters()}
 
     def load_arrays(self, arrays: Arrays) -> None:
         """Hook: take back what `arrays` gave."""
@@ -117,32 +128,31 @@ class Model(mg.nn.Module):
     def stream(self, corpus: Corpus) -> Stream:
         return Stream.of(corpus.sequences, self.vocab)
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
         """The logits for every target of the stream, a batch at a time."""
         raise NotImplementedError
 
-    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         """How many of the things that `batch_size` counts are in the stream, and the most steps in one."""
         raise NotImplementedError
 
     def room(self, stream: Stream, bptt: int) -> int:
         """The most examples that fit into one pass."""
-        _, steps = self.examples(stream, bptt)
+        _, steps = self.count_examples(stream, bptt)
         return max(1, NUMBERS_AT_ONCE // (steps * max(len(self.vocab), 2048)))
 
-    def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[tuple[Array, Ids]]:
-        """Like `scores`, as arrays, for use inside `with model.evaluating():`."""
+    def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[Scores]:
+        """`score_batches` as evaluation does it, for use inside `with model.evaluating():`."""
         bptt = self.recipe.bptt
         size = min(batch_size or 256, self.room(stream, bptt))
-        for scores in self.scores(stream, Plan(size, bptt)):
-            yield scores.logits.data, scores.positions
+        return self.score_batches(stream, Plan(size, bptt))
 
-    def losses(self, stream: Stream, batch_size: int | None = None) -> Array:
+    def target_losses(self, stream: Stream, batch_size: int | None = None) -> Array:
         """−ln P of each of the stream's targets."""
         losses = np.zeros(len(stream.targets))
         with self.evaluating():
-            for logits, positions in self.judge(stream, batch_size):
-                losses[positions] = mg.cross_entropy(logits, stream.targets[positions], reduction="none")
+            for logits, positions, _ in self.judge(stream, batch_size):
+                losses[positions] = mg.cross_entropy(logits, stream.targets[positions], reduction="none").data
         return losses
 
     @contextmanager
@@ -154,8 +164,7 @@ class Model(mg.nn.Module):
             with mg.no_grad():
                 yield
         finally:
-            if was_training:
-                self.train()
+            self.train(was_training)
 
     def split(self, text: str) -> list[str]:
         """The tokens of a text that the user typed, with a notice that names the unknown ones."""
@@ -167,8 +176,7 @@ class Model(mg.nn.Module):
             notice(f"Not in the vocabulary, so read as <unk>: {named}.")
         return tokens
 
-    def corpus(self, text: Corpus) -> Corpus:
-        """`text`, once it is certain that this model can read it."""
+    def check_text(self, text: Corpus) -> None:
         if not isinstance(text, Corpus):
             raise InputError('Give the text as read(path) or Corpus(["a list", "of texts"]).')
         ours = self.vocab.tokenizer
@@ -177,7 +185,6 @@ class Model(mg.nn.Module):
                 f"The text was split with {text.tokenizer}, but the model's vocabulary with {ours}. "
                 f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
             )
-        return text
 
 
 def check_model(model: Model) -> Model:

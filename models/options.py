@@ -78,7 +78,7 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
     if given.get("momentum") and optimizer != "sgd":
         raise InputError(f"momentum is an option of the sgd optimiser, not of {optimizer}.")
     bptt = given.get("bptt", recipe.bptt)
-    examples, _ = model.examples(stream, bptt)
+    examples, _ = model.count_examples(stream, bptt)
 
     # A small text gets smaller batches and more epochs, so that it still has a few hundred updates.
     usual_size = FULL if optimizer == "rprop" else min(recipe.batch_size, max(8, examples // 100))
@@ -100,7 +100,7 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "momentum": 0.0,
         "schedule": "cosine",
         "clip": 1.0,
-        "weight_decay": 0.1 if optimizer == "adamw" else 0.0,
+        "weight_decay": 0.05 if optimizer == "adamw" else 0.0,
         "bptt": bptt,
         "patience": max(3, epochs // 10),
         "held_out": 0.0,

@@ -43,7 +43,8 @@ def reporting(progress: bool | Report | None, model: Model, options: Options) ->
         yield lambda now: None
         return
 
-    model_line = f"{type(model).__name__}, {model.size:,} parameters, vocabulary of {len(model.vocab):,}"
+    size = sum(parameter.size for parameter in model.parameters())
+    model_line = f"{type(model).__name__}, {size:,} parameters, vocabulary of {len(model.vocab):,}"
     console.print(f"{model_line}: {_listed(model.settings)}\nTraining: {_listed(asdict(options))}", soft_wrap=True)
     columns = (
         bars.TextColumn("{task.description}"),

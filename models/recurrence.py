@@ -9,7 +9,7 @@ import minigrad as mg
 from . import weights
 from .cells import CELLS, State
 from .errors import check_choice
-from .steps import Step
+from .steps import Step, subscripted
 
 
 def recurrent_size(cell: str, embedding: int, hidden: int) -> int:
@@ -36,7 +36,7 @@ class Recurrent:
             start = 1.0 if gate == "f" else 0.0  # an LSTM starts out remembering
             setattr(self, W_h, weights.matrix(W_h, hidden, hidden, rng))
             setattr(self, W_e, weights.matrix(W_e, hidden, embedding, rng))
-            setattr(self, b, weights.parameter(b, np.full(hidden, start)) if bias else None)
+            setattr(self, b, weights.parameter(b if gate else "b₁", np.full(hidden, start)) if bias else None)
 
     def gate(self, gate: str) -> tuple[mg.Tensor, mg.Tensor, mg.Tensor | None]:
         W_h, W_e, b = _symbols(gate)
@@ -45,7 +45,7 @@ class Recurrent:
     def start(self, *batch: int) -> State:
         """h₀ = 0, for one text or for a batch."""
         zeros = np.zeros((*batch, self.W_h.shape[0]), self.W_h.dtype)
-        return tuple(mg.Tensor(zeros, name=f"{symbol}_0", requires_grad=False) for symbol in self.cell.state)
+        return tuple(mg.Tensor(zeros, name=f"{symbol}₀", requires_grad=False) for symbol in self.cell.state)
 
     def step(self, c: mg.Tensor, state: State, step: Step) -> State:
         """One step of one text, on column vectors, with every value named."""
@@ -54,7 +54,7 @@ class Recurrent:
             W_h, W_e, b = self.gate(gate)
             return W_h @ h + W_e @ c if b is None else W_h @ h + W_e @ c + b
 
-        return self.cell.step(state, z, self.f, lambda symbol, value: value.named(f"{symbol}_{step.t}"))
+        return self.cell.step(state, z, self.f, lambda symbol, value: value.named(subscripted(symbol, step.t)))
 
     def run(self, c: mg.Tensor, alive: list[int], state: State) -> tuple[mg.Tensor, State]:
         """Every h, and the last state, for embeddings c[N, d] in the order of `batches.packed`."""

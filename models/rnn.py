@@ -5,6 +5,7 @@ h_t = f(W_h h_{t−1} + W_e c_t + b₁)        from h₀ = 0; cells.py has the G
 ŷ_t = softmax(W₂ h_t + b₂)
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,12 +15,11 @@ import minigrad as mg
 from . import weights
 from .cells import State
 from .checks import check_parameters, generator
-from .errors import notice
 from .language_model import LONGEST, LanguageModel
 from .model import Plan, Recipe, Scores
 from .predictions import distribution
 from .recurrence import Recurrent, recurrent_size
-from .steps import affine, mean_loss, output_loss
+from .steps import affine, mean_loss, output_loss, subscripted
 from .storage import Array
 from .text import Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed
@@ -55,16 +55,16 @@ class RNN(LanguageModel, Recurrent):
         rng = generator(seed)
         self.C = weights.embeddings(vocab, embedding, weights.spread(vocab, tied), rng)
         self.add_cell(cell, embedding, hidden, bias, rng)
-        self.W_2 = self.C if tied else weights.matrix("W_2", len(vocab), hidden, rng, vocab.tokens)
-        self.b_2 = weights.unigram_bias("b_2", vocab) if bias else None
+        self.W_2 = self.C if tied else weights.matrix("W₂", len(vocab), hidden, rng, vocab.tokens)
+        self.b_2 = weights.unigram_bias("b₂", vocab) if bias else None
         self.dropout = mg.nn.Dropout(dropout, seed=rng)
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
-        steps = self.steps(text, target)
+        steps = self._steps(text, target)
         state, losses = self.start(), []
-        for step, w in zip(steps, self.inputs(steps[0].words).tolist()):
+        for step, w in zip(steps, self._inputs(steps[0].words).tolist()):
             with mg.group(step.label):
-                c = self.C[w].named(f"c_{step.t}")
+                c = self.C[w].named(subscripted("c", step.t))
                 state = self.step(c, state, step)
                 if step.target is not None:
                     s = affine(self.W_2, state[0], self.b_2)
@@ -79,13 +79,13 @@ class RNN(LanguageModel, Recurrent):
     def forward(self, ids: Ids) -> mg.Tensor:
         B, T = np.shape(ids)
         logits, _ = self.read(np.ravel(ids, order="F"), [B] * T, self.start(B))
-        return mg.transpose(logits.reshape((T, B, -1)), (1, 0, 2))
+        return logits.reshape(T, B, -1).transpose(1, 0, 2)
 
-    def scores(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
         """Truncated backpropagation through time: every `bptt` steps the state goes on without its graph."""
         for spans in self._batches(stream, plan):
             state = self.start(len(spans))
-            steps = plan.bptt or int(lengths(spans).max())
+            steps = plan.bptt or LONGEST
             if plan.rng is None:  # with no gradient to truncate, a few long texts can take longer strides
                 steps *= max(1, min(16, plan.batch_size // len(spans)))
             left = lengths(spans).sum()
@@ -101,24 +101,21 @@ class RNN(LanguageModel, Recurrent):
         if self.carry and not training:
             return [stream.parts(1)]
         if self.carry:
-            parts = min(plan.batch_size, -(-len(stream.targets) // (plan.bptt or LONGEST)))
-            if not plan.bptt and len(stream.targets) > parts * LONGEST:
-                notice(f"Gradients flow back through at most {LONGEST:,} steps.")
-            return [stream.parts(parts)]
-        spans = self.spans(stream, LONGEST) if training else stream.lines
+            return [stream.parts(min(plan.batch_size, self.count_examples(stream, plan.bptt)[0]))]
+        spans = self._spans(stream, LONGEST) if training else stream.lines
         return [spans[rows] for rows in minibatches(len(spans), plan.batch_size, plan.rng)]
 
-    def examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         steps = bptt or LONGEST
         if self.carry:
-            return -(-len(stream.targets) // steps), min(steps, len(stream.targets))
-        return super().examples(stream, steps)
+            return math.ceil(len(stream.targets) / steps), min(steps, len(stream.targets))
+        return super().count_examples(stream, steps)
 
     def next_probabilities(self, history: list[str]) -> Array:
         return self.advance(history, None)[0]
 
     def advance(self, tokens: list[str], state: State | None) -> tuple[Array, State]:
-        ids = self.inputs(tokens) if state is None else self.vocab.encode(tokens)
+        ids = self._inputs(tokens) if state is None else self.vocab.encode(tokens)
         with self.evaluating():
             _, state = self.run(self.C[ids], [1] * len(ids), state or self.start(1))
             return distribution(mg.linear(state[0], self.W_2, self.b_2).data[0]), state

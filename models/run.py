@@ -46,7 +46,7 @@ class Run:
         try:
             with np.errstate(all="ignore"):  # an overflow shows as divergence, which has its own message
                 probe = self._probe()
-                ceiling = 50 + 2 * self.model.losses(probe).mean()
+                ceiling = 50 + 2 * self.model.target_losses(probe).mean()
                 while not (diverged or self.history.epochs >= self.options.epochs or self._out_of_patience()):
                     diverged = not self._epoch(self.history.epochs + 1, probe, ceiling, report)
         finally:
@@ -74,7 +74,7 @@ class Run:
                 return False
             total, done, self.predictions = total + loss, done + count, self.predictions + count
             report(self._progress(epoch, total, done))
-        judged = float(self.model.losses(self.valid or probe).mean())
+        judged = float(self.model.target_losses(self.valid or probe).mean())
         if not judged < ceiling:
             return False
 

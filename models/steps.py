@@ -23,11 +23,19 @@ class Step:
         return f"step {self.t}: {token if token.strip() else repr(token)}"
 
     def name(self, symbol: str) -> str:
-        return symbol if self.alone else f"{symbol}_{self.t}"
+        return symbol if self.alone else subscripted(symbol, self.t)
 
     def window(self, context: int) -> list[str]:
         """The last `context` words read, or fewer near the start."""
         return list(self.words[max(0, self.t - 1 - context) : self.t - 1])
+
+
+def subscripted(symbol: str, number: int) -> str:
+    return symbol + str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+
+
+def superscript(number: int) -> str:
+    return f"({number})".translate(str.maketrans("(0123456789)", "⁽⁰¹²³⁴⁵⁶⁷⁸⁹⁾"))
 
 
 def affine(W: mg.Tensor, x: mg.Tensor, b: mg.Tensor | None) -> mg.Tensor:

@@ -48,7 +48,7 @@ def train(
     optimizer     sgd (with `momentum`), adagrad, rmsprop, adam, adamw or rprop
     schedule      how the rate `lr` falls to zero: cosine or linear; or constant
     clip          the largest gradient norm; 0 for no clipping
-    bptt          how many steps an RNN's gradient flows back; 0 for the whole line
+    bptt          how many steps an RNN's gradient flows back; 0 for whole lines, up to 1,024
     patience      stop after this many epochs without a better validation loss; 0 for never
     held_out      the share of `text` to validate on when there is no `valid`; 0 for none
     rare          the share of once-seen words shown as <unk> each epoch, so that <unk> is learned
@@ -62,7 +62,7 @@ def train(
         "held_out": held_out, "rare": rare, "seed": seed,
     })  # fmt: skip
     for corpus in [text] if valid is None else [text, valid]:
-        check_model(model).corpus(corpus)
+        check_model(model).check_text(corpus)
     if out is not None:
         check_writable(out)
 

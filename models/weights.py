@@ -59,7 +59,7 @@ def embeddings(vocab: Vocabulary, width: int, spread: float, rng: np.random.Gene
 
 def spread(vocab: Vocabulary, tied: bool) -> float:
     """A rare word keeps much of its random start, so words start nearer to zero than letters do."""
-    return 0.05 if tied else 0.5 if len(vocab) <= ALPHABET else 0.1
+    return 0.05 if tied else 1.0 if len(vocab) <= ALPHABET else 0.1
 
 
 def unigram_bias(name: str, vocab: Vocabulary) -> mg.Tensor:

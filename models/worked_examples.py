@@ -35,20 +35,23 @@ def two_step_rnn(
     """The scalar RNN over two steps. The embeddings c1 and c2 are learned, so they have gradients too."""
     n = _leaves(tracked={"W_e": W_e, "W_h": W_h, "w_z": w_z, "c1": c1, "c2": c2}, data={"h0": h0, "y": y})
     with mg.group("step 1"):
-        n.z1 = (n.W_h * n.h0 + n.W_e * n.c1).named("z1")
-        n.h1 = mg.tanh(n.z1).named("h1")
+        n.z1 = (n.W_h * n.h0 + n.W_e * n.c1).named("z₁")
+        n.h1 = mg.tanh(n.z1).named("h₁")
     with mg.group("step 2"):
         n.b = (n.W_h * n.h1).named("b")
         n.a = (n.W_e * n.c2).named("a")
-        n.z2 = (n.b + n.a).named("z2")
-        n.h2 = mg.tanh(n.z2).named("h2")
+        n.z2 = (n.b + n.a).named("z₂")
+        n.h2 = mg.tanh(n.z2).named("h₂")
     n.o = (n.w_z * n.h2).named("o")
     n.L = (0.5 * (n.y - n.o) ** 2).named("L")
     return n
 
 
 def _leaves(tracked: dict[str, float], data: dict[str, float]) -> SimpleNamespace:
-    values = tracked | data
+    values, subscripts = tracked | data, str.maketrans("012", "₀₁₂")
     return SimpleNamespace(
-        **{name: mg.Tensor(value, name=name, requires_grad=name in tracked) for name, value in values.items()}
+        **{
+            name: mg.Tensor(value, name=name.translate(subscripts), requires_grad=name in tracked)
+            for name, value in values.items()
+        }
     )

@@ -38,11 +38,11 @@ class Stream:
 
     def windows(self, positions: Ids, context: int, carry: bool = False) -> Ids:
         """The `context` positions read up to each one. Those before its line's start all become that start."""
-        window = positions[:, None] + np.arange(1 - context, 1)
+        window: Ids = positions[:, None] + np.arange(1 - context, 1)
         if carry:
-            return np.maximum(window, 0)
+            return window.clip(min=0)
         starts = self.lines[np.searchsorted(self.lines[:, 1], positions, side="right"), 0]
-        return np.asarray(np.maximum(window, starts[:, None]))
+        return window.clip(min=starts[:, None])
 
     def parts(self, count: int) -> Spans:
         """The whole text in `count` spans of nearly equal length, whatever its lines."""

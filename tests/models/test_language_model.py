@@ -1,0 +1,133 @@
+import tracemalloc
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+
+
+@pytest.mark.parametrize("history", ["", "red", "old dog runs red fox"])
+def test_predictions_are_a_distribution(model, history):
+    predictions = model.predict(history, top=None)
+    probabilities = [p.probability for p in predictions]
+    assert sorted(p.token for p in predictions) == sorted(model.vocab.tokens)
+    assert sum(probabilities) == pytest.approx(1)
+    assert probabilities == sorted(probabilities, reverse=True)
+    assert model.predict(history, top=2) == predictions[:2]
+
+
+def test_score_is_the_product_of_the_predictions(model):
+    words = ["old", "fox", "naps", "red", "dog", "</s>"]
+    expected = [model.probability(word, " ".join(words[:t])) for t, word in enumerate(words)]
+    score = model.score("old fox naps red dog")
+    assert score.tokens == words
+    assert score.probabilities == pytest.approx(expected, rel=1e-4)
+    assert score.probability == pytest.approx(np.prod(expected), rel=1e-4)
+    assert score.perplexity == pytest.approx(np.prod(expected) ** (-1 / 6), rel=1e-4)
+
+
+def test_the_step_by_step_graph_equals_the_batched_one(model, gradients):
+    texts = ["red fox runs red fox", "dog old dog naps naps"]
+    ids = np.array([[0, *model.vocab.encode(text), 0] for text in texts])
+    batched = mg.cross_entropy(model.eval()(ids[:, :-1]), ids[:, 1:])
+    model.train()  # the step-by-step graph has no dropout even so
+    stepwise = (model.loss(texts[0]) + model.loss(texts[1])) / 2
+    assert stepwise.item() == pytest.approx(batched.item(), rel=1e-5)
+    assert stepwise.item() == pytest.approx(mm.evaluate(model, mm.Corpus(texts)).loss, rel=1e-5)
+    np.testing.assert_allclose(gradients(model, stepwise), gradients(model, batched), atol=1e-5)
+
+
+def test_the_loss_of_one_prediction(model):
+    for history, target in [("red fox", "naps"), ("", "red"), ("old", "</s>")]:
+        expected = -np.log(model.probability(target, history))
+        assert model.loss(history, target).item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_an_unknown_word_is_named_and_has_a_probability(model):
+    with pytest.warns(mm.Notice, match="'cat'"):
+        assert np.isfinite(model.score("red cat runs").log_probability)
+
+
+def test_among_gives_the_models_own_probabilities(model):
+    everything = model.predict("red", top=None)
+    assert model.predict("red", among=["naps", "dog"]) == [p for p in everything if p.token in ("naps", "dog")]
+    with pytest.raises(mm.InputError, match="2 tokens"):
+        model.probability("red fox")
+
+
+def test_temperature_zero_is_greedy(model):
+    words = ["red"]
+    while len(words) < 6:
+        best = next(p.token for p in model.predict(" ".join(words)) if p.token != "<unk>")
+        if best == "</s>":
+            break
+        words.append(best)
+    assert model.generate("red", temperature=0, max_tokens=5) == " ".join(words)
+    assert model.generate("red", top=1, max_tokens=5) == " ".join(words)
+    assert model.generate("red", temperature=1e-300, max_tokens=5) == " ".join(words)
+
+
+def test_samples_follow_the_distribution(vocab, scramble):
+    model, rng = scramble(mm.Logistic(vocab, context=1)), np.random.default_rng(0)
+    counts = Counter(model.generate(temperature=2, max_tokens=1, seed=rng) or "</s>" for _ in range(2000))
+    chances = {p.token: p.probability**0.5 for p in model.predict() if p.token != "<unk>"}
+    assert counts.keys() == chances.keys()
+    for token, chance in chances.items():
+        assert counts[token] / 2000 == pytest.approx(chance / sum(chances.values()), abs=0.03)
+    assert model.generate(seed=3) == model.generate(seed=3)
+
+
+@pytest.mark.parametrize("bad", [{"temperature": -1}, {"temperature": np.nan}, {"top": 0}, {"seed": -1}])
+def test_bad_sampling_options_are_refused(vocab, bad):
+    with pytest.raises(mm.InputError, match=next(iter(bad))):
+        mm.Logistic(vocab).generate(**bad)
+
+
+def test_a_forward_of_the_wrong_shape_is_explained(vocab):
+    class Flat(mm.LanguageModel):
+        def forward(self, ids):
+            return np.zeros((len(ids), len(self.vocab)))
+
+    with pytest.raises(mm.InputError, match=r"Flat.forward must give logits\[B, T, V\]"):
+        Flat(vocab).predict("red")
+
+
+@pytest.mark.filterwarnings("ignore::minigrad_models.Notice")
+@pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN, None])
+def test_one_enormous_line_takes_ordinary_memory(kind, own_class, monkeypatch):
+    monkeypatch.setattr("minigrad_models.model.NUMBERS_AT_ONCE", 2**19)
+    for module in ("language_model", "rnn"):  # the limits scaled down, like the line
+        monkeypatch.setattr(f"minigrad_models.{module}.LONGEST", 50)
+    text = mm.Corpus([" ".join(f"w{i % 2000}" for i in range(4000))])
+    vocab, sizes = mm.Vocabulary(text), {"embedding": 2, "hidden": 2}
+    model = kind(vocab, **sizes) if kind else own_class(vocab)
+    tracemalloc.start()
+    history = mm.train(model, text, epochs=1, batch_size="full")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(history.valid) == 1
+    assert peak < 4000 * 2000 * 4 / 2  # half of the line's logits alone
+
+
+def test_cutting_a_long_line_comes_with_a_notice(vocab, own_class):
+    with pytest.warns(mm.Notice, match="read in pieces"):
+        assert mm.evaluate(own_class(vocab), mm.Corpus(["red fox " * 1000])).tokens == 2001
+
+
+@pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN])
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"hidden": 0}, "hidden must be"),
+        ({"embedding": 2.5}, "embedding must be"),
+        ({"dropout": 1}, "dropout must be"),
+        ({"activation": "swish"}, "tanh, sigmoid"),
+        ({"tied": True, "embedding": 3, "hidden": 4}, "must be equal"),
+        ({"hidden": 10**9}, "over the limit"),
+    ],
+)
+def test_bad_settings_are_refused(vocab, kind, settings, message):
+    with pytest.raises(mm.InputError, match=message):
+        kind(vocab, **settings)

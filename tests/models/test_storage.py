@@ -1,0 +1,125 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import minigrad_models as mm
+
+FILES = Path(__file__).parent / "files"
+EXPECTED = json.loads((FILES / "expected.json").read_text())
+
+
+@pytest.fixture
+def path(tmp_path, vocab):
+    mm.RNN(vocab, embedding=2, hidden=3).save(tmp_path / "m")
+    return tmp_path / "m"
+
+
+def rewrite(path, change):
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["minigrad"])
+    arrays = load_file(path)
+    change(header, arrays)
+    save_file(arrays, path, {"minigrad": json.dumps(header)})
+
+
+def test_a_model_comes_back_as_it_was(model, own_class, tmp_path):
+    model.save(tmp_path / "m")
+    loaded = mm.load(tmp_path / "m", model_class=own_class if isinstance(model, own_class) else None)
+    assert (type(loaded), loaded.settings, loaded.size) == (type(model), model.settings, model.size)
+    assert loaded.score("old fox naps") == model.score("old fox naps")
+    assert [file.name for file in tmp_path.iterdir()] == ["m"]
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_files_of_version_1_still_open(name):
+    """These files are never written again: they stand for the ones that users have."""
+    assert dict(mm.load(FILES / name).predict("red fox")) == pytest.approx(EXPECTED[name], rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["logistic", "feedforward", "elman"])
+def test_checkpoints_of_version_1_still_resume(small, name):
+    assert mm.train(mm.load(FILES / f"{name}-v1.safetensors"), small, resume=True, epochs=6).epochs == 6
+
+
+def test_a_users_class_is_named_and_given_again(vocab, own_class, tmp_path):
+    own_class(vocab, 7).save(tmp_path / "m")
+    with pytest.raises(mm.InputError, match=r"Bigram.*model_class="):
+        mm.load(tmp_path / "m")
+    assert mm.load(tmp_path / "m", model_class=own_class).embed.weight.shape == (len(vocab), 7)
+
+
+def test_a_subclass_may_fix_its_parents_settings(vocab, tmp_path):
+    class Narrow(mm.RNN):
+        def __init__(self, vocab):
+            super().__init__(vocab, hidden=2)
+
+    Narrow(vocab).save(tmp_path / "m")
+    assert mm.load(tmp_path / "m", model_class=Narrow).W_h.shape == (2, 2)
+
+
+def test_features_are_named_and_given_again_in_any_order(vocab, scramble, tmp_path):
+    features = {"short": lambda word: len(word) < 4, "r": lambda word: "r" in word}
+    model = scramble(mm.Logistic(vocab, features=features))
+    model.save(tmp_path / "m")
+    with pytest.raises(mm.InputError, match=r"'short'.*features="):
+        mm.load(tmp_path / "m")
+    assert mm.load(tmp_path / "m", features=dict(reversed(features.items()))).score("fox") == model.score("fox")
+
+
+def test_the_checkpoint_can_be_left_out(small, vocab, tmp_path):
+    model = mm.FeedForward(vocab, embedding=2, hidden=2)
+    mm.train(model, small, epochs=1)
+    model.save(tmp_path / "m", checkpoint=False)
+    assert set(load_file(tmp_path / "m")) == {"C", "W", "b_1", "V", "b_2"}
+
+
+@pytest.mark.parametrize("kept", [0, 5, 100, -1])
+def test_a_truncated_file(path, kept):
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(mm.InputError, match="truncated"):
+        mm.load(path)
+
+
+def test_foreign_and_missing_files(path):
+    save_file({"weight": np.zeros(2)}, path)
+    with pytest.raises(mm.InputError, match="another program"):
+        mm.load(path)
+    path.write_text("red fox runs\n")
+    with pytest.raises(mm.InputError, match="not a minigrad model"):
+        mm.load(path)
+    with pytest.raises(mm.InputError, match="no model file"):
+        mm.load(path.parent)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda header, arrays: header.update(version=2), "newer minigrad"),
+        (lambda header, arrays: header.update(kind="transformer"), "newer minigrad"),
+        (lambda header, arrays: header.pop("vocabulary"), "damaged"),
+        (lambda header, arrays: header["settings"].update(hidden=4), "damaged"),
+        (lambda header, arrays: header["settings"].update(hidden=10**9), "over the limit"),
+        (lambda header, arrays: arrays.pop("W_h"), "W_h"),
+    ],
+)
+def test_newer_and_damaged_files(path, change, message):
+    rewrite(path, change)
+    with pytest.raises(mm.InputError, match=message):
+        mm.load(path)
+
+
+def test_a_failed_write_leaves_the_old_file(path, vocab, monkeypatch):
+    def full_disk(arrays, partial, metadata):
+        partial.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr("minigrad_models.storage.save_file", full_disk)
+    with pytest.raises(mm.InputError, match="No space"):
+        mm.Logistic(vocab).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
