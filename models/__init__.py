@@ -1,21 +1,24 @@
-"""Language models and text classifiers on the minigrad engine, with one way to train, judge and save them."""
+"""Language models and text classifiers on the minigrad engine, with one way to train, judge and save them.
 
+Each model is one file here. They stand on text/, base/ and parts/; training/, using/ and cli/ stand on them.
+"""
+
+from .base.history import History
+from .base.language_model import LanguageModel
+from .base.predictions import Prediction, Score
 from .classifier import Classifier
-from .embeddings import export_vectors, import_vectors, neighbours
 from .errors import InputError, Notice
-from .evaluation import Accuracy, Evaluation, evaluate
 from .feedforward import FeedForward
-from .history import History
-from .language_model import LanguageModel
-from .loading import load
 from .logistic import Logistic
 from .ngram import NGram
 from .perceptron import Perceptron
-from .predictions import Prediction, Score
-from .progress import Progress
 from .rnn import RNN
 from .text import Corpus, Labelled, Tokenizer, Vocabulary, read, read_labelled, read_vectors, write_vectors
-from .training import train
+from .training.progress import Progress
+from .training.train import train
+from .using.embeddings import export_vectors, import_vectors, neighbours
+from .using.evaluation import Accuracy, Evaluation, evaluate
+from .using.loading import load
 from .worked_examples import neuron, two_step_rnn
 
 __all__ = [

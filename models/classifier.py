@@ -12,13 +12,13 @@ import numpy as np
 
 import minigrad as mg
 
-from . import weights
-from .checks import check_amount, check_count, check_parameters, generator
+from .base.checks import check_amount, check_count, check_parameters, generator
+from .base.model import NUMBERS_AT_ONCE, Model, Plan, Recipe, Scores
+from .base.predictions import distribution, likeliest
+from .base.steps import Step, affine, output_loss, subscripted
 from .errors import InputError, check_choice, notice
-from .model import NUMBERS_AT_ONCE, Model, Plan, Recipe, Scores
-from .predictions import distribution, likeliest
-from .recurrence import Recurrent, recurrent_size
-from .steps import Step, affine, output_loss, subscripted
+from .parts import weights
+from .parts.recurrence import Recurrent, recurrent_size
 from .text import BOUNDARY, Corpus, Labelled, Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed, padded
 

@@ -13,14 +13,14 @@ import numpy as np
 
 import minigrad as mg
 
-from . import weights
-from .checks import check_count, check_parameters
+from .base.checks import check_count, check_parameters
+from .base.language_model import WindowModel
+from .base.model import Plan, Recipe, Scores
+from .base.predictions import distribution
+from .base.steps import affine, mean_loss, output_loss
+from .base.storage import Array, Arrays
 from .errors import InputError
-from .language_model import WindowModel
-from .model import Plan, Recipe, Scores
-from .predictions import distribution
-from .steps import affine, mean_loss, output_loss
-from .storage import Array, Arrays
+from .parts import weights
 from .text import BOUNDARY, Vocabulary
 from .text.batches import Ids, Stream, minibatches
 

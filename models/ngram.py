@@ -1,4 +1,4 @@
-"""The count n-gram model (M1): P(w | h) comes from how often w followed h in the training text.
+"""The count n-gram model: P(w | h) comes from how often w followed h in the training text.
 
 There is one table for each length of history. An n-gram hw is the single number row(h) · V + w, where
 row(h) is h's place in the table before. So counting is sorting, and looking up is a binary search.
@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .checks import PARAMETERS, check_amount, check_count
+from .base.checks import PARAMETERS, check_amount, check_count
+from .base.language_model import LanguageModel
+from .base.storage import Array, Arrays
 from .errors import InputError, check_choice, notice
-from .language_model import LanguageModel
-from .smoothing import Estimate, Table, add_k, backoff, kneser_ney
-from .storage import Array, Arrays
+from .parts.smoothing import Estimate, Table, add_k, backoff, kneser_ney
 from .text import BOUNDARY, Corpus, Vocabulary
 from .text.batches import Ids, Stream, lengths
 from .text.limits import check_limit
@@ -86,7 +86,7 @@ class NGram(LanguageModel):
         return P
 
     def _probabilities(self, histories: list[Ids], w: Ids, reach: Ids) -> Array:
-        """P(w | h), from the empty history up to the longest: the equation at the top of smoothing.py."""
+        """P(w | h), from the empty history up to the longest: the equation at the top of parts/smoothing.py."""
         uniform = 1 / len(self.vocab)
         P = np.full(len(w), uniform)
         for length, (h, keys, (seen, weight, _)) in enumerate(zip(histories, self._keys, self._estimates)):

@@ -9,7 +9,7 @@ It finds a separating line if there is one. For XOR there is none, and it takes 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .checks import check_amount, check_count
+from .base.checks import check_amount, check_count
 from .errors import InputError
 
 

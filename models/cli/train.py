@@ -9,12 +9,12 @@ import typer
 from .. import NGram, import_vectors
 from .. import evaluate as measure
 from .. import train as fit
+from ..base.history import History
+from ..base.model import Model
 from ..errors import InputError, check_choice
-from ..history import History
-from ..loading import KINDS, load
-from ..model import Model
 from ..text import Corpus, Tokenizer, Vocabulary
 from ..text.vectors import vector_width
+from ..using.loading import KINDS, load
 from .evaluate import figures, say_results
 from .flags import (
     READING,

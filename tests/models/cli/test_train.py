@@ -6,8 +6,8 @@ import pytest
 
 import minigrad_models as mm
 from minigrad_models.cli.train import OPTIONS, SETTINGS, train
-from minigrad_models.loading import KINDS
-from minigrad_models.run import Run
+from minigrad_models.training.run import Run
+from minigrad_models.using.loading import KINDS
 
 
 def test_every_setting_and_option_of_the_library_has_a_flag():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import minigrad as mg
 
-from .text.vocabulary import START_TOKEN
+from ..text.vocabulary import START_TOKEN
 
 
 @dataclass(frozen=True)

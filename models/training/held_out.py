@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .errors import InputError
-from .text import BOUNDARY, UNKNOWN, Corpus, Labelled
-from .text.batches import Stream
+from ..errors import InputError
+from ..text import BOUNDARY, UNKNOWN, Corpus, Labelled
+from ..text.batches import Stream
 
 FEW_LINES = 50
 

@@ -8,13 +8,13 @@ import numpy as np
 
 import minigrad as mg
 
-from .checks import check_count
-from .classifier import UNSEEN, Classifier
-from .errors import notice
-from .language_model import LanguageModel
-from .model import Model, check_model
-from .predictions import exp
-from .text import UNKNOWN, Corpus, Labelled
+from ..base.checks import check_count
+from ..base.language_model import LanguageModel
+from ..base.model import Model, check_model
+from ..base.predictions import exp
+from ..classifier import UNSEEN, Classifier
+from ..errors import notice
+from ..text import UNKNOWN, Corpus, Labelled
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from .model import Model
+from ..base.model import Model
 from .options import Options
 
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from .errors import InputError
+from ..errors import InputError
+from ..text import Vocabulary
 from .history import History
-from .text import Vocabulary
 
 VERSION = 1
 HEADER_KEY = "minigrad"

@@ -6,11 +6,11 @@ import numpy as np
 
 import minigrad as mg
 
-from .checks import check_count
-from .errors import InputError, notice
-from .model import Model, check_model
-from .storage import PathLike
-from .text import BOUNDARY, UNKNOWN, read_vectors, write_vectors
+from ..base.checks import check_count
+from ..base.model import Model, check_model
+from ..base.storage import PathLike
+from ..errors import InputError, notice
+from ..text import BOUNDARY, UNKNOWN, read_vectors, write_vectors
 
 
 class Neighbour(NamedTuple):

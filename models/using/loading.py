@@ -4,14 +4,14 @@ import inspect
 import os
 from typing import Any
 
-from .classifier import Classifier
-from .errors import InputError
-from .feedforward import FeedForward
-from .logistic import Features, Logistic, by_name
-from .model import Model
-from .ngram import NGram
-from .rnn import RNN
-from .storage import ModelFile, PathLike
+from ..base.model import Model
+from ..base.storage import ModelFile, PathLike
+from ..classifier import Classifier
+from ..errors import InputError
+from ..feedforward import FeedForward
+from ..logistic import Features, Logistic, by_name
+from ..ngram import NGram
+from ..rnn import RNN
 
 KINDS: dict[str, type[Model]] = {
     "ngram": NGram,

@@ -7,12 +7,12 @@ import numpy as np
 
 import minigrad as mg
 
+from ..base.model import Model, Plan
+from ..logistic import Logistic
+from ..text.batches import Stream
 from .held_out import hide_rare
-from .logistic import Logistic
-from .model import Model, Plan
 from .options import FULL, OPTIMIZERS, SCHEDULES, Options
 from .sparse import ColumnOptimizer
-from .text.batches import Stream
 
 
 class Descent:

@@ -1,8 +1,8 @@
 import pytest
 
 import minigrad_models as mm
-from minigrad_models.held_out import hide_unseen, hold_out
 from minigrad_models.text.batches import Stream
+from minigrad_models.training.held_out import hide_unseen, hold_out
 
 
 @pytest.mark.parametrize(

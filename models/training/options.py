@@ -9,11 +9,11 @@ import numpy as np
 
 import minigrad as mg
 
-from .checks import check_amount, check_count
-from .errors import InputError, check_choice
-from .model import Model
-from .text import UNKNOWN
-from .text.batches import Stream
+from ..base.checks import check_amount, check_count
+from ..base.model import Model
+from ..errors import InputError, check_choice
+from ..text import UNKNOWN
+from ..text.batches import Stream
 
 FULL = "full"
 

@@ -6,7 +6,7 @@ import os
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .errors import InputError
+from ..errors import InputError
 
 
 class _NotebookFigure(Figure):

@@ -7,15 +7,15 @@ import numpy as np
 
 import minigrad as mg
 
+from ..errors import InputError, notice
+from ..text import BOUNDARY
+from ..text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
+from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
-from .errors import InputError, notice
 from .model import Model, Plan, Scores
 from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step
 from .storage import Array
-from .text import BOUNDARY
-from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
-from .text.vocabulary import END_TOKEN
 
 LONGEST = 1024  # the most steps that `forward` is given at once
 

@@ -7,8 +7,8 @@ import numpy as np
 
 import minigrad as mg
 
+from ..text import UNKNOWN
 from .storage import Array
-from .text import UNKNOWN
 
 
 class Prediction(NamedTuple):

@@ -4,18 +4,18 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from .classifier import UNSEEN
+from ..base.history import History
+from ..base.model import Model, check_model
+from ..base.storage import Checkpoint, ModelFile, PathLike, check_writable
+from ..classifier import UNSEEN
+from ..errors import InputError
+from ..text import Corpus
+from ..text.batches import Stream
 from .descent import Descent
-from .errors import InputError
 from .held_out import hide_unseen, hold_out, usual_share
-from .history import History
-from .model import Model, check_model
 from .options import check_options, choose_options
 from .progress import Report, reporting
 from .run import Run
-from .storage import Checkpoint, ModelFile, PathLike, check_writable
-from .text import Corpus
-from .text.batches import Stream
 
 
 def train(

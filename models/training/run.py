@@ -5,12 +5,12 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from ..base.history import History
+from ..base.storage import Arrays, Checkpoint, ModelFile, PathLike
+from ..errors import InputError, notice
+from ..text.batches import Stream
 from .descent import Descent
-from .errors import InputError, notice
-from .history import History
 from .progress import Progress, Report
-from .storage import Arrays, Checkpoint, ModelFile, PathLike
-from .text.batches import Stream
 
 
 class Run:

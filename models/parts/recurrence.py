@@ -6,10 +6,10 @@ import numpy as np
 
 import minigrad as mg
 
+from ..base.steps import Step, subscripted
+from ..errors import check_choice
 from . import weights
 from .cells import CELLS, State
-from .errors import check_choice
-from .steps import Step, subscripted
 
 
 def recurrent_size(cell: str, embedding: int, hidden: int) -> int:

@@ -5,8 +5,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from .errors import InputError
-from .text.limits import check_limit
+from ..errors import InputError
+from ..text.limits import check_limit
 
 PARAMETERS = 500_000_000  # 2 GB of float32, before gradients and the optimiser's state
 

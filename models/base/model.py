@@ -11,11 +11,11 @@ import numpy as np
 
 import minigrad as mg
 
-from .errors import InputError, notice
+from ..errors import InputError, notice
+from ..text import Corpus, Vocabulary
+from ..text.batches import Ids, Stream
 from .history import History
 from .storage import Array, Arrays, Checkpoint, ModelFile, PathLike
-from .text import Corpus, Vocabulary
-from .text.batches import Ids, Stream
 
 NUMBERS_AT_ONCE = 2**24  # the most scores that one pass computes, which bounds memory
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Plan:
     batch_size: int
     bptt: int = 0
     rng: np.random.Generator | None = None  # shuffles; None when evaluating
-    gather: Callable[[Ids], mg.Tensor] | None = None  # see sparse.py
+    gather: Callable[[Ids], mg.Tensor] | None = None  # see training/sparse.py
 
 
 class Scores(NamedTuple):
@@ -94,8 +94,8 @@ class Model(mg.nn.Module):
     def kind(self) -> str:
         """The model's name in its file and on the command line, such as "rnn"."""
         cls = type(self)
-        built_in = cls.__module__.startswith(f"{__package__}.")
-        return cls.__name__.lower() if built_in else f"class {cls.__name__}"
+        name = cls.__name__.lower()
+        return name if cls.__module__ == f"minigrad_models.{name}" else f"class {cls.__name__}"
 
     @derived
     def size(self) -> int:

@@ -6,11 +6,11 @@ import numpy as np
 
 import minigrad as mg
 
-from .checks import check_amount, check_count
-from .errors import InputError, check_choice
-from .storage import Array
-from .text import Vocabulary
-from .text.vocabulary import START_TOKEN
+from ..base.checks import check_amount, check_count
+from ..base.storage import Array
+from ..errors import InputError, check_choice
+from ..text import Vocabulary
+from ..text.vocabulary import START_TOKEN
 
 Activation = Callable[[mg.Tensor], mg.Tensor]
 ALPHABET = 200  # a vocabulary up to this size is taken for an alphabet, whose tokens are all common

@@ -8,8 +8,8 @@ import numpy as np
 
 import minigrad as mg
 
-from .storage import Array, Arrays
-from .text.batches import Ids
+from ..base.storage import Array, Arrays
+from ..text.batches import Ids
 
 
 class ColumnOptimizer:

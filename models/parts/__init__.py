@@ -1,0 +1,1 @@
+"""What the models are built from: weights, recurrent cells and the smoothing of counts."""
