@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..op import Value
-from ..tensor import Tensor
+from ...op import Value
+from ...tensor import Tensor
+from ..spelling import number, shape
 from .cells import Window, norm
 from .markup import cell, shortened, table, text, wrapped
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint
 from .scene import Box, Scene
-from .spelling import number, shape
 
 SIZE, SMALL = 16, 14  # points
 Reading = list[tuple[str, str]]  # the text and the colour of each of a slot's cells

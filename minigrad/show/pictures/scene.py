@@ -8,13 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..backward import backpropagate, descendants
-from ..mode import Group
-from ..op import Value
-from ..tensor import Constant, Tensor
-from .chain import Chain, Link
+from ...backward import backpropagate, descendants
+from ...mode import Group
+from ...op import Value
+from ...tensor import Constant, Tensor
+from ..chain import Chain, Link
+from ..spelling import shape
 from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, members, time_steps
-from .spelling import shape
 
 _PARALLEL = 3  # more arrows than this between two boxes become one
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..op import Value
-from ..tensor import Tensor
+from ...op import Value
+from ...tensor import Tensor
+from ..spelling import number
 from .palette import shade
-from .spelling import number
 
 _LONG = 100  # the first few cells of a longer axis would say nothing, so its largest are shown
 

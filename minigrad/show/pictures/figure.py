@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import graphviz
 import numpy as np
 
-from ..mode import Group
+from ...mode import Group
+from ..spelling import number
 from .cards import SIZE, Card, Reading, Slot
 from .cells import norm
 from .folding import enclosing
@@ -19,7 +20,6 @@ from .markup import cell, shortened, table, text, wrapped
 from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
 from .picture import Picture
 from .scene import Arrow, Box, Scene
-from .spelling import number
 
 DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
 _MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..mode import Group
-from ..tensor import Tensor
+from ...mode import Group
+from ...tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
