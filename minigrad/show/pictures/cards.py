@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...op import Value
-from ...tensor import Tensor
-from ..spelling import number, shape
-from .cells import Window, norm
+from ..spelling import number
+from .cells import Window, extent, norm
 from .markup import cell, shortened, table, text, wrapped
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint
 from .scene import Box, Scene
@@ -44,8 +43,7 @@ class Slot:
             reading = [(self.mark + number(array, self.digits), colour if self.mark else PAPER)]
         else:
             digits = min(self.digits, 3)
-            cells = self.window.read(array, digits) if self.window else []
-            reading = [(words if self.has_numbers else "", colour) for words, colour in cells]
+            reading = self.window.read(array, digits) if self.window else []
             reading.append((f"{self.mark}norm {number(norm(array), digits)}", PAPER))
         self.readings.append(reading)
         return reading
@@ -100,7 +98,7 @@ class Card:
         if t is None:
             return
         mapped = t.ndim and t.size and len(scene.boxes) <= _CROWDED
-        window = _window(t, chain.grads.get(t)) if mapped else None
+        window = Window.small(t.data, t.labels, chain.grads.get(t)) if mapped else None
         self.value = Slot(f"{box.id}v" if live else "", "", digits, window)
         if t in chain.grads:
             self.grad = Slot(f"{box.id}g" if live else "", "∇ ", digits, window)
@@ -146,20 +144,6 @@ class Card:
             lines = [text(name, ink, bold=True) + text(first[first.index(" =") :], ink)]
             lines += [text(line, ink) for line in others]
         if t is not None and t.ndim:
-            lines.append(text(self._extent(t), MUTED, size=SMALL))
+            window = self.value.window if self.value else None
+            lines.append(text(window.extent if window else extent(t.shape), MUTED, size=SMALL))
         return lines
-
-    def _extent(self, t: Tensor) -> str:
-        window = self.value.window if self.value else None
-        extent = shape(t.shape) if t.ndim > 1 else f"{t.size:,} {'entry' if t.size == 1 else 'entries'}"
-        if not window or window.whole:
-            return extent
-        rows, columns = len(window.rows.picked), len(window.columns.picked)
-        return f"{rows}×{columns} of {extent}" if t.ndim > 1 else f"{window.size} of {extent}"
-
-
-def _window(t: Tensor, grad: Value) -> Window:
-    window = Window.onto(t, grad, 6 if t.labels else 8, 8 if t.ndim > 1 else 12)
-    if window.upright:
-        return Window.onto(t, grad, 6 if t.size == 6 else 4, 1)
-    return Window.onto(t, grad, 4, 4) if window.columns.telling else window

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...op import Value
-from ...tensor import Tensor
-from ..spelling import number
+from ..notation import Labels
+from ..spelling import number, shape
 from .palette import shade
 
 _LONG = 100  # the first few cells of a longer axis would say nothing, so its largest are shown
@@ -19,6 +19,10 @@ def norm(array: Value) -> float:
     """The Euclidean length, safe from overflow and underflow."""
     largest = float(np.max(np.abs(array), initial=0))
     return largest * float(np.linalg.norm(np.ravel(array) / largest)) if 0 < largest < math.inf else largest
+
+
+def extent(sizes: tuple[int, ...]) -> str:
+    return shape(sizes) if len(sizes) > 1 else f"{sizes[0]:,} {'entry' if sizes == (1,) else 'entries'}"
 
 
 def _matrix(array: Value) -> Value:
@@ -60,12 +64,21 @@ class Window:
     rows: Axis
     columns: Axis
     upright: bool  # a vector that stands as a column, beside its labels
-    whole: bool
+    shape: tuple[int, ...]  # of the whole tensor
 
     @staticmethod
-    def onto(t: Tensor, grad: Value, rows: int, columns: int) -> Window:
-        words = t.labels or {}
-        values, grad = _matrix(t.data), None if grad is None else _matrix(grad)
+    def small(t: Value, words: Labels, grad: Value) -> Window:
+        """One that fits in a box."""
+        window = Window.onto(t, words, grad, 6 if words else 8, 8 if t.ndim > 1 else 12)
+        if window.upright:
+            return Window.onto(t, words, grad, 6 if t.size <= 6 else 4, 1)
+        return Window.onto(t, words, grad, 4, 4) if window.columns.telling else window
+
+    @staticmethod
+    def onto(t: Value, labels: Labels, grad: Value, rows: int, columns: int) -> Window:
+        """At most so many rows and columns of the array t. Its gradient, if any, tells which matter."""
+        words = labels or {}
+        values, grad = _matrix(t), None if grad is None else _matrix(grad)
         upright = t.ndim == 1 and (bool(words) or t.size > _LONG)
 
         def label(axes: range, flat: int) -> str:
@@ -81,12 +94,27 @@ class Window:
         leading, last = range(t.ndim)[:-1], range(t.ndim)[-1:]
         down = axis(leading, values, grad, rows)
         across = axis(last, values.T, None if grad is None else grad.T, rows if upright else columns)
-        whole = len(down.picked) * len(across.picked) == t.size
-        return Window(across, down, True, whole) if upright else Window(down, across, False, whole)
+        return Window(across, down, True, t.shape) if upright else Window(down, across, False, t.shape)
 
     @property
     def size(self) -> int:
         return len(self.rows.picked) * len(self.columns.picked)
+
+    @property
+    def whole(self) -> bool:
+        return self.size == math.prod(self.shape)
+
+    @property
+    def extent(self) -> str:
+        """The tensor's shape, and how much of it shows."""
+        part = f"{len(self.rows.picked)}×{len(self.columns.picked)}" if len(self.shape) > 1 else self.size
+        return extent(self.shape) if self.whole else f"{part} of {extent(self.shape)}"
+
+    def indices(self) -> list[tuple[int, ...]]:
+        """Each cell's index in the tensor, row by row."""
+        stride = 1 if self.upright else self.shape[-1]
+        places = [row * stride + column for row in self.rows.picked for column in self.columns.picked]
+        return [tuple(map(int, np.unravel_index(place, self.shape))) for place in places]
 
     def read(self, array: Value, digits: int) -> list[tuple[str, str]]:
         """Each cell's number and colour, row by row."""

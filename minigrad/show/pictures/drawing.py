@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...tensor import Tensor
-from ..chain import Chain
 from .figure import Figure, Moment, Style
 from .picture import FilePath, Picture, check_dpi, checked_path
 from .scene import Scene
@@ -42,14 +41,9 @@ def draw(
     limit:       past this many boxes the picture is folded or cut, and says so
     """
     file = None if path is None else checked_path(path, (".svg", ".png", ".pdf", ".dot"))
-    if boxes not in ("equations", "ops", "modules"):
-        raise ValueError(f"boxes is one of equations, ops, modules, not {boxes!r}")
     check_dpi(dpi)
     style = Style(digits, direction, values, gradients, gradients if derivatives is None else derivatives)
-    chain = Chain(L, names=names, every_op=boxes == "ops")
-    if wrt is not None:
-        chain.require(wrt)
-    scene = Scene(chain, limit=limit, steps=steps, modules=boxes == "modules", keep=wrt)
+    scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)
     picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt))
     picture.dpi = dpi
     if file:

@@ -72,6 +72,12 @@ class Figure:
         pairs = [(box.id + key, slot) for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad))]
         return {key: slot for key, slot in pairs if slot}
 
+    def lit(self, boxes: Collection[Box], arrows: Collection[Arrow]) -> list[str]:
+        """The ids to highlight for these, with the tags at which the arrows start. Those far away come last."""
+        tags = {self.echoes[arrow]: arrow.tail for arrow in arrows if arrow in self.echoes}
+        near = [box.id for box in boxes if box not in tags.values()]
+        return [*near, *(arrow.id for arrow in arrows), *tags, *(box.id for box in boxes if box.id not in near)]
+
     def _strokes(self) -> dict[Arrow, tuple[str, float]]:
         """Hue for the sign of the gradient that flows along an arrow, and width for its size."""
         sizes, colours = {}, {}
@@ -89,8 +95,8 @@ class Figure:
             return [f"{len(arrow.uses):,} uses"] if len(arrow.uses) > 1 else []
         if not link.flows or not self.style.derivatives:
             return []
-        if link.local is None:
-            return wrapped(link.rule("δ"), 18, most=3)
+        if link.local is None:  # a frame's caption has room for the rule
+            return [] if self.style.live else wrapped(link.rule("δ"), 18, most=3)
         value = number(link.local_value, self.style.digits)
         return [*wrapped(link.local, 18, most=3), *([value] if self.style.values and value != link.local else [])]
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,11 @@ class Box:
     fold: Fold | None = None
     lines: list[str] = field(default_factory=list)
 
+    @property
+    def born(self) -> int:
+        """When it was computed; for a fold, when its last member was."""
+        return self.fold.members[-1].born if self.fold else self.tensor.born if self.tensor is not None else 0
+
 
 @dataclass(eq=False)
 class Arrow:
@@ -43,18 +50,29 @@ class Scene:
     """`steps` is "open" or "folded"; None folds them only past `limit` boxes. `keep` is never hidden."""
 
     def __init__(
-        self, chain: Chain, *, limit: int, steps: str | None = None, modules: bool = False, keep: Tensor | None = None
+        self,
+        root: Tensor,
+        names: Mapping[str, Any] | None,
+        *,
+        boxes: str,
+        steps: str | None,
+        limit: int,
+        keep: Tensor | None = None,
     ) -> None:
+        if boxes not in ("equations", "ops", "modules"):
+            raise ValueError(f"boxes is one of equations, ops, modules, not {boxes!r}")
         if not isinstance(limit, int) or limit < 2:
             raise ValueError(f"limit is the most boxes to show, a whole number from 2 up, not {limit!r}")
         if steps not in (None, "open", "folded"):
             raise ValueError(f"steps is one of open, folded, not {steps!r}")
-        self.chain = chain
+        self.chain = chain = Chain(root, names, every_op=boxes == "ops", wrt=keep if isinstance(keep, Tensor) else None)
+        if keep is not None:
+            chain.require(keep)
         self.notices: list[str] = []
         self.steps = time_steps(chain.nodes)
         self._keep = {chain.root, keep}
         self._trace_uses()
-        folds = self._chosen_folds(limit, steps, modules)
+        folds = self._chosen_folds(limit, steps, modules=boxes == "modules")
         self._place(self._cut(folds, limit))
         self._connect()
         around_all = common_group(box.group for box in self.boxes)
@@ -119,10 +137,10 @@ class Scene:
                 box = Box(id, "folded", fold.title, None, fold.group, fold, list(fold.lines))
                 self.box_of.update(dict.fromkeys(fold.members, box))
             else:
-                box = self.box_of[t] = Box(id, self._kind(t), self.chain.name(t), t, t.group)
+                box = self.box_of[t] = Box(id, self.kind(t), self.chain.name(t), t, t.group)
             self.boxes.append(box)
 
-    def _kind(self, t: Tensor) -> str:
+    def kind(self, t: Tensor) -> str:
         if t.op:
             return "result" if t is self.chain.root else "computed"
         return "parameter" if t.requires_grad else "constant" if isinstance(t, Constant) else "input"

@@ -1,0 +1,3 @@
+from .pictures.explorer import explore
+
+__all__ = ["explore"]

@@ -1,0 +1,100 @@
+"""`explore`: backpropagation one step at a time, as a page or as numbered slides."""
+
+import html
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...errors import GraphError, describe
+from ...tensor import Tensor
+from ..chain import Chain
+from .figure import Figure, Style
+from .page import page
+from .picture import FilePath, check_dpi, checked_path
+from .scene import Scene
+from .slides import write_slides
+from .story import Story
+
+__all__ = ["Explorer", "explore"]
+
+
+class Explorer:
+    """The step-through page. It shows in Jupyter; `.html` is its text, and `.files` lists what `explore` wrote."""
+
+    def __init__(self, story: Story) -> None:
+        self._story = story
+        self._title = f"Backpropagation from {story.loss}, step by step"
+        self.files: list[Path] = []
+
+    @cached_property
+    def html(self) -> str:
+        return page(self._story, self._title)
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that it shares no id, style or key with the notebook or with another page."""
+        arrays = not self._story.figure.scalar
+        return (
+            f'<iframe title="{html.escape(self._title)}" srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" '
+            f'allow="fullscreen" style="width:100%;height:{820 if arrays else 680}px;border:1px solid #d5dae3"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self._title}: {len(self._story.frames)} frames. Show it in Jupyter, or give explore a file to write>"
+
+
+def explore(
+    L: Tensor,
+    path: FilePath | None = None,
+    *,
+    names: Mapping[str, Any] | None = None,
+    lr: float = 0.1,
+    update: Iterable[Tensor] | None = None,
+    boxes: str = "equations",
+    steps: str | None = None,
+    digits: int = 4,
+    direction: str | None = None,
+    dpi: float = 192,
+    limit: int = 400,
+) -> Explorer:
+    """Step through the forward pass, the backward pass and one update. No tensor is changed.
+
+    path:    steps.html writes the page; steps.pdf or steps.png writes steps-01.pdf, steps-02.pdf and so on
+    lr:      the learning rate of the update
+    update:  the parameters that it moves; by default all
+
+    The other options are those of `draw`.
+    """
+    file = None if path is None else checked_path(path, (".html", ".pdf", ".png"))
+    if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
+        raise ValueError(f"lr is a positive number, not {lr!r}")
+    check_dpi(dpi)
+    style = Style(digits, direction, live=True)
+    scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit)
+    story = Story(Figure(scene, style), float(lr), _parameters(scene.chain, update))
+    explorer = Explorer(story)
+    if file and file.suffix.lower() != ".html":
+        explorer.files = write_slides(story, file, dpi)
+    elif file:
+        file.write_text(explorer.html, encoding="utf-8")
+        explorer.files = [file]
+    return explorer
+
+
+def _parameters(chain: Chain, update: Iterable[Tensor] | None) -> list[Tensor]:
+    if chain.root.size == 1 and not chain.root.requires_grad:
+        raise GraphError(
+            f"{describe(chain.root)} depends on no tracked tensor, so there is no backward pass to step through. "
+            "Was it computed under no_grad(), from .data, or from tensors with requires_grad=False?"
+        )
+    chain.require(chain.root)
+    if update is None:
+        return [t for t in chain.stops if not t.op and t in chain.grads]
+    chosen = [update] if isinstance(update, Tensor) else list(update)
+    for t in chosen:
+        chain.require(t)
+        if t.op:
+            raise ValueError(f"update= lists parameters, and {describe(t)} is computed from others")
+    return chosen

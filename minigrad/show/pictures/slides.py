@@ -1,0 +1,69 @@
+"""A story as numbered pictures that share one layout, for slides that build up."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from .cards import SIZE, SMALL, Reading
+from .figure import Moment
+from .fonts import FONT
+from .markup import cell, table, text, wrapped
+from .palette import MUTED
+from .picture import Picture
+from .story import Frame, Story
+from .terms import Term
+
+
+def write_slides(story: Story, file: Path, dpi: float) -> list[Path]:
+    """steps.pdf becomes steps-01.pdf, steps-02.pdf and so on."""
+    digits = max(2, len(str(len(story.frames))))
+    files = []
+    for number, picture in enumerate(pictures(story), start=1):
+        files.append(file.with_stem(f"{file.stem}-{number:0{digits}}"))
+        picture.dpi = dpi
+        picture.write(files[-1])
+    return files
+
+
+def pictures(story: Story) -> Iterator[Picture]:
+    """Every slot and every caption takes the room of its largest content, so dot places the boxes alike each time."""
+    captions = [_caption(frame) for frame in story.frames]
+    width, height = _largest(captions)
+    readings: dict[str, Reading] = {}
+    done: set[str] = set()
+    for frame, caption in zip(story.frames, captions):
+        readings |= frame.readings
+        arrows = {arrow.id for arrow in frame.arrows}
+        done = set() if frame is story.frames[-1] else done | arrows if frame.phase == "backward" else done
+        below = cell(caption, width=width, height=height, valign="top")
+        yield story.figure.picture(Moment(readings, done, story.figure.lit(frame.boxes, frame.arrows), caption=below))
+
+
+def _largest(tables: list[str]) -> tuple[int, int]:
+    """The width and height, in points, that would hold any of them."""
+    scratch = Picture(node_attr={"shape": "plain", "fontname": FONT, "fontsize": str(SIZE)})
+    for i, label in enumerate(tables):
+        scratch.node(str(i), f"<{label}>")
+    nodes = json.loads(scratch.pipe(format="json0"))["objects"]
+    width, height = (round(72 * max(float(node[side]) for node in nodes)) + 8 for side in ("width", "height"))
+    return width, height
+
+
+def _caption(frame: Frame) -> str:
+    heading = text(f"{frame.phase.capitalize()}:  ", MUTED, size=SIZE + 2) + text(frame.title, size=SIZE + 2, bold=True)
+    rows = [[cell(heading, height=30)], *([cell(text(line, MUTED))] for line in textwrap.wrap(frame.words, 116))]
+    if frame.terms:
+        row = [part for term in frame.terms for part in (cell(text(f"  {term.sign}  ", size=22)), _term(term))]
+        rows.append([cell(table([[cell(), *row, cell()]], cellpadding=3))])
+    return table(rows)
+
+
+def _term(term: Term) -> str:
+    symbol, *others = term.lines
+    rows = [[cell(text(term.role, MUTED, size=SMALL))]]
+    rows += [[cell(text(line, bold=True))] for line in wrapped(symbol, 32)]
+    rows += [[cell(text(line))] for other in others for line in wrapped(other, 32)]
+    if term.slot:
+        rows.append([term.slot.html(term.slot.readings[0], labelled=True)])
+    return cell(table(rows), valign="top")
