@@ -71,6 +71,12 @@ class Chain:
         self._symbols: dict[Tensor, Symbol] = {}
         self._links: dict[Tensor, list[Link]] = {}
         self._wrt = [] if wrt is None else [wrt]
+        self._versions = {x: x.changed for x in self.nodes if x.op is None and not isinstance(x, Constant)}
+
+    def check_fresh(self) -> None:
+        """Formulas are made on demand, so after an update they would mix old values with new."""
+        if any(x.changed != version for x, version in self._versions.items()):
+            ancestors(self.root)  # raises, and names the tensor
 
     def _unfoldable(self) -> set[Tensor]:
         uses = Counter(x for node in self.nodes for x in node.inputs)

@@ -13,7 +13,7 @@ from ..op import Value
 from ..tensor import Tensor, plain
 from .chain import Chain
 from .notation import Labels, Text
-from .slips import Slip, States, factor_slips, looking_back, missing_uses, structural_slips
+from .slips import Slip, States, Uses, cut_paths, factor_slips, overwritten_rows
 from .spelling import number, printable, shape
 
 NOISE = 1e-9  # a gradient below this counts as zero
@@ -65,8 +65,8 @@ def compare_gradient(
         chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
         chain.require(wrt)
         states, labels, counts = _states(chain, lookback, through), wrt.labels, _counts(chain, wrt)
-        right = np.asarray(chain.grads[wrt] if lookback is None else looking_back(loss, wrt, states, lookback))
-        slips = _slips(chain, wrt, mine, states, lookback)
+        uses = Uses(chain, wrt, states, lookback)
+        right, slips = np.asarray(uses.total), _slips(uses, mine, states, lookback)
 
     if (error := _error(mine, right)) <= tolerance:
         result = Comparison(error, tolerance)
@@ -102,12 +102,15 @@ def _counts(chain: Chain, W: Tensor) -> set[int]:
     return {int(n) for n in sizes | divisors | {len(chain.uses(W)[W])} if n > 1 and n % 1 == 0}
 
 
-def _slips(chain: Chain, W: Tensor, mine: Value, states: States, lookback: int | None) -> Iterator[Slip]:
+def _slips(uses: Uses, mine: Value, states: States, lookback: int | None) -> Iterator[Slip]:
+    chain, W = uses.chain, uses.W
     if lookback is not None:
         yield f"yours is the full gradient, but lookback={lookback} cuts it short", chain.grads[W]
-    yield from structural_slips(chain, W, states)
+    yield from overwritten_rows(chain, W)
+    yield from uses.miscounted()
+    yield from cut_paths(chain, W, states)
     for _, laid_out in _layouts(mine, W.shape):
-        yield from missing_uses(chain, W, laid_out)
+        yield from uses.best_subset(laid_out)
 
 
 def _error(mine: Value, right: Value) -> float:

@@ -15,7 +15,7 @@ from . import spelling
 from .chain import Chain, Link
 from .entries import products
 from .notation import LISTED, Binding, Text
-from .remarks import remarks, step_label, use_label
+from .remarks import remarks, step_label, use_labels
 from .symbols import Symbol, constant, number_in
 
 SHORT_SUM = 3  # terms on one line
@@ -83,8 +83,8 @@ class Derivation:
 
     def joined(self, left: str, *stages: Block) -> Block:
         """`left = stage = stage ...`, without a stage that only repeats the one before."""
-        first, *rest = [line for stage, _ in itertools.groupby(stages) for line in stage]
-        return [first._replace(left=left), *rest]
+        lines = [line for stage, _ in itertools.groupby([[Line("", "=", left)], *stages]) for line in stage]
+        return [lines[1]._replace(left=left), *lines[2:]]
 
     def appendix(self, where: str, blocks: list[Block]) -> list[Block]:
         """The gradients that the first block quotes, then the meaning of any names that we made up."""
@@ -99,22 +99,25 @@ class Derivation:
 class ScalarForm(Derivation):
     """The partials, their formulas, the numbers."""
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> Iterator[Block]:
+        self.name_deltas([self.sum_around(link.output) for link in self.uses[self.target]])
         self.shared = self.shared_stops()
-        self.name_deltas([self.route(link)[0].output for link in self.uses[self.target]])
-        self.shared |= set(self.deltas)
-        return [
-            self.block(self.target),
-            *self.appendix("where", [self.block(x) for x in self.between if x in self.shared]),
-        ]
+        yield self.block(self.target)
+        yield from self.appendix("where", [self.block(x) for x in self.between if x in self.shared])
+
+    def sum_around(self, x: Tensor) -> Tensor:
+        """The sum that x is a term of, which has the same gradient; or else x itself."""
+        uses = self.uses[x]
+        return uses[0].output if len(uses) == 1 and number_in(uses[0].derivative) == 1 else x
 
     def shared_stops(self) -> set[Tensor]:
         """Those whose gradient is a sum, or serves several chains. Each is derived once, and then quoted."""
         served = Counter(link.output for links in self.uses.values() for link in links)
-        shared, lengths = set(), {self.chain.root: 0}
+        shared, lengths = set(self.deltas), {self.chain.root: 0}
         for x in self.between:
             lengths[x] = lengths[self.uses[x][0].output] + 1
-            if len(self.uses[x]) > 1 or served[x] > 1 or lengths[x] == LONGEST_CHAIN:
+            serves_several = served[x] > 1 and self.sum_around(x) not in shared
+            if x in shared or len(self.uses[x]) > 1 or serves_several or lengths[x] == LONGEST_CHAIN:
                 shared.add(x)
                 lengths[x] = 0
         return shared
@@ -142,9 +145,8 @@ class ScalarForm(Derivation):
         if len(links) == 1 or x is not self.target or any(write.dot in product for product in numbers):
             stages.append(self.sum_lines(numbers))
         if len(links) > 1 and x is self.target:
-            stages.append(
-                self.sum_lines([write.number(k.contribution) + write.words(f" ({use_label(k)})") for k in links])
-            )
+            shares = [write.number(k.contribution) + write.words(f" ({use})") for k, use in use_labels(links).items()]
+            stages.append(self.sum_lines(shares))
         block, total = self.joined(self.heading(x), *stages), write.number(self.chain.grads[x])
         if len(links) > SHORT_SUM:
             return [*block, Line("", "=", total)]
@@ -163,25 +165,25 @@ class MatrixForm(Derivation):
         self.name_deltas(list(dict.fromkeys(link.output for link in self.uses[target])))
         self.said: set[str] = set()
 
-    def blocks(self) -> list[Block]:
-        first = self.first_block()
-        return [first, *self.appendix("where, going back from the loss,", [self.block(x) for x in self.between])]
+    def blocks(self) -> Iterator[Block]:
+        yield self.first_block()
+        yield from self.appendix("where, going back from the loss,", [self.block(x) for x in self.between])
 
     def first_block(self) -> Block:
         return self.block(self.target)
 
     def block(self, x: Tensor) -> Block:
         write, links = self.write, self.uses[x]
-        terms, notes = [], []
+        terms, notes, in_steps = [], [], len(set(map(step_label, links))) > 1
         for link in links:
             term = link.trace(self.gradient(link.output))
             terms.append(write.formula(term, Binding.SUM if len(links) == 1 else Binding.SIGN))
-            label = f"{step}; " if len(links) > 1 and (step := step_label(link)) else ""
+            label = f"{step}; " if in_steps and (step := step_label(link)) else ""
             origin = write.words(", from ") + self.equation(link.output) if link.use < 2 else ""
             notes.append(write.words(label + _shapes(term)) + origin)
         block = self.joined(self.heading(x), self.sum_lines(terms, notes))
         if len(links) == 1 and (short := self.as_cross_entropy(links[0])):
-            block.append(Line("", "=", short, write.words("since −log of a softmax's entry is cross_entropy")))
+            block.append(Line("", "=", short, write.words("output minus target, by the rule of cross_entropy")))
         if self.numbers:
             block.append(Line("", "=", self.values(self.chain.grads[x], x)))
         for kind, remark in remarks(links):
@@ -192,8 +194,9 @@ class MatrixForm(Derivation):
 
     def as_cross_entropy(self, link: Link) -> str | None:
         """Back through −log softmax(z)[target] in one step, by cross_entropy's rule: output minus target."""
-        if link.output.op is ops.softmax and len(self.uses[link.output]) == 1:
-            (above,) = self.uses[link.output]
+        output = link.output
+        if output.op is ops.softmax and len(self.uses[output]) == 1:
+            (above,) = self.uses[output]
             link = replace(link, output=above.output, path=above.path + link.path)
         if [edge.op for edge in link.path[-3:]] != [ops.log, ops.index, ops.softmax] or link.input.ndim != 1:
             return None
@@ -203,7 +206,9 @@ class MatrixForm(Derivation):
         g = replace(link, path=link.path[:-3]).trace(self.gradient(link.output))
         z, target = self.chain.symbol(link.input), constant(np.intp(key % link.input.size))
         target.labels = z.labels
-        return self.write.formula(rule(-g, None, z, target))
+        written = self.write.formula(rule(-g, None, z, target))
+        named = output is link.path[-1].node  # the softmax has a name of its own
+        return written.replace(self.write.formula(self.chain.formula(output)), self.name(output)) if named else written
 
     def values(self, grad: Value, x: Tensor) -> str:
         """A small gradient in full; of a large one, its norm and its largest entries."""
@@ -253,12 +258,13 @@ class EntryForm(MatrixForm):
         within = Binding.SUM if len(found) == 1 else Binding.SIGN
         terms = [write.formula(found[i][1], within) for i in shown]
         numbers = [write.dot.join(map(write.number, _factor_values(found[i][1]))) for i in shown]
-        notes = [write.words(use_label(found[i][0])) for i in shown]
+        labels = use_labels(self.uses[self.target])
+        notes = [write.words(labels[found[i][0]]) for i in shown]
         if rest := len(found) - len(shown):
             terms.append(write.words(f"{rest} smaller products"))
             numbers.append(write.number(sum(p.value for _, p in found) - sum(found[i][1].value for i in shown)))
             notes.append("")
-        stages = [self.sum_lines(terms, notes if len(self.uses[self.target]) > 1 else None)]
+        stages = [self.sum_lines(terms, notes if len(labels) > 1 else None)]
         if self.numbers:
             stages += map(self.sum_lines, (numbers, [write.number(self.chain.grads[self.target][self.index])]))
         return self.joined(left, *stages)

@@ -1,7 +1,7 @@
 """`explain`: the chain rule for one gradient, as text, as LaTeX and as a NumPy program."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,11 +10,14 @@ import numpy as np
 from ..errors import describe
 from ..op import Value
 from ..tensor import Tensor
-from .chain import Chain
+from .chain import Chain, Link
 from .derivation import Block, EntryForm, Line, MatrixForm, ScalarForm
 from .notation import Latex, Text
 from .program import Program
-from .remarks import use_label
+from .remarks import use_labels
+from .spelling import with_stand_ins
+
+LINES_ON_A_PAGE = 16  # TeX holds an align* in memory whole, and breaks no page inside one
 
 
 class Term:
@@ -48,23 +51,18 @@ class Explanation:
     def terms(self) -> list[Term]:
         """One for each use, the latest first; with `index=`, one for each product. They sum to `.value`."""
         chain, target = self._chain, self._target
+        chain.check_fresh()
         if target is chain.root:
             return [Term("itself", self.value.copy)]
+        labels = use_labels(chain.uses(target)[target])
         if self._index:
             found = EntryForm(chain, target, Text(), True, self._index).products()
-            return [Term(use_label(link), partial(np.float64, x.value)) for link, x in found]
-        return [
-            Term(use_label(link), partial(link.pull, chain.grads[link.output])) for link in chain.uses(target)[target]
-        ]
+            return [Term(labels[link], partial(np.float64, x.value)) for link, x in found]
+        return [Term(label, partial(_contribution, link)) for link, label in labels.items()]
 
-    def _blocks(self, notation: Text) -> list[Block]:
-        settings = self._chain, self._target, notation, self._numbers
-        if self._target is self._chain.root:
-            return [[Line(ScalarForm(*settings).heading(self._target), "=", "1")]]
-        if self._index:
-            return EntryForm(*settings, self._index).blocks()
-        scalar = ScalarForm(*settings)
-        return MatrixForm(*settings).blocks() if any(x.shape for x in scalar.uses) else scalar.blocks()
+    def _blocks(self, notation: Text) -> Iterator[Block]:
+        index = None if self._target is self._chain.root else self._index
+        return blocks_in(self._chain, self._target, notation, index, self._numbers)
 
     def __str__(self) -> str:
         return "\n\n".join(_as_text(block) for block in self._blocks(Text(self._digits)))
@@ -73,12 +71,15 @@ class Explanation:
 
     @property
     def latex(self) -> str:
-        """An align* environment."""
-        blocks = (" \\\\\n".join(map(_as_latex, block)) for block in self._blocks(Latex(self._digits)))
-        return "\\begin{align*}\n" + " \\\\[1.5ex]\n".join(blocks) + "\n\\end{align*}"
+        """An align* environment, or several for a long derivation. It needs amsmath alone."""
+        return with_stand_ins(self._repr_latex_())
 
     def _repr_latex_(self) -> str:
-        return self.latex
+        rows = []
+        for *lines, last in self._blocks(Latex(self._digits)):
+            rows += [_as_latex(line) + r" \\" for line in lines] + [_as_latex(last) + r" \\[1.5ex]"]
+        pages = ("\n".join(rows[i : i + LINES_ON_A_PAGE]) for i in range(0, len(rows), LINES_ON_A_PAGE))
+        return "\n".join("\\begin{align*}\n" + page.rpartition(r" \\")[0] + "\n\\end{align*}" for page in pages)
 
     @property
     def code(self) -> str:
@@ -107,9 +108,23 @@ def explain(
     return Explanation(Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None), wrt, index, numbers, digits)
 
 
-def explain_in(chain: Chain, wrt: Tensor, digits: int = 4) -> Explanation:
-    """The same, for one of the stops of a chain that has been built already."""
-    return Explanation(chain, wrt, None, True, digits)
+def blocks_in(
+    chain: Chain, wrt: Tensor, notation: Text, index: tuple[int, ...] | None = None, numbers: bool = True
+) -> Iterator[Block]:
+    """A derivation in the form that suits it: the gradient itself, then, only when read, those that it quotes."""
+    chain.check_fresh()
+    settings = chain, wrt, notation, numbers
+    if index:
+        return EntryForm(*settings, index).blocks()
+    scalar = ScalarForm(*settings)
+    if wrt is chain.root:
+        return iter([[Line(scalar.heading(wrt), "=", "1")]])
+    return MatrixForm(*settings).blocks() if any(x.shape for x in scalar.uses) else scalar.blocks()
+
+
+def _contribution(link: Link) -> Value:
+    link.chain.check_fresh()
+    return link.contribution
 
 
 def _entry_of(x: Tensor, index: Any) -> tuple[int, ...]:

@@ -30,7 +30,6 @@ class Binding(IntEnum):
 Written = tuple[str, Binding]
 _RELATIONS = ("greater", "less", "greater_equal", "less_equal", "equal", "not_equal", "bitwise_and", "bitwise_or")
 _QUIET = [("keepdims", True), ("keepdims", False), ("axis", None), ("axis", -1), ("reduction", "mean")]
-_SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
 class Text:
@@ -66,7 +65,7 @@ class Text:
     def power(self, base: str, exponent: Symbol) -> str:
         n = number_in(exponent)
         if n is not None and n.is_integer() and abs(n) < 1000:
-            return base + spelling.number(n).translate(_SUPERSCRIPTS)
+            return base + spelling.number(n).translate(spelling.SUPERSCRIPTS)
         return f"{base}^{self.formula(exponent, Binding.ATOM)}"
 
     def matrix(self, rows: list[list[str]]) -> str:

@@ -37,6 +37,7 @@ class Program:
     """Formulas become Python syntax trees, so no name or label can ever turn into code."""
 
     def __init__(self, chain: Chain):
+        chain.check_fresh()
         self.chain = chain
         self.taken = {"np", "gradient", "float", "slice", *_KERNELS}
         self.leaves = [x for x in chain.stops if x.op is None and chain.is_named(x)]

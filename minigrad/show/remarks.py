@@ -22,9 +22,15 @@ def step_label(link: Link) -> str | None:
     return group.label if group else None
 
 
-def use_label(link: Link) -> str:
-    label = step_label(link) or f"in {link.chain.name(link.output)}"
-    return f"{label}, use {link.use}" if link.use else label
+def use_labels(links: list[Link]) -> dict[Link, str]:
+    """Words that tell one tensor's uses apart: the time step if that is enough, or else the equation."""
+    steps, labels = Counter(map(step_label, links)), {}
+    for link in links:
+        step = step_label(link)
+        parts = [step] if step and (len(steps) > 1 or len(links) == 1) else []
+        parts += [f"in {link.chain.name(link.output)}"] if not step or steps[step] > 1 else []
+        labels[link] = ", ".join(parts + [f"use {link.use}"] * bool(link.use))
+    return labels
 
 
 def remarks(links: list[Link]) -> Iterator[Remark]:

@@ -11,72 +11,97 @@ from ..mode import switched
 from ..op import Value
 from ..tensor import Tensor
 from .chain import Chain, Link
-from .remarks import use_label
+from .remarks import use_labels
 from .spelling import number
 
 Slip = tuple[str, Value]  # what went wrong, and the gradient that comes of it
 States = Sequence[Sequence[Tensor]]  # the tensors that each time step hands to the next
+Place = tuple[Tensor, int]  # a node, and the position of one of its inputs
 MOST_TRIED = 64  # of each kind; every try costs a backward pass
 
 
-def looking_back(loss: Tensor, W: Tensor, states: States, lookback: int) -> Value:
-    """∂loss/∂W when each output's error goes back through only `lookback` earlier states."""
+class Uses:
+    """What each use of W adds to its gradient, when an output's error goes back through `lookback` earlier states."""
+
+    def __init__(self, chain: Chain, W: Tensor, states: States, lookback: int | None):
+        self.chain, self.W = chain, W
+        self.labels = use_labels(chain.uses(W)[W])
+        self.truncated = None if lookback is None else _looking_back(chain.root, W, states, lookback)
+        self.total = chain.grads[W] if self.truncated is None else sum(self.truncated.values(), np.zeros_like(W.data))
+
+    def share(self, link: Link) -> Value:
+        if self.truncated is None:
+            return link.contribution
+        return self.truncated.get(_place(link), np.zeros_like(self.W.data))
+
+    def miscounted(self) -> Iterator[Slip]:
+        """The gradient without one use, and with one alone."""
+        name, count = self.chain.name(self.W), len(self.labels)
+        for link, use in itertools.islice(self.labels.items(), MOST_TRIED if count > 1 else 0):
+            share = self.share(link)
+            yield f"the term for one use of {name} is missing ({use}). Every use adds a term", self.total - share
+            yield f"only one of the {count} uses of {name} is counted ({use}). They add up", share
+
+    def best_subset(self, mine: Value) -> Iterator[Slip]:
+        """The best account of `mine` as a sum of only some of the terms."""
+        if not 2 < len(self.labels) <= min(MOST_TRIED, mine.size):
+            return
+        terms = np.stack([self.share(link).ravel() for link in self.labels], axis=1)
+        if np.isfinite(terms).all() and np.isfinite(mine).all():
+            weights = np.abs(np.linalg.lstsq(terms.astype(float), mine.ravel())[0])
+            kept = weights > weights.max() / 2
+            if missing := "; ".join(use for use, counted in zip(self.labels.values(), kept) if not counted):
+                yield f"the terms for some uses are missing ({missing})", (terms @ kept).reshape(mine.shape)
+
+
+def _place(link: Link) -> Place:
+    return link.path[-1].node, link.path[-1].position
+
+
+def _looking_back(loss: Tensor, W: Tensor, states: States, lookback: int) -> dict[Place, Value]:
     step_of = {h: t for t, step in enumerate(states) for h in step}
+    shares: dict[Place, Value] = {}
 
     def walk(root: Tensor, earliest: int) -> dict[Tensor, Value]:
         def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
-            return None if step_of.get(node, earliest) < earliest else share
+            if step_of.get(node, earliest) < earliest:
+                return None
+            if node.inputs[position] is W:
+                shares[node, position] = shares.get((node, position), 0) + share
+            return share
 
         return backpropagate(root, np.ones_like(root.data)[()], wrt=[W], visit=visit)
 
     errors = walk(loss, earliest=len(states))  # stops at every state: what each gets from outputs alone
-    total = errors.get(W, np.zeros_like(W.data))
     for t, step in enumerate(states):
         with switched(recording=True):
             seeds = [(h * errors[h]).sum() for h in step if h in errors and h is not W]
         for seed in seeds:
-            total = total + walk(seed, earliest=t - lookback).get(W, 0)
-    return total
+            walk(seed, earliest=t - lookback)
+    return shares
 
 
-def structural_slips(chain: Chain, W: Tensor, states: States) -> Iterator[Slip]:
-    """Gradients with some of their paths missing."""
-    uses, right = chain.uses(W), chain.grads[W]
-    links, name = uses[W], chain.name(W)
-    if any(link.path[-1].op is ops.index for link in links):
-        for order in (1, -1):
-            yield (
-                "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
-                "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one",
-                _overwritten(links[::order], W),
-            )
-    for link in links[:MOST_TRIED] if len(links) > 1 else ():
-        share = link.contribution
-        yield f"the term for one use of {name} is missing ({use_label(link)}). Every use adds a term", right - share
-        yield f"only one of the {len(links)} uses of {name} is counted ({use_label(link)}). They add up", share
+def overwritten_rows(chain: Chain, W: Tensor) -> Iterator[Slip]:
+    links = chain.uses(W)[W]
+    for order in (1, -1) if any(link.path[-1].op is ops.index for link in links) else ():
+        yield (
+            "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
+            "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one",
+            _overwritten(links[::order], W),
+        )
+
+
+def cut_paths(chain: Chain, W: Tensor, states: States) -> Iterator[Slip]:
+    """Gradients that lose some of their paths on the way from the loss."""
     for k in range(min(len(states) - 1, MOST_TRIED)):
-        yield f"errors go back only {k} step(s), as with lookback={k}", looking_back(chain.root, W, states, k)
-    inner = [link for x, into in uses.items() if x is not W and len(into) > 1 for link in into]
+        yield f"errors go back only {k} step(s), as with lookback={k}", Uses(chain, W, states, k).total
+    inner = [link for x, into in chain.uses(W).items() if x is not W and len(into) > 1 for link in into]
     for link in inner[:MOST_TRIED]:
         x, output = chain.name(link.input), chain.name(link.output)
         yield f"the gradient of {x} lacks the part that comes back from {output}", _without(chain, W, [link])
     between_steps = [link for link in inner if link.input.group is not link.output.group and link.output.group]
     if between_steps:
         yield "no gradient is passed back from one time step to the one before", _without(chain, W, between_steps)
-
-
-def missing_uses(chain: Chain, W: Tensor, mine: Value) -> Iterator[Slip]:
-    """The best account of `mine` as a sum of only some of W's terms."""
-    links = chain.uses(W)[W]
-    if not 2 < len(links) <= min(MOST_TRIED, mine.size):
-        return
-    terms = np.stack([link.contribution.ravel() for link in links], axis=1)
-    if np.isfinite(terms).all() and np.isfinite(mine).all():
-        weights = np.abs(np.linalg.lstsq(terms.astype(float), mine.ravel())[0])
-        kept = weights > weights.max() / 2
-        labels = "; ".join(use_label(link) for link, counted in zip(links, kept) if not counted)
-        if labels:
-            yield f"the terms for some uses are missing ({labels})", (terms @ kept).reshape(mine.shape)
 
 
 def factor_slips(factor: float, counts: set[int], tolerance: float, any_factor: bool) -> list[str] | None:
@@ -103,7 +128,7 @@ def factor_slips(factor: float, counts: set[int], tolerance: float, any_factor: 
 
 
 def _without(chain: Chain, W: Tensor, links: list[Link]) -> Value:
-    cut = {(link.path[-1].node, link.path[-1].position) for link in links}
+    cut = set(map(_place, links))
 
     def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
         return None if (node, position) in cut else share

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from ..op import Value
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
+_RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁽⁾]+"
 _DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
@@ -19,7 +21,8 @@ _SIGNS = {
     **{sign: rf"\{word} " for sign, word in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split())},
     **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "'": r"\text{'}", "-": r"\text{-}", '"': r'\texttt{"}'},
     **{"−": "-", "×": r"{\times}", "·": r"\cdot ", "→": r"\to ", "∂": r"\partial ", "ℓ": r"\ell ", "…": r"\dots "},
-    **{"⊙": r"\odot ", "ᵀ": r"{}^{\top}", "′": "{}'", "²": "{}^{2}", "∞": r"\infty ", "½": r"\tfrac{1}{2}"},
+    **{"⊙": r"\odot ", "ᵀ": r"{}^{\top}", "′": "{}'", "∞": r"\infty ", "½": r"\tfrac{1}{2}"},
+    **{"`": r"\grave{\ }"},
 }
 _ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 
@@ -52,26 +55,44 @@ def split_subscript(name: str) -> tuple[str, str]:
 def latex_text(text: str) -> str:
     """Any text, upright and inert, for maths mode."""
     pieces = []
-    for piece in re.findall(r"[₀-₉]+|[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?|.", printable(text)):
+    for piece in re.findall(rf"[₀-₉]+|{_RAISED}|[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?|.", printable(text)):
         base, *marks = list(unicodedata.normalize("NFD", piece))
         if piece in _SIGNS:
             pieces.append(_SIGNS[piece])
         elif "₀" <= base <= "₉":
             pieces.append(f"{{}}_{{{piece.translate(_DIGITS)}}}")
+        elif re.fullmatch(_RAISED, piece):
+            pieces.append(f"{{}}^{{{unicodedata.normalize('NFKC', piece).replace('−', '-')}}}")
         elif base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
             pieces.append(rf"\{_ACCENTS[marks[0]]}{{{base}}}")
         else:
             pieces.append(rf"\text{{{piece}}}")
-    return "".join(pieces).replace(r"}\text{", "")
+    return "".join(pieces)
 
 
 def latex_name(name: str) -> str:
     """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
-    stem, subscript = (name[0], name[2]) if re.fullmatch(r"\w_[A-Za-z]", name) else split_subscript(name)
+    if raised := re.fullmatch(f"(.+?)({_RAISED})", name):
+        return latex_name(raised[1]) + latex_text(raised[2]).removeprefix("{}")
+    stem, subscript = (name[0], name[2:]) if re.fullmatch(r"\w_[A-Za-z]{1,2}", name) else split_subscript(name)
     if name.endswith("]") or len(stem) != 1:
         return latex_text(name)
     letter = stem if stem.isascii() and stem.isalpha() else latex_text(stem)
     return f"{{{letter}}}_{{{subscript}}}" if subscript else letter
+
+
+def with_stand_ins(latex: str) -> str:
+    """pdfLaTeX stops at a character that its fonts lack, so have it print those as their code points."""
+    accented = "[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆœŒøØłŁı‘’]"
+    lacking = sorted(
+        {c for c in latex if not c.isascii() and not re.fullmatch(accented, unicodedata.normalize("NFD", c))}
+    )
+    if not lacking:
+        return latex
+    lines = [rf"\expandafter\def\csname u8:\detokenize{{{c}}}\endcsname{{[U+{ord(c):04X}]}}" for c in lacking]
+    return "\n".join(
+        [r"\begingroup % Stand-ins: delete each line whose character your font has.", *lines, latex, r"\endgroup"]
+    )
 
 
 def latex_number(text: str) -> str:

@@ -1,0 +1,271 @@
+import math
+import re
+import subprocess
+from textwrap import dedent
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+
+HOSTILE = [
+    "<unk>",
+    "</s>",
+    "</script>",
+    "a|b",
+    "dir\\",
+    "\\N",
+    "&lt;",
+    "x[1:3]",
+    "$x_%",
+    "}^~#{",
+    "नम",
+    "ą «é»",
+    "lambda",
+]
+VOCAB = mm.Vocabulary(mm.Corpus(["students open their books", "the cat the dog"]))
+
+
+def lines(text):
+    return dedent(text).strip("\n")
+
+
+def program_of(explanation):
+    namespace = {}
+    exec(explanation.code, namespace)
+    return namespace["gradient"]
+
+
+def hostile_graph():
+    w = L = mg.Tensor(1.0, name="w")
+    for i, name in enumerate(HOSTILE):
+        L = (L * mg.Tensor(1 + i / 10, name=name)).named(f"{name}{name}")
+    return L, w
+
+
+def test_the_neuron_reads_as_in_the_lecture():
+    w1, w2, x, y = map(mg.Tensor, (0.5, -0.3, 1.5, 1))
+    b = w1 * x
+    h = mg.tanh(b)
+    a = w2 * h
+    o = mg.tanh(a)
+    L = 0.5 * (y - o) ** 2
+    assert str(mg.explain(L, w1, names=locals())) == lines("""
+        ∂L/∂w1 = ∂L/∂o · ∂o/∂a · ∂a/∂h · ∂h/∂b · ∂b/∂w1
+               = −(y − o) · (1 − o²) · w2 · (1 − h²) · x
+               = −1.188 · 0.9646 · −0.3 · 0.5966 · 1.5 = 0.3077
+    """)
+    assert str(mg.explain(L, w2, names=locals(), numbers=False)) == lines("""
+        ∂L/∂w2 = ∂L/∂o · ∂o/∂a · ∂a/∂w2
+               = −(y − o) · (1 − o²) · h
+    """)
+    assert (w1.grad, w1.name, h.name) == (None, None, None)
+
+
+def test_the_two_step_rnn_reads_as_in_the_lecture():
+    net = mm.two_step_rnn()
+    assert str(mg.explain(net.L, net.W_e)) == lines("""
+        ∂L/∂W_e = δ₂ · ∂z₂/∂a · ∂a/∂W_e + δ₁ · ∂z₁/∂W_e
+                = δ₂ · c₂ + δ₁ · c₁
+                = −1.006 · −0.5 + 0.3105 · 1
+                = 0.5029 (step 2) + 0.3105 (step 1) = 0.8135
+
+        where
+        δ₂ = ∂L/∂z₂ = ∂L/∂o · ∂o/∂h₂ · ∂h₂/∂z₂
+                    = −(y − o) · w_z · (1 − h₂²)
+                    = −1.41 · 0.9 · 0.7929 = −1.006
+
+        δ₁ = ∂L/∂z₁ = δ₂ · ∂z₂/∂b · ∂b/∂h₁ · ∂h₁/∂z₁
+                    = δ₂ · W_h · (1 − h₁²)
+                    = −1.006 · −0.4 · 0.7718 = 0.3105
+    """)
+    assert "= δ₂ · h₁ + δ₁ · h₀\n" in str(mg.explain(net.L, net.W_h))
+    assert "= −(y − o) · w_z · (1 − h₂²) · W_e\n" in str(mg.explain(net.L, net.c2))
+    terms = {term.label: term.value for term in mg.explain(net.L, net.W_e).terms}
+    assert terms == pytest.approx({"step 2": 0.502945, "step 1": 0.310540}, abs=1e-6)
+
+
+def test_the_feed_forward_model_in_matrix_form():
+    model = mm.FeedForward(VOCAB, embedding=4, hidden=5)
+    L = model.loss("the cat the", "dog")
+    of_W, of_C = str(mg.explain(L, model.W)), mg.explain(L, model.C)
+    assert of_W.startswith("∂L/∂W = ∂L/∂z · h₁ᵀ    (5×1) · (1×12) → 5×12")
+    for line in ("= P − one_hot(‘dog’)", "∂L/∂h₂ = Vᵀ · ∂L/∂s", "∂L/∂z = ∂L/∂h₂ ⊙ (1 − h₂²)", "Why Vᵀ"):
+        assert line in of_W
+    assert "The row ‘the’ was read 2 times" in str(of_C)
+    assert [term.label for term in of_C.terms] == ["in c₃", "in c₂", "in c₁"]
+    assert str(mg.explain(L, model.W, index=(2, 0))).startswith("∂L/∂W[2, 0] = ∂L/∂z[2] · h₁[0]\n")
+
+
+def test_a_shared_weight_splits_by_time_step():
+    model = mm.RNN(VOCAB, embedding=3, hidden=3)
+    d = mg.explain(model.loss("the cat"), model.W_h)
+    assert [term.label for term in d.terms] == ["step 3: cat", "step 2: the", "step 1: <s>"]
+
+
+def test_a_broadcast_names_the_axes_that_it_sums():
+    X, b = mg.Tensor(np.ones((4, 3)), name="X"), mg.Tensor([1, 2, 3], name="b")
+    z = (X + b).named("z")
+    text = str(mg.explain((z**2).sum(), b))
+    assert "∂L/∂b = sum(∂L/∂z, axis=0)" in text
+    assert "b was broadcast from 3 to 4×3, so its gradient sums over axis 0." in text
+
+
+def test_an_entry_opens_into_its_products():
+    W, X = mg.Tensor([[1, 2], [3, 4]], name="W"), mg.Tensor([[5, 6], [7, 8]], name="X")
+    Y = (W @ X).named("Y")
+    d = mg.explain((Y * np.array([[1, 10], [100, 1000]])).sum(), W, index=(-1, 0))
+    assert "∂L/∂W[1, 0] = ∂L/∂Y[1, 0] · X[0, 0] + ∂L/∂Y[1, 1] · X[0, 1]" in str(d)
+    assert [term.value for term in d.terms] == [500, 6000]
+
+
+@pytest.mark.parametrize(
+    "f, formula",
+    [
+        (lambda x: 0.5 * x**2, "x"),
+        (lambda x: 3 * x**1, "3"),
+        (lambda x: -(-x), "1"),
+        (lambda x: x**3 / 6, "x²/2"),
+        (lambda x: mg.relu(x), "[x > 0]"),
+        (lambda x: mg.log(x), "1/x"),
+        (lambda x: mg.sigmoid(x), "L·(1 − L)"),
+    ],
+)
+def test_folded_factors_are_tidy(f, formula):
+    x = mg.Tensor(2, name="x")
+    assert str(mg.explain(f(x), x, numbers=False)) == f"∂L/∂x = {formula}"
+
+
+def test_length_follows_the_graph_and_not_its_paths():
+    def length(depth):
+        x = h = mg.Tensor(0.5, name="x")
+        for _ in range(depth):
+            h = mg.sin(h) * mg.cos(h) + h  # triples the paths
+        return len(str(mg.explain(h, x)))
+
+    assert length(100) < 12 * length(10)
+
+
+def test_a_deep_chain_needs_no_recursion():
+    x = y = mg.Tensor(1.0, name="x")
+    for _ in range(1500):
+        y = y + x
+    d = mg.explain(y, x)
+    assert d.value == 1501 == program_of(d)(x=3.0)
+    assert "= 1501" in str(d)
+
+
+def test_a_users_op_explains_itself():
+    softplus = mg.Op("softplus", lambda x: np.log1p(np.exp(x)), lambda g, out, x: g / (1 + np.exp(-x)))
+    x = mg.Tensor(0.0, name="x")
+    d = mg.explain(softplus(x), x)
+    assert "1/(1 + exp(−x))" in str(d)
+    assert program_of(d)(x=1.0) == pytest.approx(1 / (1 + math.exp(-1)))
+
+
+def test_an_op_outside_numpy_has_a_derivation_but_no_program():
+    erf = mg.Op("erf", math.erf, lambda g, out, x: g * 2 / math.sqrt(math.pi) * math.exp(-(x**2)))
+    x = mg.Tensor(0.0, name="x")
+    d = mg.explain(3 * erf(x), x)
+    assert "erf′" in str(d) and "3.385" in str(d)
+    with pytest.raises(mg.GraphError, match="erf is not written with NumPy"):
+        _ = d.code
+
+
+def test_the_program_keeps_the_branch_taken_and_says_so():
+    x = mg.Tensor(3.0, name="x")
+    d = mg.explain(x**2 if x > 0 else -x, x)
+    assert program_of(d)(x=-5.0) == -10
+    assert "Branches" in program_of(d).__doc__
+
+
+def test_names_come_from_variables_and_list_items():
+    w = mg.Tensor(0.5)
+    hs = [mg.tanh(w)]
+    hs.append(mg.tanh(hs[0]))
+    text = str(mg.explain(hs[1] ** 2, w, names={"_": hs[0], "Out": {1: hs[1]}, "w": w, "hs": hs}))
+    assert text.startswith("∂L/∂w = ∂L/∂hs[1] · ∂hs[1]/∂hs[0] · ∂hs[0]/∂w\n")
+
+
+def test_repeated_names_are_numbered():
+    w = h = mg.Tensor(0.5, name="w")
+    for _ in range(2):
+        h = mg.tanh(h).named("h")
+    assert str(mg.explain(h**2, w)).startswith("∂L/∂w = ∂L/∂h₂ · ∂h₂/∂h₁ · ∂h₁/∂w\n")
+
+
+def test_inner_nodes_untracked_inputs_and_the_loss_itself_have_gradients():
+    net = mm.neuron()
+    assert mg.explain(net.L, net.o).value == pytest.approx(net.o.item() - 1)
+    assert mg.explain(net.L, net.y).value == pytest.approx(1 - net.o.item())
+    assert str(mg.explain(net.L, net.L)) == "∂L/∂L = 1"
+
+
+def test_it_shows_this_loss_whatever_grad_holds():
+    x = mg.Tensor(2.0, name="x")
+    (10 * x).backward()
+    assert (mg.explain(x**2, x).value, x.grad) == (4, 10)
+
+
+def test_names_stay_text_and_never_become_code():
+    d = mg.explain(*hostile_graph())
+    assert all(name in str(d) for name in HOSTILE)
+    assert program_of(d)(**d.arguments) == pytest.approx(d.value)
+    x = mg.Tensor(1.0, name='\x1b[2J"""\nraise SystemExit')
+    d = mg.explain(x**2, x)
+    assert "\x1b" not in str(d) and program_of(d)(**d.arguments) == 2
+
+
+def test_latex_compiles_with_amsmath_alone(tmp_path, program):
+    net, model = mm.two_step_rnn(), mm.FeedForward(VOCAB, embedding=2, hidden=2)
+    L = model.loss("the cat <unk> the dog")
+    explanations = [
+        mg.explain(net.L, net.W_h),
+        mg.explain(*hostile_graph()),
+        mg.explain(L, model.C),
+        mg.explain(L, model.W, index=(1, 0), numbers=False),
+    ]
+    body = "\n".join(d.latex for d in explanations)
+    page = r"\documentclass{article}\usepackage{amsmath}\begin{document}" + f"\n{body}\n" + r"\end{document}"
+    (tmp_path / "page.tex").write_text(page, encoding="utf-8")
+    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
+    assert run.returncode == 0, run.stdout[-2000:]
+    assert "Missing character" not in (tmp_path / "page.log").read_text(errors="replace")
+
+
+def test_latex_with_and_without_numbers():
+    net = mm.neuron()
+    d, bare = mg.explain(net.L, net.w1), mg.explain(net.L, net.w1, numbers=False)
+    assert r"\frac{\partial L}{\partial {w}_{1}}" in bare.latex
+    assert "0.3077" in d.latex and not re.search(r"\d\.\d", bare.latex)
+    assert d._repr_latex_() == d.latex
+
+
+def test_mistakes_get_advice():
+    w, v = mg.Tensor([1, 2], name="w"), mg.Tensor(1, name="v")
+    L = (w**2).sum()
+    with pytest.raises(mg.GraphError, match=r"does not depend on the scalar v.*re-ran"):
+        mg.explain(L, v)
+    with pytest.raises(ValueError, match=r"scalar loss.*sum"):
+        mg.explain(w * 2, w)
+    with pytest.raises(TypeError, match=r"leave off \.data"):
+        mg.explain(L, w.data)
+    for index in (2, (0, 0), 0.5, slice(None)):
+        with pytest.raises(IndexError, match="one entry of w"):
+            mg.explain(L, w, index=index)
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_an_update_never_gives_mixed_values(shape):
+    w = mg.Tensor(np.full(shape, 3), name="w")
+    L = (w * w).sum()
+    d = mg.explain(L, w)
+    term = d.terms[0]
+    L.backward()
+    mg.optim.SGD([w], 1).step()
+    assert (d.value == 6).all()
+    for stale in (lambda: mg.explain(L, w), d.__str__, lambda: d.latex, lambda: d.code, lambda: term.value):
+        with pytest.raises(mg.GraphError, match="has changed"):
+            stale()
