@@ -10,12 +10,16 @@ import typer
 from ..errors import InputError
 from .evaluate import evaluate
 from .explain import explain, inspect
+from .lesson import lesson
 from .terminal import plain_notices, prepare_streams, tell
+from .tour import tour
 from .train import train
 from .use import export, generate, neighbours, predict, score
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+app.command()(tour)
+app.command()(lesson)
 app.command(context_settings={"ignore_unknown_options": True})(explain)  # a formula may start with a minus
 app.command()(train)
 app.command("eval")(evaluate)

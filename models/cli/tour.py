@@ -1,0 +1,107 @@
+"""`minigrad tour`: from one derivative to four language models, in a minute."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from .. import Progress
+from ..tour.comparison import Comparison
+from ..tour.neuron import FirstStep
+from ..tour.page import write_files
+from ..tour.texts import count_tokens, language_reference, users_text
+from .evaluate import figures
+from .flags import READING, Encoding, Json, argument, check_output, flag, refuse
+from .lesson import Seed, make_folder
+from .terminal import say, say_json, say_table
+
+OUTPUTS = {"page": "tour.html", "neuron": "tour-neuron.png", "plot": "tour-models.svg", "rnn": "tour-rnn.safetensors"}
+WIDTH = 79
+
+
+def tour(
+    file: Annotated[Path | None, argument("Your own text. Default: Python's language reference.", "FILE")] = None,
+    out: Annotated[Path, flag("Where to write. Default: minigrad-tour.", metavar="DIR")] = Path("minigrad-tour"),
+    seed: Seed = 0,
+    as_json: Json = False,
+    tokens: Annotated[str | None, flag("words, spaces or chars. Guessed by default.", READING, metavar="KIND")] = None,
+    by: Annotated[str | None, flag("line, sentence or paragraph. Guessed by default.", READING, metavar="UNIT")] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Start here: derive a neuron's gradient, train four language models, and get a page to explore."""
+    if file is None:
+        refuse(locals(), ["tokens", "by", "encoding"], "without a FILE")
+    text = users_text(file, tokens, by, encoding) if file else language_reference()
+    source = file.name if file else "the language reference that comes with Python"
+    make_folder(out)
+    paths = {role: out / name for role, name in OUTPUTS.items()}
+    for path in paths.values():
+        check_output(path, keep=[file])
+
+    step, comparison = FirstStep(), Comparison(text, seed)
+    if not as_json:
+        _say_neuron(step)
+        _say_heading("2. Four language models, one text")
+        unit = "characters" if text.tokenizer.tokens == "chars" else "tokens"
+        _say_wrapped(f"Training on {source}: {count_tokens(text):,} {unit}. This takes up to a minute.")
+    with _progress_bar() as report:
+        comparison.run(report)
+    if not as_json:
+        _say_comparison(comparison)
+
+    write_files(step, comparison, source, paths)
+    if as_json:
+        models = [
+            {"model": e.name, "size": e.model.size, "seconds": e.seconds, "samples": e.samples} | figures(e.test)
+            for e in comparison.entries.values()
+        ]
+        say_json({"page": str(paths["page"]), "held_out": comparison.held_out, "models": models})
+    else:
+        _say_heading("4. Now open the page")
+        say("It has the pictures, and steps through backpropagation one arrow at a time.\n")
+        say(f"    {paths['page'].resolve().as_uri()}\n")
+        say("Then try `minigrad lesson`, or the tour on your own text: `minigrad tour FILE`.")
+
+
+def _say_neuron(step: FirstStep) -> None:
+    say("minigrad's tour: from one derivative to four language models")
+    _say_heading("1. A neuron and its gradient")
+    say(textwrap.indent(f"{step.network}\n\n{step.derivation}\n", "    "))
+    _say_wrapped(step.outcome)
+
+
+def _say_comparison(comparison: Comparison) -> None:
+    header, *rows = comparison.table()
+    say()
+    say_table(header, rows)
+    say()
+    _say_wrapped(comparison.verdict())
+    _say_heading("3. What they write")
+    for entry in comparison.entries.values():
+        _say_wrapped(f"{entry.name:14}{entry.samples[0]}", indent=14)
+
+
+def _say_heading(title: str) -> None:
+    say(f"\n{title}\n{'-' * len(title)}")
+
+
+def _say_wrapped(text: str, indent: int = 0) -> None:
+    say(textwrap.fill(text, WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False))
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[str, Progress], None]]:
+    from rich import progress as bars  # slow to import, and not needed by other commands
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TextColumn("{task.fields[figures]}")
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("count", total=1, figures="")
+
+        def report(name: str, now: Progress) -> None:
+            figures = f"epoch {now.epoch}/{now.epochs}  loss {now.loss:.2f}"
+            bar.update(task, description=f"{name:12}", completed=now.done, figures=figures)
+
+        yield report

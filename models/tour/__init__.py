@@ -1,0 +1,1 @@
+"""`minigrad tour`: its text, its comparison of four models, and its page."""

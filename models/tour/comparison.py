@@ -1,0 +1,105 @@
+"""Four language models, trained on one text with one vocabulary, and judged on lines that none has seen."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import (
+    RNN,
+    Corpus,
+    Evaluation,
+    FeedForward,
+    History,
+    LanguageModel,
+    Logistic,
+    NGram,
+    Progress,
+    Vocabulary,
+    evaluate,
+    train,
+)
+
+VOCABULARY = 1200
+CONTEXT = 3
+WIDTH = 96
+FEWEST_TO_SPLIT = 20  # sequences
+TEMPERATURE = 0.7
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model, and what was measured of it."""
+
+    name: str
+    model: LanguageModel
+    history: History
+    test: Evaluation
+    seconds: float
+    samples: list[str]
+
+    @property
+    def size(self) -> str:
+        return f"{self.model.size:,} {'n-grams' if isinstance(self.model, NGram) else 'weights'}"
+
+
+class Comparison:
+    def __init__(self, text: Corpus, seed: int):
+        self.seed, self.rng = seed, np.random.default_rng(seed)
+        self.held_out = len(text) >= FEWEST_TO_SPLIT
+        self.training = self.valid = self.test = text
+        if self.held_out:
+            rest, self.test = text.split(0.1, seed)
+            self.training, self.valid = rest.split(0.1, seed)
+        self.vocab = Vocabulary(self.training, VOCABULARY)
+        self.entries: dict[str, Entry] = {}
+
+    def run(self, report: Callable[[str, Progress], object]) -> None:
+        """Train and judge each model. `report` is told its name and its progress."""
+        vocab, seed = self.vocab, self.seed
+        tied = self.training.tokenizer.tokens != "chars"  # words have too few examples each for two tables
+        self._enter("count", NGram(vocab, CONTEXT), report)
+        self._enter("logistic", Logistic(vocab, context=CONTEXT), report)
+        self._enter("feed-forward", FeedForward(vocab, context=CONTEXT, hidden=WIDTH, tied=tied, seed=seed), report)
+        self._enter("RNN", RNN(vocab, hidden=WIDTH, tied=tied, seed=seed), report, lr=0.007)
+
+    def _enter(
+        self, name: str, model: LanguageModel, report: Callable[[str, Progress], object], lr: float | None = None
+    ) -> None:
+        start = time.perf_counter()
+        history = train(model, self.training, self.valid, lr=lr, seed=self.seed, progress=lambda now: report(name, now))
+        seconds = time.perf_counter() - start
+        samples = [model.generate(temperature=TEMPERATURE, max_tokens=40, seed=self.rng) for _ in range(3)]
+        self.entries[name] = Entry(name, model, history, evaluate(model, self.test), seconds, samples)
+
+    def table(self) -> list[list[str]]:
+        """The header, then a row for each model."""
+        rows = [
+            [e.name, f"{e.test.perplexity:.1f}", f"{e.test.unknown_share:.1%}", e.size, f"{e.seconds:.1f} s"]
+            for e in self.entries.values()
+        ]
+        return [["model", "perplexity", "unknown", "size", "training"], *rows]
+
+    def ranking(self) -> list[Entry]:
+        return sorted(self.entries.values(), key=lambda entry: entry.test.perplexity)
+
+    def verdict(self) -> str:
+        best, second, *_ = self.ranking()
+        lowest = (
+            f"The {best.name} model has the lowest perplexity, {best.test.perplexity:.1f}; "
+            f"the {second.name} model comes next, with {second.test.perplexity:.1f}."
+        )
+        if not self.held_out:
+            return f"{lowest} But this text is too short to hold a part out, so that measures memory, not prediction."
+        if isinstance(best.model, NGram):
+            return f"{lowest} On so little text, smoothed counts are hard to beat."
+        return lowest
+
+    def common_opening(self) -> list[str]:
+        """The commonest three tokens to begin a line, among those that the models know."""
+        openings = Counter(tuple(line[:3]) for line in self.training.sequences)
+        return list(
+            max(openings, key=lambda tokens: (all(t in self.vocab for t in tokens), len(tokens), openings[tokens]))
+        )

@@ -1,0 +1,129 @@
+"""The tour's page: one HTML file that needs no other, and no network."""
+
+import base64
+import math
+from collections.abc import Iterable, Mapping
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import minigrad as mg
+
+from .. import evaluate
+from ..lessons import BLUE, GREEN, GREY, ORANGE, slide
+from .comparison import CONTEXT, TEMPERATURE, Comparison
+from .neuron import FirstStep
+from .texts import count_tokens
+
+LOOKS = {"count": (GREY, ""), "logistic": (GREEN, "^"), "feed-forward": (BLUE, "s"), "RNN": (ORANGE, "o")}
+
+
+def write_files(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[str, Path]) -> None:
+    """`paths` says where the "page" goes, and the "neuron", the "plot" and the "rnn" beside it."""
+    comparison.entries["RNN"].model.save(paths["rnn"], checkpoint=False)
+    mg.draw(step.L, paths["neuron"])
+    _plot(comparison, paths["plot"])
+    paths["page"].write_text(_page(step, comparison, source, paths), "utf-8", errors="replace")
+
+
+def _plot(comparison: Comparison, path: Path) -> None:
+    entries = comparison.entries.values()
+    judged_on = ("validation", "test") if comparison.held_out else ("training", "training")
+    with slide(path, columns=2, width_ratios=[3, 2]) as (curves, bars):
+        for entry in entries:
+            colour, marker = LOOKS[entry.name]
+            if losses := entry.history.valid:
+                perplexities = [math.exp(loss) for loss in losses]
+                every = math.ceil(len(losses) / 15)
+                epochs = range(1, len(losses) + 1)
+                curves.plot(epochs, perplexities, color=colour, marker=marker, markevery=every, label=entry.name)
+            else:
+                level = evaluate(entry.model, comparison.valid).perplexity
+                curves.axhline(level, color=colour, linestyle="--", label=f"{entry.name} (needs no epochs)")
+            bars.bar_label(bars.barh(entry.name, entry.test.perplexity, 0.6, color=colour), fmt="%.1f", padding=5)
+        curves.set(title=f"While learning, on the {judged_on[0]} text", xlabel="epoch", ylabel="perplexity")
+        curves.locator_params("x", integer=True)
+        curves.legend()
+        bars.set(title=f"At the end, on the {judged_on[1]} text", xlabel="perplexity (lower is better)", xmargin=0.15)
+        bars.invert_yaxis()
+
+
+def _page(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[str, Path]) -> str:
+    entries, tokenizer = comparison.entries, comparison.vocab.tokenizer
+    opening = comparison.common_opening()
+    prompt = tokenizer.join(opening)
+    history, target = tokenizer.join(opening[:-1]), opening[-1]
+    texts = {
+        "network": step.network,
+        "derivation": step.derivation,
+        "outcome": step.outcome,
+        "neuron_steps": mg.explore(step.L).html,
+        "source": source,
+        "split": _split(comparison),
+        "context": CONTEXT,
+        "verdict": comparison.verdict(),
+        "vocabulary": f"{len(comparison.vocab):,}",
+        "temperature": TEMPERATURE,
+        "prompt": prompt,
+        "history": history,
+        "target": target,
+        "rnn_steps": mg.explore(entries["RNN"].model.loss(history, target)).html,
+        "rnn_file": paths["rnn"],
+    }
+    samples = ((name, "".join(map(_sample, entry.samples))) for name, entry in entries.items())
+    guesses = (
+        (name, "".join(_guess(*p) for p in entry.model.predict(prompt, top=5))) for name, entry in entries.items()
+    )
+    markup = {
+        "style": _resource("page.css"),
+        "neuron": _embedded(mg.draw(step.L).pipe(format="svg")),
+        "plot": _embedded(paths["plot"].read_bytes()),
+        "table": _table(comparison),
+        "samples": _cards(samples),
+        "guesses": _cards(guesses),
+    }
+    return Template(_resource("page.html")).substitute(
+        markup, **{key: escape(str(text)) for key, text in texts.items()}
+    )
+
+
+def _split(comparison: Comparison) -> str:
+    parts = comparison.training, comparison.valid, comparison.test
+    training, valid, test = (f"{count_tokens(part):,}" for part in parts)
+    if not comparison.held_out:
+        return f"All of its {training} tokens are used for training."
+    return f"{training} tokens train the models, {valid} pick each one’s best epoch, and {test} are kept for the test."
+
+
+def _table(comparison: Comparison) -> str:
+    header, *rows = comparison.table()
+    best = comparison.ranking()[0].name
+    lines = ["<tr>" + "".join(f"<th>{cell}</th>" for cell in header) + "</tr>"]
+    for row in rows:
+        start = '<tr class="best">' if row[0] == best else "<tr>"
+        lines.append(start + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>")
+    return "\n".join(lines)
+
+
+def _cards(lists: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(
+        f'<div style="--model: {LOOKS[name][0]}"><h3>{name}</h3><ul>{items}</ul></div>' for name, items in lists
+    )
+
+
+def _sample(text: str) -> str:
+    return f'<li dir="auto">{escape(text) or "<i>an empty line</i>"}</li>'
+
+
+def _guess(token: str, probability: float) -> str:
+    name = "<i>end of line</i>" if token == "</s>" else escape(token) if token.strip() else "<i>space</i>"
+    return f'<li style="--share: {probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
+
+
+def _embedded(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def _resource(name: str) -> str:
+    return (files(__package__) / name).read_text("utf-8")
