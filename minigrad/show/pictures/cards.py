@@ -27,17 +27,21 @@ class Slot:
     mark: str  # "∇ " before a gradient
     digits: int
     window: Window | None  # None: one cell, with a scalar or a norm
+    roomy: bool = False  # it stands outside the graph, with room for more numbers
     readings: list[Reading] = field(default_factory=list)
 
     @property
     def has_numbers(self) -> bool:
         w = self.window
-        return w is not None and (w.upright or w.columns.telling or (w.whole and len(w.columns.picked) <= 3))
+        if w is None:
+            return False
+        return w.upright or w.columns.telling or len(w.columns.picked) <= (6 if self.roomy else 3 * w.whole)
 
     def read(self, array: Value) -> Reading:
         """How `array` shows here; the slot makes room for it."""
         if array is None:
-            reading = [("", PAPER)] * (1 + (self.window.size if self.window else 0))
+            blank = f"{self.mark}?" if self.id else self.mark and f"{self.mark:12}"
+            reading = [("", PAPER)] * (self.window.size if self.window else 0) + [(blank, PAPER)]
         elif np.ndim(array) == 0:
             colour = NOT_FINITE if not math.isfinite(array) else tint(hue(array), 0.25) if array else PAPER
             reading = [(self.mark + number(array, self.digits), colour if self.mark else PAPER)]

@@ -75,11 +75,11 @@ class Window:
         return Window.onto(t, words, grad, 4, 4) if window.columns.telling else window
 
     @staticmethod
-    def onto(t: Value, labels: Labels, grad: Value, rows: int, columns: int) -> Window:
+    def onto(t: Value, labels: Labels, grad: Value, rows: int, columns: int, upright: bool = False) -> Window:
         """At most so many rows and columns of the array t. Its gradient, if any, tells which matter."""
         words = labels or {}
         values, grad = _matrix(t), None if grad is None else _matrix(grad)
-        upright = t.ndim == 1 and (bool(words) or t.size > _LONG)
+        upright = t.ndim == 1 and (upright or bool(words) or t.size > _LONG)
 
         def label(axes: range, flat: int) -> str:
             index = np.unravel_index(flat, [t.shape[axis] for axis in axes]) if axes else ()
@@ -109,6 +109,15 @@ class Window:
         """The tensor's shape, and how much of it shows."""
         part = f"{len(self.rows.picked)}×{len(self.columns.picked)}" if len(self.shape) > 1 else self.size
         return extent(self.shape) if self.whole else f"{part} of {extent(self.shape)}"
+
+    def turned(self) -> Window:
+        """The same cells of the transpose."""
+        return Window(self.columns, self.rows, len(self.shape) == 1 and not self.upright, self.shape[::-1])
+
+    @staticmethod
+    def crossing(down: Window, across: Window) -> Window:
+        """The cells of a matrix that go with those shown of two upright vectors."""
+        return Window(down.rows, across.rows, False, down.shape + across.shape)
 
     def indices(self) -> list[tuple[int, ...]]:
         """Each cell's index in the tensor, row by row."""

@@ -1,12 +1,11 @@
 """What the page tells of a box that is clicked: its numbers, and the derivation of its gradient and of each cell's."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 from ...tensor import Tensor
 from ..derivation import Block
-from ..explanation import Explanation
+from ..explanation import blocks_in
 from .cells import Window
 from .scene import Box
 from .story import Story
@@ -39,7 +38,9 @@ def details(story: Story) -> dict[Box, Details]:
             cost = slot.window.size * t.size * sum(arrow.tail is box for arrow in scene.arrows)
             if slot.window.size <= cells and cost <= work:
                 cells, work = cells - slot.window.size, work - cost
-                found[box].cells = [next(_blocks(terms, t, index)) for index in slot.window.indices()]
+                found[box].cells = [
+                    next(blocks_in(story.chain, t, terms.write, index)) for index in slot.window.indices()
+                ]
     return found
 
 
@@ -59,14 +60,10 @@ def _about(box: Box, terms: Terms, roomy: bool) -> Details:
         about.terms.append(terms.term("", "value", [terms.name(t)], t.data, window))
         if t in chain.grads:
             about.terms.append(terms.term("", "gradient", [terms.partial(t)], chain.grads[t], window))
-            about.derivation = list(islice(_blocks(terms, t), _BLOCKS if roomy else 1))
+            about.derivation = list(islice(blocks_in(chain, t, terms.write), _BLOCKS if roomy else 1))
     return about
 
 
-def _blocks(terms: Terms, t: Tensor, index: tuple[int, ...] | None = None) -> Iterator[Block]:
-    return iter(Explanation(terms.chain, t, index, True, terms.digits)._blocks(terms.write))
-
-
 def _window(t: Tensor, terms: Terms, roomy: bool) -> Window | None:
-    small = terms.window(t)
-    return Window.onto(t.data, t.labels, terms.chain.grads.get(t), 10, 12) if small and roomy else small
+    rows, columns = (10, 12) if roomy else (6, 8)
+    return Window.onto(t.data, t.labels, terms.chain.grads.get(t), rows, columns) if t.ndim and t.size else None

@@ -1,6 +1,6 @@
 // The controls: stepping, playing and scrubbing; panning and zooming; clicking a box.
 
-const LEGIBLE = 0.62; // below this scale the graph is given a close-up beside it
+const LEGIBLE = 0.56; // below this scale the graph is given a close-up beside it
 const SECONDS_A_FRAME = 2.5;
 
 const $ = (id) => document.getElementById(id);
@@ -12,8 +12,8 @@ let at = 0, timer = null, zoomed = false;
 // Frames
 
 function tell(frame) {
-  $("title").textContent = frame.title;
-  $("words").textContent = frame.words;
+  $("title").replaceChildren(...proseOf(frame.title));
+  $("words").replaceChildren(...proseOf(frame.words));
   $("terms").replaceChildren(...frame.terms.map(termOf));
 }
 
@@ -22,7 +22,7 @@ function go(index) {
   const frame = frames[at], state = stateAt(at);
   graph.paint(state);
   if (zoomed && frame.lit.length) graph.reveal(graph.around(frame.lit));
-  if (!$("lens").hidden) {
+  if (!$("close-up").hidden) {
     lens.paint(state);
     focusLens(frame.lit.length ? frame.lit : frames[1].lit);
   }
@@ -66,7 +66,7 @@ function jump(index) {
 
 /** Give the caption the height of the tallest. Frames of one build are alike, so one of each is measured. */
 function sizeCaption() {
-  const build = ({ words, terms }) => [words.length >> 4, terms.map(([, , lines, grid]) => {
+  const build = ({ words, terms }) => [words.join("").length >> 4, terms.map(([, , lines, grid]) => {
     const window = story.windows[story.grids[grid]?.window];
     return [lines.map((line) => line.length >> 3), window?.rows.length, window?.columns.length, window?.telling];
   })];
@@ -82,7 +82,7 @@ function sizeCaption() {
 function arrange() {
   sizeCaption();
   const scaleWith = (shown, stacked) => {
-    $("lens").hidden = !shown;
+    $("close-up").hidden = !shown;
     $("stage").classList.toggle("stacked", stacked);
     return graph.scaleToFit(graph.whole);
   };

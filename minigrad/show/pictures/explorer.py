@@ -1,10 +1,10 @@
 """`explore`: backpropagation one step at a time, as a page or as numbered slides."""
 
-import html
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...tensor import Tensor
 from ..chain import Chain
 from .figure import Figure, Style
 from .page import page
+from .palette import FAINT
 from .picture import FilePath, check_dpi, checked_path
 from .scene import Scene
 from .slides import write_slides
@@ -21,28 +22,24 @@ from .story import Story
 __all__ = ["Explorer", "explore"]
 
 
+@dataclass(frozen=True, repr=False)
 class Explorer:
-    """The step-through page. It shows in Jupyter; `.html` is its text, and `.files` lists what `explore` wrote."""
+    """The step-through page. It shows in Jupyter; `html` is its text, and `files` lists what `explore` wrote."""
 
-    def __init__(self, story: Story) -> None:
-        self._story = story
-        self._title = f"Backpropagation from {story.loss}, step by step"
-        self.files: list[Path] = []
-
-    @cached_property
-    def html(self) -> str:
-        return page(self._story, self._title)
+    html: str
+    files: list[Path]
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that it shares no id, style or key with the notebook or with another page."""
-        arrays = not self._story.figure.scalar
         return (
-            f'<iframe title="{html.escape(self._title)}" srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" '
-            f'allow="fullscreen" style="width:100%;height:{820 if arrays else 680}px;border:1px solid #d5dae3"></iframe>'
+            f'<iframe title="Backpropagation, step by step" srcdoc="{escape(self.html)}" sandbox="allow-scripts" '
+            f'style="box-sizing:border-box;width:100%;height:760px;border:1px solid {FAINT}"></iframe>'
         )
 
     def __repr__(self) -> str:
-        return f"<{self._title}: {len(self._story.frames)} frames. Show it in Jupyter, or give explore a file to write>"
+        if self.files:
+            return f"<Explorer, written to {self.files[0]}{f' … {self.files[-1]}' if self.files[1:] else ''}>"
+        return '<Explorer: show it in Jupyter, or write it with explore(L, "steps.html")>'
 
 
 def explore(
@@ -74,13 +71,13 @@ def explore(
     style = Style(digits, direction, live=True)
     scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit)
     story = Story(Figure(scene, style), float(lr), _parameters(scene.chain, update))
-    explorer = Explorer(story)
-    if file and file.suffix.lower() != ".html":
-        explorer.files = write_slides(story, file, dpi)
-    elif file:
-        file.write_text(explorer.html, encoding="utf-8")
-        explorer.files = [file]
-    return explorer
+    html = page(story)
+    if file is None:
+        return Explorer(html, [])
+    if file.suffix.lower() != ".html":
+        return Explorer(html, write_slides(story, file, dpi))
+    file.write_text(html, encoding="utf-8")
+    return Explorer(html, [file])
 
 
 def _parameters(chain: Chain, update: Iterable[Tensor] | None) -> list[Tensor]:

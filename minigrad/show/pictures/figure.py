@@ -96,7 +96,7 @@ class Figure:
         if not link.flows or not self.style.derivatives:
             return []
         if link.local is None:  # a frame's caption has room for the rule
-            return [] if self.style.live else wrapped(link.rule("δ"), 18, most=3)
+            return [] if self.style.live else wrapped(link.rule("δ"), 14, most=3)
         value = number(link.local_value, self.style.digits)
         return [*wrapped(link.local, 18, most=3), *([value] if self.style.values and value != link.local else [])]
 
@@ -111,7 +111,7 @@ class Figure:
 
     def picture(self, moment: Moment) -> Picture:
         font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
-        spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true"}
+        spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst"}
         if self.direction in ("down", "up") or not any(self.labels.values()):
             spacing["ranksep"] = "0.3"
         graph = Picture(
@@ -120,7 +120,7 @@ class Figure:
             node_attr={
                 "shape": "box",
                 "style": "rounded,filled",
-                "margin": "0.025,0.04",
+                "margin": "0.045,0.04",
                 "width": "0",
                 "height": "0",
                 **font,
@@ -143,7 +143,7 @@ class Figure:
         """Put every box into the cluster of its group, and every cluster into that of the group around it."""
         clusters: dict[Group | None, graphviz.Digraph] = dict.fromkeys(self.scene.outside, graph)
         repeated = {arrow.tail for arrow in self.echoes}
-        shelf = Group("shared by the steps", None)
+        shelf = Group("shared", None)
 
         def cluster(group: Group | None) -> graphviz.Digraph:
             for around in reversed(list(enclosing(group))):
@@ -174,13 +174,18 @@ class Figure:
         """Unseen arrows stand the shared weights in lines, parallel to the steps."""
         if not shelved:
             return
-        if self.direction in ("right", "left"):  # there is room at the end of the first step's row
+        if sideways := self.direction in ("right", "left"):  # there is room at the end of the first step's row
             start, length = [box.id for box in self.cards if self._step[box] is self.scene.steps[0]][-1], 2
         else:
             start, length = next(iter(self.echoes.values())), 4
         length = 1 if len(shelved) <= 2 else length
         for i, box in enumerate(shelved):
-            graph.edge(shelved[i - 1].id if i % length else start, box.id, style="invis", weight=str(i % length))
+            graph.edge(
+                shelved[i - 1].id if i % length else start,
+                box.id,
+                style="invis",
+                weight="1" if sideways or i % length else "0",
+            )
 
     def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))

@@ -32,23 +32,24 @@ def shortened(words: str, width: int) -> str:
     return words if len(words) <= width else f"{words[: width * 2 // 3]}…{words[-(width // 3 - 1) :]}"
 
 
-def _pieces(formula: str, width: int) -> list[str]:
-    """The formula cut before its signs and after its commas, but not within brackets that are short enough."""
-    pieces: list[str] = []
-    for piece in re.split(r" (?=[+−⊙] |at )|(?<=[=,;]) ", formula):
-        last = pieces[-1] if pieces else ""
-        unclosed = last.count("(") + last.count("[") > last.count(")") + last.count("]")
-        if unclosed and len(last) + len(piece) < width * 1.2:
-            pieces[-1] += f" {piece}"
-        else:
-            pieces.append(shortened(piece, 48))
-    return pieces
+def _halved(formula: str, width: int) -> list[str]:
+    """Cut before a sign or after a comma, near the middle and outside brackets if it can be, until the parts fit."""
+    cuts = [match.start() for match in re.finditer(r" (?=[+−⊙·] |at )|(?<=[=,;]) ", formula)]
+    if len(formula) <= width or not cuts:
+        return [shortened(formula, 48)]
+
+    def cost(cut: int) -> int:
+        depth = sum((c in "([") - (c in ")]") for c in formula[:cut])
+        return max(cut, len(formula) - cut) + 4 * depth + 3 * (formula[cut + 1 : cut + 2] == "·")
+
+    cut = min(cuts, key=cost)
+    return _halved(formula[:cut], width) + _halved(formula[cut + 1 :], width)
 
 
 def wrapped(formula: str, width: int, most: int = 4) -> list[str]:
     """A formula in at most `most` lines of about `width` characters."""
     lines: list[str] = []
-    for piece in _pieces(formula, width):
+    for piece in _halved(shortened(formula, 400), width):
         if lines and len(lines[-1]) + len(piece) < width:
             lines[-1] += f" {piece}"
         else:

@@ -1,6 +1,5 @@
 """A story as one HTML file: the figure as SVG, the frames as JSON, and explorer.js to play them."""
 
-import html
 import json
 import re
 from collections.abc import Iterable
@@ -13,17 +12,16 @@ from .cards import Reading, Slot
 from .details import Details, details
 from .figure import Moment
 from .fonts import FONT
-from .story import Frame, Story
+from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
 _COLOURS = ("INK", "MUTED", "LINE", "FAINT", "PAPER", "GROUP", "HIGHLIGHT", "POSITIVE", "NEGATIVE")
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
-def page(story: Story, title: str) -> str:
+def page(story: Story) -> str:
     colours = "".join(f"--{name.lower()}:{getattr(palette, name)};" for name in _COLOURS)
     parts = {
-        "title": html.escape(title),
         "style": f":root{{{colours}--font:{FONT}}}\n{_source('explorer.css')}",
         "graph": _svg(story),
         # With no < in it, no name can end the script element.
@@ -38,10 +36,11 @@ def _source(name: str) -> str:
 
 
 def _svg(story: Story) -> str:
-    """The figure with every arrow in its last look and every slot blank, in as few bytes as will do."""
+    """The figure with every arrow lit and in its last colour, and every slot blank, in as few bytes as will do."""
     figure = story.figure
-    blank = {key: slot.read(None) for key, slot in figure.slots().items()}
-    root = ElementTree.fromstring(figure.picture(Moment(blank, {a.id for a in story.scene.arrows})).pipe(format="svg"))
+    blank = {key: [("", palette.PAPER)] * len(slot.readings[0]) for key, slot in figure.slots().items()}
+    arrows = {arrow.id for arrow in story.scene.arrows}
+    root = ElementTree.fromstring(figure.picture(Moment(blank, done=arrows, lit=arrows)).pipe(format="svg"))
     for element in root.iter():
         element.tag, element.tail = element.tag.removeprefix(_SVG), None
         if element.tag == "g":
@@ -50,6 +49,8 @@ def _svg(story: Story) -> str:
                 element[:], id = element[0][:], id.removeprefix("a_")
             element[:] = [part for part in element if part.tag != f"{_SVG}text" or (part.text or "").strip()]
             element.set("data-id", id)
+        elif element.get("fill") == palette.HIGHLIGHT:
+            element.set("class", "marker")
         element.attrib = {key: value for key, value in element.items() if not _is_default(key, value)}
     return ElementTree.tostring(root, encoding="unicode")
 
@@ -92,8 +93,8 @@ class _Data:
     def _frame(self, frame: Frame) -> dict[str, Any]:
         return {
             "phase": frame.phase,
-            "title": frame.title,
-            "words": frame.words,
+            "title": frame.title.split(EMPHASIS),
+            "words": frame.words.split(EMPHASIS),
             "terms": self._terms(frame.terms),
             "readings": {key: self._grid(self._slots[key], reading) for key, reading in frame.readings.items()},
             "lit": self._figure.lit(frame.boxes, frame.arrows),

@@ -7,6 +7,11 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** Prose comes cut at its names, so every second part is one. */
+function proseOf(parts) {
+  return parts.map((part, i) => (i % 2 ? element("b", "", part) : part));
+}
+
 function heatMap(grid, symbol) {
   const window = story.windows[grid.window], cells = cellsOf(grid);
   const { rows, columns, telling: [rowsTell, columnsTell] } = window;

@@ -1,6 +1,7 @@
 """A story as numbered pictures that share one layout, for slides that build up."""
 
 import json
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,9 @@ from .cards import SIZE, SMALL, Reading
 from .figure import Moment
 from .fonts import FONT
 from .markup import cell, table, text, wrapped
-from .palette import MUTED
+from .palette import INK, MUTED
 from .picture import Picture
-from .story import Frame, Story
+from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
 
@@ -51,12 +52,19 @@ def _largest(tables: list[str]) -> tuple[int, int]:
 
 
 def _caption(frame: Frame) -> str:
-    heading = text(f"{frame.phase.capitalize()}:  ", MUTED, size=SIZE + 2) + text(frame.title, size=SIZE + 2, bold=True)
-    rows = [[cell(heading, height=30)], *([cell(text(line, MUTED))] for line in textwrap.wrap(frame.words, 116))]
+    heading = _prose(f"{frame.phase.capitalize()}  |  {frame.title}", INK, SIZE + 4)
+    unbroken = re.sub(f"{EMPHASIS}.*?{EMPHASIS}", lambda name: name[0].replace(" ", "\xa0"), frame.words)
+    lines = textwrap.wrap(unbroken, 124, break_long_words=False, break_on_hyphens=False)
+    rows = [[cell(heading, height=34)], *([cell(_prose(line, MUTED, SIZE))] for line in lines)]
     if frame.terms:
         row = [part for term in frame.terms for part in (cell(text(f"  {term.sign}  ", size=22)), _term(term))]
         rows.append([cell(table([[cell(), *row, cell()]], cellpadding=3))])
     return table(rows)
+
+
+def _prose(words: str, colour: str, size: int) -> str:
+    parts = enumerate(words.split(EMPHASIS))
+    return "".join(text(part, INK if i % 2 else colour, size=size, bold=bool(i % 2)) for i, part in parts if part)
 
 
 def _term(term: Term) -> str:

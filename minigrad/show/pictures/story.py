@@ -9,17 +9,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ... import ops
 from ...op import Value
 from ...tensor import Tensor
 from ..remarks import remarks
 from .cards import Reading
+from .cells import Window
 from .figure import Figure
 from .folding import enclosing
+from .markup import shortened
 from .scene import Arrow, Box
 from .terms import Term, Terms
 
 _MOST_TERMS = 4  # inputs shown side by side
 _SHORT_SUM = 48  # characters
+EMPHASIS = "\x02"  # stands on both sides of each name in a title or a sentence, since "a" could be read as a word
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,14 @@ class Story:
     def __init__(self, figure: Figure, lr: float, parameters: Sequence[Tensor]) -> None:
         self.figure, self.scene, self.chain = figure, figure.scene, figure.scene.chain
         self.terms = Terms(self.chain, figure.style.digits)
-        self.loss = self.terms.name(self.chain.root)
+        self.loss = self._name(self.chain.root)
         self._slots = figure.slots()
         with np.errstate(all="ignore"):
             self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr, parameters)]
+
+    def _name(self, part: Tensor | Box) -> str:
+        name = part.title if isinstance(part, Box) else self.chain.name(part)
+        return EMPHASIS + shortened(self.terms.write.words(name), 48) + EMPHASIS
 
     def _read(self, box: Box, slot: str, array: Value) -> dict[str, Reading]:
         key = box.id + slot
@@ -86,7 +94,7 @@ class Story:
                 words = "The values that it needs are known, so put them into its equation."
                 words += " This is the loss, which ends the forward pass." if t is self.chain.root else ""
                 row.append(self.terms.computed(t))
-            title = self._titled(f"Compute {self.terms.write.words(box.title)}", box)
+            title = self._titled(f"Compute {self._name(box)}", box)
             yield Frame(
                 "forward", title, words, row, self._read(box, "v", None if t is None else t.data), [box], arrows
             )
@@ -111,34 +119,36 @@ class Story:
     def _along(self, arrow: Arrow, tally: _Tally) -> Frame:
         terms, link, tail = self.terms, arrow.link, arrow.tail
         x = link.input if link else tail.tensor
-        head, name = terms.write.words(arrow.head.title), terms.write.words(tail.title) if x is None else terms.name(x)
+        head, name = self._name(arrow.head), self._name(tail if x is None else x)
         share = self.scene.contribution(arrow)
         if link:
-            row, rule = terms.factors(link), link.rule()
-            words = [f"The chain rule: take the gradient at {head}, and scale it by how {head} responds to {name}."]
+            (row, window), rule = terms.factors(link), link.rule()
+            words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
             words += [line for _, lines in remarks([link]) for line in lines]
         else:
-            row, rule = [], f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else f"through {head}"
+            row, rule = [], f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
+            window = None if x is None else terms.window(x)
             words = ["The chain rule is applied to each equation that this arrow stands for."]
         readings: dict[str, Reading] = {}
         if x is not None and share is not None:
-            row.append(terms.term("=" if row else "", "contribution", [rule], share, terms.window(x)))
+            row.append(terms.term("=" if row else "", "contribution", [rule], share, window))
             if tail.fold:  # it may have other uses inside the fold, where no arrow shows them
                 readings = self._read(tail, "g", self.chain.grads.get(tail.tensor) if tail.tensor is not None else None)
             else:
-                row.append(tally.add(terms, x, rule, share))
+                looked_up = link is not None and link.path[-1].op is ops.index  # the total then shows other rows too
+                row.append(tally.add(terms, x, rule, share, terms.window(x) if looked_up else window))
                 words.insert(1, self._verdict(x, tally))
                 readings = self._read(tail, "g", tally.total)
         title = self._titled(f"From {head} back to {name}", arrow.head)
         return Frame("backward", title, " ".join(words), row, readings, [tail, arrow.head], [arrow])
 
     def _verdict(self, x: Tensor, tally: _Tally) -> str:
-        name, done = self.terms.name(x), len(tally.rules) == tally.uses
+        name, done = self._name(x), len(tally.rules) == tally.uses
         if tally.uses == 1:
-            verdict = f"Nothing else adds to the gradient of {name}."
+            verdict = f"There is no other use of {name}, so that is its whole gradient."
         else:
-            ending = "and this is the last" if done else "so its gradient is not complete yet"
-            verdict = f"{name} is used in {tally.uses:,} places, whose contributions add up, {ending}."
+            ending = "this one completes its gradient" if done else "more are to come"
+            verdict = f"The {tally.uses:,} uses of {name} each contribute, and the contributions add up: {ending}."
         if done and not x.op and not x.ndim and tally.total and math.isfinite(tally.total):
             sign, effect = ("positive", "raise") if tally.total > 0 else ("negative", "lower")
             verdict += f" It is {sign}: a slightly larger {name} would {effect} {self.loss}."
@@ -153,7 +163,7 @@ class Story:
                 rate = terms.term("−", "learning rate", ["η"], np.float64(lr))
                 row = [terms.value("", "old value", t), rate, terms.gradient("×", "gradient", t)]
                 row.append(terms.value("=", "new value", t, new))
-                yield Frame("update", f"Update {terms.name(t)}", words, row, self._read(box, "v", new), [box])
+                yield Frame("update", f"Update {self._name(t)}", words, row, self._read(box, "v", new), [box])
         values = _recomputed(self.chain.nodes, values)
         old, new = root.item(), float(np.ravel(values[root])[0])
         if new < old:
@@ -175,7 +185,7 @@ class _Tally:
     rules: list[str] = field(default_factory=list)
     total: Value = 0
 
-    def add(self, terms: Terms, x: Tensor, rule: str, share: Value) -> Term:
+    def add(self, terms: Terms, x: Tensor, rule: str, share: Value, window: Window | None) -> Term:
         before, self.total = self.total, self.total + share
         self.rules.append(rule)
         lines = [terms.partial(x)]
@@ -184,7 +194,7 @@ class _Tally:
             lines.append(symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this contribution")
             lines += [] if x.ndim else [_summed([terms.write.number(before), terms.write.number(share)])]
         role = f"running total: {len(self.rules):,} of {self.uses:,} {'use' if self.uses == 1 else 'uses'}"
-        return terms.term("→", role, lines, self.total, terms.window(x))
+        return terms.term("→", role, lines, self.total, window)
 
 
 def _summed(terms: list[str]) -> str:

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ... import ops
 from ...op import Value
 from ...tensor import Tensor
 from ..chain import Chain, Link
-from ..notation import Binding, Text, Written
+from ..notation import Binding, Labels, Text, Written
 from ..symbols import Symbol, constant
 from .cards import Slot
 from .cells import Window
 
 UPSTREAM, LOCAL = "upstream gradient", "local derivative"
+_CELLS = 4  # along each axis, so that a row of terms has room for their numbers
 _PRODUCTS = {np.multiply: "⊙", np.matmul: "·", np.outer: "·"}
 
 
@@ -42,12 +44,12 @@ class Terms:
 
     def window(self, t: Tensor) -> Window | None:
         if t not in self._windows:
-            self._windows[t] = Window.small(t.data, t.labels, self.chain.grads.get(t)) if t.ndim and t.size else None
+            self._windows[t] = _window(t.data, t.labels, self.chain.grads.get(t))
         return self._windows[t]
 
     def term(self, sign: str, role: str, lines: list[str], value: Value, window: Window | None = None) -> Term:
         """Lines that only repeat another, or the value, are left out."""
-        slot = Slot("", "", self.digits, window)
+        slot = Slot("", "", self.digits, window, roomy=True)
         *_, (written, _) = slot.read(value)
         symbol, *others = dict.fromkeys(lines)
         return Term(sign, role, [symbol, *(f"= {line}" for line in others if line != written)], slot)
@@ -71,41 +73,52 @@ class Terms:
     def computed(self, t: Tensor) -> Term:
         return self.term("→", "result", [self.name(t), *self._spelled(self.chain.formula(t))], t.data, self.window(t))
 
-    def factors(self, link: Link) -> list[Term]:
-        """The upstream gradient and the local derivative, in the order in which they are multiplied."""
-        upstream = self.gradient("", UPSTREAM, link.output)
+    def factors(self, link: Link) -> tuple[list[Term], Window | None]:
+        """The upstream gradient and the local derivative, in the order of their product; and the product's cells.
+
+        All show cells that belong together, so that a reader can check the arithmetic.
+        """
+        x, upstream = link.input, self.gradient("", UPSTREAM, link.output)
+        above, below = self.window(link.output), self.window(x)
         if not link.output.ndim:
-            local = link.pull(link.output.dtype.type(1))
             lines = [link.partial, *self._spelled(link.derivative)]
-            return [upstream, self.term("×", LOCAL, lines, local, self.window(link.input))]
+            return [upstream, self.term("×", LOCAL, lines, link.pull(link.output.dtype.type(1)), below)], below
+        below = above if x.shape == link.output.shape else below
         g = self.chain.gradient(link.output)
         rule = link.trace(g)
         if rule is g:
-            return [upstream, self.term("×", LOCAL, [link.partial], np.float64(1))]
-        others = [constant(x) for x in rule.args if x is not g] if rule.head in _PRODUCTS else []
+            return [upstream, self.term("×", LOCAL, [link.partial], np.float64(1))], below
+        others = [constant(part) for part in rule.args if part is not g] if rule.head in _PRODUCTS else []
         if len(others) != 1 or _quotes(others[0], g):  # no plain product, so the rule stands whole
-            return [upstream, Term("→", "the local rule", [self.write.formula(rule)])]
-        (local,) = others
-        sign, first = _PRODUCTS[rule.head] if local.ndim else "×", rule.args[0] is g
-        written = self.write.formula(local, Binding.ATOM if rule.head is np.outer else Binding.SUM)
-        if rule.head is np.outer and first:
-            written = self.write.transposed.format(written)
-        elif rule.head is np.outer:
-            upstream = replace(upstream, lines=[self.write.transposed.format(f"({upstream.lines[0]})")])
-        factor = self.term(sign if first else "", LOCAL, [written], local.value, self._factor_window(link, local))
-        return [upstream, factor] if first else [factor, replace(upstream, sign=sign)]
+            if link.path[-1].op is ops.index:
+                below = _window(x.data, x.labels, link.contribution)
+            return [upstream, Term("→", "local rule", [self.write.formula(rule)])], below
 
-    def _factor_window(self, link: Link, factor: Symbol) -> Window | None:
-        """The cells that the factor's own box shows, if it has one; else those that it is multiplied with."""
-        if not factor.ndim or not factor.size:
-            return None
-        turned = factor.ndim == 2 and factor.head in (np.transpose, np.matrix_transpose)
-        for x in (use.input for use in self.chain.links(link.output)):
-            if self.chain.symbol(x) is (factor.args[0] if turned else factor) and (window := self.window(x)):
-                return Window(window.columns, window.rows, False, factor.shape) if turned else window
-        if factor.shape == link.output.shape:
-            return self.window(link.output)
-        return Window.small(factor.value, None, None)
+        (local,) = others
+        first, written = rule.args[0] is g, self.write.formula(local)
+        window = above if local.shape == g.shape and rule.head is np.multiply else self._quoted_window(link, local)
+        if above and window and rule.head is np.outer and local.ndim == g.ndim == 1:
+            below = Window.crossing(above, window) if first else Window.crossing(window, above)
+            if first:
+                written, window = self.write.transposed.format(self.write.formula(local, Binding.ATOM)), window.turned()
+            else:
+                row = self.write.transposed.format(f"({upstream.lines[0]})")
+                upstream = self.term("", UPSTREAM, [row], g.value, above.turned())
+        elif above and below and rule.head is np.matmul and x.ndim == g.ndim == 1:
+            window = Window.crossing(above, below) if first else Window.crossing(below, above)
+        sign = _PRODUCTS[rule.head] if local.ndim else "×"
+        factor = self.term(sign if first else "", LOCAL, [written], local.value, window)
+        return [upstream, factor] if first else [factor, replace(upstream, sign=sign)], below
+
+    def _quoted_window(self, link: Link, factor: Symbol) -> Window | None:
+        """A factor that is one of the equation's inputs shows the cells that it showed going forward."""
+        quoted = (use.input for use in self.chain.links(link.output) if self.chain.symbol(use.input) is factor)
+        return next(map(self.window, quoted), None) or _window(factor.value, None, None)
+
+
+def _window(array: Value, labels: Labels, grad: Value) -> Window | None:
+    shown = np.ndim(array) and np.size(array)
+    return Window.onto(array, labels, grad, _CELLS, _CELLS, upright=True) if shown else None
 
 
 def _quotes(formula: object, symbol: Symbol) -> bool:

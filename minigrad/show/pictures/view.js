@@ -69,6 +69,7 @@ class View {
       const attributes = { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 0.35 * size, "font-size": size };
       Object.assign(attributes, { class: "reading", "text-anchor": "middle", fill: "currentColor" });
       for (const [name, value] of Object.entries(attributes)) text.setAttribute(name, value);
+      if (words.endsWith("?")) text.setAttribute("opacity", 0.4);
       text.textContent = words;
       slot.append(text);
     });
