@@ -104,7 +104,7 @@ def backpropagate(
                 continue
             if total is None:
                 grads[x] = share
-            elif x in owned:
+            elif x in owned and not traced:
                 grads[x] += share
             else:
                 grads[x] = total + share

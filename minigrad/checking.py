@@ -74,7 +74,8 @@ def gradcheck(
     if not variables:
         raise ValueError("gradcheck has nothing to check: give it a tracked tensor, an array, a number or params=")
 
-    with _in_float64(params), switched(recording=True, inside_grad=True, watcher=None), np.errstate(all="ignore"):
+    in_float64 = _lent({p: p.data.astype(np.float64) for p in params})
+    with in_float64, switched(recording=True, inside_grad=True, watcher=None), np.errstate(all="ignore"):
         return _Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
 
 
@@ -93,15 +94,15 @@ def _arguments(inputs: Iterable[Value], integers_too: bool) -> tuple[list[Value]
 
 
 @contextmanager
-def _in_float64(leaves: list[Tensor]) -> Iterator[None]:
-    """Lend the leaves other values. This bypasses `.data`, which would put their graphs out of date."""
-    originals = [x.data for x in leaves]
+def _lent(values: dict[Tensor, Value]) -> Iterator[None]:
+    """Lend some leaves other values. This bypasses `.data`, which would put their graphs out of date."""
+    originals = {x: x.data for x in values}
     try:
-        for x in leaves:
-            x._data = x.data.astype(np.float64)
+        for x, value in values.items():
+            x._data = value
         yield
     finally:
-        for x, original in zip(leaves, originals):
+        for x, original in originals.items():
             x._data = original
 
 
@@ -178,11 +179,8 @@ class _Check:
 
         @functools.cache
         def moved(step: float) -> float:
-            x._data = start + step * direction
-            try:
+            with _lent({x: start + step * direction}):
                 return self.scalar(order).item()
-            finally:
-                x._data = start
 
         # The usual step settles nearly every case, if the slopes on both sides agree with the claim.
         size = float(np.max(np.abs(start), where=direction != 0, initial=0))
@@ -240,7 +238,10 @@ class _Check:
                         f"{headline}{f': {wrong[0]}' if wrong else ''}.\nThe fault is in the op {node.op.name}{where}. "
                         f"Checked alone on {' and '.join(map(describe, node.inputs[:4]))}: {c}.{_hint(c)}"
                     )
-        if wrong and not kinked:  # two kinks can cancel, as in relu(x) − relu(−x), and so look like a fault
+        if wrong and kinked:  # two kinks can cancel, as in relu(x) − relu(−x), and look like a fault; so step off them
+            with _lent({x: x.data + 1e-3 * v for x, v in self.v.items()}):
+                wrong = [c for c in self.comparisons(order) if c.wrong and math.isfinite(c.claimed)]
+        if wrong:
             raise GradientError(f"{headline}: {wrong[0]}.\n{NO_CULPRIT}")
         ops = f" (in {', '.join(kinked)})" if kinked else ""
         return {c.place: c.place + ops for c in comparisons if c.wrong or c.measured.kink}

@@ -59,7 +59,7 @@ GRADIENT_FREE = {
 
 def differentiable_call(function: Any, args: tuple[Value, ...], kwargs: dict[str, Any]) -> Value:
     """Call minigrad's counterpart of a NumPy function, or say why there is none."""
-    name = f"np.{function.__name__}"
+    name = f"{getattr(function, '__module__', 'numpy')}.{function.__name__}".replace("numpy", "np")
     ours = DIFFERENTIABLE.get(function)
     if ours is None:
         raise TypeError(

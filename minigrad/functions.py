@@ -26,23 +26,23 @@ def out_of_range(ids: Value, count: int) -> Value:
     return ids[ids.astype(np.uint64) >= count]
 
 
-def sum(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def sum(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return ops.sum_(a, axis=axis, keepdims=keepdims)
 
 
-def mean(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def mean(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return ops.mean(a, axis=axis, keepdims=keepdims)
 
 
-def max(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def max(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return ops.max_(a, axis=axis, keepdims=keepdims)
 
 
-def min(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def min(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return ops.min_(a, axis=axis, keepdims=keepdims)
 
 
-def logsumexp(a: Value, axis: Axis = None, keepdims: bool = False) -> Value:
+def logsumexp(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
     return ops.logsumexp(a, axis=axis, keepdims=keepdims)
 
 

@@ -12,7 +12,7 @@ from . import ops
 from .functions import linear, out_of_range
 from .mode import call_in_group
 from .op import Value
-from .tensor import Tensor
+from .tensor import Tensor, plain
 
 __all__ = ["ACTIVATIONS", "MLP", "Dropout", "Embedding", "Linear", "Module"]
 
@@ -97,8 +97,8 @@ class Module:
             theirs = np.shape(state[path]) if path in state else "absent"
             if ours != theirs:
                 raise ValueError(f"{path} is {ours} in the module and {theirs} in the state")
-        for path, p in parameters.items():
-            p.data = state[path]
+        for p, values in [(p, Tensor(plain(state[path]))) for path, p in parameters.items()]:
+            p.data = values
 
     def train(self, mode: bool = True) -> Self:
         """Switch dropout on, here and in every module within."""
@@ -136,7 +136,7 @@ class Embedding(Module):
         self.weight = Tensor(np.random.default_rng(seed).standard_normal((count, width)), dtype=dtype)
 
     def forward(self, ids: Value) -> Tensor:
-        ids, count = np.asarray(ids), len(self.weight)
+        ids, count = np.asarray(plain(ids)), len(self.weight)
         if ids.dtype.kind not in "iu":
             raise TypeError(f"Embedding takes integer ids, not {ids.dtype}")
         if (outside := out_of_range(ids, count)).size:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 # Whatever behaves like a NumPy array: an array, a number, a Tensor, or a symbol in a formula.
 Value = Any
 Rule = Callable[..., Value]
@@ -57,7 +59,8 @@ class Op:
         for x in inputs:
             if isinstance(x, Traced):
                 return x.record(self, inputs, params)
-        return self.forward(*inputs, **params)
+        # To Python, [1] + [2] is [1, 2].
+        return self.forward(*(np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs), **params)
 
     def rule(self, position: int) -> Rule | None:
         """The rule for the input at `position`."""

@@ -74,7 +74,7 @@ where = Op(
 
 def _kept(reduced: Value, axis: Value, keepdims: bool) -> Value:
     """Put the reduced axes back, with size 1, so that the result lines up with the input."""
-    return reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
+    return reduced if keepdims or not reduced.ndim else np.expand_dims(reduced, axis)
 
 
 def _sum_rule(g: Value, out: Value, x: Value, axis: Value = None, keepdims: bool = False) -> Value:
@@ -152,7 +152,7 @@ def _matmul_right(g: Value, out: Value, A: Value, B: Value) -> Value:
     return kernels.rows(A).T @ kernels.rows(g) if B.ndim == 2 else np.matrix_transpose(A) @ g
 
 
-matmul = Op("matmul", operator.matmul, _matmul_left, _matmul_right)
+matmul = Op("matmul", np.matmul, _matmul_left, _matmul_right)
 outer = Op("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a)
 linear = Op(
     "linear",

@@ -15,7 +15,7 @@ BLOCK = 32_768  # entries updated at a time, so that an equation's temporaries s
 
 
 def _parameters(params: Iterable[Tensor]) -> list[Tensor]:
-    params = [params] if isinstance(params, Tensor) else list(params)
+    params = list(params) if isinstance(params, Iterable) and not isinstance(params, Tensor) else [params]
     for p in params:
         if not isinstance(p, Tensor):
             raise TypeError(f"expected tensors, such as model.parameters(), not {type(p).__name__}")

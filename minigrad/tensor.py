@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ _clock = itertools.count(1)
 _NO_PARAMS: dict[str, Any] = {}
 Method = Callable[..., "Tensor"]
 Scalar = np.float64
+FLOAT = np.dtype(float)
 
 
 def _operators(op: Op) -> tuple[Method, Method, Method]:
@@ -110,7 +112,9 @@ class Tensor(Traced):
         rules = op.rules * len(inputs) if op.variadic else op.rules
         dtypes = {x._data.dtype for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor) and x.requires_grad}
         # Constants follow the tracked inputs' type, so that float32 stays float32.
-        dtype = max(dtypes or [x._data.dtype for x in inputs if isinstance(x, Tensor)])
+        dtype = max(
+            dtypes or [x._data.dtype for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor)] or [FLOAT]
+        )
         nodes, values = [], []
         for x, rule in zip(inputs, rules):
             if not isinstance(x, Tensor):
@@ -194,6 +198,9 @@ class Tensor(Traced):
             raise left_graph("Turning it into a Python number")
         return self.item()
 
+    def __int__(self) -> int:
+        return int(float(self))
+
     def __array__(self, dtype: Value = None, copy: bool | None = None) -> Value:
         if self.requires_grad:
             raise left_graph("Turning it into a NumPy array")
@@ -241,8 +248,8 @@ class Tensor(Traced):
     squeeze, expand_dims = map(_method, (functions.squeeze, functions.expand_dims))
     broadcast_to, ravel, flatten = map(_method, (functions.broadcast_to, np.ravel, np.ravel))
 
-    __eq__, __ne__ = map(_plain_method, (np.equal, np.not_equal))
-    __lt__, __le__, __gt__, __ge__ = map(_plain_method, (np.less, np.less_equal, np.greater, np.greater_equal))
+    __eq__, __ne__ = map(_plain_method, (operator.eq, operator.ne))
+    __lt__, __le__, __gt__, __ge__ = map(_plain_method, (operator.lt, operator.le, operator.gt, operator.ge))
     argmax, argmin, __bool__ = map(_plain_method, (np.argmax, np.argmin, bool))
     __hash__ = object.__hash__
 
@@ -327,8 +334,10 @@ def _node(
         return node
     if watcher:
         watcher.forward(node)
+    if recording:
+        return node
     # Without a graph nothing would notice a later update of the array behind a view, so take a copy.
-    return node if recording else _node(data if data.base is None else data.copy(), False)
+    return _node(data.copy() if data.ndim and any(np.may_share_memory(data, x) for x in values) else data, False)
 
 
 def plain(x: Value) -> Value:

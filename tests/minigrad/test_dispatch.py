@@ -1,0 +1,91 @@
+"""NumPy's functions and an array's methods mean the same on a tensor, and stay in the graph."""
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import dispatch
+from minigrad.differences import numerical_gradient
+
+X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
+CUBE = np.random.default_rng(1).uniform(0.5, 2, (4, 3, 2))
+CALLS = {  # the calls of each function that takes more than x alone
+    **dict.fromkeys(
+        [np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.outer],
+        lambda f, x: [f(x, X[::-1]), f(1.25, x)],
+    ),
+    **dict.fromkeys(
+        [np.sum, np.mean, np.max, np.amax, np.min, np.amin],
+        lambda f, x: [f(x), f(x, 0), f(x, axis=-1, keepdims=True), f(x, axis=(0, 1))],
+    ),
+    **dict.fromkeys([np.stack, np.concatenate], lambda f, x: [f([x, X]), f((X, x, x), axis=-1), f(x)]),
+    np.matmul: lambda f, x: [f(x, x.T), f(CUBE, x), f(x, CUBE)],
+    np.dot: lambda f, x: [f(x, 2), f(x, X[0]), f(x[0], x[1]), f(x, x.T), f(x, CUBE), f(CUBE, x), f(x[0], CUBE)],
+    np.where: lambda f, x: [f(x > 1, x, 0), f([True, False, True], X, x)],
+    np.clip: lambda f, x: [f(x, 1, 1.5), f(x, None, 1), f(x, a_min=1, a_max=None), f(X[::-1], x, 1.5)],
+    np.reshape: lambda f, x: [f(x, -1), f(x, (3, 2)), f(x, [1, 6])],
+    np.squeeze: lambda f, x: [f(x[:1, None]), f(x[:1, None], 1)],
+    np.expand_dims: lambda f, x: [f(x, 1), f(x, axis=(0, -1))],
+    np.broadcast_to: lambda f, x: [f(x, (2, 2, 3)), f(x[0, 0], 3)],
+    np.transpose: lambda f, x: [f(x), f(x[None], [2, 0, 1])],
+    np.swapaxes: lambda f, x: [f(x[None], 0, -1)],
+}
+
+
+def assert_same_with_gradients(results):
+    for i, (ours, numpys) in enumerate(zip(results(mg.Tensor(X)), results(X), strict=True)):
+        assert ours.requires_grad
+        np.testing.assert_allclose(ours.data, numpys, strict=True)
+
+        def loss(x, i=i):
+            return np.sum(np.sin(results(x)[i]))
+
+        np.testing.assert_allclose(mg.grad(loss)(X), numerical_gradient(loss, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("f", dispatch.DIFFERENTIABLE, ids=lambda f: f.__name__)
+def test_numpys_functions(f):
+    assert_same_with_gradients(lambda x: CALLS[f](f, x) if f in CALLS else [f(x)])
+
+
+def test_an_arrays_methods_and_operators():
+    assert_same_with_gradients(lambda x: [+x, -x, abs(x), x.T, x.ravel(), x.flatten(), x.swapaxes(0, 1), X @ x.T])
+    assert_same_with_gradients(lambda x: [x.sum(0), x.mean(axis=1), x.max(), x.min(1, keepdims=True), x.dot(X[0])])
+    assert_same_with_gradients(lambda x: [x.reshape(3, 2), x.reshape((6,)), x[None].squeeze(), x.clip(max=1)])
+    assert_same_with_gradients(lambda x: [x.transpose(), x.transpose(1, 0), x.transpose((0, 1)), x.transpose(None)])
+    assert_same_with_gradients(lambda x: [np.concatenate([x, x[0]], axis=None)])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["abs", "exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu", "softmax", "log_softmax", "logsumexp"],
+)
+def test_a_function_is_also_a_method(name):
+    x = mg.Tensor(X)
+    assert getattr(x, name)().op is getattr(mg, name)(x).op
+    assert getattr(x, name)().op.name == name
+
+
+@pytest.mark.parametrize("f", sorted(dispatch.GRADIENT_FREE, key=lambda f: f.__name__), ids=lambda f: f.__name__)
+def test_gradient_free_functions_give_plain_numpy(f):
+    others = [X[::-1]] * (f in (np.isclose, np.allclose, np.array_equal) or getattr(f, "nin", 1) == 2)
+    result = f(mg.Tensor(X), *others)
+    assert type(result) is type(f(X, *others))
+    np.testing.assert_array_equal(result, f(X, *others))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (np.cumsum, r"np\.cumsum has no derivative rule.*mg\.Op"),
+        (np.arctan, r"np\.arctan has no derivative rule"),
+        (np.linalg.norm, r"np\.linalg\.norm has no derivative rule"),
+        (np.add.reduce, r"np\.add\.reduce has no derivative rule"),
+        (lambda x: np.sum(x, where=X > 1), r"np\.sum does not take where="),
+        (lambda x: np.exp(x, dtype=np.float32), r"np\.exp does not take dtype="),
+        (lambda x: np.mean(x, 0, np.float32), "positional arguments"),
+    ],
+)
+def test_what_has_no_rule_is_named(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(mg.Tensor(X))

@@ -1,0 +1,83 @@
+"""Each shortcut against the plain rule that it stands in for."""
+
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import minigrad as mg
+from minigrad.backward import backpropagate
+
+
+def assert_close(actual, expected):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    tolerance = 100 * np.finfo(actual.dtype).eps
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.ops(where=lambda op: op.fast)
+@settings(max_examples=2 * settings().max_examples)
+@given(data=st.data(), dtype=st.sampled_from([np.float64, np.float32]), order=st.sampled_from("CF"))
+def test_a_fast_path_equals_its_rule(op, calls, data, dtype, order):
+    inputs, params = data.draw(calls)
+    inputs = [np.array(x, dtype if op.rule(i) else None, order=order) for i, x in enumerate(inputs)]
+    plain_op = mg.Op(op.name, op.forward, *op.rules, variadic=op.variadic)
+
+    def results(op):
+        """Each input is used by the op twice, and between those uses gets a share that another node holds too."""
+        rng = np.random.default_rng(0)
+        xs = [mg.Tensor(x) if op.rule(i) else x for i, x in enumerate(inputs)]
+        leaves = [x for x in xs if isinstance(x, mg.Tensor)]
+        nodes = [op(*xs, **params), *(x + 1 for x in leaves), op(*xs, **params), *(x + 1 for x in leaves[:1])]
+        loss = sum((node * rng.standard_normal(node.shape)).sum() for node in nodes)
+        loss.backward()
+        loss.backward()  # finds whatever the first one used up
+        return [nodes[0].data, *(node.grad for node in [*nodes, *leaves]), *(x.data for x in leaves)]
+
+    for fast, plain in zip(results(op), results(plain_op), strict=True):
+        assert_close(fast, plain)
+
+
+@given(
+    ids=st.lists(st.integers(-100, 99), min_size=1, max_size=8),
+    width=st.integers(1, 4),
+    kind=st.sampled_from([np.int8, np.int32, np.int64]),
+)
+def test_rows_of_a_table_add_up_whatever_the_ids_type(ids, width, kind):
+    C, g = mg.Tensor(np.zeros((100, width))), np.random.default_rng(0).standard_normal((len(ids), width))
+    C[np.array(ids, kind)].backward(g)
+    assert_close(C.grad, mg.ops.scatter_add(g, key=ids, shape=C.shape))
+
+
+@given(
+    z=st.lists(st.sampled_from([-1e30, -1e4, -90, 0, 1, 80, 90, 1e4, -np.inf]), max_size=4), dtype=st.sampled_from("fd")
+)
+def test_cross_entropy_equals_its_rule_on_extreme_logits(z, dtype):
+    logits = mg.Tensor(np.array([[-100, *z], [3, *z]], dtype))
+    targets = np.zeros(2, int)
+    loss = mg.cross_entropy(logits, targets)
+    loss.backward()
+    assert_close(loss.data, mg.cross_entropy(logits.data, targets))
+    assert_close(logits.grad, loss.op.rules[0](1, loss.data, logits.data, targets).astype(dtype))
+
+
+NUMBERS = st.sampled_from([0, 1, -1, 2, 0.5, 1e-200, 1e200, np.inf]) | st.floats(-3, 3)
+
+
+@pytest.mark.parametrize("f", [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow])
+@given(a=NUMBERS, b=NUMBERS, kinds=st.sampled_from(["tt", "tn", "nt", "tu", "ut", "same"]), g=st.floats(-2, 2))
+def test_scalar_arithmetic_equals_the_general_route(f, a, b, kinds, g):
+    make = {"t": mg.Tensor, "n": lambda x: x, "u": lambda x: mg.Tensor(x, requires_grad=False)}
+    inputs = [mg.Tensor(a)] * 2 if kinds == "same" else [make[kind](x) for kind, x in zip(kinds, (a, b))]
+    with np.errstate(all="ignore"):
+        quick = f(*inputs)
+        general = quick.op(*inputs)
+        assert quick.params is mg.backward.SCALARS and general.params is not mg.backward.SCALARS
+        np.testing.assert_equal(quick.data, general.data)
+        ours, theirs = (backpropagate(y, np.float64(g)) for y in (quick, general))
+    for x, y in zip(quick.inputs, general.inputs, strict=True):
+        assert (type(x), x.data, x.requires_grad) == (type(y), y.data, y.requires_grad)
+        assert type(ours.get(x)) is type(theirs.get(y))
+        np.testing.assert_array_equal(ours.get(x, 0), theirs.get(y, 0))

@@ -1,0 +1,164 @@
+"""Every op of the table against finite differences, then the values at its awkward points."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import minigrad as mg
+
+FLOATS = st.sampled_from([np.float64, np.float32])
+
+
+def assert_is_the_gradient(gradient, f, xs, rng):
+    """Along a random direction in each input. This owes nothing to gradcheck, which has its own tests."""
+    for i, claimed in enumerate(gradient(*xs)):
+        v = rng.standard_normal(xs[i].shape)
+        after, before = (f(*xs[:i], xs[i] + step * v, *xs[i + 1 :]) for step in (1e-6, -1e-6))
+        assert np.shape(claimed) == xs[i].shape
+        assert np.sum(claimed * v) == pytest.approx((after - before) / 2e-6, rel=1e-6, abs=1e-6)
+
+
+def check_to_second_order(op, inputs, params):
+    free = [i for i in range(len(inputs)) if op.rule(i)]
+    xs, rng = [inputs[i] for i in free], np.random.default_rng(0)
+    g = rng.standard_normal(np.shape(op.forward(*inputs, **params)))
+    vs = [rng.standard_normal(x.shape) for x in xs]
+
+    def first(*xs):  # sin makes the upstream gradient depend on the inputs, so a linear op has second derivatives too
+        return np.sum(g * np.sin(op(*(dict(enumerate(inputs)) | dict(zip(free, xs))).values(), **params) / 4))
+
+    def second(*xs):
+        return sum(np.sum(share * v) for share, v in zip(mg.grad(first, range(len(xs)))(*xs), vs))
+
+    for f in (first, second):
+        assert_is_the_gradient(mg.grad(f, range(len(xs))), f, xs, rng)
+
+
+def check_types(op, inputs, params, dtypes, tracked):
+    """Results take the widest tracked type, and each gradient its own tensor's."""
+    given = [
+        mg.Tensor(x, dtype=dtype) if op.rule(i) and track else x
+        for i, (x, dtype, track) in enumerate(zip(inputs, dtypes, tracked))
+    ]
+    exact = [mg.Tensor(x) if op.rule(i) else x for i, x in enumerate(inputs)]
+    leaves = [(x, y) for x, y in zip(given, exact) if isinstance(x, mg.Tensor)]
+    if not leaves:
+        return
+    out, expected = op(*given, **params), op(*exact, **params)
+    assert out.dtype == np.result_type(*(x.dtype for x, _ in leaves))
+    np.testing.assert_allclose(out.data, op.forward(*inputs, **params), rtol=1e-4, atol=1e-5)
+    g = np.random.default_rng(0).standard_normal(out.shape)
+    out.backward(g)
+    expected.backward(g)
+    for x, y in leaves:
+        assert (x.grad.shape, x.grad.dtype) == (x.shape, x.dtype)
+        np.testing.assert_allclose(x.grad, y.grad, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.ops(where=lambda op: any(op.rules))
+@given(data=st.data(), dtypes=st.tuples(FLOATS, FLOATS, FLOATS), constant=st.integers(-1, 2))
+def test_every_op_to_second_order_and_in_every_type(op, calls, data, dtypes, constant):
+    inputs, params = data.draw(calls)
+    check_to_second_order(op, inputs, params)
+    check_types(op, inputs, params, dtypes, tracked=[i != constant for i in range(3)])
+
+
+@pytest.mark.ops(where=lambda op: not any(op.rules))
+@given(data=st.data())
+def test_an_op_without_rules_tracks_nothing(op, calls, data):
+    inputs, params = data.draw(calls)
+    out = op(*map(mg.Tensor, inputs), **params)
+    assert not out.requires_grad
+    np.testing.assert_array_equal(out.data, op(*inputs, **params))
+
+
+M, V = np.array([[1.0, 2], [3, 4]]), np.array([5.0, 6])
+POINTS = {  # name: (function, where, gradient)
+    "a node used twice": (lambda x: (u := x * x) * u + u, 3, 114),
+    "sum()": (lambda x: sum([x, x, x]), 2, 3),
+    "7 − x": (lambda x: 7 - x, 2, -1),
+    "6 / x": (lambda x: 6 / x, 2, -1.5),
+    "3 ** x": (lambda x: 3**x, 2, 9.8875106),
+    "an array on the left": (lambda x: (np.array([2, 5]) * x).sum(), 2, 7),
+    "integers": (lambda x: x / 2, 3, 0.5),
+    "a polynomial at 0": (lambda x: 4 * x**0 + 3 * x + x**2, 0, 3),
+    "a polynomial at 0, in an array": (lambda x: (x ** np.arange(3)).sum(), [0, 0, 0], [0, 1, 0]),
+    "0 ** 3": (lambda x: x[0] ** x[1], [0, 3], [0, 0]),
+    "a negative base": (lambda x: x**3, -2, 12),
+    "tanh far out": (mg.tanh, 800, 0),
+    "sigmoid far left": (mg.sigmoid, -800, 0),
+    "sigmoid far right": (mg.sigmoid, 800, 0),
+    "softmax far out": (lambda z: mg.softmax(z)[0], [1000, 0], [0, 0]),
+    "log_softmax far out": (lambda z: mg.log_softmax(z)[1], [1000, 0], [-1, 1]),
+    "logsumexp far out": (mg.logsumexp, [1000, 0], [1, 0]),
+    "cross_entropy far out": (lambda z: mg.cross_entropy(z, 1), [1000, 0], [1, -1]),
+    "abs at 0": (abs, 0, 0),
+    "relu at 0": (mg.relu, 0, 0),
+    "maximum at a tie": (lambda x: mg.maximum(x, 0), 0, 0.5),
+    "minimum at a tie": (lambda x: mg.minimum(0, x), 0, 0.5),
+    "clip at its bounds": (lambda x: x.clip(0, 1).sum(), [0, 1, 2], [1, 1, 0]),
+    "max at a tie": (mg.max, [4, 1, 4], [0.5, 0, 0.5]),
+    "min at a tie": (mg.min, [1, 1, 4], [0.5, 0.5, 0]),
+    "a tiny divisor": (lambda b: 3e-200 / b, 1e-200, -3e200),
+    "masked logsumexp": (mg.logsumexp, [0, -np.inf, 0], [0.5, 0, 0.5]),
+    "masked cross_entropy": (lambda z: mg.cross_entropy(z, 0), [0, -np.inf, 0], [-0.5, 0, 0.5]),
+    "repeated indices": (lambda x: x[[2, 0, 2, 2]] @ [1, 2, 3, 4], [0, 0, 0], [2, 0, 8]),
+    "no indices": (lambda x: x[[]].sum(), [1, 2], [0, 0]),
+    "negative axes": (
+        lambda x: (mg.transpose(x.reshape(2, 2, 2), (-1, 0, 1)) * np.arange(8).reshape(2, 2, 2)).sum(),
+        np.zeros(8),
+        [0, 4, 1, 5, 2, 6, 3, 7],
+    ),
+    "a scalar's axis 0, as NumPy allows": (lambda x: x.sum(0) + x.max(-1), 2, 2),
+    "matmul by the matrix": (lambda M: (M @ V) @ [1, 10], M, [[5, 6], [50, 60]]),
+    "matmul by the vector": (lambda v: (M @ v) @ [1, 10], V, [31, 42]),
+    "an empty batch": (lambda W: mg.cross_entropy(mg.linear(np.zeros((0, 2)), W), np.zeros(0, int)), M, 0 * M),
+    "where's condition as numbers": (lambda x: mg.where([2, 0], x * 0.3, x * x).mean(), [1, 2], [0.15, 2]),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("f", "x", "expected"), POINTS.values(), ids=POINTS)
+def test_awkward_points_by_every_route(f, x, expected):
+    leaf = mg.Tensor(x)
+    y = f(leaf)
+    y.backward()
+    assert np.isfinite(y.data)
+    for gradient in (leaf.grad, mg.grad(f)(x), mg.grad(f)(leaf).data):
+        np.testing.assert_allclose(gradient, expected, rtol=1e-7)
+
+
+def test_powers_at_zero_have_their_higher_derivatives():
+    f, derivatives = lambda x: 4 * x**0 + 3 * x**1 + x**2 + x**3, []
+    for _ in range(4):
+        f = mg.grad(f)
+        derivatives.append(f(0.0))
+    assert derivatives == [3, 2, 6, 0]
+
+
+@pytest.mark.parametrize("x", [-4, [-4]])
+def test_the_root_of_a_negative_number_is_nan_and_never_complex(x):
+    with np.errstate(invalid="ignore"):
+        roots = [mg.Tensor(x) ** 0.5, (-4) ** mg.Tensor(0.5)]
+    assert all(root.dtype == np.float64 and np.isnan(root.data) for root in roots)
+
+
+def test_the_branch_not_taken_still_gives_its_nan():
+    with np.errstate(all="ignore"):
+        gradient = mg.grad(lambda x: mg.where(x > 0, mg.log(x), 0).sum())([0, 2])
+    np.testing.assert_array_equal(gradient, [np.nan, 0.5])
+    np.testing.assert_array_equal(mg.grad(lambda x: mg.log(mg.where(x > 0, x, 1)).sum())([0, 2]), [0, 0.5])
+
+
+def test_the_functions_beyond_numpy_are_their_definitions():
+    z, targets = np.array([[0.5, -1, 2], [0, 3, 1]]), np.array([2, 0])
+    p = np.exp(z) / np.exp(z).sum(1, keepdims=True)
+    np.testing.assert_allclose(mg.sigmoid(z), 1 / (1 + np.exp(-z)))
+    np.testing.assert_allclose(mg.relu(z), z * (z > 0))
+    np.testing.assert_allclose(mg.softmax(z), p)
+    np.testing.assert_allclose(mg.log_softmax(z), np.log(p))
+    np.testing.assert_allclose(mg.logsumexp(z, axis=0), np.log(np.exp(z).sum(0)))
+    np.testing.assert_allclose(mg.cross_entropy(z, targets), -np.log(p[0, 2] * p[1, 0]) / 2)
+    np.testing.assert_allclose(mg.mse(z[0], z[1]), (0.25 + 16 + 1) / 3)
+    np.testing.assert_allclose(mg.linear(z[0], z, [1, 2]), [6.25, 1])

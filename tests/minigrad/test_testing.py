@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import minigrad as mg
+from minigrad import ops
+from minigrad.testing import arrays, axes, broadcastable, check_op
+
+
+@pytest.mark.parametrize("op", [ops.power, ops.sqrt, ops.divide, ops.relu, ops.maximum, ops.stack], ids=repr)
+def test_right_rules_pass_among_ties_zeros_and_edges_of_the_domain(op):
+    check_op(op, st.tuples(arrays(2), arrays(2)) if op.variadic else None, examples=15)
+
+
+def test_settings_are_given_or_drawn():
+    check_op(mg.max, params=lambda x: st.fixed_dictionaries({"axis": axes(x.ndim)}), examples=10)
+    check_op(mg.cross_entropy, st.tuples(arrays(3), st.integers(0, 2)), params={"reduction": "sum"}, examples=5)
+
+
+def test_a_variadic_op_gets_two_inputs():
+    check_op(mg.Op("total", lambda *xs: sum(xs), lambda g, out, *xs, position: g, variadic=True), examples=5)
+
+
+def in_place(g, out, x):
+    g *= 2
+    return g
+
+
+WRONG = {
+    "a sign": (np.cos, lambda g, out, x: g * np.sin(x), "sign flipped"),
+    "a thousandth": (np.exp, lambda g, out, x: g * out * 1.001, "ratio is 1.001"),
+    "a transpose": (np.transpose, lambda g, out, x: g, "mine"),
+    "negative inputs only": (np.abs, lambda g, out, x: g, "op mine"),
+    "the second order only": (np.exp, lambda g, out, x: g * mg.tensor.plain(out), "order 2"),
+    "a write into g": (lambda x: 2 * x, in_place, "writes into its arguments"),
+    "a write into x": (lambda x: x.__imul__(2), lambda g, out, x: 2 * g, "writes into its input"),
+}
+
+
+@pytest.mark.parametrize(("forward", "rule", "message"), WRONG.values(), ids=WRONG)
+def test_a_wrong_op_is_caught(forward, rule, message):
+    with pytest.raises(mg.GradientError, match=message):
+        check_op(mg.Op("mine", forward, rule), arrays((2, 2)), examples=10)
+
+
+def test_a_run_that_compared_nothing_does_not_pass():
+    with pytest.raises(ValueError, match="no example was finite"):
+        check_op(mg.log, arrays(low=-2, high=-1), examples=3)
+
+
+def test_misuse_is_explained():
+    with pytest.raises(TypeError, match="inputs are a strategy"):
+        check_op(mg.tanh, np.ones(2))
+    with pytest.raises(ValueError, match="low < high"):
+        arrays(low=1, high=1)
+
+
+@given(broadcastable(3, low=1e-4, high=2e-4, dtype=np.float32))
+def test_strategies_keep_to_their_bounds(xs):
+    assert len(np.broadcast_arrays(*xs)) == 3
+    assert all(x.dtype == np.float32 and 1e-4 <= x.min() <= x.max() <= 2e-4 for x in xs)
