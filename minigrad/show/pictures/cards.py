@@ -40,7 +40,7 @@ class Slot:
     def read(self, array: Value) -> Reading:
         """How `array` shows here; the slot makes room for it."""
         if array is None:
-            blank = f"{self.mark}?" if self.id else self.mark and f"{self.mark:12}"
+            blank = f"{self.mark}?" if self.id else self.mark
             reading = [("", PAPER)] * (self.window.size if self.window else 0) + [(blank, PAPER)]
         elif np.ndim(array) == 0:
             colour = NOT_FINITE if not math.isfinite(array) else tint(hue(array), 0.25) if array else PAPER
@@ -55,18 +55,19 @@ class Slot:
     def _width(self, part: slice, size: int) -> int:
         """Room for the longest text, or for handwriting. Text that never changes makes its own room."""
         longest = max(len(words) for reading in self.readings for words, _ in reading[part])
-        return round(size * (0.58 * longest if self.id else 0.5 * longest or 4)) + 6
+        return round(size * (0.58 * longest if self.id else 0.5 * longest if longest > len(self.mark) else 4.5)) + 6
 
     def html(self, reading: Reading, labelled: bool) -> str:
         *cells, (words, colour) = reading
         size = SMALL if self.window else SIZE
         last = {"bgcolor": colour, "width": self._width(slice(-1, None), size), "height": size + 6}
+        last |= {"align": "left"} if words == self.mark else {}  # a blank to be filled in
         if not (window := self.window):
             return self._anchored([[cell(text(words), **last)]])
         count = len(window.columns.picked)
         width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (9, 9)
         height = max(height, 22 if window.rows.telling else 16 if len(window.rows.picked) == 1 else 0)
-        frame = {"width": width, "height": height}
+        frame = {"width": width, "height": height, "cellpadding": 2 * self.has_numbers}
         drawn = [
             cell(text(shown, size=SMALL) if self.has_numbers else "", bgcolor=fill, **frame) for shown, fill in cells
         ]
@@ -122,9 +123,8 @@ class Card:
             window = self.value.window
             beside = window is not None and len(window.rows.picked) > 1 and not window.columns.telling
             slots += [self.grad.html(grad, labelled=not beside)] if self.grad and grad else []
-            rows.append(
-                [cell(table([[slots[0], cell(width=5), *slots[1:]]] if beside else [[slot] for slot in slots]))]
-            )
+            apart = [[cell(table([[slots[0], cell(width=5), *slots[1:]]]))]]
+            rows += apart if beside and slots[1:] else [[slot] for slot in slots]
         return f"<{table(rows, cellspacing=2)}>"
 
     def _is_one_line(self) -> bool:
@@ -137,8 +137,8 @@ class Card:
         name = shortened(self.name, 48)
         if box.fold:
             lines = [text(shortened(box.title, 48), ink, bold=True)]
-            listed = box.lines if len(box.lines) <= 8 else [*box.lines[:7], f"and {len(box.lines) - 7} more"]
-            lines += [text(shortened(line, 48), MUTED, size=SMALL) for line in listed]
+            listed = box.lines if len(box.lines) <= 14 else [*box.lines[:12], f"and {len(box.lines) - 12:,} more"]
+            lines += [text(shortened(line, 56), ink, size=SMALL) for line in listed]
             lines += [text(f"gives {name}", ink)] if t is not None else []
         elif self.equation is None:
             lines = [text(name, ink, bold=True)]

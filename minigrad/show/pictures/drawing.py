@@ -35,17 +35,16 @@ def draw(
     steps:       an RNN's steps "open" (side by side) or "folded"; by default open while they fit within `limit`
     values:      False leaves the computed values blank, to be filled in
     gradients:   False does the same for the gradients
-    derivatives: the labels on the arrows; by default shown along with the gradients
+    derivatives: the labels on the arrows; by default shown along with the gradients, except in gated cells
     direction:   "right", "down", "up" or "left"; by default right, and an RNN's steps as columns from left to right
     dpi:         a PNG's resolution
     limit:       past this many boxes the picture is folded or cut, and says so
     """
     file = None if path is None else checked_path(path, (".svg", ".png", ".pdf", ".dot"))
     check_dpi(dpi)
-    style = Style(digits, direction, values, gradients, gradients if derivatives is None else derivatives)
+    style = Style(digits, direction, values, gradients, derivatives)
     scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)
-    picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt))
-    picture.dpi = dpi
+    picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt), dpi)
     if file:
         picture.write(file)
     return picture

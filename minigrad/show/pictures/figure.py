@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+import statistics
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -23,6 +24,8 @@ from .scene import Arrow, Box, Scene
 
 DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
 _MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
+_BUSY_STEP = 16  # arrows; with more, as in a gated cell, their rules would bury the boxes
+_LONG_LABEL = 32  # characters; a longer derivative is named, and not written out
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Style:
     direction: str | None = None
     values: bool = True
     gradients: bool = True
-    derivatives: bool = True
+    derivatives: bool | None = None  # None: along with the gradients, where there is room
     live: bool = False  # the slots are filled in frame by frame
 
     def __post_init__(self) -> None:
@@ -57,14 +60,21 @@ class Figure:
         self.scene, self.style = scene, style
         self.cards = {box: Card(scene, box, digits=style.digits, live=style.live) for box in scene.boxes}
         steps = set(scene.steps)
-        self._step = {box: next((g for g in enclosing(box.group) if g in steps), None) for box in scene.boxes}
+        homes = {box: box.fold.source if box.fold and box.fold.source else box.group for box in scene.boxes}
+        self._step = {box: next((g for g in enclosing(home) if g in steps), None) for box, home in homes.items()}
         self._depth = dict.fromkeys(scene.boxes, 0)  # how many equations of its own step lead up to a box
         for arrow in scene.arrows:
             if arrow.tail.kind == "computed" and self._step[arrow.tail] is self._step[arrow.head]:
                 self._depth[arrow.head] = max(self._depth[arrow.head], self._depth[arrow.tail] + 1)
-        self.direction = style.direction or ("down" if len(steps) >= _MANY_STEPS else "right")
+        self._opened = [step for step in scene.steps if any(step in enclosing(box.group) for box in scene.boxes)]
+        looped = any(box.fold and box.fold.steps for box in scene.boxes)
+        self.direction = style.direction or ("down" if len(self._opened) >= _MANY_STEPS or looped else "right")
+        self.sideways = self.direction in ("right", "left")
         self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
         self.strokes = self._strokes() if style.gradients else {}
+        busiest = max(Counter(filter(None, (self._step[arrow.head] for arrow in scene.arrows))).values(), default=0)
+        roomy = self.scalar or busiest <= _BUSY_STEP
+        self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives
         self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
         self.echoes = self._echoes()
 
@@ -85,20 +95,23 @@ class Figure:
             flow = self.scene.contribution(arrow)
             sizes[arrow] = math.nan if flow is None else norm(flow)
             colours[arrow] = MIXED if flow is None or np.ndim(flow) else hue(flow)
-        largest = max(filter(math.isfinite, sizes.values()), default=0) or 1
-        widths = {a: 0.8 + 3.7 * (size / largest) ** 0.5 if math.isfinite(size) else 2.5 for a, size in sizes.items()}
+        # Against the median, since beside one huge gradient all others would look like none.
+        usual = statistics.median([size for size in sizes.values() if 0 < size < math.inf] or [1])
+        widths = {a: 0.8 + 4.2 * size / (size + usual) if math.isfinite(size) else 2.5 for a, size in sizes.items()}
         return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
 
     def _label(self, arrow: Arrow) -> list[str]:
         link = arrow.link
         if not link:
             return [f"{len(arrow.uses):,} uses"] if len(arrow.uses) > 1 else []
-        if not link.flows or not self.style.derivatives:
+        if not link.flows or not self._derivatives:
             return []
         if link.local is None:  # a frame's caption has room for the rule
-            return [] if self.style.live else wrapped(link.rule("δ"), 14, most=3)
+            rule = link.rule(None if link.output is self.scene.chain.root else "δ")
+            return [] if self.style.live else wrapped(rule, 14 if self.sideways else 22, most=3)
+        lines = wrapped(link.local if len(link.local) <= _LONG_LABEL else link.partial, 18, most=2)
         value = number(link.local_value, self.style.digits)
-        return [*wrapped(link.local, 18, most=3), *([value] if self.style.values and value != link.local else [])]
+        return [*lines, value] if self.style.values and value != link.local else lines
 
     def _echoes(self) -> dict[Arrow, str]:
         """Arrows from a weight to every step would hide the steps, so each starts at a tag with the weight's name."""
@@ -109,10 +122,10 @@ class Figure:
         shared = [arrows for arrows in leaving.values() if len({self._step[a.head] for a in arrows}) > 1]
         return {arrow: f"{arrow.id}tag" for arrows in shared for arrow in arrows}
 
-    def picture(self, moment: Moment) -> Picture:
+    def picture(self, moment: Moment, dpi: float = Picture.dpi) -> Picture:
         font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
         spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst"}
-        if self.direction in ("down", "up") or not any(self.labels.values()):
+        if not self.sideways or not any(self.labels.values()):
             spacing["ranksep"] = "0.3"
         graph = Picture(
             "minigrad",
@@ -120,13 +133,14 @@ class Figure:
             node_attr={
                 "shape": "box",
                 "style": "rounded,filled",
-                "margin": "0.045,0.04",
+                "margin": "0.035,0.04",
                 "width": "0",
                 "height": "0",
                 **font,
             },
             edge_attr={"arrowsize": "0.7", **font},
         )
+        graph.dpi = dpi
         self._fill(graph, moment)
         for arrow in self.scene.arrows:
             self._edge(graph, arrow, moment)
@@ -156,7 +170,7 @@ class Figure:
                     )
             return clusters[group]
 
-        width = 14 if self.scalar and self.direction in ("right", "left") else 22
+        width = 14 if self.scalar and self.sideways else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
@@ -164,35 +178,41 @@ class Figure:
         for arrow, tag in self.echoes.items():
             label = f"<{text(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
             cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
-        self._stack(graph, [box for box in self.cards if box in repeated])
+        self._steer(graph, [box for box in self.cards if box in repeated])
         # Inner ones first, since a subgraph is copied when it is added.
         for group in sorted(clusters, key=lambda group: -len(list(enclosing(group)))):
             if group and group not in self.scene.outside:
                 clusters[group.parent].subgraph(clusters[group])
 
-    def _stack(self, graph: Picture, shelved: list[Box]) -> None:
-        """Unseen arrows stand the shared weights in lines, parallel to the steps."""
+    def _steer(self, graph: Picture, shelved: list[Box]) -> None:
+        """Unseen arrows keep the steps in order, which dot may mirror, and stand the shared weights in lines."""
         if not shelved:
             return
-        if sideways := self.direction in ("right", "left"):  # there is room at the end of the first step's row
-            start, length = [box.id for box in self.cards if self._step[box] is self.scene.steps[0]][-1], 2
+        if self.sideways:  # there is room at the end of the first step's row
+            start, length, drop = [box.id for box in self.cards if self._step[box] in self.scene.steps[:1]][-1], 2, 1
         else:
-            start, length = next(iter(self.echoes.values())), 4
-        length = 1 if len(shelved) <= 2 else length
+            start, length, drop = "peg0", 4, 2
+            tops = {self._step[arrow.head]: tag for arrow, tag in reversed(self.echoes.items())}
+            tags = [tops[step] for step in self._opened if step in tops]
+            with graph.subgraph(graph_attr={"rank": "same"}, node_attr={"shape": "point", "style": "invis"}) as pegs:
+                pegs.node(start)
+                for i in range(len(tags)):
+                    pegs.edge(f"peg{i}", f"peg{i + 1}", style="invis")
+            for i, tag in enumerate(tags, start=1):
+                for _ in range(4):  # to dot, crossing four arrows costs more than crossing a real one
+                    graph.edge(f"peg{i}", tag, style="invis", weight="0")
         for i, box in enumerate(shelved):
-            graph.edge(
-                shelved[i - 1].id if i % length else start,
-                box.id,
-                style="invis",
-                weight="1" if sideways or i % length else "0",
-            )
+            if i % length and len(shelved) > 2:
+                graph.edge(shelved[i - 1].id, box.id, style="invis")
+            else:
+                graph.edge(start, box.id, style="invis", minlen=str(drop))
 
     def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))
         done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
         ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
         rows = [[cell(text(line, ink))] for line in self.labels[arrow]]
-        padded = cell(table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2)
+        padded = cell(table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2 if self.sideways else 5)
         label = f"<{table([[padded], [cell(height=2)]])}>" if rows else None
         look = {"color": FAINT if dim else colour if done else INK if lit else LINE, "id": arrow.id}
         look |= {"penwidth": str(1.2 if dim or not done else width), "arrowsize": "0.7" if width < 3 else "0.55"}
@@ -200,23 +220,26 @@ class Figure:
             look["style"] = "dashed"
         ends = self.echoes.get(arrow, arrow.tail.id), arrow.head.id
         steps = self._step[arrow.tail], self._step[arrow.head]
-        if not all(steps) or steps[0] is steps[1]:
+        if not all(step in self._opened for step in steps) or steps[0] is steps[1]:
             look["weight"] = "6" if arrow.tail.kind == "computed" else "1"  # keeps the main line straight
         elif self._depth[arrow.tail] > self._depth[arrow.head]:
             # Told that it points the other way, dot lays the steps side by side, and not end to end.
             ends, look["dir"] = ends[::-1], "back"
         else:
-            look["constraint"] = "false"
+            # Its ends may share a rank, and dot aborts on several labelled arrows of that kind. An xlabel is safe.
+            look |= {"constraint": "false", "xlabel": label or ""}
+            label = None
         graph.edge(*ends, label, **look)
 
     def key(self) -> list[tuple[str, str]]:
         """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""
         kinds = {box.kind for box in self.scene.boxes}
         entries = [(kind, kind) for kind in ("parameter", "input", "constant", "computed") if kind in kinds]
-        if self.strokes:
+        if self.scene.chain.grads:
             entries.append(("", f"∇ gradient of {shortened(self.scene.chain.name(self.scene.chain.root), 24)}"))
+        if self.strokes:
             used = {colour for colour, _ in self.strokes.values()}
-            meanings = {POSITIVE: "positive", NEGATIVE: "negative", MIXED: "an array"}
+            meanings = {POSITIVE: "positive", NEGATIVE: "negative", MIXED: "many numbers"}
             entries += [(colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scalar]
         links = [arrow.link for arrow, label in self.labels.items() if arrow.link and label]
         if any(link.local is None for link in links):

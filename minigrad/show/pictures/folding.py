@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...mode import Group
 from ...tensor import Tensor
+from ..chain import Chain
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,8 +18,9 @@ class Fold:
     title: str
     lines: list[str]
     group: Group | None = None  # the box around this one
-    loops: bool = False  # it stands for steps that each feed the next
-    layer: bool = False  # it stands for one group
+    source: Group | None = None  # the one group that it stands for, if it does
+    steps: bool = False  # it stands for all the time steps
+    loops: bool = False  # and each of those feeds the next
 
 
 def enclosing(group: Group | None) -> Iterator[Group]:
@@ -56,19 +58,34 @@ def members(stops: list[Tensor], groups: Iterable[Group]) -> list[Tensor]:
     return [t for t in stops if t.op and not inside.isdisjoint(enclosing(t.group))]
 
 
-def fold_steps(nodes: list[Tensor], stops: list[Tensor], steps: list[Group]) -> Fold:
-    first, last = steps[0], steps[-1]
-    lines = [first.label, "…", last.label] if first.label != last.label else [first.label]
-    earlier = set(members(stops, steps[:-1]))
-    loops = any(x in earlier for t in nodes if last in enclosing(t.group) for x in t.inputs)
-    return Fold(members(stops, steps), f"{len(steps):,} steps", lines, first.parent, loops=loops)
+def _equations(chain: Chain, stops: list[Tensor]) -> list[str]:
+    return [f"{chain.name(t)} = {chain.equation(t)}" for t in stops]
 
 
-def fold_innermost(stops: list[Tensor]) -> list[Fold]:
-    """One box for each group that holds no other, such as a layer."""
+def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Tensor]]) -> Fold:
+    """One box for all the steps, with the equations of the last. `inputs` has the stops in each stop's equation."""
+    earlier, last = set(members(chain.stops, steps[:-1])), members(chain.stops, steps[-1:])
+    inside = earlier | set(last)
+    for t in chain.stops:  # the nameless pieces of a long sum over the steps go with them
+        if t.op and t is not chain.root and not chain.is_named(t) and inside.issuperset(inputs[t]):
+            inside.add(t)
+    lines = [f"the last is “{steps[-1].label}”", *_equations(chain, last)]
+    loops = any(x in earlier for t in last for x in inputs[t])
+    held = [t for t in chain.stops if t in inside]
+    lines += [] if held[-1] in last else [f"{chain.name(held[-1])} combines the steps"]
+    return Fold(held, f"{len(steps):,} steps", lines, steps[0].parent, steps=True, loops=loops)
+
+
+def fold_innermost(chain: Chain, stops: list[Tensor]) -> list[Fold]:
+    """One box for each group that holds no other, such as a layer, unless it holds the whole graph."""
     inside = defaultdict(list)
     for t in stops:
         if t.op and t.group:
             inside[t.group].append(t)
     outer = {around for group in inside for around in enclosing(group.parent)}
-    return [Fold(held, g.label, [], g.parent, layer=True) for g, held in inside.items() if g not in outer]
+    outer.update(enclosing(common_group(t.group for t in chain.stops if t.op)))
+    return [
+        Fold(held, group.label, _equations(chain, held) if group.module is None else [], group.parent, source=group)
+        for group, held in inside.items()
+        if group not in outer
+    ]

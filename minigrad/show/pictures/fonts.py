@@ -6,12 +6,9 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from html import escape
 from importlib.util import find_spec
 from pathlib import Path
-
-import pygraphviz
 
 # Arial's widths are matched by a font on every system, so an SVG made on one machine fits its boxes on another.
 FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"
@@ -25,41 +22,27 @@ _CONFIGURATION = """<fontconfig>
 </fontconfig>"""
 
 
+def package_folder(name: str) -> Path:
+    """Found without the cost of importing the package."""
+    if not (spec := find_spec(name)) or not spec.origin:
+        raise ModuleNotFoundError(f"pictures need the package {name}; install minigrad with its dependencies")
+    return Path(spec.origin).parent
+
+
 def _bundled() -> Path:
-    """The folder of matplotlib's fonts, found without the cost of importing it."""
-    spec = find_spec("matplotlib")
-    return Path(spec.origin if spec and spec.origin else "").parent / "mpl-data" / "fonts" / "ttf"
+    return package_folder("matplotlib") / "mpl-data" / "fonts" / "ttf"
 
 
 @contextmanager
-def _silence() -> Iterator[None]:
-    """Drop what C libraries write to standard error."""
-    kept = os.dup(2)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
-
-
-@cache
-def load_fonts() -> None:
-    """On Linux, add matplotlib's fonts to the system's, since a server may have none of its own.
-
-    Graphviz's copy of fontconfig reads its settings once, and complains of those that are newer than it.
-    """
+def font_settings() -> Iterator[dict[str, str]]:
+    """Environment variables for Graphviz. On Linux they add matplotlib's fonts, since a server may have no others."""
     if sys.platform != "linux" or "FONTCONFIG_FILE" in os.environ:
+        yield {}
         return
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".conf") as file, _silence():
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".conf") as file:
         file.write(_CONFIGURATION.format(bundled=escape(str(_bundled()))))
         file.flush()
-        os.environ["FONTCONFIG_FILE"] = file.name
-        try:
-            pygraphviz.AGraph(string="digraph { a }").draw(format="svg", prog="dot")
-        finally:
-            del os.environ["FONTCONFIG_FILE"]
+        yield {"FONTCONFIG_FILE": file.name}
 
 
 def _drawable(characters: set[str], fonts: list[str]) -> set[str]:

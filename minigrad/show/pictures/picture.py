@@ -2,16 +2,22 @@
 
 import os
 import re
+import subprocess
+import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import graphviz
-import pygraphviz
 
-from .fonts import load_fonts, warn_of_missing_letters
+from .fonts import font_settings, package_folder, warn_of_missing_letters
 
 FilePath = str | os.PathLike[str]
+_GRAPHVIZ = """
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
+"""
 
 
 def checked_path(path: FilePath, suffixes: Collection[str]) -> Path:
@@ -31,6 +37,21 @@ def check_dpi(dpi: float) -> None:
         raise ValueError(f"dpi is a number from 10 to 2400, not {dpi!r}")
 
 
+def _run_graphviz(source: str, engine: str, format: str) -> bytes:
+    """In a process of its own: Graphviz aborts on some graphs, and would take a notebook's kernel with it."""
+    with font_settings() as settings:
+        environment = {**os.environ, **settings, "PYTHONPATH": str(package_folder("pygraphviz").parent)}
+        command = [sys.executable, "-P", "-c", _GRAPHVIZ, engine, format]
+        run = subprocess.run(command, input=source.encode(), capture_output=True, env=environment)
+    if run.returncode:
+        said = [line for line in run.stderr.decode(errors="replace").splitlines() if not line.startswith("Fontconfig")]
+        raise RuntimeError(
+            f"Graphviz could not draw this graph ({said[-1] if said else f'status {run.returncode}'}). "
+            "Try another direction=, boxes= or steps=, or a lower limit=."
+        )
+    return run.stdout
+
+
 class Picture(graphviz.Digraph):  # type: ignore[misc]
     """`pipe`, `render`, `view` and Jupyter all end in the three hooks below, where the base class runs `dot`."""
 
@@ -41,16 +62,14 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         file.write_bytes(self.source.encode() if format == "dot" else self.pipe(format=format))
 
     def _pipe_lines(self, engine: str, format: str, lines: Iterable[str], **_: Any) -> bytes:
-        load_fonts()
         source = "".join(lines)
-        graph = pygraphviz.AGraph(string=source)
         if format in ("png", "jpg", "jpeg", "pdf"):
             warn_of_missing_letters(source)
         if format in ("png", "jpg", "jpeg"):
             # In an SVG, dpi would change the size. `size` keeps a bitmap within the 32,767 pixels that cairo allows.
-            dpi = float(graph.graph_attr.get("dpi") or self.dpi)
-            graph.graph_attr.update(dpi=dpi, size=graph.graph_attr.get("size") or 16_000 / dpi)
-        drawn: bytes = graph.draw(format=format, prog=engine)
+            # Both come first, so that the user's own attributes win.
+            source = source.replace("{\n", f"{{\ngraph [dpi={self.dpi} size={16_000 / self.dpi}]\n", 1)
+        drawn = _run_graphviz(source, engine, format)
         # A browser would show the titles, which hold DOT's names for the nodes, as tooltips.
         return re.sub(rb"<title>[^<]*</title>\n", b"", drawn) if format == "svg" else drawn
 

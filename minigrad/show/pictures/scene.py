@@ -16,7 +16,7 @@ from ...op import Value
 from ...tensor import Constant, Tensor
 from ..chain import Chain, Link
 from ..spelling import shape
-from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, members, time_steps
+from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, time_steps
 
 _PARALLEL = 3  # more arrows than this between two boxes become one
 
@@ -97,11 +97,11 @@ class Scene:
                     f"The {len(self.steps):,} steps are folded into one box: open, there would be "
                     f"{len(stops):,} boxes, and limit={limit}."
                 )
-            rolled = fold_steps(self.chain.nodes, stops, self.steps)
-            outside = set(stops) - set(members(stops, self.steps))
+            rolled = fold_steps(self.chain, self.steps, self._inputs)
+            outside = set(stops) - set(rolled.members)
             self.steps = []
-            return [rolled, *(fold_innermost([t for t in stops if t in outside]) if modules else [])]
-        return fold_innermost(stops) if modules else []
+            return [rolled, *(fold_innermost(self.chain, [t for t in stops if t in outside]) if modules else [])]
+        return fold_innermost(self.chain, stops) if modules else []
 
     def _cut(self, folds: list[Fold], limit: int) -> list[Fold]:
         """Keep the boxes nearest the result, and fold all others into one."""
@@ -164,8 +164,10 @@ class Scene:
                 box.tensor = outputs.pop() if len(outputs) == 1 else None
             elif t is not None and not t.op and heads:
                 box.group = common_group(head.group for head in heads)  # a leaf stands where it is used
+                while box.kind != "parameter" and box.group and box.group.module is not None:
+                    box.group = box.group.parent  # but data is no part of a layer
                 if self._is_listed(t, heads):
-                    heads[0].lines.append(f"{box.title}  {shape(t.shape) if t.ndim else ''}")
+                    heads[0].lines.append(f"{box.title}  {shape(t.shape) if t.ndim else ''}".rstrip())
                     self.boxes.remove(box)
                     feeds[heads[0]].remove(box)
                     self.box_of[t] = heads[0]
@@ -183,7 +185,9 @@ class Scene:
     def _is_listed(self, leaf: Tensor, heads: list[Box]) -> bool:
         """A folded module lists the parameters that are its alone, in place of a box for each."""
         fold = heads[0].fold
-        return len(heads) == 1 and fold is not None and fold.layer and leaf.requires_grad and leaf not in self._keep
+        return (
+            len(heads) == 1 and fold is not None and bool(fold.source) and leaf.requires_grad and leaf not in self._keep
+        )
 
     # Gradients along the arrows
 

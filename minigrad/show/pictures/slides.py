@@ -1,9 +1,11 @@
 """A story as numbered pictures that share one layout, for slides that build up."""
 
 import json
+import os
 import re
 import textwrap
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .cards import SIZE, SMALL, Reading
@@ -19,15 +21,13 @@ from .terms import Term
 def write_slides(story: Story, file: Path, dpi: float) -> list[Path]:
     """steps.pdf becomes steps-01.pdf, steps-02.pdf and so on."""
     digits = max(2, len(str(len(story.frames))))
-    files = []
-    for number, picture in enumerate(pictures(story), start=1):
-        files.append(file.with_stem(f"{file.stem}-{number:0{digits}}"))
-        picture.dpi = dpi
-        picture.write(files[-1])
+    files = [file.with_stem(f"{file.stem}-{number + 1:0{digits}}") for number in range(len(story.frames))]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:  # each waits for a Graphviz process
+        list(pool.map(lambda picture, file: picture.write(file), pictures(story, dpi), files))
     return files
 
 
-def pictures(story: Story) -> Iterator[Picture]:
+def pictures(story: Story, dpi: float) -> Iterator[Picture]:
     """Every slot and every caption takes the room of its largest content, so dot places the boxes alike each time."""
     captions = [_caption(frame) for frame in story.frames]
     width, height = _largest(captions)
@@ -38,7 +38,9 @@ def pictures(story: Story) -> Iterator[Picture]:
         arrows = {arrow.id for arrow in frame.arrows}
         done = set() if frame is story.frames[-1] else done | arrows if frame.phase == "backward" else done
         below = cell(caption, width=width, height=height, valign="top")
-        yield story.figure.picture(Moment(readings, done, story.figure.lit(frame.boxes, frame.arrows), caption=below))
+        yield story.figure.picture(
+            Moment(readings, done, story.figure.lit(frame.boxes, frame.arrows), caption=below), dpi
+        )
 
 
 def _largest(tables: list[str]) -> tuple[int, int]:
