@@ -65,7 +65,7 @@ class Chain:
         self.nodes = ancestors(root)
         self._given = given_names(self.nodes, names)
         kept = set(self.nodes) if every_op else {root, wrt, *self._given, *self._unfoldable()}
-        self.stops = [x for x in self.nodes if (x in kept if x.op else not _is_literal(x))]
+        self.stops = [x for x in self.nodes if (x in kept if x.op else x in self._given or not _is_literal(x))]
         self._names = unique_names(self.stops, self._given)
         self._formulas: dict[Tensor, Symbol] = {}
         self._symbols: dict[Tensor, Symbol] = {}

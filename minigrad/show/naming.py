@@ -5,23 +5,33 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..tensor import Tensor
+import numpy as np
+
+from ..tensor import Constant, Tensor
 from .spelling import SUBSCRIPTS
 
 
 def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) -> dict[Tensor, str]:
-    """The user's names: a tensor's own, or else that of a variable or list item that holds it."""
+    """The user's names: a tensor's own, or else that of a variable or list item that holds it or its values."""
     if variables is not None and not isinstance(variables, Mapping):
         raise TypeError(f"names= takes a dict of variables, such as locals(), not {type(variables).__name__}")
     held: dict[Tensor, str] = {}
     # A notebook keeps its past results in _, _7 and Out.
     level = [(str(name), x) for name, x in (variables or {}).items() if name != "Out" and str(name)[:1] != "_"]
+    arrays = [(name, x) for name, x in level if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf"]
+    for node in nodes if arrays else ():  # the graph holds a copy of a plain array, so only its values can tell
+        if isinstance(node, Constant) and node.dtype.kind == "f":
+            held |= {node: name for name, x in arrays[::-1] if x.shape == node.shape and _copied(x, node)}
     for _ in range(4):  # variables before list items, so that w wins over params[0]
         for name, x in level:
             if isinstance(x, Tensor):
                 held.setdefault(x, name)
         level = [item for name, x in level for item in _items(name, x)]
     return {node: node.name or held[node] for node in nodes if node.name or node in held}
+
+
+def _copied(x: np.ndarray, node: Tensor) -> bool:
+    return np.array_equal(x.astype(node.dtype, copy=False), node.data)
 
 
 def _items(name: str, x: Any) -> Iterator[tuple[str, Any]]:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import kernels
 from ..errors import GraphError
 from ..op import Op, Value
-from ..tensor import Tensor
+from ..tensor import Constant, Tensor
 from .chain import Chain
 from .symbols import Symbol, traced
 
@@ -29,7 +29,7 @@ _KERNELS = {name: f for name, f in vars(kernels).items() if inspect.isfunction(f
 _DOCSTRING = '''"""{result}, by backpropagation.
 
     This replays one recorded run. Branches and loops of the Python that built it stay as they were taken,
-    and shapes, indices, masks and unnamed values stay as they were.
+    and shapes, indices, plain arrays and unnamed values stay as they were.
     """'''
 
 
@@ -40,7 +40,7 @@ class Program:
         chain.check_fresh()
         self.chain = chain
         self.taken = {"np", "gradient", "float", "slice", *_KERNELS}
-        self.leaves = [x for x in chain.stops if x.op is None and chain.is_named(x)]
+        self.leaves = [x for x in chain.stops if x.op is None and chain.is_named(x) and not isinstance(x, Constant)]
         # Arguments choose first, and of those the ones whose names Python accepts as they are.
         order = sorted(
             chain.stops, key=lambda x: (x.op is not None, not chain.name(x).isascii(), not chain.name(x).isidentifier())
@@ -73,7 +73,7 @@ class Program:
         body = [f"{name} = np.asarray({name}, float)" for name in self.arguments]
         body += ["", "# forward"]
         for x in chain.stops:
-            if x.op or not chain.is_named(x):
+            if self.variable(x) not in self.arguments:
                 value = ast.unparse(self.expression(chain.formula(x)))
                 body.append(f"{self.variable(x)} = {value if x.op or x.shape else f'np.float64({value})'}")
         body += ["", "# backward"]

@@ -125,7 +125,7 @@ def test_an_entry_opens_into_its_products():
     [
         (lambda x: 0.5 * x**2, "x"),
         (lambda x: 3 * x**1, "3"),
-        (lambda x: -(-x), "1"),
+        (lambda x: mg.negative(-x), "1"),
         (lambda x: x**3 / 6, "x²/2"),
         (lambda x: mg.relu(x), "[x > 0]"),
         (lambda x: mg.log(x), "1/x"),
@@ -186,6 +186,14 @@ def test_names_come_from_variables_and_list_items():
     hs.append(mg.tanh(hs[0]))
     text = str(mg.explain(hs[1] ** 2, w, names={"_": hs[0], "Out": {1: hs[1]}, "w": w, "hs": hs}))
     assert text.startswith("∂L/∂w = ∂L/∂hs[1] · ∂hs[1]/∂hs[0] · ∂hs[0]/∂w\n")
+
+
+def test_a_plain_array_takes_its_variables_name_and_stays_a_constant():
+    X, other, w = np.array([[1, 2], [3, 4]]), np.zeros((2, 2)), mg.Tensor([1, 1], dtype=np.float32)
+    z = X @ w
+    d = mg.explain((z**2).sum(), w, names=locals())
+    assert str(d).startswith("∂L/∂w = Xᵀ · ∂L/∂z")
+    assert program_of(d)(w=[1, 0]).tolist() == [20, 28]
 
 
 def test_repeated_names_are_numbered():
