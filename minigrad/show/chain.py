@@ -79,8 +79,7 @@ class Chain:
             ancestors(self.root)  # raises, and names the tensor
 
     def _unfoldable(self) -> set[Tensor]:
-        uses = Counter(x for node in self.nodes for x in node.inputs)
-        stops = {x for x, count in uses.items() if count > 1}
+        stops = {x for x, count in self.readers.items() if count > 1}
         sizes: dict[Tensor, int] = {}
         for node in self.nodes:
             size = 2 if node.op is ops.linear else 1
@@ -100,6 +99,11 @@ class Chain:
             return {}
         with np.errstate(all="ignore"):
             return backpropagate(self.root, np.ones_like(self.root.data)[()], wrt=self._wrt)
+
+    @cached_property
+    def readers(self) -> Counter[Tensor]:
+        """How many times each node is used."""
+        return Counter(x for node in self.nodes for x in node.inputs)
 
     def require(self, x: Tensor) -> None:
         """Raise unless the root has a gradient by x."""
@@ -238,7 +242,9 @@ class Link:
 
     def written_partial(self, notation: Text) -> str:
         top, bottom = (notation.name(self.chain.name(x)) for x in (self.output, self.input))
-        return notation.partial(top, bottom, self.use)
+        # The loss's own equation may be one use among others, and then plain ∂L/∂x would read as their total.
+        among_others = self.output is self.chain.root and self.chain.readers[self.input] > 1
+        return notation.partial(top, bottom, self.use or int(among_others))
 
     @property
     def partial(self) -> str:

@@ -21,17 +21,15 @@ def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) ->
     arrays = [(name, x) for name, x in level if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf"]
     for node in nodes if arrays else ():  # the graph holds a copy of a plain array, so only its values can tell
         if isinstance(node, Constant) and node.dtype.kind == "f":
-            held |= {node: name for name, x in arrays[::-1] if x.shape == node.shape and _copied(x, node)}
+            for name, x in arrays:
+                if x.shape == node.shape and np.array_equal(x.astype(node.dtype, copy=False), node.data):
+                    held.setdefault(node, name)
     for _ in range(4):  # variables before list items, so that w wins over params[0]
         for name, x in level:
             if isinstance(x, Tensor):
                 held.setdefault(x, name)
         level = [item for name, x in level for item in _items(name, x)]
     return {node: node.name or held[node] for node in nodes if node.name or node in held}
-
-
-def _copied(x: np.ndarray, node: Tensor) -> bool:
-    return np.array_equal(x.astype(node.dtype, copy=False), node.data)
 
 
 def _items(name: str, x: Any) -> Iterator[tuple[str, Any]]:

@@ -123,6 +123,10 @@ class Text:
                 return self.root.format(self.formula(a)), Binding.POWER
             case "positive":
                 return self.written(a)
+            case "expand_dims" if x.head is np.expand_dims and x.args[1:] == (
+                0,
+            ):  # broadcasting adds this axis by itself
+                return self.written(a)
             case "getitem":
                 return self.entry(a, b), Binding.FRACTION if a.head == "gradient" else Binding.ATOM
             case "scatter_add":

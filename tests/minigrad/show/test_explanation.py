@@ -196,6 +196,12 @@ def test_a_plain_array_takes_its_variables_name_and_stays_a_constant():
     assert program_of(d)(w=[1, 0]).tolist() == [20, 28]
 
 
+def test_a_direct_use_is_told_apart_from_the_total():
+    w = mg.Tensor(0.5, name="w")
+    L = mg.tanh(w).named("h") + w**2
+    assert str(mg.explain(L, w)).startswith("∂L/∂w = (∂L/∂w)₁ + ∂L/∂h · ∂h/∂w\n")
+
+
 def test_repeated_names_are_numbered():
     w = h = mg.Tensor(0.5, name="w")
     for _ in range(2):
