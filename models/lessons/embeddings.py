@@ -1,0 +1,128 @@
+"""The dog gets fed: embeddings carry what is learned of one word over to another.
+
+In this synthetic text animals get fed and vehicles get washed, but "dog gets" and "van
+gets" never occur. As the noun matters, knowing only what follows "gets" is not enough.
+"""
+
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import minigrad_models as mm
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, slide
+
+ANIMALS, VEHICLES = ["dog", "cat", "horse", "goat"], ["van", "car", "bus", "truck"]
+DOINGS = {"animal": ["sleeps", "eats", "plays", "gets fed"], "vehicle": ["stops", "rusts", "starts", "gets washed"]}
+WINDOWS = [1, 2, 3, 4, 5, 6]
+
+
+class Result(NamedTuple):
+    fed: dict[str, list[float]]  # each model's P(fed) after "the dog gets" and after "the van gets"
+    embeddings: Any  # a row for each animal, then for each vehicle
+    nearest: str  # to "dog"
+    sizes: dict[str, list[int]]  # by window
+
+
+def synthetic_text(rng: np.random.Generator) -> mm.Corpus:
+    lines = [
+        f"the {noun} {doing} {when}"
+        for nouns, doings in zip((ANIMALS, VEHICLES), DOINGS.values())
+        for noun in nouns
+        for doing in doings
+        for when in rng.choice(["now", "again today", "at night", "every day"], 4)
+    ]
+    return mm.Corpus(line for line in lines if "dog gets" not in line and "van gets" not in line)
+
+
+def sizes(text: mm.Corpus, vocab: mm.Vocabulary) -> dict[str, list[int]]:
+    def histories(n: int) -> set[tuple[str, ...]]:
+        padded = [["<s>"] * n + line for line in text.sequences]
+        return {tuple(line[i : i + n]) for line in padded for i in range(len(line) - n + 1)}
+
+    return {
+        "count table: possible rows": [len(vocab) ** n for n in WINDOWS],
+        "count table: rows in use": [len(histories(n)) for n in WINDOWS],
+        "feed-forward: weights": [mm.FeedForward(vocab, context=n, embedding=16, hidden=32).size for n in WINDOWS],
+        "RNN: weights": [mm.RNN(vocab, embedding=16, hidden=32).size] * len(WINDOWS),  # it has no window to set
+    }
+
+
+def experiment(seed: int = 0) -> Result:
+    text = synthetic_text(np.random.default_rng(seed))
+    vocab = mm.Vocabulary(text)
+    neural = mm.FeedForward(vocab, context=2, embedding=8, hidden=32, seed=seed)
+    neural.C = neural.C.data * 0.01  # so that what the map shows is learned, not left from the start
+    mm.train(neural, text, epochs=40, batch_size=64, lr=0.02, weight_decay=0.5, held_out=0, seed=seed, progress=False)
+    models = {"unsmoothed": mm.NGram(vocab, 2, "none"), "Kneser-Ney": mm.NGram(vocab, 2, "kneser-ney")}
+    with warnings.catch_warnings(action="ignore", category=mm.Notice):  # that a text so small gets fixed discounts
+        for model in models.values():
+            mm.train(model, text)
+
+    fed = {
+        name: [model.score(f"the {noun} gets fed").probabilities[3] for noun in ("dog", "van")]
+        for name, model in {**models, "feed-forward": neural}.items()
+    }
+    embeddings = neural.C.data[vocab.encode(ANIMALS + VEHICLES)]
+    return Result(fed, embeddings, mm.neighbours(neural, "dog")[0].token, sizes(text, vocab))
+
+
+def claims(r: Result) -> dict[str, object]:
+    (raw, _), smoothed, (dog, van) = r.fed.values()
+    possible, used, weights, _ = r.sizes.values()
+    return {
+        "An unsmoothed trigram model cannot feed the dog.": raw == 0,
+        "Kneser-Ney can, but is just as ready to feed the van.": smoothed[0] > 0.1 and np.isclose(*smoothed),
+        "The neural model feeds the dog and not the van.": dog > 0.6 and van < 0.1,
+        "The dog's nearest embedding is another animal's.": r.nearest in ANIMALS,
+        "With a wide window, nearly all of a count table stays empty.": used[-1] < possible[-1] / 1000,
+        "The feed-forward model grows by the same amount for each word.": len(set(np.diff(weights))) == 1,
+    }
+
+
+def draw_map(axes: Any, embeddings: Any) -> None:
+    """The nouns, seen along the two directions in which they differ most."""
+    centred = embeddings - embeddings.mean(axis=0)
+    points = centred @ np.linalg.svd(centred)[2][:2].T
+    for nouns, (new, *others), look, colour in ((ANIMALS, points[:4], "o", ORANGE), (VEHICLES, points[4:], "s", BLUE)):
+        axes.plot(*np.transpose(others), look, color=colour, markersize=11, alpha=0.7)
+        axes.plot(*new, "*", color=colour, markersize=22)
+        for label, at in ((nouns[0], new), (", ".join(nouns[1:]), np.mean(others, axis=0))):
+            above = at[1] >= (new[1] + np.mean(others, axis=0)[1]) / 2
+            axes.annotate(label, at, (0, 24 if above else -24), textcoords="offset points", ha="center", va="center")
+    axes.set(title="a map of the nouns' embeddings", xmargin=0.25, ymargin=0.3)
+    axes.set_aspect("equal", adjustable="datalim")
+
+
+def show(r: Result, out: Path) -> None:
+    print(f"{'P(fed | …)':14}{'the dog gets':>14}{'the van gets':>14}")
+    for name, (dog, van) in r.fed.items():
+        print(f"{name:14}{dog:14.3f}{van:14.3f}")
+    print(f'\nThe nearest word to "dog" is "{r.nearest}".\n')
+    for name, counts in {"words in the window": WINDOWS, **r.sizes}.items():
+        print(f"{name:27}", *(f"{count:>{width},}" for count, width in zip(counts, (6, 6, 7, 8, 11, 12))))
+
+    with slide(out / "embeddings.png", "Who gets fed? Neither phrase is in the synthetic text", 2) as (bars, points):
+        at = np.arange(len(r.fed))
+        for i, (noun, colour, hatch) in enumerate((("dog", ORANGE, ""), ("van", BLUE, "//"))):
+            heights, label = [both[i] for both in r.fed.values()], f"the {noun} gets …"
+            drawn = bars.bar(at + 0.4 * i - 0.2, heights, 0.38, color=colour, hatch=hatch, ec="white", label=label)
+            bars.bar_label(drawn, fmt="%.2f", padding=3)
+        bars.set(title="the probability of “fed”", xticks=at, xticklabels=list(r.fed), ylim=(0, 1.1))
+        bars.legend(loc="upper left")
+        draw_map(points, r.embeddings)
+    with slide(out / "embeddings-size.png", "Size against window: exponential, linear, constant", 2) as panels:
+        looks = zip(("o-", "o--", "s-", "^--"), (GREY, GREEN, BLUE, ORANGE))
+        for i, ((name, counts), (look, colour)) in enumerate(zip(r.sizes.items(), looks)):
+            panels[i // 2].plot(WINDOWS, counts, look, color=colour, markersize=8, label=name)
+        panels[0].set(yscale="log", ylabel="rows (log scale)")
+        panels[1].set(ylim=0, ylabel="weights")
+        for axes in panels:
+            axes.set(xlabel="words in the window")
+            axes.legend(loc="upper left")
+    conclude(claims(r))
+
+
+if __name__ == "__main__":
+    show(experiment(), Path())

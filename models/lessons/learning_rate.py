@@ -1,0 +1,92 @@
+"""The learning rate's four regimes, and why descent needs a smooth curve.
+
+Descent repeats θ ← θ − η ∂L/∂θ. First the rate η varies on L = θ², and then the curve
+varies: a jump, a fold and a smooth one.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+
+RATES = {"very small": 0.005, "small": 0.15, "medium": 0.85, "very large": 1.05}
+STEPS = 25
+
+jump = mg.Op("jump", lambda θ: np.heaviside(θ, 1), lambda g, out, θ: 0 * g)  # flat on both sides
+CURVES: dict[str, Callable[[Any], Any]] = {"jump": jump, "fold": abs, "smooth curve": lambda θ: θ**2}
+
+
+class Result(NamedTuple):
+    by_rate: dict[str, list[float]]  # θ at each step
+    by_curve: dict[str, list[float]]
+
+
+def descend(curve: Callable[[Any], Any], θ: float, rate: float) -> list[float]:
+    path = [θ]
+    for _ in range(STEPS):
+        path.append(θ := θ - rate * float(mg.grad(curve)(θ)))
+    return path
+
+
+def experiment(seed: int = 0) -> Result:
+    start = np.random.default_rng(seed).uniform(0.7, 1.1)
+    return Result(
+        {name: descend(CURVES["smooth curve"], start, rate) for name, rate in RATES.items()},
+        {name: descend(curve, start, 0.3) for name, curve in CURVES.items()},
+    )
+
+
+def behaviour(path: list[float]) -> str:
+    """What a descent towards θ = 0 did."""
+    start, end, crossed = abs(path[0]), max(abs(path[-2]), abs(path[-1])), min(path) < 0 < max(path)
+    if len(set(path)) == 1:
+        return "never moves"
+    if end > start:
+        return "diverges"
+    if end < 0.01 * start:
+        return "overshoots, but converges" if crossed else "converges"
+    return "bounces to and fro" if crossed else "crawls"
+
+
+def claims(result: Result) -> dict[str, object]:
+    rates = zip(result.by_rate.items(), ("crawls", "converges", "overshoots, but converges", "diverges"))
+    curves = zip(result.by_curve.items(), ("never moves", "bounces to and fro", "converges"))
+    return {
+        **{f"With a {name} rate, descent {does}.": behaviour(path) == does for (name, path), does in rates},
+        **{f"On a {name}, descent {does}.": behaviour(path) == does for (name, path), does in curves},
+    }
+
+
+def draw_descent(axes: Any, curve: Callable[[Any], Any], path: list[float], title: str) -> None:
+    for side in (np.linspace(-1.6, -1e-9), np.linspace(0, 1.6)):  # apart, so that a jump shows as a gap
+        axes.plot(side, curve(side), color=GREY)
+    θ = np.array(path)
+    axes.plot(θ, curve(θ), "o-", color=BLUE, linewidth=1.3, markersize=6)
+    axes.plot(θ[0], curve(θ[0]), "*", color=ORANGE, markersize=20, label="start")
+    axes.set(title=f"{title}\n{behaviour(path)}", xlabel="θ", xlim=(-1.6, 1.6), ylim=(-0.12, 2.2))
+
+
+def show(result: Result, out: Path) -> None:
+    rates = {f"{name}: η = {RATES[name]}": path for name, path in result.by_rate.items()}
+    for name, path in (rates | result.by_curve).items():
+        print(f"{name:22}θ:", *(f"{θ:6.3f}" for θ in path[:4]), f"… {path[-1]:7.3f}  {behaviour(path)}")
+
+    with slide(out / "learning-rate.png", f"{STEPS} steps of descent on L = θ²", 4, sharey=True) as panels:
+        for axes, (name, path) in zip(panels, rates.items()):
+            draw_descent(axes, CURVES["smooth curve"], path, name)
+        panels[0].set(ylabel="L")
+        panels[0].legend(loc="upper center")
+    with slide(out / "learning-rate-curves.png", "The same rate on three curves", 3, sharey=True) as panels:
+        for axes, (name, path) in zip(panels, result.by_curve.items()):
+            draw_descent(axes, CURVES[name], path, f"a {name}")
+        panels[0].set(ylabel="L")
+        panels[0].legend(loc="upper center")
+    conclude(claims(result))
+
+
+if __name__ == "__main__":
+    show(experiment(), Path())

@@ -1,0 +1,96 @@
+"""One neuron: the forward pass, the chain rule, an update, a smaller loss.
+
+Two weights turn an input x into an output o, which should be y. The gradient says how the
+loss changes with each weight. It points uphill, so learning steps the other way.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import minigrad as mg
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+
+X, Y = 1.5, 1.0
+RATE, STEPS = 0.1, 60
+NUDGE = 1e-6
+
+
+class Result(NamedTuple):
+    start: list[float]  # w₁ and w₂
+    engine: list[float]  # the gradient there
+    nudged: list[float]  # the same, by finite differences
+    losses: list[float]  # before each step
+
+
+def loss(w1: mg.Tensor, w2: mg.Tensor) -> mg.Tensor:
+    x, y = mg.Tensor(X, "x", requires_grad=False), mg.Tensor(Y, "y", requires_grad=False)
+    b = (w1 * x).named("b")
+    h = mg.tanh(b).named("h")
+    a = (w2 * h).named("a")
+    o = mg.tanh(a).named("o")
+    return (0.5 * (y - o) ** 2).named("L")
+
+
+def loss_at(w1: float, w2: float) -> float:
+    return loss(mg.Tensor(w1), mg.Tensor(w2)).item()
+
+
+def experiment(seed: int = 0) -> Result:
+    """Seed 0 starts from the lecture's weights, and any other from random ones."""
+    u, v = np.random.default_rng(seed).uniform(-1, 1, 2).tolist() if seed else (0.5, -0.3)
+    nudged = [
+        (loss_at(u + NUDGE, v) - loss_at(u - NUDGE, v)) / (2 * NUDGE),
+        (loss_at(u, v + NUDGE) - loss_at(u, v - NUDGE)) / (2 * NUDGE),
+    ]
+
+    w1, w2 = mg.Tensor(u), mg.Tensor(v)
+    losses, gradients = [], []
+    for _ in range(STEPS):
+        L = loss(w1, w2)
+        L.backward()
+        losses.append(L.item())
+        gradients.append([float(w1.grad), float(w2.grad)])
+        for w in (w1, w2):
+            w.data -= RATE * w.grad
+            w.grad = None
+    return Result([u, v], gradients[0], nudged, losses)
+
+
+def claims(result: Result) -> dict[str, object]:
+    return {
+        "The chain rule and finite differences give the same gradient.": np.allclose(result.engine, result.nudged),
+        "Every step against the gradient makes the loss smaller.": np.all(np.diff(result.losses) < 0),
+    }
+
+
+def show(result: Result, out: Path) -> None:
+    start, engine, nudged, losses = result
+    w1, w2 = mg.Tensor(start[0], "w₁"), mg.Tensor(start[1], "w₂")
+    L = loss(w1, w2)
+    print(f"The forward pass from w₁ = {w1:.4g}, w₂ = {w2:.4g}, x = {X}, y = {Y} gives L = {L:.6f}.")
+    print("", mg.explain(L, w1), "", mg.explain(L, w2), "", sep="\n")
+    print(f"    {'engine':>10} {'finite differences':>20} {f'after a step with η = {RATE}':>28}")
+    for w, ours, theirs in zip((w1, w2), engine, nudged):
+        print(f"{w.name:4}{ours:10.6f} {theirs:20.6f} {w.data - RATE * ours:28.6f}")
+    print(f"\nThat step gives L = {losses[1]:.6f}, and {STEPS - 1} steps give L = {losses[-1]:.6f}.")
+
+    mg.draw(L, out / "neuron.png")
+    with slide(out / "neuron-descent.png", "The gradient is a slope, and learning goes down it", 3) as axes:
+        for i, name in enumerate(("w₁", "w₂")):
+            moves, near = np.linspace(-1.5, 1.5, 61), np.array([-0.5, 0.5])
+            curve = [loss_at(*(start + move * np.eye(2)[i])) for move in moves]
+            axes[i].plot(start[i] + moves, curve, color=GREY)
+            axes[i].plot(start[i] + near, losses[0] + engine[i] * near, color=ORANGE, linestyle="--")
+            axes[i].plot(start[i], losses[0], "o", color=ORANGE, markersize=10)
+            axes[i].set(title=f"∂L/∂{name} = {engine[i]:.4f}".replace("-", "−"), xlabel=name, ylabel="L")
+        axes[1].sharey(axes[0])
+        axes[0].autoscale()
+        axes[2].plot(losses, color=BLUE)
+        axes[2].set(title=f"Descent with η = {RATE}", xlabel="step", ylabel="L", ylim=0)
+    conclude(claims(result))
+
+
+if __name__ == "__main__":
+    show(experiment(), Path())
