@@ -13,7 +13,7 @@ import numpy as np
 import minigrad as mg
 
 from .base.checks import check_amount, check_count, check_parameters, generator
-from .base.model import NUMBERS_AT_ONCE, Model, Plan, Recipe, Scores
+from .base.model import Model, Plan, Recipe, Scores
 from .base.predictions import distribution, likeliest
 from .base.steps import Step, affine, output_loss, subscripted
 from .errors import InputError, check_choice, notice
@@ -55,9 +55,11 @@ class Classifier(Model, Recurrent):
         dropout: float = 0.3,
         seed: int | np.random.Generator = 0,
     ) -> None:
-        super().__init__(vocab, pool=pool, cell=cell, embedding=embedding, hidden=hidden)
+        super().__init__(vocab, pool=pool, embedding=embedding, hidden=hidden)
         self.remember(activation=activation, bias=bias, dropout=dropout)
         check_choice("pool", pool, POOLS)
+        if pool == "rnn":
+            self.remember(cell=cell)
         check_count(embedding=embedding, length=1 if length is None else length)
         check_count(1 if pool == "rnn" else 0, hidden=hidden)
         check_amount(1, dropout=dropout)
@@ -188,9 +190,8 @@ class Classifier(Model, Recurrent):
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         return len(stream.lines), self.length or int(lengths(stream.lines).max())
 
-    def room(self, stream: Stream, bptt: int) -> int:
-        numbers = self.count_examples(stream, bptt)[1] * max(self.C.shape[1], 64) + len(self.labels)
-        return max(1, NUMBERS_AT_ONCE // numbers)
+    def step_width(self) -> int:
+        return max(self.C.shape[1], len(self.labels), 64)
 
     def _words(self, text: str) -> list[str]:
         self._check_ready()

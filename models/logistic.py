@@ -71,12 +71,17 @@ class Logistic(WindowModel):
         check_parameters(len(vocab) * width)
         self.context = context
 
-        places = range(-context, 0)
-        self.columns = [f"{i}: {name}" for i in places for name in weights.as_read(vocab)]
-        self.columns += [f"{i}: {name}" for i in places for name in self.features]
+        parts = weights.as_read(vocab), self.features
+        columns = [f"{i}: {name}" for part in parts for i in range(-context, 0) for name in part]
         self.W = mg.Tensor(np.zeros((len(vocab), width), np.float32, order="F"))  # each column in one piece
-        self.W.named("W", labels={0: vocab.tokens, 1: self.columns})
+        self.W.named("W", labels={0: vocab.tokens, 1: columns})
         self.b = weights.unigram_bias("b", vocab) if bias else None
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """What each column of W stands for, such as "-1: the": the word before is "the"."""
+        assert self.W.labels is not None
+        return self.W.labels[1]
 
     def x(self, history: str) -> Array:
         """The input vector after `history`. `columns` names its entries."""
@@ -96,7 +101,7 @@ class Logistic(WindowModel):
         """W x + b without building x, from the windows' ids [N, context] and features [N, context, F]."""
         used, picks = np.unique(self._hot(windows), return_inverse=True)
         used = np.append(used, np.arange(self.context * len(self.vocab), self.W.shape[1]))  # the features'
-        columns = gather(used) if gather else self.W.T[used]  # [used, V]
+        columns = gather(used) if gather else self.W[:, used].T  # [used, V]
         s = columns[picks.reshape(windows.shape)].sum(axis=1)
         if self.features:
             s = s + facts.reshape(len(windows), -1) @ columns[-self.context * len(self.features) :]
@@ -125,8 +130,14 @@ class Logistic(WindowModel):
         return {"W.T": arrays.pop("W").T} | arrays
 
     def load_arrays(self, arrays: Arrays) -> None:
-        rest = dict(arrays)
-        super().load_arrays({"W": rest.pop("W.T").T} | rest)
+        """W is filled in place, so that there is never a second one."""
+        ours, theirs = ({name: array.shape for name, array in each.items()} for each in (self.arrays(), arrays))
+        if ours != theirs:
+            raise ValueError(f"the model has the arrays {ours}, and the file {theirs}")
+        self.W.data[...] = arrays["W.T"].T
+        self.W.data = self.W.data  # tells old graphs that W has changed
+        if self.b is not None:
+            self.b.data = arrays["b"]
 
     def _x(self, words: list[str]) -> Array:
         one_hots = np.zeros(self.context * len(self.vocab), self.W.dtype)

@@ -13,7 +13,7 @@ import numpy as np
 import minigrad as mg
 
 from .base.checks import check_parameters, generator
-from .base.language_model import LONGEST, LanguageModel
+from .base.language_model import LanguageModel
 from .base.model import Plan, Recipe, Scores
 from .base.predictions import distribution
 from .base.steps import affine, mean_loss, output_loss, subscripted
@@ -85,7 +85,7 @@ class RNN(LanguageModel, Recurrent):
         """Truncated backpropagation through time: every `bptt` steps the state goes on without its graph."""
         for spans in self._batches(stream, plan):
             state = self.start(len(spans))
-            steps = plan.bptt or LONGEST
+            steps = plan.bptt or self.max_length
             if plan.rng is None:  # with no gradient to truncate, a few long texts can take longer strides
                 steps *= max(1, min(16, plan.batch_size // len(spans)))
             left = lengths(spans).sum()
@@ -102,11 +102,11 @@ class RNN(LanguageModel, Recurrent):
             return [stream.parts(1)]
         if self.carry:
             return [stream.parts(min(plan.batch_size, self.count_examples(stream, plan.bptt)[0]))]
-        spans = self._spans(stream, LONGEST) if training else stream.lines
+        spans = self._spans(stream, self.max_length) if training else stream.lines
         return [spans[rows] for rows in minibatches(len(spans), plan.batch_size, plan.rng)]
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
-        steps = bptt or LONGEST
+        steps = bptt or self.max_length
         if self.carry:
             return math.ceil(len(stream.targets) / steps), min(steps, len(stream.targets))
         return super().count_examples(stream, steps)

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, notice
 from ..text.limits import check_limit
 
 PARAMETERS = 500_000_000  # 2 GB of float32, before gradients and the optimiser's state
@@ -27,6 +27,8 @@ def check_amount(below: float = math.inf, /, **settings: object) -> None:
 def check_parameters(count: int) -> None:
     advice = "Cap the vocabulary (--vocab-size), or make the context or the layers smaller."
     check_limit("The model", count, PARAMETERS, "parameters", advice)
+    if count > PARAMETERS / 5:
+        notice(f"The model's weights take {4 * count / 1e9:.1f} GB, and training needs 3 to 8 times that. {advice}")
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:

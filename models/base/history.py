@@ -29,6 +29,12 @@ class History:
         """The epoch whose weights the model keeps, from 1: the lowest validation loss, or else the last."""
         return self.valid.index(min(self.valid)) + 1 if self.valid else self.epochs
 
+    @property
+    def finished(self) -> bool:
+        """Whether the run reached its last epoch or stopped early, rather than being cut off."""
+        stale = self.epochs - self.best_epoch
+        return bool(self.epochs >= self.options.get("epochs", 0) or 0 < self.options.get("patience", 0) <= stale)
+
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
         """The learning curve. It shows in Jupyter, and `path` writes it as .png, .svg or .pdf."""
         from .learning_curve import learning_curve  # matplotlib is slow to import

@@ -17,14 +17,14 @@ from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step
 from .storage import Array
 
-LONGEST = 1024  # the most steps that `forward` is given at once
-
 
 class LanguageModel(Model):
     """Write `forward`, and a model can be trained, evaluated, sampled and saved.
 
     The methods marked "Hook" work through `forward`; a model that has a quicker way overrides them.
     """
+
+    max_length = 1024  # the most steps that `forward` is given at once
 
     def forward(self, ids: Ids) -> mg.Tensor:
         """ids[B, T] -> logits[B, T, V]. Rows begin with the start marker; step t may read ids[:, : t + 1]."""
@@ -97,7 +97,7 @@ class LanguageModel(Model):
 
     def next_probabilities(self, history: list[str]) -> Array:
         """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
-        ids = self._inputs(history[-LONGEST:])[-LONGEST:]
+        ids = self._inputs(history[-self.max_length :])[-self.max_length :]
         with self.evaluating():
             return distribution(self._logits(ids[None]).data[0, -1])
 
@@ -108,13 +108,13 @@ class LanguageModel(Model):
         return self.next_probabilities(history), history
 
     def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
-        spans = self._spans(stream, plan.bptt or LONGEST)
+        spans = self._spans(stream, plan.bptt or self.max_length)
         for rows in minibatches(len(spans), plan.batch_size, plan.rng):
             positions, mask = padded(spans[rows], lengths(spans[rows]).max())
             yield Scores(self._logits(stream.ids[positions])[mask], positions[mask])
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
-        spans = cut(stream.lines, bptt or LONGEST)
+        spans = cut(stream.lines, bptt or self.max_length)
         return len(spans), int(lengths(spans).max())
 
     def _spans(self, stream: Stream, longest: int) -> Spans:

@@ -17,7 +17,7 @@ from ..text.batches import Ids, Stream
 from .history import History
 from .storage import Array, Arrays, Checkpoint, ModelFile, PathLike
 
-NUMBERS_AT_ONCE = 2**24  # the most scores that one pass computes, which bounds memory
+BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
 T = TypeVar("T")
 
 
@@ -62,16 +62,23 @@ class Scores(NamedTuple):
 class Model(mg.nn.Module):
     vocab: Vocabulary
     settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
+    _unsaved: list[str]  # the constructor's arguments that no file can hold, such as functions
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        """Note the constructor's plain arguments, so that a user's own model can be saved as it is."""
+        """Note the constructor's arguments, so that a user's own model can be saved as it is."""
         model = super().__new__(cls)
-        names = list(inspect.signature(cls.__init__).parameters)[1:]
-        given = dict(zip(names, args)) | kwargs
-        model.settings = {name: value for name, value in given.items() if name != "seed" and _is_json(value)}
+        model.settings, model._unsaved = {}, []
+        names = inspect.getfullargspec(cls.__init__).args[1:]
+        for name, value in (dict(zip(names, args)) | kwargs).items():
+            if isinstance(value, Vocabulary) or (name == "seed" and _is_built_in(cls)):
+                continue  # the file holds the vocabulary, and all that the seed decided
+            try:
+                model.remember(**{name: value})
+            except InputError:
+                model._unsaved.append(name)
         return model
 
     def __init__(self, vocab: Vocabulary, **settings: Any) -> None:
@@ -81,10 +88,11 @@ class Model(mg.nn.Module):
         self.remember(**settings)
 
     def remember(self, **settings: Any) -> None:
-        """Add to the settings that the model file keeps."""
-        self.settings |= {
-            name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()
-        }
+        """Add to the settings that the model file keeps, as they will come back from its JSON."""
+        try:
+            self.settings |= json.loads(json.dumps(settings, default=np.generic.item))
+        except (TypeError, ValueError):
+            raise InputError(f"Settings must be numbers, text or lists of them; got {settings!r:.200}.") from None
 
     def __repr__(self) -> str:
         settings = "".join(f", {name}={value!r}" for name, value in self.settings.items())
@@ -94,8 +102,7 @@ class Model(mg.nn.Module):
     def kind(self) -> str:
         """The model's name in its file and on the command line, such as "rnn"."""
         cls = type(self)
-        name = cls.__name__.lower()
-        return name if cls.__module__ == f"minigrad_models.{name}" else f"class {cls.__name__}"
+        return cls.__name__.lower() if _is_built_in(cls) else f"class {cls.__name__}"
 
     @derived
     def size(self) -> int:
@@ -109,8 +116,11 @@ class Model(mg.nn.Module):
 
     def save(self, path: PathLike, *, checkpoint: bool = True) -> None:
         """Write the model file. Without the `checkpoint` it is smaller, but training cannot resume from it."""
-        kept = self.checkpoint if checkpoint else None
-        ModelFile(self.kind, self.settings, self.vocab, self.arrays(), kept).write(path)
+        self.as_file(self.arrays(), self.checkpoint if checkpoint else None).write(path)
+
+    def as_file(self, arrays: Arrays, checkpoint: Checkpoint | None) -> ModelFile:
+        needs = [name for name in self._unsaved if name not in self.settings and name != "seed"]
+        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint)
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
@@ -139,7 +149,12 @@ class Model(mg.nn.Module):
     def room(self, stream: Stream, bptt: int) -> int:
         """The most examples that fit into one pass."""
         _, steps = self.count_examples(stream, bptt)
-        return max(1, NUMBERS_AT_ONCE // (steps * max(len(self.vocab), 2048)))
+        itemsize = max((parameter.dtype.itemsize for parameter in self.parameters()), default=8)
+        return max(1, BYTES_AT_ONCE // (itemsize * steps * self.step_width()))
+
+    def step_width(self) -> int:
+        """The most numbers that one step puts in one array: its scores, or else a generous hidden layer."""
+        return max(len(self.vocab), 2048)
 
     def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[Scores]:
         """`score_batches` as evaluation does it, for use inside `with model.evaluating():`."""
@@ -193,9 +208,5 @@ def check_model(model: Model) -> Model:
     return model
 
 
-def _is_json(value: object) -> bool:
-    try:
-        json.dumps(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _is_built_in(cls: type) -> bool:
+    return cls.__module__ == f"minigrad_models.{cls.__name__.lower()}"

@@ -41,6 +41,7 @@ class Checkpoint:
 class ModelFile:
     kind: str
     settings: dict[str, Any]
+    needs: list[str]  # further arguments of the model's class, which `load` must be given
     vocab: Vocabulary
     arrays: Arrays
     checkpoint: Checkpoint | None
@@ -51,6 +52,7 @@ class ModelFile:
             "version": VERSION,
             "kind": self.kind,
             "settings": self.settings,
+            "needs": self.needs,
             "vocabulary": self.vocab.to_dict(),
         }
         arrays = dict(self.arrays)
@@ -97,7 +99,7 @@ class ModelFile:
                 latest, optimizer = _take(arrays, LATEST), _take(arrays, OPTIMIZER)
                 checkpoint = Checkpoint(history, saved["fingerprint"], latest, optimizer)
             vocab = Vocabulary.from_dict(header["vocabulary"])
-            return cls(str(header["kind"]), dict(header["settings"]), vocab, arrays, checkpoint)
+            return cls(str(header["kind"]), dict(header["settings"]), list(header["needs"]), vocab, arrays, checkpoint)
         except InputError:
             raise
         except OSError as error:

@@ -16,7 +16,8 @@ Result = Evaluation | Accuracy
 
 
 def evaluate(
-    models: Annotated[list[Path], argument("One model file, or several to compare.", "MODEL")],
+    *,
+    models: Annotated[list[Path] | None, argument("One model file, or several to compare.", "MODEL")] = None,
     file: Annotated[Path, argument("Text that the models were not trained on.", "FILE")],
     as_json: Json = False,
     batch_size: Annotated[int | None, flag("Changes speed and memory, not the result.", metavar="N")] = None,
@@ -29,6 +30,8 @@ def evaluate(
 ) -> None:
     """Measure models on a file: a language model's perplexity, a classifier's accuracy."""
     flags = dict(locals())
+    if not models:  # a lone name is taken for FILE, and typer would call the model missing
+        raise InputError("Give a model and the text to measure it on: minigrad eval MODEL FILE.")
     loaded = [load(path) for path in models]
     classifiers = [isinstance(model, Classifier) for model in loaded]
     if any(classifiers) != all(classifiers):

@@ -29,11 +29,11 @@ By = Annotated[
 ]
 Limit = Annotated[int | None, flag("Use only the first N sequences or examples.", READING, metavar="N")]
 Encoding = Annotated[str | None, flag("Such as cp1251. Detected by default.", READING, metavar="NAME")]
-TextColumn = Annotated[str | None, flag("The texts' column: a name, or a number from 1.", READING, metavar="C")]
-LabelColumn = Annotated[str | None, flag("The labels' column, likewise.", READING, metavar="C")]
+TextColumn = Annotated[str | None, flag("A table's texts: a name, or a number from 1.", READING, metavar="C")]
+LabelColumn = Annotated[str | None, flag("A table's labels, likewise.", READING, metavar="C")]
 Header = Annotated[bool | None, flag("Whether the table has a header.", READING, "--header/--no-header")]
 
-PROSE_FLAGS = ("by", "limit", "encoding")
+PROSE_FLAGS = ("by", "text_column", "header", "limit", "encoding")
 TABLE_FLAGS = ("text_column", "label_column", "header", "limit", "encoding")
 
 
@@ -56,8 +56,7 @@ def read_as_flagged(path: Path, tokenizer: Tokenizer, flags: Mapping[str, Any], 
     if labelled:
         refuse(flags, ["by"], "to a classifier, whose examples are a table's rows")
         return read_labelled(path, tokenizer.tokens, tokenizer.lowercase, **given(flags, TABLE_FLAGS))
-    table_only = [name for name in TABLE_FLAGS if name not in PROSE_FLAGS]
-    refuse(flags, table_only, "to a language model, which reads plain text")
+    refuse(flags, ["label_column"], "to a language model, which has no labels")
     return read(path, tokenizer.tokens, tokenizer.lowercase, **given(flags, PROSE_FLAGS))
 
 

@@ -1,6 +1,7 @@
 """`minigrad train`. Flags are named as the library's arguments, and only those typed are passed on."""
 
 import inspect
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +12,11 @@ from .. import evaluate as measure
 from .. import train as fit
 from ..base.history import History
 from ..base.model import Model
-from ..errors import InputError, check_choice
+from ..base.storage import ModelFile
+from ..errors import InputError, check_choice, notice
 from ..text import Corpus, Tokenizer, Vocabulary
 from ..text.vectors import vector_width
+from ..training.held_out import hold_out
 from ..using.loading import KINDS, load
 from .evaluate import figures, say_results
 from .flags import (
@@ -70,23 +73,23 @@ def train(
     as_json: Json = False,
     tokens: Annotated[str | None, _word("words (default), spaces or chars.", READING)] = None,
     lowercase: Annotated[bool | None, flag("Put all text in small letters.", READING, "--lowercase")] = None,
-    vocab_size: Annotated[int | None, _int("Keep the N commonest tokens.", READING)] = None,
+    vocab_size: Annotated[int | None, _int("At most N tokens; rarer ones become <unk>.", READING)] = None,
     by: By = None,
     limit: Limit = None,
     encoding: Encoding = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     header: Header = None,
-    context: Annotated[int | None, _int("The history's length, n-1.", MODEL)] = None,
+    context: Annotated[int | None, _int("The history's length, n-1. Default 2; feedforward 3.", MODEL)] = None,
     smoothing: Annotated[str | None, _word("kneser-ney (default), add-k, backoff or none.", MODEL)] = None,
     k: Annotated[float | None, _float("What add-k adds to each count. Default 1.", MODEL, "--k")] = None,
     suffixes: Annotated[str | None, flag("Logistic features, such as able,ing.", MODEL, metavar="A,B")] = None,
-    cell: Annotated[str | None, _word("elman, gru or lstm.", MODEL)] = None,
-    pool: Annotated[str | None, _word("mean, max, pad or rnn.", MODEL)] = None,
+    cell: Annotated[str | None, _word("elman (default; a classifier's is gru), gru or lstm.", MODEL)] = None,
+    pool: Annotated[str | None, _word("mean (default), max, pad or rnn.", MODEL)] = None,
     length: Annotated[int | None, _int("The most tokens that a classifier reads.", MODEL)] = None,
     embedding: Annotated[int | None, _int("An embedding's width.", MODEL)] = None,
     hidden: Annotated[int | None, _int("The hidden layer's width.", MODEL)] = None,
-    activation: Annotated[str | None, _word("tanh, sigmoid, relu or identity.", MODEL)] = None,
+    activation: Annotated[str | None, _word("tanh (default), sigmoid, relu or identity.", MODEL)] = None,
     dropout: Annotated[float | None, _float("The share of units dropped in training.", MODEL)] = None,
     bias: Annotated[bool | None, flag("Whether layers have biases.", MODEL)] = None,
     tied: Annotated[bool | None, flag("Use the embeddings as output weights.", MODEL)] = None,
@@ -117,6 +120,8 @@ def train(
     text = read_as_flagged(file, tokenizer, flags, labelled=labelled)
     valid_text = read_as_flagged(valid, tokenizer, flags | {"limit": None}, labelled=labelled) if valid else None
     model = model or _new(text, flags)
+    if not resume:
+        _mind_unfinished(out)
     try:
         options = given(flags, [*OPTIONS, "seed"])
         history = fit(model, text, valid_text, out=out, resume=resume, progress=not quiet, **options)
@@ -127,6 +132,12 @@ def train(
 
     if plot and history.epochs:
         history.plot(plot)
+    if history.diverged and not history.epochs:
+        _keep_the_start(model, out)
+    elif not (quiet or history.diverged) and history.epochs < history.options.get("epochs", 0):
+        tell(f"Stopped early: no better validation loss since epoch {history.best_epoch}. See --patience.")
+    if labelled and (share := history.options["held_out"]):  # a loss says little, so show the accuracy too
+        _, valid_text = hold_out(text, share, history.options["seed"], in_order=False)
     _report(model, history, valid_text, flags)
     if history.diverged:
         raise typer.Exit(1)
@@ -181,12 +192,32 @@ def _resumed(flags: dict[str, Any]) -> Model:
     saved = model.settings | vars(model.vocab.tokenizer) | {"vocab_size": len(model.vocab)}
     for name, value in given(flags, [*SETTINGS, "tokens", "lowercase", "vocab_size"]).items():
         never_reached = name == "vocab_size" and value > saved[name]
-        if value != saved[name] and not never_reached:
+        if value != saved.get(name) and not never_reached:
             raise InputError(
-                f"{out} was started with {name} = {saved[name]}, which cannot change. "
+                f"{out} was started with {name} = {saved.get(name)}, which cannot change. "
                 f"Leave out {spelled(name, value)}, or --resume."
             )
     return model
+
+
+def _mind_unfinished(out: Path) -> None:
+    """It is easy to forget --resume, and there is one epoch's time to notice."""
+    with suppress(InputError):
+        saved = ModelFile.read(out).checkpoint
+        if saved and not saved.history.finished:
+            notice(
+                f"{out} holds an unfinished run of {saved.history.epochs} epoch(s), which this run's first epoch "
+                "will replace. To carry on with it instead, press Ctrl-C and add --resume."
+            )
+
+
+def _keep_the_start(model: Model, out: Path) -> None:
+    """After a divergence in the first epoch the best model is the untrained one, which must replace no other."""
+    if out.exists():
+        tell(f"{out} was left as it was.")
+    else:
+        model.save(out)
+        tell(f"{out} holds the untrained model.")
 
 
 def _report(model: Model, history: History, valid: Corpus | None, flags: dict[str, Any]) -> None:
@@ -205,5 +236,5 @@ def _report(model: Model, history: History, valid: Corpus | None, flags: dict[st
         size = f"{model.size:,} {'n-grams' if isinstance(model, NGram) else 'parameters'}"
         say(f"Saved {out}: {model.kind}, {size}{kept}{loss}.")
         if result:
-            say(f"On {flags['valid']}:")
+            say(f"On {flags['valid'] or 'the held-out examples'}:")
             say_results([(out, model, result)])

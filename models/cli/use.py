@@ -15,9 +15,11 @@ from .flags import (
     PROSE_FLAGS,
     By,
     Encoding,
+    Header,
     Json,
     Limit,
     ModelPath,
+    TextColumn,
     argument,
     check_output,
     flag,
@@ -26,8 +28,10 @@ from .flags import (
 )
 from .terminal import chance, figure, say, say_json, say_table, shown, tell
 
-Text = Annotated[str | None, argument("One text, in quotes.", "[TEXT]")]
-File = Annotated[Path | None, flag("A file of texts, one a line, in place of TEXT.", None, "--file", metavar="FILE")]
+Text = Annotated[str | None, argument("One text, in quotes.", "TEXT")]
+File = Annotated[
+    Path | None, flag("A file of texts, one a line or a table, in place of TEXT.", None, "--file", metavar="FILE")
+]
 
 
 def predict(
@@ -40,6 +44,8 @@ def predict(
     by: By = None,
     limit: Limit = None,
     encoding: Encoding = None,
+    text_column: TextColumn = None,
+    header: Header = None,
 ) -> None:
     """The likeliest tokens to follow a text; for a classifier, the text's likeliest labels."""
     flags = dict(locals())
@@ -71,6 +77,8 @@ def score(
     by: By = None,
     limit: Limit = None,
     encoding: Encoding = None,
+    text_column: TextColumn = None,
+    header: Header = None,
 ) -> None:
     """The probability of each token of a text, and of the whole."""
     flags = dict(locals())

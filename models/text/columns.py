@@ -106,6 +106,14 @@ def choose(
     return text, label
 
 
+def choose_text(names: list[str] | None, width: int, text_column: Column) -> int | None:
+    """The position of the texts in a table whose labels are not wanted: as given, else by name."""
+    if text_column is not None:
+        return _given(text_column, names, width)
+    plain = [plain_name(name) for name in names or []]
+    return _only(*([at for at, name in enumerate(plain) if name in usual] for usual in ({"text"}, TEXT_NAMES)))
+
+
 def _given(column: Column, names: list[str] | None, width: int) -> int | None:
     if column is None:
         return None

@@ -46,6 +46,8 @@ def marked_encoding(start: bytes, path: FilePath) -> str | None:
     for signature, what in _NOT_TEXT.items():
         if start.startswith(signature):
             raise InputError(f"{path} is {what}.")
+    if start[4:10] == b'\0\0\0\0{"':
+        raise InputError(f"{path} is a model file, where text is wanted. Check the order of the file names.")
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if start.startswith(mark):
             return encoding

@@ -11,8 +11,9 @@ _NUMBER = re.compile(r"-?(\d{1,15}([.,]0{1,2})?|\d(\.\d+)?[eE][-+]\d\d)")
 
 
 def tidy_labels(labels: list[str], path: FilePath) -> list[str]:
-    """Without fastText's prefix, and with 1.0 as 1. Labels that look like slips are pointed out."""
-    spelling = {label: label.removeprefix("__label__") for label in labels}
+    """Without fastText's prefix or a colon, and with 1.0 as 1. Labels that look like slips are pointed out."""
+    colons = all(label.endswith(":") and len(label) > 1 for label in labels)
+    spelling = {label: label.removeprefix("__label__").removesuffix(":" if colons else "") for label in labels}
     if all(map(_NUMBER.fullmatch, spelling.values())):
         spelling = {label: _whole(number) for label, number in spelling.items()}
     labels = [spelling[label] for label in labels]

@@ -7,8 +7,10 @@ from itertools import islice
 import regex
 
 from ..errors import InputError, check_choice, notice
+from .columns import Column
 from .corpus import Corpus
 from .files import FilePath, check_first, read_text
+from .unlabelled import column_of_texts
 
 UNITS = ("line", "sentence", "paragraph")
 
@@ -31,19 +33,25 @@ def read(
     lowercase: bool = False,
     *,
     by: str = "line",
+    text_column: Column = None,
+    header: bool | None = None,
     limit: int | None = None,
     encoding: str | None = None,
 ) -> Corpus:
     """A text file, with one sequence for each non-empty line, or `by` "sentence" or "paragraph".
 
     `limit` keeps only that many sequences, from the start. The encoding is detected unless it is given.
+    Of a table only `text_column` is read, or the column that its header calls the text.
     """
     check_choice("by", by, UNITS)
     check_first(limit)
     text = read_text(path, encoding)
+    cells = column_of_texts(text, path, text_column, header)
+    if cells is not None:
+        text = "\n\n".join(cells)  # each cell is one line, and a paragraph of its own
     if by == "line":
         texts = (line for line in text.split("\n") if line.strip())
-        if _is_hard_wrapped(text):
+        if cells is None and _is_hard_wrapped(text):
             notice(
                 f"{path} looks like hard-wrapped prose, and each line was read as a sequence of its own. "
                 "To join the lines, read it --by sentence or --by paragraph."

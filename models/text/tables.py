@@ -13,6 +13,8 @@ from . import limits
 
 SEPARATORS = "\t,;|"
 
+_BLANK = re.compile(r"\s*+(:?[-=]{3,}:?)?\s*")
+
 
 class Row(NamedTuple):
     line: int
@@ -62,21 +64,34 @@ def spaced_rows(text: str, *, cut_last: bool) -> list[Row]:
     return rows
 
 
-def json_rows(text: str) -> list[Row] | None:
-    """A file with one JSON object a line, as a header and rows. None for any other file."""
-    if not re.match(r'\s*(\[\s*)?\{\s*"', text):
+def json_rows(text: str, suffix: str) -> list[Row] | None:
+    """JSON objects, in a list or one a line, as a header and rows. None for any other file."""
+    if suffix not in (".json", ".jsonl") and not re.match(r'\s*(\[\s*)?\{\s*"', text):
         return None
+    records = _json_list(text) if text.lstrip().startswith("[") else _json_lines(text)
+    names = list(dict.fromkeys(name for record in records.values() for name in record))
+    rows = [Row(0, names)]
+    for number, record in records.items():
+        rows.append(Row(number, ["" if record.get(name) is None else str(record[name]) for name in names]))
+    return rows
+
+
+def _json_list(text: str) -> dict[int, dict[str, object]]:
+    """Each object by its place in the list, which stands in for a line number."""
+    try:
+        return {number: dict(record.items()) for number, record in enumerate(json.loads(text), start=1)}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"it is not a JSON list of objects ({error}).") from None
+
+
+def _json_lines(text: str) -> dict[int, dict[str, object]]:
     records = {}
     for number, line in numbered_lines(text):
         try:
             records[number] = dict(json.loads(line).items())
         except (ValueError, AttributeError, RecursionError):
             raise InputError(f"line {number} is not one whole JSON object. Give one object a line.") from None
-    names = list(next(iter(records.values())))
-    rows = [Row(0, names)]
-    for number, record in records.items():
-        rows.append(Row(number, ["" if record.get(name) is None else str(record[name]) for name in names]))
-    return rows
+    return records
 
 
 def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
@@ -97,8 +112,8 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _filled(rows: Iterable[Row]) -> list[Row]:
-    """Without empty rows, and without empty cells beyond the table's right edge."""
-    kept = [row for row in rows if "".join(row.cells).strip()]
+    """Without empty rows and ruled lines, and without empty cells beyond the table's right edge."""
+    kept = [row for row in rows if not all(map(_BLANK.fullmatch, row.cells))]
     width = usual_width(kept)
     return [Row(line, cells if "".join(cells[width:]).strip() else cells[:width]) for line, cells in kept]
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
+from ..base.language_model import LanguageModel
 from ..base.model import Model
 from .options import Options
 
@@ -28,7 +29,7 @@ Report = Callable[[Progress], object]
 
 
 @contextmanager
-def reporting(progress: bool | Report | None, model: Model, options: Options) -> Iterator[Report]:
+def reporting(progress: bool | Report | None, model: Model, options: Options | None) -> Iterator[Report]:
     """The user's own function, or the settings and a bar on standard error, or silence."""
     if callable(progress):
         yield progress
@@ -43,9 +44,8 @@ def reporting(progress: bool | Report | None, model: Model, options: Options) ->
         yield lambda now: None
         return
 
-    size = sum(parameter.size for parameter in model.parameters())
-    model_line = f"{type(model).__name__}, {size:,} parameters, vocabulary of {len(model.vocab):,}"
-    console.print(f"{model_line}: {_listed(model.settings)}\nTraining: {_listed(asdict(options))}", soft_wrap=True)
+    console.print(_summary(model, options), soft_wrap=True)
+    unit = "tokens" if isinstance(model, LanguageModel) else "texts"
     columns = (
         bars.TextColumn("{task.description}"),
         bars.BarColumn(),
@@ -56,7 +56,7 @@ def reporting(progress: bool | Report | None, model: Model, options: Options) ->
 
         def show(now: Progress) -> None:
             epoch = f"epoch {now.epoch}/{now.epochs}"
-            pace = f"{now.speed:,.0f} a second  {timedelta(seconds=round(now.seconds_left))} left"
+            pace = f"{now.speed:,.0f} {unit}/s  {timedelta(seconds=round(now.seconds_left))} left"
             bar.update(task, description=epoch, completed=now.done, figures=f"loss {now.loss:.3f}  {pace}")
             if now.finished and (now.epoch % max(1, now.epochs // 20) == 0 or now.epoch == now.epochs):
                 valid = "" if now.valid is None else f"  validation {now.valid:.3f}"
@@ -65,5 +65,19 @@ def reporting(progress: bool | Report | None, model: Model, options: Options) ->
         yield show
 
 
+def _summary(model: Model, options: Options | None) -> str:
+    name, vocabulary = type(model).__name__, f"vocabulary of {len(model.vocab):,}"
+    if options is None:
+        return f"{name}, {vocabulary}{_listed(model.settings)}"
+    size = sum(parameter.size for parameter in model.parameters())
+    used = asdict(options)
+    if options.optimizer != "sgd":
+        del used["momentum"]
+    if not (options.bptt or model.recipe.bptt):
+        del used["bptt"]
+    return f"{name}, {size:,} parameters, {vocabulary}{_listed(model.settings)}\nTraining{_listed(used)}"
+
+
 def _listed(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r:.60}" for name, value in settings.items())
+    listed = ", ".join(f"{name}={value!r:.60}" for name, value in settings.items() if value not in (None, []))
+    return listed and f": {listed}"

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from ..base.history import History
-from ..base.storage import Arrays, Checkpoint, ModelFile, PathLike
+from ..base.storage import Arrays, Checkpoint, PathLike
 from ..errors import InputError, notice
 from ..text.batches import Stream
 from .descent import Descent
@@ -33,7 +33,7 @@ class Run:
             raise InputError(f"The checkpoint does not fit this optimiser and batch size ({error}).") from error
         if self.history.epochs >= self.options.epochs:
             notice(f"All {self.history.epochs} epochs are already done. Ask for more epochs to train further.")
-        elif self._out_of_patience():
+        elif self.history.finished:
             notice("This run had stopped early. Set patience to 0 to train further.")
 
     @property
@@ -47,10 +47,11 @@ class Run:
             with np.errstate(all="ignore"):  # an overflow shows as divergence, which has its own message
                 probe = self._probe()
                 ceiling = 50 + 2 * self.model.target_losses(probe).mean()
-                while not (diverged or self.history.epochs >= self.options.epochs or self._out_of_patience()):
+                while not (diverged or self.history.finished):
                     diverged = not self._epoch(self.history.epochs + 1, probe, ceiling, report)
         finally:
-            best, self.model.checkpoint = self.kept
+            best, checkpoint = self.kept
+            self.model.checkpoint = checkpoint or self.model.checkpoint  # an earlier run's, if no epoch finished
             self.model.load_arrays(best)
             self.model.eval()
             self.model.zero_grad()
@@ -58,7 +59,7 @@ class Run:
                 self._save()
         history = replace(self.history, diverged=diverged, seconds=time.perf_counter() - self.started)
         if diverged:
-            kept = f"epoch {history.best_epoch}" if history.epochs else "the start"
+            kept = f"epoch {history.best_epoch}" if history.epochs else "before this run"
             notice(
                 f"Training diverged in epoch {history.epochs + 1}: the loss exploded, which usually means that "
                 f"the learning rate ({self.options.lr:g}) is too large. Try a tenth of it or less. "
@@ -95,9 +96,6 @@ class Run:
         labels = None if stream.labels is None else stream.labels[:20]
         return Stream.of([line[:100] for line in stream.sequences[:20]], self.model.vocab, labels)
 
-    def _out_of_patience(self) -> bool:
-        return 0 < self.options.patience <= self.history.epochs - self.history.best_epoch
-
     def _progress(self, epoch: int, total: float, done: int) -> Progress:
         size, epochs = len(self.descent.stream.targets), self.options.epochs
         speed = self.predictions / (time.perf_counter() - self.started)
@@ -109,5 +107,5 @@ class Run:
 
     def _save(self) -> None:
         if self.out is not None:
-            ModelFile(self.model.kind, self.model.settings, self.model.vocab, *self.kept).write(self.out)
+            self.model.as_file(*self.kept).write(self.out)
         self.saved = True

@@ -4,12 +4,15 @@ import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..base.history import History
+from ..base.language_model import LanguageModel
 from ..base.model import Model, check_model
 from ..base.storage import Checkpoint, ModelFile, PathLike, check_writable
 from ..classifier import UNSEEN
-from ..errors import InputError
-from ..text import Corpus
+from ..errors import InputError, notice
+from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 from .descent import Descent
 from .held_out import hide_unseen, hold_out, usual_share
@@ -67,10 +70,8 @@ def train(
         check_writable(out)
 
     model.prepare(text)
-    if not model.parameters():  # a count model, which has just learned all that it can
-        if out is not None:
-            model.save(out)
-        return History()
+    if not model.parameters():
+        return _counted(model, out, progress)
 
     fingerprint = text.fingerprint() + ("" if valid is None else "+" + valid.fingerprint())
     checkpoint = _checkpoint(model, out, fingerprint, given) if resume else None
@@ -86,7 +87,37 @@ def train(
     with reporting(progress, model, options) as report:
         if checkpoint:
             run.resume(checkpoint)
-        return run.go(report)
+        history = run.go(report)
+    if isinstance(model, LanguageModel) and _reads_ahead(model, text):
+        notice(
+            f"{type(model).__name__}.forward reads ahead: its logits at a step change with a later token. So it "
+            "sees what it should predict, and its loss means nothing. Step t may read only ids[:, : t + 1]."
+        )
+    return history
+
+
+def _counted(model: Model, out: PathLike | None, progress: bool | Report | None) -> History:
+    """The end of training for a count model, which has learned all that it can in `prepare`."""
+    if type(model).prepare is Model.prepare:
+        raise InputError(
+            f"{type(model).__name__} has no parameters to train. Keep its weights in attributes, "
+            "as mg.Tensor or as layers of mg.nn; NumPy arrays are constants."
+        )
+    with reporting(progress, model, None):
+        if out is not None:
+            model.save(out)
+    return History()
+
+
+def _reads_ahead(model: LanguageModel, text: Corpus) -> bool:
+    """The commonest fault in a model of one's own, which looks like a wonderful perplexity."""
+    if not model.kind.startswith("class "):
+        return False
+    ids = np.append(BOUNDARY, model.vocab.encode(max(text.sequences, key=len)))[: min(8, model.max_length)]
+    changed = np.append(ids[:-1], (ids[-1] + 1) % len(model.vocab))
+    with model.evaluating():
+        before, after = (model.forward(row[None])[0, :-1] for row in (ids, changed))
+        return bool(np.any(abs(before - after) > 1e-3))
 
 
 def _streams(

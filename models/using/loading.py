@@ -22,17 +22,33 @@ KINDS: dict[str, type[Model]] = {
 }
 
 
-def load(path: PathLike, *, features: Features = (), model_class: type[Model] | None = None) -> Any:
-    """The model that `save` or `train` wrote. Give again the `features` or the class that you wrote for it."""
+def load(path: PathLike, *, features: Features = (), model_class: type[Model] | None = None, **arguments: Any) -> Any:
+    """The model that `save` or `train` wrote.
+
+    Give again any code that you wrote for it: the `features`, or the class and those of its `arguments`
+    that are no plain data.
+    """
     file, name = ModelFile.read(path), os.fspath(path)
     cls = model_class or KINDS.get(file.kind)
     if cls is None and file.kind.startswith("class "):
         own = file.kind.removeprefix("class ")
-        raise InputError(f"{name} holds a {own!r}, whose code is not in the file: load(path, model_class=...).")
+        raise InputError(
+            f"{name} holds a {own!r}, whose code is not in the file. "
+            "Open it in Python, with load(path, model_class=...)."
+        )
     if cls is None:
         raise InputError(f"{name} holds a model of kind {file.kind!r}, which needs a newer minigrad.")
 
-    settings = dict(file.settings)
+    if features and "features" in file.needs:
+        arguments["features"] = features
+    if set(arguments) != set(file.needs):
+        wanted = "".join(f", {key}=..." for key in file.needs)
+        raise InputError(
+            f"The arguments that {name} could not hold are {file.needs}, but load was given {list(arguments)}. "
+            f"Write load(path{', model_class=...' if model_class else ''}{wanted})."
+        )
+
+    settings = file.settings | arguments
     accepted = inspect.signature(cls.__init__).parameters
     if model_class and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
         settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -58,3 +60,21 @@ def test_a_huge_matrix_is_refused_before_it_is_allocated():
 def test_bad_features_are_refused(vocab, settings):
     with pytest.raises(mm.InputError, match=r"feature|suffixes"):
         mm.Logistic(vocab, **settings)
+
+
+def test_evaluating_and_reloading_never_copy_the_matrix():
+    text = mm.Corpus([f"w{i}" for i in range(1000)])
+    model = mm.Logistic(mm.Vocabulary(text))
+    arrays = model.arrays() | {"W.T": np.ones(model.W.shape[::-1], np.float32)}
+    tracemalloc.start()
+    mm.evaluate(model, mm.Corpus(["w1 w2 w3"]))
+    model.load_arrays(arrays)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.W.data.nbytes / 4
+    assert model.W.data.all()
+
+
+def test_a_matrix_that_takes_gigabytes_comes_with_a_notice():
+    with pytest.warns(mm.Notice, match=r"0.5 GB.*--vocab-size"):
+        mm.Logistic(mm.Vocabulary(mm.Corpus([" ".join(f"w{i}" for i in range(8000))])))

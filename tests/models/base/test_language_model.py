@@ -97,9 +97,8 @@ def test_a_forward_of_the_wrong_shape_is_explained(vocab):
 @pytest.mark.filterwarnings("ignore::minigrad_models.Notice")
 @pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN, None])
 def test_one_enormous_line_takes_ordinary_memory(kind, own_class, monkeypatch):
-    monkeypatch.setattr("minigrad_models.base.model.NUMBERS_AT_ONCE", 2**19)
-    for module in ("base.language_model", "rnn"):  # the limits scaled down, like the line
-        monkeypatch.setattr(f"minigrad_models.{module}.LONGEST", 50)
+    monkeypatch.setattr("minigrad_models.base.model.BYTES_AT_ONCE", 2**21)  # the limits scaled down, like the line
+    monkeypatch.setattr(mm.LanguageModel, "max_length", 50)
     text = mm.Corpus([" ".join(f"w{i % 2000}" for i in range(4000))])
     vocab, sizes = mm.Vocabulary(text), {"embedding": 2, "hidden": 2}
     model = kind(vocab, **sizes) if kind else own_class(vocab)
@@ -131,3 +130,17 @@ def test_cutting_a_long_line_comes_with_a_notice(vocab, own_class):
 def test_bad_settings_are_refused(vocab, kind, settings, message):
     with pytest.raises(mm.InputError, match=message):
         kind(vocab, **settings)
+
+
+@pytest.mark.filterwarnings("ignore::minigrad_models.Notice")
+def test_forward_is_never_given_more_than_max_length_steps(uneven, vocab, own_class):
+    class Positional(own_class):
+        max_length = 3
+
+        def forward(self, ids):
+            return super().forward(ids) + np.arange(3)[: ids.shape[1], None]  # fails on a fourth step
+
+    model = Positional(vocab)
+    assert mm.train(model, uneven, epochs=1).epochs == 1
+    assert len(model.score("red fox runs red fox").probabilities) == 6
+    assert model.generate("red fox runs red fox", seed=0).startswith("red fox runs red fox")

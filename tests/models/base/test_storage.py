@@ -6,10 +6,11 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+import minigrad as mg
 import minigrad_models as mm
 
-FILES = Path(__file__).parent / "files"
-EXPECTED = json.loads((FILES / "expected.json").read_text())
+FILES = Path(__file__).parents[1] / "files"
+VERSION_1 = ["ngram", "logistic", "feedforward", "elman", "gru", "lstm", "classifier-pad", "classifier-rnn", "own"]
 
 
 @pytest.fixture
@@ -34,15 +35,20 @@ def test_a_model_comes_back_as_it_was(model, own_class, tmp_path):
     assert [file.name for file in tmp_path.iterdir()] == ["m"]
 
 
-@pytest.mark.parametrize("name", EXPECTED)
-def test_files_of_version_1_still_open(name):
+@pytest.mark.parametrize("name", VERSION_1)
+def test_files_of_version_1_still_open(name, own_class):
     """These files are never written again: they stand for the ones that users have."""
-    assert dict(mm.load(FILES / name).predict("red fox")) == pytest.approx(EXPECTED[name], rel=1e-4)
+    model = mm.load(FILES / f"{name}-v1.safetensors", model_class=own_class if name == "own" else None)
+    expected = json.loads((FILES / "expected.json").read_text())[name]["after red fox"]
+    assert dict(model.predict("red fox")) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["logistic", "feedforward", "elman"])
 def test_checkpoints_of_version_1_still_resume(small, name):
-    assert mm.train(mm.load(FILES / f"{name}-v1.safetensors"), small, resume=True, epochs=6).epochs == 6
+    """Each was cut off in its fourth epoch of five. The expected losses are those of an unbroken run."""
+    history = mm.train(mm.load(FILES / f"{name}-v1.safetensors"), small, mm.Corpus(["runs dog old"]), resume=True)
+    expected = json.loads((FILES / "expected.json").read_text())[name]["unbroken validation losses"]
+    assert history.valid == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_users_class_is_named_and_given_again(vocab, own_class, tmp_path):
@@ -50,6 +56,25 @@ def test_a_users_class_is_named_and_given_again(vocab, own_class, tmp_path):
     with pytest.raises(mm.InputError, match=r"Bigram.*model_class="):
         mm.load(tmp_path / "m")
     assert mm.load(tmp_path / "m", model_class=own_class).embed.weight.shape == (len(vocab), 7)
+
+
+def test_an_argument_that_no_file_can_hold_is_asked_for_rather_than_defaulted(vocab, tmp_path):
+    class Mine(mm.LanguageModel):
+        def __init__(self, vocab, seed, f=mg.tanh, shape=(1, 2)):
+            super().__init__(vocab)
+            self.f, self.fixed = f, np.random.default_rng(seed).normal(size=(len(vocab), len(vocab)))
+            self.scale = mg.Tensor(2.0)
+
+        def forward(self, ids):
+            return self.scale * self.f(self.fixed[ids])
+
+    model = Mine(vocab, np.int64(3), mg.relu, shape=(2, 1))
+    model.save(tmp_path / "m")
+    with pytest.raises(mm.InputError, match=r"model_class=..., f=...\)"):
+        mm.load(tmp_path / "m", model_class=Mine)
+    loaded = mm.load(tmp_path / "m", model_class=Mine, f=mg.relu)
+    assert loaded.score("red fox") == model.score("red fox")
+    assert loaded.settings == model.settings == {"seed": 3, "shape": [2, 1]}
 
 
 def test_a_subclass_may_fix_its_parents_settings(vocab, tmp_path):

@@ -1,4 +1,5 @@
 import inspect
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,9 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(minigrad, monkeypatch):
     assert "hidden = 8" in minigrad("train rnn small.txt --out m --resume --hidden 9").err
     assert "has changed" in minigrad("train rnn odd.txt --out m --resume").err
     assert "kind rnn" in minigrad("train logistic small.txt --out m --resume").err
+    shutil.copy("m", "copy")
+    assert "unfinished run of 1 epoch" in minigrad("train ngram small.txt --out copy").err
+    assert "unfinished" not in minigrad("train ngram small.txt --out whole").err
     assert minigrad("train rnn small.txt --out m --resume --json").json["train"] == unbroken["train"]
 
 
@@ -81,6 +85,26 @@ def test_divergence_is_a_failed_run(minigrad):
     run = minigrad("train feedforward small.txt --out m --lr 1e6")
     assert run.status == 1
     assert "diverged" in run.err
+    assert minigrad("eval m small.txt --json").json["perplexity"] < 10
+    before = Path("m").read_bytes()
+    assert "left as it was" in minigrad("train rnn small.txt --out m --lr 1e6").err
+    assert Path("m").read_bytes() == before
+
+
+def test_a_count_model_prints_its_settings(minigrad):
+    assert "context=2, smoothing='kneser-ney'" in minigrad("train ngram small.txt --out m").err
+
+
+def test_a_classifier_reports_its_accuracy_on_the_held_out_examples(minigrad):
+    run = minigrad("train classifier films.csv --out m --held-out 0.25 --epochs 2 --json").json
+    assert run["evaluation"]["examples"] == 3
+    assert run["evaluation"]["loss"] == pytest.approx(min(run["valid"]))
+
+
+def test_an_early_stop_is_told(minigrad):
+    Path("reversed.txt").write_text("runs dog old\n")
+    run = minigrad("train logistic small.txt --valid reversed.txt --out m --patience 1")
+    assert "Stopped early: no better validation loss since epoch 1" in run.err
 
 
 @pytest.mark.parametrize(

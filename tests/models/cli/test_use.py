@@ -66,6 +66,11 @@ def test_a_file_of_texts_gives_a_row_each_and_few_notices(minigrad):
     assert "put --file before it" in minigrad("score capped odd.txt").err
 
 
+def test_a_table_of_texts_is_read_without_its_header_and_labels(minigrad):
+    rows = minigrad("predict films --file films.csv --limit 2").out.splitlines()[1:]
+    assert [row.split("\t")[::2] for row in rows] == [["pos", "a fine film"], ["neg", "a dull film"]]
+
+
 def test_generate(minigrad):
     texts = minigrad("generate bigram --count 20 --seed 1").out.splitlines()
     assert set(texts) == {"red fox runs", "red fox naps", "old dog runs"}
@@ -97,6 +102,8 @@ def test_the_module_runs_and_survives_a_cp1252_pipe():
     ("command", "message"),
     [
         ("eval small.txt small.txt", "not a minigrad model"),
+        ("eval bigram", "eval MODEL FILE"),
+        ("eval bigram capped", "capped is a model file"),
         ("eval bigram films small.txt", "separately"),
         ("predict bigram", "either a text"),
         ("predict bigram red --top 2 --among red", "--top does not apply"),

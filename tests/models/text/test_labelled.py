@@ -56,6 +56,10 @@ def test_every_table_layout_gives_the_same_examples(file_with, separator, header
         table([("text", "label"), *EXAMPLES[:3], ("", ""), ("text", "label"), *EXAMPLES[3:]]),
         table([("", "text", "label"), *((number, *row) for number, row in enumerate(EXAMPLES))]),
         "\n".join(json.dumps({"label": label, "text": text}) for text, label in EXAMPLES),
+        json.dumps([{"label": label, "text": text} for text, label in EXAMPLES], indent=2),
+        "```csv\n" + table(EXAMPLES) + "```\n",
+        "| text | label |\n|:---|---|\n" + lines("| {text} | {label} |"),
+        lines("{label}: {text}"),
     ],
 )
 def test_other_ordinary_forms_give_the_same_examples(file_with, content):
@@ -66,6 +70,23 @@ def test_other_ordinary_forms_give_the_same_examples(file_with, content):
 def test_a_title_above_the_header_is_left_out_with_a_notice(file_with, title):
     with pytest.warns(Notice, match="title"):
         assert pairs(read_labelled(file_with(title + table([("text", "label"), *EXAMPLES])))) == EXAMPLES
+
+
+@pytest.mark.filterwarnings("ignore:.*read as a header")
+@pytest.mark.parametrize("header", [[], [("Satz", "Klasse")]])
+def test_a_title_as_wide_as_the_table_is_no_example(file_with, header):
+    with pytest.warns(Notice, match="title"):
+        assert pairs(read_labelled(file_with("Film reviews, 2024\n\n" + table(header + EXAMPLES)))) == EXAMPLES
+
+
+def test_a_first_example_that_stands_apart_is_no_title(file_with):
+    assert pairs(read_labelled(file_with(table([EXAMPLES[0], (), *EXAMPLES[1:]])))) == EXAMPLES
+
+
+def test_json_lines_are_never_read_as_another_form(tmp_path):
+    (tmp_path / "a.jsonl").write_text('// films\n{"text": "good", "label": 1}\n')
+    with pytest.raises(InputError, match="line 1 is not one whole JSON object"):
+        read_labelled(tmp_path / "a.jsonl")
 
 
 @pytest.mark.parametrize(
@@ -160,6 +181,8 @@ def test_unclear_columns_are_named_and_can_be_chosen(file_with):
         ("".join(f"w{n} and then w{n}\n" for n in range(30)), {}, "no labels were found"),
         ("a x up\nthe y down\na z up\nthe w down\nmy v up\nmy u down\n", {}, "first word .* or its last"),
         ('{"text": "a", "label": 1}\n{"text": ', {}, "line 2"),
+        ('{"text": "a"}\n{"text": "b", "label": 1}', {}, "line 1 has no label"),
+        ('[{"text": "a", "label": 1}, 2]', {}, "not a JSON list of objects"),
     ],
 )
 def test_what_cannot_be_read_safely_names_its_cause(file_with, content, options, message):

@@ -65,7 +65,7 @@ def test_online_minibatch_and_full_batch(small, vocab, batch_size, updates):
 def test_full_batch_training_is_the_loop_that_one_would_write(
     small, vocab, monkeypatch, kind, memory, schedule, shares
 ):
-    monkeypatch.setattr("minigrad_models.base.model.NUMBERS_AT_ONCE", memory)
+    monkeypatch.setattr("minigrad_models.base.model.BYTES_AT_ONCE", memory)
     model, by_hand = tiny(vocab, kind), tiny(vocab, kind)
     options = {"momentum": 0.5, "weight_decay": 0.1}
     history = mm.train(model, small, epochs=3, lr=0.5, batch_size="full", schedule=schedule, clip=0.1, **options)
@@ -208,3 +208,31 @@ def test_the_learning_curve_plots_the_history(small, vocab, tmp_path):
     train, valid, _ = history.plot(tmp_path / "curve.svg").axes[0].lines
     assert (list(train.get_ydata()), list(valid.get_ydata())) == (history.train, history.valid)
     assert "<svg" in (tmp_path / "curve.svg").read_text()
+
+
+def test_a_new_run_stopped_in_its_first_epoch_keeps_the_old_checkpoint(small, vocab):
+    model = tiny(vocab)
+    mm.train(model, small, epochs=2)
+    with pytest.raises(KeyboardInterrupt):
+        mm.train(model, small, progress=interrupt_in(1))
+    assert mm.train(model, small, resume=True, epochs=3).epochs == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_forward_that_reads_ahead_is_pointed_out(small, vocab, own_class):
+    class Peeking(own_class):
+        def forward(self, ids):
+            return self.output(self.embed(ids).mean(axis=1, keepdims=True) + self.embed(ids))
+
+    mm.train(own_class(vocab), small, epochs=1)
+    with pytest.warns(mm.Notice, match="Peeking.forward reads ahead"):
+        mm.train(Peeking(vocab), small, epochs=1)
+
+
+def test_a_model_whose_weights_are_plain_arrays_is_refused(small, vocab):
+    class Constant(mm.LanguageModel):
+        def forward(self, ids):
+            return np.eye(len(self.vocab))[ids]
+
+    with pytest.raises(mm.InputError, match="no parameters to train"):
+        mm.train(Constant(vocab), small)

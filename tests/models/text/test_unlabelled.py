@@ -1,0 +1,39 @@
+import pytest
+
+from minigrad_models.errors import InputError, Notice
+from minigrad_models.text import read
+
+pytestmark = pytest.mark.filterwarnings("error")
+TEXTS = ["a fine, warm film", "never again"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.csv", 'id,Text\n1,"a fine, warm film"\n2,never again\n', {}),
+        ("a.csv", 'text\n"a fine, warm film"\nnever again\n', {}),
+        ("a.csv", "review\na fine, warm film\nnever again\n", {}),
+        ("a.tsv", "label\tsentence\npos\ta fine, warm film\nneg\tnever again\n", {}),
+        ("a.jsonl", '{"text": "a fine, warm film"}\n{"text": "never again"}\n', {}),
+        ("a.csv", "Nr;Satz\n1;a fine, warm film\n2;never again\n", {"text_column": "satz"}),
+        ("a.csv", "Satz\na fine, warm film\nnever again\n", {"text_column": "satz"}),
+        ("a.txt", "a fine, warm film\t1\nnever again\t0\n", {"text_column": 1}),
+        ("a.txt", "1 a fine, warm film\n0 never again\n", {"text_column": 2}),
+    ],
+)
+def test_a_tables_texts_are_read_without_the_rest(tmp_path, name, content, options):
+    (tmp_path / name).write_text(content)
+    assert read(tmp_path / name, **options).texts == TEXTS
+
+
+def test_a_table_that_names_no_text_is_read_whole_with_a_notice(tmp_path):
+    (tmp_path / "a.csv").write_text("a fine film,pos\nnever again,neg\n")
+    with pytest.warns(Notice, match="--text-column"):
+        assert read(tmp_path / "a.csv").texts == ["a fine film,pos", "never again,neg"]
+    with pytest.raises(InputError, match=r"a.csv: no header has a column body"):
+        read(tmp_path / "a.csv", text_column="body")
+
+
+def test_a_plain_file_is_never_taken_for_a_table(tmp_path):
+    (tmp_path / "a.txt").write_text("text\nnever, ever again\n")
+    assert read(tmp_path / "a.txt").texts == ["text", "never, ever again"]
