@@ -60,12 +60,17 @@ from .transforms import grad, jacobian, value_and_grad
 
 if TYPE_CHECKING:
     from .show.comparison import compare_gradient
-    from .show.drawing import draw
     from .show.explanation import explain
-    from .show.explorer import explore
+    from .show.pictures.drawing import draw
+    from .show.pictures.explorer import explore
 
 # These load on first use, so that `import minigrad` needs NumPy alone.
-_SHOWN_BY = {"compare_gradient": "comparison", "draw": "drawing", "explain": "explanation", "explore": "explorer"}
+_SHOWN_BY = {
+    "compare_gradient": "comparison",
+    "draw": "pictures.drawing",
+    "explain": "explanation",
+    "explore": "pictures.explorer",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # (node, position of an input, ∂L/∂node, that input's share) -> the share to pass on, or None to cut this edge
 Visit = Callable[["Tensor", int, Value, Value], Value]
 SCALARS: dict[str, Value] = {}  # the (empty) params of arithmetic on two float64 scalars, by which the walk knows it
+_birth = attrgetter("born")
 
 
 def ancestors(root: Tensor, since: int = 0) -> list[Tensor]:
@@ -38,7 +39,7 @@ def ancestors(root: Tensor, since: int = 0) -> list[Tensor]:
             if x not in seen and x.born >= since:
                 seen.add(x)
                 waiting.append(x)
-    nodes.sort(key=attrgetter("born"))
+    nodes.sort(key=_birth)
     return nodes
 
 
@@ -58,7 +59,7 @@ def backpropagate(
 
     With `traced`, rules are given tensors, so the gradients form a graph that can be differentiated in turn.
     """
-    nodes = ancestors(root, since=min((x.born for x in wrt), default=0))
+    nodes = ancestors(root, since=min(map(_birth, wrt)) if wrt else 0)
     wanted = descendants(wrt, nodes) if wrt else None
     if visit is None and (watcher := current().watcher):
         visit = watcher.backward
@@ -82,8 +83,8 @@ def backpropagate(
             if b.requires_grad:
                 grads[b] = grads.get(b, 0.0) + rule_b(g, node._data, x, y)
             continue
-        arguments = (g, node, *node.inputs) if traced else (g, node._data, *node.values)
         pullback = None if traced or visit else node.pullback
+        arguments = () if pullback else (g, node, *node.inputs) if traced else (g, node._data, *node.values)
         for position, x in enumerate(node.inputs):
             rule = op.rule(position) if op.variadic else op.rules[position]
             if rule is None or not (x.requires_grad if wanted is None else x in wanted):

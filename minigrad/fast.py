@@ -5,6 +5,7 @@ A fast path is `(*inputs, **params) -> (out, pullback)`. `pullback(g, position, 
 still serves higher derivatives and explanations.
 """
 
+import functools
 import itertools
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from . import kernels, ops
 from .op import Value
 
 Path = tuple[Value, Callable[[Value, int, Value], Value] | None]
+_ones = functools.lru_cache(np.ones)  # a product with ones is quicker than a sum
 
 
 def _added(total: Value, share: Value) -> Value:
@@ -25,22 +27,25 @@ def _added(total: Value, share: Value) -> Value:
 
 def index(x: Value, key: Value) -> Path:
     """Touch only the entries that were read, or `x[t]` in a loop would cost a whole array of zeros each time."""
+    rows = type(key) is np.ndarray and key.dtype.kind == "i" and x.ndim == 2  # of an embedding table
 
     def pullback(g: Value, position: int, total: Value) -> Value:
         if total is None:
             total = np.zeros(x.shape, x.dtype)
-        parts = key if isinstance(key, tuple) else (key,)
-        if all(np.ndim(part) == 0 or np.asarray(part).dtype == bool for part in parts):
-            total[key] += g  # no entry was read twice
-        elif isinstance(key, np.ndarray) and x.ndim == 2 and total.flags.c_contiguous:
-            width = x.shape[1]  # rows of a table; np.add.at is many times faster in one dimension
-            cells = key.astype(np.intp).reshape(-1, 1) * width + np.arange(width)
-            np.add.at(total.reshape(-1), cells.reshape(-1), g.reshape(-1))
+        if rows and total.flags.c_contiguous:  # np.add.at is many times faster in one dimension
+            cells = np.add.outer(key * np.intp(x.shape[1]), np.arange(x.shape[1]))
+            np.add.at(total.ravel(), cells.ravel(), g.ravel())
+        elif all(map(_never_repeats, key if type(key) is tuple else (key,))):
+            total[key] += g
         else:
             np.add.at(total, key, g)
         return total
 
-    return x[key], pullback if x.ndim else None
+    return x.take(key, axis=0) if rows and x.flags.c_contiguous else x[key], pullback if x.ndim else None
+
+
+def _never_repeats(key: Value) -> bool:
+    return isinstance(key, (int, slice)) or np.ndim(key) == 0 or np.asarray(key).dtype == bool
 
 
 def linear(x: Value, W: Value, b: Value = None) -> Path:
@@ -51,36 +56,34 @@ def linear(x: Value, W: Value, b: Value = None) -> Path:
         out += b
 
     def pullback(g: Value, position: int, total: Value) -> Value:
-        G = kernels.rows(g)
+        G = g if X is x else kernels.rows(g)
         if position == 0:
-            return _added(total, (G @ W).reshape(x.shape))
-        return _added(total, G.T @ X if position == 1 else np.ones(len(G), G.dtype) @ G)
+            return _added(total, G @ W if X is x else (G @ W).reshape(x.shape))
+        return _added(total, G.T @ X if position == 1 else _ones(len(G), G.dtype).dot(G))
 
-    return out.reshape(*x.shape[:-1], len(W)), pullback
+    return out if X is x else out.reshape(*x.shape[:-1], len(W)), pullback
 
 
 def cross_entropy(z: Value, targets: Value, reduction: str = "mean") -> Path:
     """Exponentiate once, and make one batch × V array in all: the exponentials turn into the gradient."""
     Z = kernels.rows(z)
-    picked = np.arange(len(Z)), targets.reshape(-1)
-    peaks = Z.max(axis=1, keepdims=True)
-
-    def exponentials() -> Value:
-        shifted = Z - peaks
-        return np.exp(shifted, out=shifted)
-
-    unused = [exponentials()]
-    sums = unused[0] @ np.ones(Z.shape[1], Z.dtype)
-    losses = np.log(sums) - (Z[picked] - peaks[:, 0])
+    count, V = Z.shape
+    cells = np.arange(0, Z.size, V) + targets.astype(np.intp).ravel()  # the targets' places in the flattened Z
+    with np.errstate(over="ignore"):
+        unused = [np.exp(Z)]
+        sums, chosen = unused[0].dot(_ones(V, Z.dtype)), unused[0].take(cells)
+    # Subtracting each row's peak takes two more passes, and only logits far from 0 need it.
+    if not (count and sums[sums.argmax()] < 1e25 and chosen[chosen.argmin()] > 1e-12):
+        return kernels.cross_entropy(z, targets, reduction), None
 
     def pullback(g: Value, position: int, total: Value) -> Value:
-        weights = g.reshape(-1) / (max(len(Z), 1) if reduction == "mean" else 1)
-        share = unused.pop() if unused else exponentials()  # a second backward() finds them spent
+        weights = g / count if reduction == "mean" else g.ravel()
+        share = unused.pop() if unused else np.exp(Z)  # a second backward() finds them spent
+        share.put(cells, chosen - sums)
         share *= (weights / sums)[:, None]
-        share[picked] -= weights
         return _added(total, share.reshape(z.shape))
 
-    return kernels.reduce_losses(losses.reshape(targets.shape), reduction), pullback
+    return kernels.reduce_losses(np.log(sums / chosen).reshape(targets.shape), reduction), pullback
 
 
 def _pieces(out: Value, axis: int, keys: list[int] | list[slice]) -> Path:

@@ -48,7 +48,7 @@ def group(label: str) -> AbstractContextManager[None]:
     return switched(group=Group(str(label), current().group))
 
 
-def call_in_group(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_in_group(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run a module's `forward` in a box of its own. Every layer pays for this, so it does without `switched`."""
     recording, parent, inside_grad, watcher = current()
     token = _mode.set(Mode(recording, Group(type(module).__name__, parent, module), inside_grad, watcher))

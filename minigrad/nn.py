@@ -59,8 +59,7 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call_in_group(self, args, kwargs)
+    __call__ = call_in_group
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
@@ -136,7 +135,7 @@ class Embedding(Module):
         self.weight = Tensor(np.random.default_rng(seed).standard_normal((count, width)), dtype=dtype)
 
     def forward(self, ids: Value) -> Tensor:
-        ids, count = np.asarray(plain(ids)), len(self.weight)
+        ids, count = np.asarray(plain(ids)), len(self.weight.data)
         if ids.dtype.kind not in "iu":
             raise TypeError(f"Embedding takes integer ids, not {ids.dtype}")
         if (outside := out_of_range(ids, count)).size:

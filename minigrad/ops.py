@@ -104,7 +104,7 @@ logsumexp = Op("logsumexp", kernels.logsumexp, _logsumexp_rule)
 
 
 def _old_shape(g: Value, out: Value, x: Value, **params: Value) -> Value:
-    return np.reshape(g, x.shape)
+    return g.reshape(x.shape)
 
 
 def _transpose_rule(g: Value, out: Value, x: Value, axes: Value = None) -> Value:

@@ -1,7 +1,7 @@
 """Ways to go downhill. Each optimiser's `update` is its equations, with PyTorch's arithmetic and defaults."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -33,6 +33,14 @@ def _check(below: float = math.inf, **settings: float) -> None:
             raise ValueError(f"{name} must be at least 0 and below {below}, not {value}")
 
 
+def _blocks(*arrays: Value) -> Iterable[Sequence[Value]]:
+    """Arrays of one shape, cut alike into views of about BLOCK entries."""
+    if arrays[0].size <= BLOCK:
+        return [arrays]
+    rows = math.ceil(BLOCK / arrays[0][0].size)
+    return ([array[start : start + rows] for array in arrays] for start in range(0, len(arrays[0]), rows))
+
+
 class Optimizer:
     """What all optimisers share. A subclass names its `memory` arrays and writes `update`."""
 
@@ -46,7 +54,7 @@ class Optimizer:
         self.lr = lr
         self.weight_decay = weight_decay
         self._steps = [0] * len(self.params)
-        self._memory = [[np.zeros(p.size, p.dtype) for _ in self.memory] for p in self.params]
+        self._memory = [[np.zeros(p.shape, p.dtype) for _ in self.memory] for p in self.params]
 
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         """Change θ and the memory in place, at the t-th step of this parameter."""
@@ -64,18 +72,18 @@ class Optimizer:
         """Update every parameter that has a gradient."""
         self.lr = float(self.lr)  # a NumPy float64 would widen float32 arithmetic
         for i, p in enumerate(self.params):
-            if p.grad is None:
+            if (gradient := p.grad) is None:
                 continue
             self._steps[i] += 1
-            values = np.asarray(p.data, order="C")
-            arrays = values.reshape(-1), p.grad.reshape(-1), *self._memory[i]
-            for start in range(0, values.size, BLOCK):
-                θ, g, *memory = [array[start : start + BLOCK] for array in arrays]
+            values = np.asarray(p.data)
+            for θ, g, *memory in _blocks(values, gradient, *self._memory[i]):
                 self.update(θ, self.decayed(θ, g) if self.weight_decay else g, self._steps[i], *memory)
             p.data = values
 
     def _arrays(self) -> dict[str, Value]:
-        return {f"{i}.{name}": a for i, arrays in enumerate(self._memory) for name, a in zip(self.memory, arrays)}
+        return {
+            f"{i}.{name}": a.ravel() for i, arrays in enumerate(self._memory) for name, a in zip(self.memory, arrays)
+        }
 
     def state_dict(self) -> dict[str, Value]:
         """A copy of all that the optimiser remembers, for carrying on later."""
@@ -215,10 +223,10 @@ class Rprop(Optimizer):
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         (Δ, previous), (shrink, grow) = memory, self.etas
         if t == 1:
-            Δ[:] = self.lr
+            Δ[...] = self.lr
         agreement = np.sign(g) * previous
-        Δ[:] = np.clip(Δ * np.select([agreement > 0, agreement < 0], [grow, shrink], 1), *self.step_sizes)
-        previous[:] = np.where(agreement < 0, 0, np.sign(g))  # after a flip, sit one step out
+        Δ[...] = np.clip(Δ * np.select([agreement > 0, agreement < 0], [grow, shrink], 1), *self.step_sizes)
+        previous[...] = np.where(agreement < 0, 0, np.sign(g))  # after a flip, sit one step out
         θ -= Δ * previous
 
 

@@ -110,30 +110,30 @@ class Tensor(Traced):
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op, and return its result as a new node of the graph."""
         rules = op.rules * len(inputs) if op.variadic else op.rules
-        dtypes = {x._data.dtype for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor) and x.requires_grad}
-        # Constants follow the tracked inputs' type, so that float32 stays float32.
-        dtype = max(
-            dtypes or [x._data.dtype for x, rule in zip(inputs, rules) if rule and isinstance(x, Tensor)] or [FLOAT]
-        )
+        tracked, untracked = set(), set()
+        for x, rule in zip(inputs, rules):
+            if rule and isinstance(x, Tensor):
+                (tracked if x.requires_grad else untracked).add(x._data.dtype)
+        dtype = max(tracked or untracked or [FLOAT])  # constants follow it, so that float32 stays float32
         nodes, values = [], []
         for x, rule in zip(inputs, rules):
             if not isinstance(x, Tensor):
                 x = _node(_owned(_numbers(x), rule and dtype), False, kind=Constant)
             nodes.append(x)
-            values.append(x._data if rule is None or x._data.dtype == dtype else x._data.astype(dtype))
+            values.append(x._data if x._data.dtype is dtype or not rule else x._data.astype(dtype, copy=False))
         if params:
             params = {key: _frozen(value) for key, value in params.items()}
         try:
-            if op.fast and len(dtypes) < 2:
+            if op.fast and len(tracked) < 2:
                 out, pullback = op.fast(*values, **params)
             else:
                 out, pullback = op.forward(*values, **params), None
         except (ValueError, IndexError) as error:
             raise failure(op.name, nodes, error) from error
-        if type(out) is not dtype.type and not (type(out) is np.ndarray and out.dtype == dtype and out.ndim):
+        if not (type(out) is np.ndarray and out.dtype is dtype and out.ndim) and type(out) is not dtype.type:
             out = _numbers(out).astype(dtype, copy=False)
             out = out if out.ndim else out[()]
-        return _node(out, bool(dtypes), op, tuple(nodes), tuple(values), params, pullback)
+        return _node(out, bool(tracked), op, tuple(nodes), tuple(values), params, pullback)
 
     # Values and gradients
 
@@ -171,13 +171,14 @@ class Tensor(Traced):
                 f"{describe(self)} depends on no tracked tensor, so it has no gradients. "
                 "Was it computed under no_grad(), from .data, or from tensors with requires_grad=False?"
             )
-        if g is None and self.size != 1:
+        if g is None and self._data.size != 1:
             raise ValueError(
                 f"backward() needs a scalar, and this is {describe(self)}. Reduce it first, as in "
                 ".sum().backward(), or pass its gradient: .backward(g)"
             )
-        g = _owned(np.array(1, ndmin=self.ndim) if g is None else _numbers(plain(g)), self.dtype)
-        if g.shape != self.shape:
+        if g is None:
+            g = self._data**0  # 1, in this shape and type
+        elif (g := _owned(_numbers(plain(g)), self.dtype)).shape != self.shape:
             raise ValueError(f"backward(g) on {describe(self)} needs g in that shape, not {g.shape}")
         for node, grad in backpropagate(self, g).items():
             node._grad = grad if node.op or node._grad is None else node._grad + grad
@@ -364,11 +365,11 @@ def _frozen(setting: Any) -> Any:
     """An op's setting, such as an index, out of reach of later changes."""
     if type(setting) is tuple:
         return tuple(map(_frozen, setting))
+    if type(setting) is np.ndarray:
+        return setting.copy()
     if isinstance(setting, Tensor):
         raise TypeError(
             f"{describe(setting)} cannot be an index or a setting, which get no gradient. "
             "Use plain integers, or a comparison such as x[x > 0]."
         )
-    return (
-        copy.deepcopy(setting) if type(setting) is list else setting.copy() if type(setting) is np.ndarray else setting
-    )
+    return copy.deepcopy(setting) if type(setting) is list else setting

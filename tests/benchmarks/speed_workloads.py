@@ -157,7 +157,9 @@ def feedforward(V, context, embedding, hidden, batch):
     layers = nn.Linear(context * embedding, hidden), nn.Tanh(), nn.Linear(hidden, V)
     theirs = nn.Sequential(nn.Embedding(V, embedding), nn.Flatten(), *layers)
     ids = np.random.default_rng(0).integers(V, size=(batch, context + 1))
-    return _contestants(FeedForward(V, context, embedding, hidden), theirs, floor, ids[:, :-1], ids[:, -1])
+    return _contestants(
+        FeedForward(V, context, embedding, hidden), theirs, floor, ids[:, :-1].copy(), ids[:, -1].copy()
+    )
 
 
 class Elman(mg.nn.Module):
