@@ -15,8 +15,8 @@ from ..base.model import Model
 from ..base.storage import ModelFile
 from ..errors import InputError, check_choice, notice
 from ..text import Corpus, Tokenizer, Vocabulary
+from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
-from ..training.held_out import hold_out
 from ..using.loading import KINDS, load
 from .evaluate import figures, say_results
 from .flags import (
@@ -136,8 +136,8 @@ def train(
         _keep_the_start(model, out)
     elif not (quiet or history.diverged) and history.epochs < history.options.get("epochs", 0):
         tell(f"Stopped early: no better validation loss since epoch {history.best_epoch}. See --patience.")
-    if labelled and (share := history.options["held_out"]):  # a loss says little, so show the accuracy too
-        _, valid_text = hold_out(text, share, history.options["seed"], in_order=False)
+    if labelled and history.options["held_out"]:  # a loss says little, so show the accuracy too
+        valid_text = _held_out_examples(text, history)
     _report(model, history, valid_text, flags)
     if history.diverged:
         raise typer.Exit(1)
@@ -218,6 +218,14 @@ def _keep_the_start(model: Model, out: Path) -> None:
     else:
         model.save(out)
         tell(f"{out} holds the untrained model.")
+
+
+def _held_out_examples(text: Corpus, history: History) -> Corpus:
+    """Those that training validated on, with the words that it never saw as unknown."""
+    rest, held_out = text.split(history.options["held_out"], history.options["seed"])
+    seen = {word for words in rest.sequences for word in words}
+    held_out.sequences = [[word if word in seen else UNKNOWN_TOKEN for word in words] for words in held_out.sequences]
+    return held_out
 
 
 def _report(model: Model, history: History, valid: Corpus | None, flags: dict[str, Any]) -> None:

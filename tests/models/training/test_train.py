@@ -2,6 +2,7 @@ import itertools
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -236,3 +237,13 @@ def test_a_model_whose_weights_are_plain_arrays_is_refused(small, vocab):
 
     with pytest.raises(mm.InputError, match="no parameters to train"):
         mm.train(Constant(vocab), small)
+
+
+def test_a_notebook_gets_a_bar_without_widgets(small, vocab, monkeypatch):
+    shown = []
+    output = SimpleNamespace(update=lambda data, raw: shown.append(data["text/plain"]))
+    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=lambda *_, **__: output))
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    mm.train(tiny(vocab), small, epochs=2, batch_size="full")
+    assert shown[0].startswith("epoch 1/2 " + "█" * 10 + "░" * 10 + " loss")
+    assert shown[-1] == ""
