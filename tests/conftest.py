@@ -3,7 +3,11 @@
 A test that takes `op` and `calls` runs once for each op in the table, with a strategy for that op's arguments.
 """
 
+import os
+import shutil
+
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -21,6 +25,18 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=500)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """`program("pdflatex")` is its path. Without it the test is skipped, or fails if MINIGRAD_REQUIRE_ALL is set."""
+
+    def find(*names):
+        for path in filter(None, map(shutil.which, names)):
+            return path
+        (pytest.fail if os.environ.get("MINIGRAD_REQUIRE_ALL") else pytest.skip)(f"{names[0]} is not on the PATH")
+
+    return find
 
 
 def pytest_generate_tests(metafunc):

@@ -33,7 +33,7 @@ def tour(
     if file is None:
         refuse(locals(), ["tokens", "by", "encoding"], "without a FILE")
     text = users_text(file, tokens, by, encoding) if file else language_reference()
-    source = file.name if file else "the language reference that comes with Python"
+    source = file.name if file else "the prose of Python's language reference"
     make_folder(out)
     paths = {role: out / name for role, name in OUTPUTS.items()}
     for path in paths.values():

@@ -17,9 +17,9 @@ from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
 
 FILLERS = "near that old door by a red wall"
 VOCAB = mm.Vocabulary(mm.Corpus([f"the key keys {FILLERS} is are"]))
-WINDOW, UPDATES = 3, 120
+WINDOW, UPDATES, RATE = 3, 120, 0.007
 GAPS, MIXED = [0, 2, 4, 6, 8, 16], [0, 1, 2, 4, 8]  # words between the subject and the verb
-RATES = {f"window of {WINDOW}": 0.02, "Elman RNN": 0.005, "LSTM": 0.02}  # at the others' rate, Elman does worse
+MODELS = [f"window of {WINDOW}", "Elman RNN", "LSTM"]
 
 
 class Result(NamedTuple):
@@ -48,7 +48,7 @@ def ask(model: Any, gap: int, count: int, rng: np.random.Generator) -> tuple[mg.
 
 def trained(name: str, gaps: Sequence[int], rng: np.random.Generator) -> Any:
     model = build(name, rng)
-    optimiser = mg.optim.Adam(model.parameters(), RATES[name])
+    optimiser = mg.optim.Adam(model.parameters(), RATE)
     for _ in range(UPDATES):
         optimiser.zero_grad()
         L = mg.cross_entropy(*ask(model, rng.choice(gaps), 24, rng))
@@ -79,15 +79,15 @@ def experiment(seed: int = 0) -> Result:
     shares = [float(term.value) for term in reversed(mg.explain(net.L, net.W_e).terms)]
 
     fading, text = {}, " ".join(rng.choice(FILLERS.split(), 21))
-    for name in ("Elman RNN", "LSTM"):
+    for name in MODELS[1:]:
         model = build(name, rng)
         terms = mg.explain(model.loss(text, target="is"), model.W_h).terms  # the latest step first
         fading[name] = [float(np.linalg.norm(term.value)) for term in terms[:-1]]  # the earliest meets h₀ = 0
 
-    alone = {name: [accuracy(trained(name, [gap], rng), gap, rng) for gap in GAPS] for name in RATES}
-    models = {name: trained(name, MIXED, rng) for name in RATES}
+    alone = {name: [accuracy(trained(name, [gap], rng), gap, rng) for gap in GAPS] for name in MODELS}
+    models = {name: trained(name, MIXED, rng) for name in MODELS}
     mixed = {name: [accuracy(model, gap, rng) for gap in GAPS] for name, model in models.items()}
-    scores, verbs = ask(trained(next(iter(RATES)), [0], rng), WINDOW - 1, 200, rng)
+    scores, verbs = ask(trained(MODELS[0], [0], rng), WINDOW - 1, 200, rng)
     moved = float(np.exp(-mg.cross_entropy(scores, verbs, reduction="none").data).mean())
     depths = {name: [depth(m.loss("old " * n, target="is"), {}) for n in (10, 20)] for name, m in models.items()}
     return Result(shares, float(net.W_e.grad), fading, alone, mixed, moved, depths)
@@ -121,11 +121,11 @@ def show(r: Result, out: Path) -> None:
         print(f"\nThe right verb, {title}:\n{'gap':14}", *(f"{gap:5}" for gap in GAPS))
         for name, row in table.items():
             print(f"{name:14}", *(f"{share:5.0%}" for share in row))
-    print(f"\nTrained on gap 0 and asked at gap {WINDOW - 1}, the window gives the right verb {r.moved:.0%}.")
+    print(f"\nTrained on gap 0 and asked at gap {WINDOW - 1}, the window has P(right verb) = {r.moved:.2f}.")
     print("Ops in a row for 10 and 20 words:", "; ".join(f"{name}: {a}, {b}" for name, (a, b) in r.depth.items()))
 
-    looks = dict(zip(RATES, [("s:", GREY), ("o-", ORANGE), ("^--", BLUE)]))
-    mg.draw(net.L, out / "bptt-graph.png", wrt=net.W_e)
+    looks = dict(zip(MODELS, [("s:", GREY), ("o-", ORANGE), ("^--", BLUE)]))
+    mg.draw(net.L, out / "bptt-graph.png", wrt=net.W_e, dpi=110)
     with slide(out / "bptt.png", "A shared weight's gradient is a sum over time", 2, width_ratios=[2, 3]) as panels:
         bars = panels[0].bar(["step 1", "step 2", "sum"], [*r.shares, r.total], color=[ORANGE, ORANGE, GREY])
         panels[0].bar_label(bars, fmt="%.4f", padding=3)

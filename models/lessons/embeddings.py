@@ -85,12 +85,11 @@ def draw_map(axes: Any, embeddings: Any) -> None:
     """The nouns, seen along the two directions in which they differ most."""
     centred = embeddings - embeddings.mean(axis=0)
     points = centred @ np.linalg.svd(centred)[2][:2].T
-    for nouns, (new, *others), look, colour in ((ANIMALS, points[:4], "o", ORANGE), (VEHICLES, points[4:], "s", BLUE)):
-        axes.plot(*np.transpose(others), look, color=colour, markersize=11, alpha=0.7)
-        axes.plot(*new, "*", color=colour, markersize=22)
-        for label, at in ((nouns[0], new), (", ".join(nouns[1:]), np.mean(others, axis=0))):
-            above = at[1] >= (new[1] + np.mean(others, axis=0)[1]) / 2
-            axes.annotate(label, at, (0, 24 if above else -24), textcoords="offset points", ha="center", va="center")
+    for noun, point in zip(ANIMALS + VEHICLES, points):
+        look, colour = ("o", ORANGE) if noun in ANIMALS else ("s", BLUE)
+        axes.plot(*point, look, color=colour, markersize=12)
+        weight = "bold" if noun in ("dog", "van") else "normal"
+        axes.annotate(noun, point, (11, 0), textcoords="offset points", va="center", weight=weight)
     axes.set(title="a map of the nouns' embeddings", xmargin=0.25, ymargin=0.3)
     axes.set_aspect("equal", adjustable="datalim")
 

@@ -3,7 +3,7 @@
 The valley is steep across and nearly flat along, so no one rate suits both directions.
 It runs along an axis, the best case for a rate per dimension. Each optimiser gets its
 best rate from one list. Then a line is fitted to synthetic points by full-batch,
-minibatch and online updates.
+minibatch and online updates, all at one rate.
 """
 
 from collections.abc import Callable
@@ -20,11 +20,11 @@ OPTIMISERS: dict[str, Callable[..., Any]] = {
     "plain descent": mg.optim.SGD,
     "momentum": partial(mg.optim.SGD, momentum=0.7),
     "AdaGrad": mg.optim.Adagrad,
-    "RMSProp": mg.optim.RMSprop,
+    "RMSProp": partial(mg.optim.RMSprop, alpha=0.9),
     "Adam": mg.optim.Adam,
     "Rprop": mg.optim.Rprop,
 }
-RATES, STEPS = [0.01, 0.03, 0.09, 0.3, 0.9], 40
+RATES, STEPS = [0.01, 0.03, 0.09, 0.2, 0.4], 40
 POINTS, EPOCHS = 64, 3
 BATCHES = {"full batch": POINTS, "minibatch": 8, "online": 1}
 

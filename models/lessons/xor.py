@@ -54,8 +54,9 @@ def blend(a: mg.nn.MLP, b: mg.nn.MLP, share: float) -> mg.nn.MLP:
 def experiment(seed: int = 0) -> Result:
     rng = np.random.default_rng(seed)
     on_and, on_xor = mm.Perceptron(2), mm.Perceptron(2)
-    on_and.fit(X, AND)
-    on_xor.fit(X, XOR)
+    for perceptron, targets in ((on_and, AND), (on_xor, XOR)):
+        perceptron.w = rng.normal(0, 0.5, 2)  # from zeros, its line would run right through the points
+        perceptron.fit(X, targets)
 
     nets = [mg.nn.MLP([2, 2, 2], seed=rng) for _ in range(STARTS)]
     descents = {
@@ -79,7 +80,7 @@ def experiment(seed: int = 0) -> Result:
     fits = {}
     for units in (1, 3, 16):
         net = mg.nn.MLP([1, units, 1], seed=rng)
-        fit(net, lambda net: mg.mse(net(CURVE_X), CURVE_Y), steps=600, rate=0.04)
+        fit(net, lambda net: mg.mse(net(CURVE_X), CURVE_Y), steps=600, rate=0.025)
         fits[units] = net(CURVE_X).data
 
     classifiers: dict[str, tuple[Callable[[Any], Any], Any]] = {
@@ -119,7 +120,9 @@ def show(r: Result, out: Path) -> None:
     for units, fitted in r.fits.items():
         print(f"{units:2} hidden: {error(fitted):.4f}")
 
-    with slide(out / "xor.png", "One line cannot separate XOR (● is 1, ■ is 0)", 3, sharey=True) as panels:
+    with slide(
+        out / "xor.png", "One line cannot separate XOR (● is 1, ■ is 0, × is a mistake)", 3, sharey=True
+    ) as panels:
         grid = np.meshgrid(*[np.linspace(-0.4, 1.4, 300)] * 2)
         for axes, title, (predict, targets) in zip(panels, titles, r.classifiers.values()):
             axes.contourf(*grid, predict(np.stack(grid, axis=-1)), [-1, 0.5, 2], colors=[BLUE, ORANGE], alpha=0.22)
@@ -128,11 +131,11 @@ def show(r: Result, out: Path) -> None:
             axes.plot(*X[predict(X) != targets].T, "wx", markersize=11, markeredgewidth=3)
             axes.set(title=title, xticks=[0, 1], yticks=[0, 1], xlabel="x₁")
         panels[0].set(ylabel="x₂")
-    with slide(out / "xor-minima.png", f"One minimum against many: XOR from {STARTS} starts", 3, sharey=True) as panels:
+    with slide(out / "xor-minima.png", f"One minimum against many: XOR from {STARTS} starts", 3) as panels:
         for axes, (name, runs) in zip(panels, r.descents.items()):
             for losses in runs:
                 axes.plot(losses, color=BLUE, linewidth=1.5, alpha=0.7)
-            axes.set(title=name, xlabel="step")
+            axes.set(title=name, xlabel="step", ylim=(-0.03, 1.2))
         panels[0].set(ylabel="loss")
         panels[2].plot(np.linspace(0, 1, len(r.between)), r.between, "o-", color=ORANGE, markevery=[0, -1])
         panels[2].set(title="between two of its solutions", xlabel="share of the way")

@@ -77,7 +77,7 @@ class Comparison:
     def table(self) -> list[list[str]]:
         """The header, then a row for each model."""
         rows = [
-            [e.name, f"{e.test.perplexity:.1f}", f"{e.test.unknown_share:.1%}", e.size, f"{e.seconds:.1f} s"]
+            [e.name, f"{e.test.perplexity:.1f}", f"{e.test.unknown_share:.1%}", e.size, f"{e.seconds:.2f} s"]
             for e in self.entries.values()
         ]
         return [["model", "perplexity", "unknown", "size", "training"], *rows]

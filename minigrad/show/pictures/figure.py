@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -17,13 +17,12 @@ from .cards import SIZE, Card, Reading, Slot
 from .cells import norm
 from .folding import enclosing
 from .fonts import FONT
+from .layout import DIRECTIONS, Layout
 from .markup import cell, shortened, table, text, wrapped
 from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
 from .picture import Picture
 from .scene import Arrow, Box, Scene
 
-DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
-_MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
 _BUSY_STEP = 16  # arrows; with more, as in a gated cell, their rules would bury the boxes
 _LONG_LABEL = 32  # characters; a longer derivative is named, and not written out
 
@@ -59,24 +58,15 @@ class Figure:
     def __init__(self, scene: Scene, style: Style) -> None:
         self.scene, self.style = scene, style
         self.cards = {box: Card(scene, box, digits=style.digits, live=style.live) for box in scene.boxes}
-        steps = set(scene.steps)
-        homes = {box: box.fold.source if box.fold and box.fold.source else box.group for box in scene.boxes}
-        self._step = {box: next((g for g in enclosing(home) if g in steps), None) for box, home in homes.items()}
-        self._depth = dict.fromkeys(scene.boxes, 0)  # how many equations of its own step lead up to a box
-        for arrow in scene.arrows:
-            if arrow.tail.kind == "computed" and self._step[arrow.tail] is self._step[arrow.head]:
-                self._depth[arrow.head] = max(self._depth[arrow.head], self._depth[arrow.tail] + 1)
-        self._opened = [step for step in scene.steps if any(step in enclosing(box.group) for box in scene.boxes)]
-        looped = any(box.fold and box.fold.steps for box in scene.boxes)
-        self.direction = style.direction or ("down" if len(self._opened) >= _MANY_STEPS or looped else "right")
-        self.sideways = self.direction in ("right", "left")
+        self.layout = Layout(scene, style.direction)
         self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
         self.strokes = self._strokes() if style.gradients else {}
-        busiest = max(Counter(filter(None, (self._step[arrow.head] for arrow in scene.arrows))).values(), default=0)
+        busiest = max(
+            Counter(filter(None, (self.layout.step[arrow.head] for arrow in scene.arrows))).values(), default=0
+        )
         roomy = self.scalar or busiest <= _BUSY_STEP
         self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives
         self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
-        self.echoes = self._echoes()
 
     def slots(self) -> dict[str, Slot]:
         pairs = [(box.id + key, slot) for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad))]
@@ -84,7 +74,7 @@ class Figure:
 
     def lit(self, boxes: Collection[Box], arrows: Collection[Arrow]) -> list[str]:
         """The ids to highlight for these, with the tags at which the arrows start. Those far away come last."""
-        tags = {self.echoes[arrow]: arrow.tail for arrow in arrows if arrow in self.echoes}
+        tags = {self.layout.tags[arrow]: arrow.tail for arrow in arrows if arrow in self.layout.tags}
         near = [box.id for box in boxes if box not in tags.values()]
         return [*near, *(arrow.id for arrow in arrows), *tags, *(box.id for box in boxes if box.id not in near)]
 
@@ -108,28 +98,19 @@ class Figure:
             return []
         if link.local is None:  # a frame's caption has room for the rule
             rule = link.rule(None if link.output is self.scene.chain.root else "δ")
-            return [] if self.style.live else wrapped(rule, 14 if self.sideways else 22, most=3)
+            return [] if self.style.live else wrapped(rule, 14 if self.layout.sideways else 22, most=3)
         lines = wrapped(link.local if len(link.local) <= _LONG_LABEL else link.partial, 18, most=2)
         value = number(link.local_value, self.style.digits)
         return [*lines, value] if self.style.values and value != link.local else lines
 
-    def _echoes(self) -> dict[Arrow, str]:
-        """Arrows from a weight to every step would hide the steps, so each starts at a tag with the weight's name."""
-        leaving = defaultdict(list)
-        for arrow in self.scene.arrows:
-            if self._step[arrow.head] and not self._step[arrow.tail] and arrow.tail.kind in ("parameter", "input"):
-                leaving[arrow.tail].append(arrow)
-        shared = [arrows for arrows in leaving.values() if len({self._step[a.head] for a in arrows}) > 1]
-        return {arrow: f"{arrow.id}tag" for arrows in shared for arrow in arrows}
-
     def picture(self, moment: Moment, dpi: float = Picture.dpi) -> Picture:
         font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
         spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst"}
-        if not self.sideways or not any(self.labels.values()):
+        if not self.layout.sideways or not any(self.labels.values()):
             spacing["ranksep"] = "0.3"
         graph = Picture(
             "minigrad",
-            graph_attr={"rankdir": DIRECTIONS[self.direction], **spacing, **font},
+            graph_attr={"rankdir": DIRECTIONS[self.layout.direction], **spacing, **font},
             node_attr={
                 "shape": "box",
                 "style": "rounded,filled",
@@ -156,7 +137,6 @@ class Figure:
     def _fill(self, graph: Picture, moment: Moment) -> None:
         """Put every box into the cluster of its group, and every cluster into that of the group around it."""
         clusters: dict[Group | None, graphviz.Digraph] = dict.fromkeys(self.scene.outside, graph)
-        repeated = {arrow.tail for arrow in self.echoes}
         shelf = Group("shared", None)
 
         def cluster(group: Group | None) -> graphviz.Digraph:
@@ -164,72 +144,43 @@ class Figure:
                 if around not in clusters:
                     label = f"<{text(shortened(around.label, 40), MUTED, bold=True)}>"
                     look = {"style": "rounded,filled", "fillcolor": GROUP, "color": FAINT, "margin": "6"}
-                    where = {"labeljust": "l", "labelloc": "b" if self.direction == "up" else "t"}
+                    where = {"labeljust": "l", "labelloc": "b" if self.layout.direction == "up" else "t"}
                     clusters[around] = graphviz.Digraph(
                         f"cluster_{len(clusters)}", graph_attr={"label": label, **look, **where}
                     )
             return clusters[group]
 
-        width = 14 if self.scalar and self.sideways else 22
+        width = 14 if self.scalar and self.layout.sideways else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
-            cluster(shelf if box in repeated else box.group).node(box.id, label, **_look(box, box.id, moment))
-        for arrow, tag in self.echoes.items():
+            cluster(shelf if box in self.layout.shelved else box.group).node(
+                box.id, label, **_look(box, box.id, moment)
+            )
+        for arrow, tag in self.layout.tags.items():
             label = f"<{text(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
             cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
-        self._steer(graph, [box for box in self.cards if box in repeated])
+        self.layout.steer(graph)
         # Inner ones first, since a subgraph is copied when it is added.
         for group in sorted(clusters, key=lambda group: -len(list(enclosing(group)))):
             if group and group not in self.scene.outside:
                 clusters[group.parent].subgraph(clusters[group])
-
-    def _steer(self, graph: Picture, shelved: list[Box]) -> None:
-        """Unseen arrows keep the steps in order, which dot may mirror, and stand the shared weights in lines."""
-        if not shelved:
-            return
-        if self.sideways:  # there is room at the end of the first step's row
-            start, length, drop = [box.id for box in self.cards if self._step[box] in self.scene.steps[:1]][-1], 2, 1
-        else:
-            start, length, drop = "peg0", 4, 2
-            tops = {self._step[arrow.head]: tag for arrow, tag in reversed(self.echoes.items())}
-            tags = [tops[step] for step in self._opened if step in tops]
-            with graph.subgraph(graph_attr={"rank": "same"}, node_attr={"shape": "point", "style": "invis"}) as pegs:
-                pegs.node(start)
-                for i in range(len(tags)):
-                    pegs.edge(f"peg{i}", f"peg{i + 1}", style="invis")
-            for i, tag in enumerate(tags, start=1):
-                for _ in range(4):  # to dot, crossing four arrows costs more than crossing a real one
-                    graph.edge(f"peg{i}", tag, style="invis", weight="0")
-        for i, box in enumerate(shelved):
-            if i % length and len(shelved) > 2:
-                graph.edge(shelved[i - 1].id, box.id, style="invis")
-            else:
-                graph.edge(start, box.id, style="invis", minlen=str(drop))
 
     def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))
         done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
         ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
         rows = [[cell(text(line, ink))] for line in self.labels[arrow]]
-        padded = cell(table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2 if self.sideways else 5)
+        padded = cell(
+            table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2 if self.layout.sideways else 5
+        )
         label = f"<{table([[padded], [cell(height=2)]])}>" if rows else None
         look = {"color": FAINT if dim else colour if done else INK if lit else LINE, "id": arrow.id}
         look |= {"penwidth": str(1.2 if dim or not done else width), "arrowsize": "0.7" if width < 3 else "0.55"}
         if self.scene.chain.grads and not self.scene.flows(arrow):
             look["style"] = "dashed"
-        ends = self.echoes.get(arrow, arrow.tail.id), arrow.head.id
-        steps = self._step[arrow.tail], self._step[arrow.head]
-        if not all(step in self._opened for step in steps) or steps[0] is steps[1]:
-            look["weight"] = "6" if arrow.tail.kind == "computed" else "1"  # keeps the main line straight
-        elif self._depth[arrow.tail] > self._depth[arrow.head]:
-            # Told that it points the other way, dot lays the steps side by side, and not end to end.
-            ends, look["dir"] = ends[::-1], "back"
-        else:
-            # Its ends may share a rank, and dot aborts on several labelled arrows of that kind. An xlabel is safe.
-            look |= {"constraint": "false", "xlabel": label or ""}
-            label = None
-        graph.edge(*ends, label, **look)
+        tail, head, route = self.layout.route(arrow, label)
+        graph.edge(tail, head, **route, **look)
 
     def key(self) -> list[tuple[str, str]]:
         """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""

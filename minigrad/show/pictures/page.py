@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 from xml.etree import ElementTree
 
 from . import palette
-from .cards import Reading, Slot
+from .cards import SIZE, Reading, Slot
 from .details import Details, details
 from .figure import Moment
 from .fonts import FONT
@@ -16,6 +16,7 @@ from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
 _COLOURS = ("INK", "MUTED", "LINE", "FAINT", "PAPER", "GROUP", "HIGHLIGHT", "POSITIVE", "NEGATIVE")
+_DEFAULTS = {("text-anchor", "start"), ("stroke", "none"), ("font-size", f"{SIZE}.00"), ("fill", palette.INK)}
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -51,15 +52,17 @@ def _svg(story: Story) -> str:
             element.set("data-id", id)
         elif element.get("fill") == palette.HIGHLIGHT:
             element.set("class", "marker")
-        element.attrib = {key: value for key, value in element.items() if not _is_default(key, value)}
+        element.attrib = dict(_lean(element))
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def _is_default(key: str, value: str) -> bool:
-    """explorer.css sets these once."""
-    return (
-        key == "font-family" or key.endswith("space") or (key, value) in (("text-anchor", "start"), ("stroke", "none"))
-    )
+def _lean(element: ElementTree.Element) -> Iterator[tuple[str, str]]:
+    """Its attributes, less those that explorer.css sets once, with positions to a tenth of a point."""
+    for key, value in element.items():
+        if key in ("d", "points", "x", "y"):
+            yield key, re.sub(r"(\.\d)\d+", r"\1", value)
+        elif key != "font-family" and not key.endswith("space") and (key, value) not in _DEFAULTS:
+            yield key, value
 
 
 class _Data:
@@ -73,7 +76,7 @@ class _Data:
         self.whole: dict[str, Any] = {
             "frames": [self._frame(frame) for frame in story.frames],
             "boxes": {box.id: self._details(about) for box, about in details(story).items()},
-            "tags": {tag: arrow.tail.id for arrow, tag in figure.echoes.items()},
+            "tags": {tag: arrow.tail.id for arrow, tag in figure.layout.tags.items()},
             "key": [(*palette.KINDS.get(mark, (mark, "")), meaning) for mark, meaning in figure.key()],
             "notices": story.scene.notices,
         }

@@ -32,6 +32,10 @@ class Box:
     lines: list[str] = field(default_factory=list)
 
     @property
+    def is_leaf(self) -> bool:
+        return self.kind in ("parameter", "input", "constant")
+
+    @property
     def born(self) -> int:
         """When it was computed; for a fold, when its last member was."""
         return self.fold.members[-1].born if self.fold else self.tensor.born if self.tensor is not None else 0

@@ -71,7 +71,7 @@ class Story:
         return row + ([Term("", "", [f"and {len(tensors) - len(row):,} more"])] if len(tensors) > len(row) else [])
 
     def _start(self) -> Frame:
-        given = [box.tensor for box in self.scene.boxes if box.tensor is not None and not box.tensor.op]
+        given = [box.tensor for box in self.scene.boxes if box.tensor is not None and box.is_leaf]
         words = (
             f"The loss {self.loss} says how wrong the model is, and learning changes the parameters to make it smaller. "
             "We compute it, then go backward to find how it responds to each parameter, then update them."
@@ -83,7 +83,7 @@ class Story:
         entering = defaultdict(list)
         for arrow in self.scene.arrows:
             entering[arrow.head].append(arrow)
-        computed = [box for box in self.scene.boxes if box.fold or (box.tensor is not None and box.tensor.op)]
+        computed = [box for box in self.scene.boxes if not box.is_leaf]
         for box in sorted(computed, key=lambda box: box.born):
             t, arrows = box.tensor, entering[box]
             row = self._row(list(dict.fromkeys(x for arrow in arrows for x, _ in arrow.uses)))

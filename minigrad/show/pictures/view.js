@@ -67,9 +67,9 @@ class View {
       const text = document.createElementNS(this.svg.namespaceURI, "text");
       const [a, , b] = polygon.points, size = window ? 14 : 16;
       const attributes = { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 0.35 * size, "font-size": size };
-      Object.assign(attributes, { class: "reading", "text-anchor": "middle", fill: "currentColor" });
+      Object.assign(attributes, { class: "reading", "text-anchor": "middle" });
       for (const [name, value] of Object.entries(attributes)) text.setAttribute(name, value);
-      if (words.endsWith("?")) text.setAttribute("opacity", 0.4);
+      if (words.endsWith("?")) text.setAttribute("fill-opacity", 0.4);
       text.textContent = words;
       slot.append(text);
     });
@@ -99,6 +99,7 @@ class View {
     const { clientWidth, clientHeight } = this.svg.parentElement;
     const width = clientWidth / scale, height = clientHeight / scale;
     Object.assign(this, { x, y, scale });
+    this.svg.classList.toggle("distant", scale < 0.18);
     this.svg.setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
   }
 

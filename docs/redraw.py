@@ -1,0 +1,56 @@
+"""Redraw every picture in docs/pictures/, and rebuild the tutorial's notebook: python docs/redraw.py"""
+
+import json
+import re
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image  # comes with matplotlib
+
+from minigrad_models.lessons import NAMES
+
+DOCS = Path(__file__).parent
+WIDEST = 1600  # pixels
+
+
+def draw_lessons(folder: Path) -> None:
+    for name in NAMES:
+        lesson = import_module(f"minigrad_models.lessons.{name.replace('-', '_')}")
+        lesson.show(lesson.experiment(), folder)
+
+
+def shrink(drawn: Path, kept: Path) -> None:
+    """With a palette, a plot looks the same at a third of the size."""
+    image = Image.open(drawn).convert("RGB")
+    image.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(kept, optimize=True)
+
+
+def notebook(page: str) -> str:
+    """The page as a notebook, without the outputs and pictures that its cells will make themselves."""
+    page = re.sub(r"^```text\n.*?^```\n\n|^!\[[^\n]*\n\n", "", page, flags=re.MULTILINE | re.DOTALL)
+    parts = re.split(r"^```python\n(.*?)^```$", page, flags=re.MULTILINE | re.DOTALL)
+    cells = []
+    for i, part in enumerate(parts):
+        code = {"cell_type": "code", "execution_count": None, "outputs": []}
+        if source := part.strip().splitlines(keepends=True):
+            cells.append(
+                (code if i % 2 else {"cell_type": "markdown"}) | {"id": f"cell-{i}", "metadata": {}, "source": source}
+            )
+    metadata = {"kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}}
+    whole = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+    return json.dumps(whole, indent=1, ensure_ascii=False) + "\n"
+
+
+def main() -> None:
+    (DOCS / "tutorial.ipynb").write_text(notebook((DOCS / "tutorial.md").read_text("utf-8")), "utf-8")
+    (DOCS / "pictures").mkdir(exist_ok=True)
+    with TemporaryDirectory() as drafts:
+        draw_lessons(Path(drafts))
+        for drawn in Path(drafts).glob("*.png"):
+            shrink(drawn, DOCS / "pictures" / drawn.name)
+
+
+if __name__ == "__main__":
+    main()

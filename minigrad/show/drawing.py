@@ -1,3 +1,0 @@
-from .pictures.drawing import draw
-
-__all__ = ["draw"]

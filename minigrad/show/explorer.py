@@ -1,3 +1,0 @@
-from .pictures.explorer import explore
-
-__all__ = ["explore"]

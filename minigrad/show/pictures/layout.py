@@ -1,0 +1,105 @@
+"""Where things go. dot places the boxes; this tells it what it cannot know about time steps and long arrows."""
+
+from collections import defaultdict
+
+import graphviz
+
+from ...mode import Group
+from .folding import enclosing
+from .scene import Arrow, Box, Scene
+
+DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
+_MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
+_LONG, _TANGLE = 4, 100  # ranks: an arrow that is long, and so much long arrow in all that it hides the boxes
+
+
+class Layout:
+    """`tags` has the arrows that start at a small box with their tail's name, and not at the tail itself."""
+
+    def __init__(self, scene: Scene, direction: str | None) -> None:
+        self.scene = scene
+        steps = set(scene.steps)
+
+        def step_around(group: Group | None) -> Group | None:
+            return next((around for around in enclosing(group) if around in steps), None)
+
+        self.step = {box: step_around((box.fold and box.fold.source) or box.group) for box in scene.boxes}
+        self._frame = {box: step_around(box.group) for box in scene.boxes}  # the step that is drawn around it
+        self._opened = list(filter(set(self._frame.values()).__contains__, scene.steps))
+        rolled = any(box.fold and box.fold.steps for box in scene.boxes)
+        self.direction = direction or ("down" if len(self._opened) >= _MANY_STEPS or rolled else "right")
+        self.sideways = self.direction in ("right", "left")
+        self._rank = self._ranks()
+        shared = self._shared()
+        self.shelved = list(dict.fromkeys(arrow.tail for arrow in shared))  # they stand apart, in a box of their own
+        self.tags = {arrow: f"{arrow.id}tag" for arrow in (*shared, *self._long(set(shared)))}
+
+    def _crosses(self, arrow: Arrow) -> bool:
+        """It leads from one step to another beside it."""
+        tail, head = self._frame[arrow.tail], self._frame[arrow.head]
+        return tail is not None and head is not None and tail is not head
+
+    def _ranks(self) -> dict[Box, int]:
+        """How many equations lead up to each box, within its own step. A leaf stands just before its first use."""
+        rank = dict.fromkeys(self.scene.boxes, 0)
+        arrows = sorted(self.scene.arrows, key=lambda arrow: arrow.head.born)
+        for arrow in arrows:
+            if not arrow.tail.is_leaf and not self._crosses(arrow):
+                rank[arrow.head] = max(rank[arrow.head], rank[arrow.tail] + 1)
+        for arrow in sorted(arrows, key=lambda arrow: -rank[arrow.head]):
+            if arrow.tail.is_leaf:
+                rank[arrow.tail] = rank[arrow.head] - 1
+        return rank
+
+    def _shared(self) -> list[Arrow]:
+        """Arrows from a weight to every step would hide the steps."""
+        leaving = defaultdict(list)
+        for arrow in self.scene.arrows:
+            if self.step[arrow.head] and not self.step[arrow.tail] and arrow.tail.is_leaf:
+                leaving[arrow.tail].append(arrow)
+        return [a for arrows in leaving.values() if len({self.step[a.head] for a in arrows}) > 1 for a in arrows]
+
+    def _long(self, shared: set[Arrow]) -> list[Arrow]:
+        """dot routes an arrow past every rank, so a weight used all along a chain would take it many minutes."""
+        spans = {a: self._rank[a.head] - self._rank[a.tail] for a in self.scene.arrows if a not in shared}
+        long = [arrow for arrow, span in spans.items() if span > _LONG]
+        return long if sum(spans[arrow] for arrow in long) > _TANGLE else []
+
+    def route(self, arrow: Arrow, label: str | None) -> tuple[str, str, dict[str, str | None]]:
+        """The ends and the attributes that dot is given for an arrow."""
+        tail, head = self.tags.get(arrow, arrow.tail.id), arrow.head.id
+        if arrow in self.tags or not self._crosses(arrow):
+            straight = not arrow.tail.is_leaf and arrow not in self.tags  # the main line
+            return tail, head, {"label": label, "weight": "6" if straight else "1"}
+        if self._rank[arrow.tail] > self._rank[arrow.head]:
+            # Told that it points the other way, dot lays the steps side by side, and not end to end.
+            return head, tail, {"label": label, "dir": "back"}
+        # Its ends may share a rank, and dot aborts on several labelled arrows of that kind. An xlabel is safe.
+        return tail, head, {"xlabel": label, "constraint": "false"}
+
+    def steer(self, graph: graphviz.Digraph) -> None:
+        """Unseen arrows keep the steps in order, which dot may mirror, and stand the shared weights in lines."""
+        if not self.shelved:
+            return
+        if self.sideways:  # there is room at the end of the first step's row
+            rows = {self.step[box]: box.id for box in self.scene.boxes}
+            start, length, drop = next(rows[step] for step in self.scene.steps if step in rows), 2, 1
+        else:
+            start, length, drop = self._peg_steps(graph), 4, 2
+        for i, box in enumerate(self.shelved):
+            if i % length and len(self.shelved) > 2:
+                graph.edge(self.shelved[i - 1].id, box.id, style="invis")
+            else:
+                graph.edge(start, box.id, style="invis", minlen=str(drop))
+
+    def _peg_steps(self, graph: graphviz.Digraph) -> str:
+        """Hang the steps from a row of pegs, and give the first peg, which is left free."""
+        tops = {self._frame[arrow.head]: tag for arrow, tag in reversed(self.tags.items())}
+        tags = [tops[step] for step in self._opened if step in tops]
+        with graph.subgraph(graph_attr={"rank": "same"}, node_attr={"shape": "point", "style": "invis"}) as pegs:
+            pegs.node("peg0")
+            for i in range(len(tags)):
+                pegs.edge(f"peg{i}", f"peg{i + 1}", style="invis")
+        for i, tag in enumerate(tags, start=1):
+            graph.edge(f"peg{i}", tag, style="invis")
+        return "peg0"
