@@ -99,11 +99,10 @@ class Tensor(Traced):
             raise TypeError(f"a tensor's name is a string, not {name!r}")
         self.name = name
         if labels is not None:
-            if any(
-                not -self.ndim <= axis < self.ndim or len(words) != self.shape[axis] for axis, words in labels.items()
-            ):
+            n = self.ndim
+            if not all(-n <= axis < n and len(words) == self.shape[axis] for axis, words in labels.items()):
                 raise ValueError(f"labels need one word for each cell along an axis of {describe(self)}")
-            self.labels = {axis % self.ndim: words for axis, words in labels.items()}
+            self.labels = {axis % n: words if type(words) is list else list(words) for axis, words in labels.items()}
         return self
 
     @staticmethod

@@ -3,6 +3,7 @@
 A test that takes `op` and `calls` runs once for each op in the table, with a strategy for that op's arguments.
 """
 
+import importlib
 import os
 import shutil
 
@@ -37,6 +38,38 @@ def program():
         (pytest.fail if os.environ.get("MINIGRAD_REQUIRE_ALL") else pytest.skip)(f"{names[0]} is not on the PATH")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def package():
+    """`package("nbclient")` is that module. Without it the test is skipped or fails, as with `program`."""
+    return importlib.import_module if os.environ.get("MINIGRAD_REQUIRE_ALL") else pytest.importorskip
+
+
+@pytest.fixture(scope="module")
+def browser(package, program):
+    sync_playwright = package("playwright.sync_api").sync_playwright
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser):
+    """`visit(file)` opens a page offline. The test fails if a script does, or if the page asks for another file."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 720}, offline=True), []
+    context.set_default_timeout(10_000)
+
+    def page_of(file):
+        page, own = context.new_page(), (file.as_uri(), "data:", "about:")
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        page.goto(file.as_uri())
+        return page
+
+    yield page_of
+    context.close()
+    assert not faults
 
 
 def pytest_generate_tests(metafunc):

@@ -57,10 +57,9 @@ class Text:
 
     def quotient(self, a: Symbol, b: Symbol) -> Written:
         top, binding = self.written(a)
-        if binding is Binding.SIGN:
-            return f"{top}/{self.formula(b, Binding.POWER)}", binding
-        top = top if binding in (Binding.PRODUCT, Binding.POWER, Binding.ATOM) else self.brackets.format(top)
-        return f"{top}/{self.formula(b, Binding.POWER)}", Binding.PRODUCT
+        if "∂" in top or binding in (Binding.SUM, Binding.ENTRYWISE, Binding.FRACTION):  # ∂L/∂y/x could be misread
+            top, binding = self.brackets.format(top), Binding.ATOM
+        return f"{top}/{self.formula(b, Binding.POWER)}", min(binding, Binding.PRODUCT)
 
     def power(self, base: str, exponent: Symbol) -> str:
         n = number_in(exponent)
@@ -123,10 +122,8 @@ class Text:
                 return self.root.format(self.formula(a)), Binding.POWER
             case "positive":
                 return self.written(a)
-            case "expand_dims" if x.head is np.expand_dims and x.args[1:] == (
-                0,
-            ):  # broadcasting adds this axis by itself
-                return self.written(a)
+            case "expand_dims" if x.head is np.expand_dims and x.args[1:] == (0,):
+                return self.written(a)  # broadcasting adds this axis by itself
             case "getitem":
                 return self.entry(a, b), Binding.FRACTION if a.head == "gradient" else Binding.ATOM
             case "scatter_add":

@@ -72,7 +72,7 @@ def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Te
     lines = [f"the last is “{steps[-1].label}”", *_equations(chain, last)]
     loops = any(x in earlier for t in last for x in inputs[t])
     held = [t for t in chain.stops if t in inside]
-    lines += [] if held[-1] in last else [f"{chain.name(held[-1])} combines the steps"]
+    lines += [] if held[-1] is last[-1] else [f"{chain.name(held[-1])} combines the steps"]
     return Fold(held, f"{len(steps):,} steps", lines, steps[0].parent, steps=True, loops=loops)
 
 

@@ -66,15 +66,15 @@ class Story:
         steps = [g for g in enclosing(box.group) if g.module is None and g not in self.scene.outside]
         return f"{title}  ({self.terms.write.words(steps[0].label)})" if steps else title
 
-    def _row(self, tensors: Sequence[Tensor]) -> list[Term]:
-        row = [self.terms.value("", self.scene.kind(t), t) for t in tensors[:_MOST_TERMS]]
+    def _row(self, tensors: Sequence[Tensor], result: Tensor | None = None) -> list[Term]:
+        row = [self.terms.operand(self.scene.kind(t), t, result) for t in tensors[:_MOST_TERMS]]
         return row + ([Term("", "", [f"and {len(tensors) - len(row):,} more"])] if len(tensors) > len(row) else [])
 
     def _start(self) -> Frame:
         given = [box.tensor for box in self.scene.boxes if box.tensor is not None and box.is_leaf]
         words = (
-            f"The loss {self.loss} says how wrong the model is, and learning changes the parameters to make it smaller. "
-            "We compute it, then go backward to find how it responds to each parameter, then update them."
+            f"The loss {self.loss} says how wrong the model is. We compute it, go backward to find how it responds "
+            "to each parameter, and then change them to make it smaller."
         )
         row = self._row(sorted(given, key=lambda t: not t.requires_grad))
         return Frame("forward", "What is given", words, row, self._values({t: t.data for t in given}))
@@ -86,7 +86,7 @@ class Story:
         computed = [box for box in self.scene.boxes if not box.is_leaf]
         for box in sorted(computed, key=lambda box: box.born):
             t, arrows = box.tensor, entering[box]
-            row = self._row(list(dict.fromkeys(x for arrow in arrows for x, _ in arrow.uses)))
+            row = self._row(list(dict.fromkeys(x for arrow in arrows for x, _ in arrow.uses)), t)
             if box.fold or t is None:
                 words = "Several equations are folded into this box. They are computed one after another."
                 row += [] if t is None else [self.terms.value("→", "result", t)]

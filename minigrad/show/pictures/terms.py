@@ -63,6 +63,14 @@ class Terms:
     def value(self, sign: str, role: str, t: Tensor, data: Value = None) -> Term:
         return self.term(sign, role, [self.name(t)], t.data if data is None else data, self.window(t))
 
+    def operand(self, role: str, t: Tensor, result: Tensor | None) -> Term:
+        """If it has a row for each word, as its result has, it shows the same words."""
+        window, words = self.window(t), (t.labels or {}).get(0)
+        if result is not None and words and words == (result.labels or {}).get(0) and max(t.ndim, result.ndim) <= 2:
+            shown = self.window(result)
+            window = window and shown and replace(window, rows=shown.rows)
+        return self.term("", role, [self.name(t)], t.data, window)
+
     def gradient(self, sign: str, role: str, t: Tensor) -> Term:
         return self.term(sign, role, [self.partial(t)], self.chain.grads[t], self.window(t))
 

@@ -1,0 +1,206 @@
+import re
+from xml.etree import ElementTree
+
+import graphviz
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import minigrad as mg
+import minigrad_models as mm
+from minigrad.show.pictures import fonts
+from minigrad.show.pictures.palette import FAINT, KINDS, NEGATIVE, POSITIVE
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+class Drawn:
+    """A picture as a reader gets it: the text in each box and on each arrow."""
+
+    def __init__(self, L, **options):
+        self.root = ElementTree.fromstring(mg.draw(L, **options).pipe(format="svg"))
+        self.boxes, self.arrows, self.groups = (
+            {" ".join(self.lines(g)): g for g in self.root.iter(f"{SVG}g") if g.get("class") == kind}
+            for kind in ("node", "edge", "cluster")
+        )
+        self.text = " ".join(self.lines(self.root))
+
+    @staticmethod
+    def lines(element):
+        return [text.text.replace("\xa0", " ").strip() for text in element.iter(f"{SVG}text") if text.text.strip()]
+
+    def box(self, start):
+        (found,) = (g for text, g in self.boxes.items() if text.startswith(start))
+        return found
+
+    def place(self, start):
+        first = self.box(start).find(f"{SVG}text")
+        return float(first.get("x")), float(first.get("y"))
+
+    def stroke(self, label):
+        path = self.arrows[label].find(f"{SVG}path")
+        return path.get("stroke"), float(path.get("stroke-width", 1))
+
+
+@pytest.fixture(scope="module")
+def neuron():
+    return Drawn(mm.neuron().L)
+
+
+def test_each_box_has_its_equation_value_and_gradient(neuron):
+    assert set(neuron.boxes) == {
+        *("w₁ = 0.5 ∇ 0.3077", "w₂ = −0.3 ∇ −0.728", "x = 1.5", "y = 1"),
+        *("b = w₁·x 0.75 ∇ 0.2051", "h = tanh(b) 0.6351 ∇ 0.3438", "a = w₂·h −0.1905 ∇ −1.146"),
+        *("o = tanh(a) −0.1883 ∇ −1.188", "L = 0.5·(y − o)² 0.706 ∇ 1"),
+    }
+    across = [neuron.place(f"{name} =")[0] for name in ("w₁", "b", "h", "a", "o", "L")]
+    assert across == sorted(across)
+
+
+def test_arrows_carry_the_local_derivative_and_the_gradients_sign_and_size(neuron):
+    labels = {"x 1.5", "1 − h² 0.5966", "w₂ −0.3", "h 0.6351", "1 − o² 0.9646", "−(y − o) −1.188"}
+    assert set(neuron.arrows) == {*labels, ""}
+    (small_hue, small), (large_hue, large) = neuron.stroke("1 − h² 0.5966"), neuron.stroke("1 − o² 0.9646")
+    assert (small_hue, large_hue) == (POSITIVE, NEGATIVE) and small < large
+
+
+def test_parameters_inputs_and_constants_are_told_apart():
+    w, x = mg.Tensor(np.ones(5), name="w"), mg.Tensor(np.ones(5), name="x", requires_grad=False)
+    drawn = Drawn((w * x * np.arange(5.0)).sum().named("L"))
+    fills = {g[0].get("fill") for g in drawn.boxes.values()}
+    assert fills == {KINDS[kind][0] for kind in ("parameter", "input", "constant", "result")}
+
+
+def test_drawing_shows_this_losss_gradient_and_changes_nothing():
+    w = mg.Tensor(3.0, name="w")
+    L = w * w
+    assert "∇ 6" in mg.draw(L).source and w.grad is None
+    (10 * L).backward()
+    assert "∇ 6<" in mg.draw(L).source and w.grad == 60
+
+
+def test_a_worksheet_hides_values_or_gradients():
+    L = mm.neuron().L
+    no_values, no_gradients = Drawn(L, values=False, gradients=False).text, Drawn(L, gradients=False, digits=2).text
+    assert "0.75" not in no_values and "w₁ = 0.5" in no_values and "h = tanh(b)" in no_values
+    assert "0.64" in no_gradients and "0.31" not in no_gradients and "1 − h²" not in no_gradients
+
+
+def test_wrt_dims_all_but_the_paths_to_it():
+    net = mm.neuron()
+    drawn = Drawn(net.L, wrt=net.w2)
+    bright = {text.split()[0] for text, g in drawn.boxes.items() if g[0].get("stroke") != FAINT}
+    assert bright == {"w₂", "a", "o", "L"}
+
+
+def test_a_box_for_each_op_equation_or_module():
+    net = mg.nn.MLP([2, 3, 1], seed=0)
+    L = ((net(mg.Tensor([1.0, 2.0], name="x", requires_grad=False)) - 1) ** 2).sum().named("L")
+    ops, equations, modules = (Drawn(L, boxes=boxes) for boxes in ("ops", "equations", "modules"))
+    assert len(ops.boxes) > len(equations.boxes) > len(modules.boxes)
+    assert sum("Linear" in label for label in equations.groups) == 2
+    assert sum("Linear" in text for text in modules.boxes) == 2
+
+
+def test_an_rnns_steps_stand_side_by_side_or_fold(rnn):
+    L = rnn.loss("the keys are", "here")
+    drawn = Drawn(L)
+    assert {"step 1: <s>", "step 2: the", "step 3: keys", "step 4: are"} <= set(drawn.groups)
+    across, down = zip(*(drawn.place(f"h{t} =") for t in "₁₂₃₄"))
+    assert list(across) == sorted(across) and max(down) - min(down) < 40
+    assert Drawn(L, steps="folded").box("4 steps") is not None
+
+
+def test_the_two_step_rnn_fits_a_slide_at_16_points():
+    root = Drawn(mm.two_step_rnn().L).root
+    width, height = (float(root.get(side).removesuffix("pt")) for side in ("width", "height"))
+    assert width <= 960 and height <= 540
+    assert min(float(text.get("font-size")) for text in root.iter(f"{SVG}text")) >= 16
+
+
+def test_names_that_look_like_markup_are_shown_as_typed(markup):
+    names, L = markup
+    drawn = Drawn(L)
+    assert len(drawn.boxes) == len(names) + 1
+    assert all(drawn.box(f"{name} = {i + 1} ") is not None for i, name in enumerate(names))
+
+
+@pytest.mark.parametrize(
+    "suffix, start", [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph")]
+)
+def test_every_format_is_written_with_no_graphviz_on_the_machine(suffix, start, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = mg.draw(mm.neuron().L, tmp_path / f"graph.{suffix}")
+    assert isinstance(picture, graphviz.Digraph)
+    assert (tmp_path / f"graph.{suffix}").read_bytes().startswith(start)
+
+
+def test_jupyter_and_render_need_no_graphviz_either(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = mg.draw(mm.neuron().L)
+    assert "tanh(b)" in picture._repr_mimebundle_()["image/svg+xml"]
+    assert picture.render(tmp_path / "graph", format="svg") == str(tmp_path / "graph.svg")
+    assert "tanh(b)" in (tmp_path / "graph.svg").read_text("utf-8")
+
+
+def test_direction_and_resolution(tmp_path):
+    L = mm.neuron().L
+    across, down = zip(*map(Drawn(L, direction="down").place, ("h =", "o =")))
+    assert down[0] + 100 < down[1] and abs(across[0] - across[1]) < 100
+    for dpi in (30, 60):
+        mg.draw(L, tmp_path / f"{dpi}.png", dpi=dpi)
+    assert imread(tmp_path / "60.png").shape[1] == pytest.approx(2 * imread(tmp_path / "30.png").shape[1], abs=2)
+
+
+def test_a_long_rnn_is_folded_with_a_notice(rnn):
+    drawn = Drawn(rnn.loss("the keys " * 250))
+    assert "501 steps are folded" in drawn.text and len(drawn.boxes) < 20
+
+
+def test_a_long_chain_is_cut_with_a_notice(chain):
+    drawn = Drawn(chain(3000), limit=10)
+    assert "Cut to the 10 boxes nearest L, of 3,000" in drawn.text and "2,990 more boxes" in drawn.text
+
+
+def test_a_huge_tensor_shows_its_touched_rows_and_largest_entries_with_their_words():
+    words = [f"word{i}" for i in range(10_000)]
+    model = mm.FeedForward(mm.Vocabulary(mm.Corpus(words)), context=2, embedding=4, hidden=4)
+    model.b_2.data[model.vocab.encode("word5000")] += 9
+    drawn = Drawn(model.loss("word7777 word42", "word9000"))
+
+    def words_in(box):
+        return set(re.findall(r"word\d+", " ".join(drawn.lines(drawn.box(box)))))
+
+    assert words_in("C ") == {"word7777", "word42"}
+    assert {"word5000", "word9000"} <= words_in("P =") and "4 of 10,002 entries" in drawn.text
+
+
+def test_a_script_that_no_font_has_points_to_svg(tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
+    L = mg.Tensor(1.0, name="नमस्ते") * 2
+    with pytest.warns(UserWarning, match="Save it as SVG"):
+        mg.draw(L, tmp_path / "graph.png")
+    assert "नमस्ते" in Drawn(L).text
+    assert fonts._drawable(set("∇δ₁ᵀ"), [str(fonts._bundled() / "DejaVuSans.ttf")]) == set("∇δ₁ᵀ")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300, np.zeros(0), np.ones((2, 3, 4))])
+def test_odd_values_are_drawn(value):
+    assert Drawn((mg.Tensor(value, name="w") * 2).sum().named("L")).box("w") is not None
+
+
+@pytest.mark.parametrize(
+    "arguments, error, message",
+    [
+        ({"path": "graph.jpg"}, ValueError, "end its name with one of .svg"),
+        ({"path": "no/such/graph.svg"}, FileNotFoundError, "there is no folder"),
+        ({"path": {"w": 1}}, TypeError, "pass options by keyword"),
+        ({"boxes": "all"}, ValueError, "equations, ops, modules"),
+        ({"direction": "LR"}, ValueError, "right, down, up, left"),
+        ({"digits": 0}, ValueError, "from 1 to 17"),
+        ({"wrt": mg.Tensor(1.0)}, mg.GraphError, "re-ran the notebook cell"),
+    ],
+)
+def test_a_mistake_says_what_to_do(arguments, error, message):
+    with pytest.raises(error, match=message):
+        mg.draw(mm.neuron().L, **arguments)
