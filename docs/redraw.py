@@ -8,16 +8,29 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image  # comes with matplotlib
 
+import minigrad as mg
+import minigrad_models as mm
 from minigrad_models.lessons import NAMES
 
 DOCS = Path(__file__).parent
-WIDEST = 1600  # pixels
+WIDEST = 2000  # pixels
 
 
 def draw_lessons(folder: Path) -> None:
     for name in NAMES:
         lesson = import_module(f"minigrad_models.lessons.{name.replace('-', '_')}")
         lesson.show(lesson.experiment(), folder)
+
+
+def draw_graphs(folder: Path) -> None:
+    """Those of pictures.md."""
+    mg.draw(mm.neuron().L, folder / "worksheet.png", values=False, gradients=False)
+    mg.draw(mm.two_step_rnn().L, folder / "two-step-rnn.png")
+    vocab = mm.Vocabulary(mm.Corpus(["students open their books", "birds open their wings"]))
+    model = mm.FeedForward(vocab, context=3, embedding=4, hidden=5)
+    mg.draw(model.loss("students open their", target="books"), folder / "feedforward.png")
+    (folder / "frames").mkdir()
+    mg.explore(mm.neuron().L, folder / "frames" / "frame.png").files[10].rename(folder / "frame.png")
 
 
 def shrink(drawn: Path, kept: Path) -> None:
@@ -34,10 +47,9 @@ def notebook(page: str) -> str:
     cells = []
     for i, part in enumerate(parts):
         code = {"cell_type": "code", "execution_count": None, "outputs": []}
+        kind = code if i % 2 else {"cell_type": "markdown"}
         if source := part.strip().splitlines(keepends=True):
-            cells.append(
-                (code if i % 2 else {"cell_type": "markdown"}) | {"id": f"cell-{i}", "metadata": {}, "source": source}
-            )
+            cells.append(kind | {"id": f"cell-{i}", "metadata": {}, "source": source})
     metadata = {"kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}}
     whole = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
     return json.dumps(whole, indent=1, ensure_ascii=False) + "\n"
@@ -48,6 +60,7 @@ def main() -> None:
     (DOCS / "pictures").mkdir(exist_ok=True)
     with TemporaryDirectory() as drafts:
         draw_lessons(Path(drafts))
+        draw_graphs(Path(drafts))
         for drawn in Path(drafts).glob("*.png"):
             shrink(drawn, DOCS / "pictures" / drawn.name)
 

@@ -1,50 +1,82 @@
-"""The README and the manual: their examples run, and their links lead somewhere."""
+"""The README and the manual: their examples run and print what they say, and their links lead somewhere."""
 
-import os
+import itertools
+import json
 import re
+import runpy
+import shlex
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
+from minigrad_models.cli import main
+
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-OPTIONAL = {"torch", "micrograd", "nltk", "nbclient"}
 BLOCK = re.compile(r"^```(?P<language>\w*)\n(?P<body>.*?)^```$", re.MULTILINE | re.DOTALL)
+PLACE = re.compile(r'File ".*", line \d+')
 
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SENTENCES = "the keys to the cabinet are here.\nthe cat sat.\nwinter is cold.\n"
+READERS_FILES = {  # synthetic stand-ins for the files that the commands' examples name
+    **dict.fromkeys(["book.txt", "test.txt", "new.txt"], SENTENCES),
+    **dict.fromkeys(["names.txt", "valid.txt"], "emma\nada\n"),
+    "reviews.csv": "text,label\n" + "a fine film,pos\na dull film,neg\n" * 2,
+    "glove.txt": "fine 1 2\ndull 2 1\n",
+}
+
+
+def pages_with(text):
+    pages = [page for page in PAGES if text in page.read_text("utf-8")]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pages_with("```python")
+def test_the_examples_run_and_print_what_is_shown(page, package, capsys):
+    text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
+    if "import torch" in text:
+        package("torch")
+    for block, after in itertools.pairwise([*BLOCK.finditer(text), None]):
+        if block["language"] == "python":
+            blank_lines = "\n" * text.count("\n", 0, block.start("body"))  # so a traceback has the page's own numbers
+            exec(compile(blank_lines + block["body"], str(page), "exec"), namespace)
+            printed = capsys.readouterr().out
+            if after and after["language"] == "text" and after.start() == block.end() + 2:
+                assert PLACE.sub("", after["body"]) in PLACE.sub("", printed)
+
+
+@pages_with("\nminigrad ")
+def test_the_commands_run(page, capsys):
+    """On tiny files and for one epoch. The tour and the lessons have their own tests, and .ci/run takes the tour."""
+    for name, content in READERS_FILES.items():
+        Path(name).write_text(content)
+    scripts = "".join(block["body"] for block in BLOCK.finditer(page.read_text("utf-8")) if block["language"] == "sh")
+    for line in re.findall(r"^minigrad ((?!tour|lesson \w)[^>\n]*)", scripts, re.MULTILINE):
+        brief = ["--epochs", "1"] if re.match("train (?!ngram)", line) else []
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(line, comments=True) + brief)
+        assert stop.value.code == 0, (line, capsys.readouterr().err)
+
+
+def test_the_notebook_is_the_tutorial():
+    rebuilt = runpy.run_path(str(DOCS / "redraw.py"))["notebook"]((DOCS / "tutorial.md").read_text("utf-8"))
+    assert (DOCS / "tutorial.ipynb").read_text("utf-8") == rebuilt, "run python docs/redraw.py"
+
+
+def test_the_notebook_runs_and_shows_its_pictures(package):
+    notebook = package("nbformat").read(DOCS / "tutorial.ipynb", as_version=4)
+    outputs = json.dumps([cell.get("outputs") for cell in package("nbclient").execute(notebook).cells])
+    assert all(shown in outputs for shown in ("image/svg+xml", "<iframe", "image/png"))
 
 
 def prose(page):
     return BLOCK.sub("", page.read_text("utf-8"))
-
-
-def skip_if_optional(missing):
-    if missing.name not in OPTIONAL or os.environ.get("MINIGRAD_REQUIRE_ALL"):
-        raise missing
-    pytest.skip(f"{missing.name} is not installed")
-
-
-def examples(page):
-    """Each ```python block, compiled so that a traceback shows the page's own lines."""
-    text = page.read_text("utf-8")
-    for block in BLOCK.finditer(text):
-        if block["language"] == "python":
-            yield compile("\n" * text.count("\n", 0, block.start("body")) + block["body"], str(page), "exec")
-
-
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda p: p.name
-)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    try:
-        for code in examples(page):
-            exec(code, namespace)
-    except ModuleNotFoundError as missing:
-        skip_if_optional(missing)
 
 
 def anchors(page):
@@ -61,7 +93,7 @@ def links(page):
             yield (page.parent / path).resolve() if path else page, anchor
 
 
-@every_page
+@pages_with("](")
 def test_links_and_pictures_exist(page):
     broken = [
         f"{file}#{anchor}"

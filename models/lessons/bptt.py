@@ -104,7 +104,7 @@ def claims(r: Result) -> dict[str, object]:
         "A window finds the subject inside it, and never beyond.": np.array_equal(window, inside),
         "What it learns at one place in its window is of little use at another.": r.moved < 0.8,
         "An Elman RNN can reach beyond that, if short examples show the way.": r.mixed["Elman RNN"][-2] > 0.9,
-        "From distant examples alone it does not learn to.": elman[0] and not elman[-1],
+        f"From distant examples alone, {UPDATES} updates do not teach it to.": elman[0] and not elman[-1],
         "From those, the LSTM learns over longer distances.": lstm.sum() > elman.sum(),
         "An RNN's steps must wait for each other: its graph deepens with the text.": flat == 0 and min(growing) >= 10,
     }

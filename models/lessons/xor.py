@@ -66,11 +66,8 @@ def experiment(seed: int = 0) -> Result:
     best = min(nets, key=lambda net: xor_loss(net).item())
     twin = blend(best, best, 0)  # the same function, with the two hidden units swapped
     hidden, output = twin.layers
-    hidden.weight, hidden.bias, output.weight = (
-        hidden.weight.data[::-1],
-        hidden.bias.data[::-1],
-        output.weight.data[:, ::-1],
-    )
+    hidden.weight, hidden.bias = hidden.weight.data[::-1], hidden.bias.data[::-1]
+    output.weight = output.weight.data[:, ::-1]
     between = [xor_loss(blend(best, twin, share)).item() for share in np.linspace(0, 1, 41)]
 
     zeros = mg.nn.MLP([2, 2, 2])
@@ -80,7 +77,7 @@ def experiment(seed: int = 0) -> Result:
     fits = {}
     for units in (1, 3, 16):
         net = mg.nn.MLP([1, units, 1], seed=rng)
-        fit(net, lambda net: mg.mse(net(CURVE_X), CURVE_Y), steps=600, rate=0.025)
+        fit(net, lambda net: mg.mse(net(CURVE_X), CURVE_Y), steps=1000, rate=0.025)
         fits[units] = net(CURVE_X).data
 
     classifiers: dict[str, tuple[Callable[[Any], Any], Any]] = {
@@ -120,9 +117,8 @@ def show(r: Result, out: Path) -> None:
     for units, fitted in r.fits.items():
         print(f"{units:2} hidden: {error(fitted):.4f}")
 
-    with slide(
-        out / "xor.png", "One line cannot separate XOR (● is 1, ■ is 0, × is a mistake)", 3, sharey=True
-    ) as panels:
+    heading = "One line cannot separate XOR (● is 1, ■ is 0, × is a mistake)"
+    with slide(out / "xor.png", heading, 3, sharey=True) as panels:
         grid = np.meshgrid(*[np.linspace(-0.4, 1.4, 300)] * 2)
         for axes, title, (predict, targets) in zip(panels, titles, r.classifiers.values()):
             axes.contourf(*grid, predict(np.stack(grid, axis=-1)), [-1, 0.5, 2], colors=[BLUE, ORANGE], alpha=0.22)

@@ -59,7 +59,8 @@ def _caption(frame: Frame) -> str:
     lines = textwrap.wrap(unbroken, 124, break_long_words=False, break_on_hyphens=False)
     rows = [[cell(heading, height=34)], *([cell(_prose(line, MUTED, SIZE))] for line in lines)]
     if frame.terms:
-        row = [part for term in frame.terms for part in (cell(text(f"  {term.sign}  ", size=22)), _term(term))]
+        height = max(len(_lines(term)) for term in frame.terms)
+        row = [part for t in frame.terms for part in (cell(text(f"  {t.sign}  ", size=22)), _term(t, height))]
         rows.append([cell(table([[cell(), *row, cell()]], cellpadding=3))])
     return table(rows)
 
@@ -69,11 +70,14 @@ def _prose(words: str, colour: str, size: int) -> str:
     return "".join(text(part, INK if i % 2 else colour, size=size, bold=bool(i % 2)) for i, part in parts if part)
 
 
-def _term(term: Term) -> str:
-    symbol, *others = term.lines
-    rows = [[cell(text(term.role, MUTED, size=SMALL))]]
-    rows += [[cell(text(line, bold=True))] for line in wrapped(symbol, 32)]
-    rows += [[cell(text(line))] for other in others for line in wrapped(other, 32)]
+def _lines(term: Term) -> list[str]:
+    return [text(line, bold=not i) for i, formula in enumerate(term.lines) for line in wrapped(formula, 32)]
+
+
+def _term(term: Term, height: int) -> str:
+    """Filled up to `height` lines, so that the values stand level."""
+    lines = _lines(term)
+    rows = [[cell(line)] for line in (text(term.role, MUTED, size=SMALL), *lines, *[text("")] * (height - len(lines)))]
     if term.slot:
         rows.append([term.slot.html(term.slot.readings[0], labelled=True)])
     return cell(table(rows), valign="top")
