@@ -20,17 +20,7 @@ from ..errors import Notice
 ALIKE_NOTICES = 3  # a file of texts could give one for each line
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_PLAIN_SIGNS = {
-    "∂": "d",
-    "−": "-",
-    "ᵀ": "^T",
-    "⊙": "*",
-    "⊗": "(x)",
-    "→": "->",
-    "←": "<-",
-    "≈": "~",
-    "√": "sqrt",
-}
+_PLAIN_SIGNS = {"∂": "d", "−": "-", "ᵀ": "^T", "⊙": "*", "⊗": "(x)", "→": "->", "←": "<-", "≈": "~", "√": "sqrt"}
 _PLAIN_SIGNS |= {"δ": "delta", "Σ": "sum", "∑": "sum", "η": "eta", "ŷ": "y^", "⁻": "^-", "≤": "<=", "≥": ">="}
 
 

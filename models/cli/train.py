@@ -153,11 +153,7 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
         if kind not in takers:
             refuse(flags, [name], f"to {kind}; it is for {', '.join(takers)}")
     if kind == "ngram":
-        refuse(
-            flags | {"resume": flags["resume"] or None},
-            [*OPTIONS, "plot", "resume"],
-            "to ngram, which counts",
-        )
+        refuse(flags | {"resume": flags["resume"] or None}, [*OPTIONS, "plot", "resume"], "to ngram, which counts")
     if kind != "rnn":
         refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
     if kind == "classifier" and flags["pool"] != "rnn" and not flags["resume"]:

@@ -72,6 +72,7 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         raise InputError(f"{path} is not a text file: line {line} holds a zero byte. Save it as plain UTF-8 text.")
     # Not splitlines(), which also breaks at U+0085, a vertical tab and others that occur inside rows.
     text = re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colour codes, in output saved as a file
     if len(text) > limits.LINE_CHARACTERS:
         longest = max(line.end() - line.start() for line in re.finditer(".*", text))
         advice = "Break it into shorter lines."

@@ -26,7 +26,7 @@ _WORD_OR_SYMBOL = regex.compile(
     regex.VERBOSE | regex.VERSION1,
 )
 _CURLY_APOSTROPHE = regex.compile(r"(?<=\w)’(?=\w)")
-_INVISIBLE = regex.compile("[\ufeff\u00ad]")  # a stray byte order mark, a soft hyphen
+_INVISIBLE = regex.compile("[\ufeff\u00ad\ud800-\udfff]")  # a byte order mark, a soft hyphen, half an emoji
 _SPACE_BESIDE_PUNCTUATION = regex.compile(r" (?=[.,;:!?%)\]}”’।](?: |$))|(?<=(?:^| )[(\[{“‘¿¡]) ")
 
 

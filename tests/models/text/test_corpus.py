@@ -3,7 +3,7 @@ import json
 import pytest
 
 from minigrad_models.errors import InputError
-from minigrad_models.text import BOUNDARY, UNKNOWN, Corpus, Labelled, Vocabulary, limits
+from minigrad_models.text import BOUNDARY, UNKNOWN, Corpus, Labelled, Vocabulary, limits, read
 
 SMALL = ["red fox runs", "red fox naps", "old dog runs"]
 
@@ -79,3 +79,8 @@ def test_the_vocabulary_limit_points_to_the_cap(monkeypatch):
     with pytest.raises(InputError, match="--vocab-size"):
         Vocabulary(Corpus(SMALL))
     assert len(Vocabulary(Corpus(SMALL), size=5)) == 5
+
+
+def test_colour_codes_from_a_terminal_are_no_tokens(tmp_path):
+    (tmp_path / "saved.txt").write_text("\x1b[1;32mred\x1b[0m fox\n")
+    assert read(tmp_path / "saved.txt").sequences == [["red", "fox"]]

@@ -18,6 +18,7 @@ from minigrad_models.text import Tokenizer
         ("冬天很冷。abc是", "冬 天 很 冷 。 abc 是"),
         ("a\x85b\xa0c\x0bd", "a b c d"),
         ("\ufeffsoft\xadware", "software"),
+        ("cut off \ud83d", "cut off"),
         ("the <unk>, a<unk>", "the <unk> , a <unk>"),
     ],
 )
