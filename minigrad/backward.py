@@ -78,9 +78,9 @@ def backpropagate(
             continue
         if node.params is SCALARS and plain:  # all that the rest of this loop comes to, for arithmetic on scalars
             (a, b), (x, y), (rule_a, rule_b) = node.inputs, node.values, op.rules
-            if a.requires_grad:
+            if rule_a and a.requires_grad:
                 grads[a] = grads.get(a, 0.0) + rule_a(g, node._data, x, y)
-            if b.requires_grad:
+            if rule_b and b.requires_grad:
                 grads[b] = grads.get(b, 0.0) + rule_b(g, node._data, x, y)
             continue
         pullback = None if traced or visit else node.pullback

@@ -109,7 +109,8 @@ class Tensor(Traced):
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op, and return its result as a new node of the graph."""
         rules = op.rules * len(inputs) if op.variadic else op.rules
-        tracked, untracked = set(), set()
+        tracked: set[np.dtype[Any]] = set()
+        untracked: set[np.dtype[Any]] = set()
         for x, rule in zip(inputs, rules):
             if rule and isinstance(x, Tensor):
                 (tracked if x.requires_grad else untracked).add(x._data.dtype)

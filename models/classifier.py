@@ -6,7 +6,7 @@ P = softmax(V h + b₂)
 """
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -139,7 +139,7 @@ class Classifier(Model, Recurrent):
         target = int(s.data.argmax()) if label is None else self._id(label)
         return output_loss(s, Step(1, words, target, alone=True), "P", self.labels)
 
-    def _pool(self, c: list[mg.Tensor], words: list[str]) -> mg.Tensor:
+    def _pool(self, c: list[mg.Tensor], words: list[str]) -> Any:
         slots = self.length if self.pool == "pad" and self.length else 1
         if self.pool == "pad" or not c:
             zeros = np.zeros((slots - len(c)) * self.C.shape[1], self.C.dtype)
@@ -163,7 +163,7 @@ class Classifier(Model, Recurrent):
                     h = self.f(mg.linear(self.dropout(x), self.W, self.b_1))
             yield Scores(mg.linear(self.dropout(h), self.V, self.b_2), rows)
 
-    def _pool_batch(self, ids: Ids, spans: Spans) -> mg.Tensor:
+    def _pool_batch(self, ids: Ids, spans: Spans) -> Any:
         counts = lengths(spans)[:, None]
         width = self.length if self.pool == "pad" and self.length else max(1, counts.max())
         positions, mask = padded(spans, width)

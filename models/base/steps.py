@@ -46,7 +46,8 @@ def output_loss(scores: mg.Tensor, step: Step, output: str, classes: Sequence[st
     """Name the scores s and their softmax `output`, and give L = −ln output[target]."""
     s = scores.named(step.name("s"), labels={0: classes})
     y = mg.softmax(s).named(step.name(output), labels={0: classes})
-    return (-mg.log(y[step.target])).named(step.name("L"))
+    L: mg.Tensor = -mg.log(y[step.target])
+    return L.named(step.name("L"))
 
 
 def mean_loss(losses: list[mg.Tensor]) -> mg.Tensor:

@@ -73,7 +73,7 @@ def claims(r: Result) -> dict[str, object]:
     possible, used, weights, _ = r.sizes.values()
     return {
         "An unsmoothed trigram model cannot feed the dog.": raw == 0,
-        "Kneser-Ney can, but is just as ready to feed the van.": smoothed[0] > 0.1 and np.isclose(*smoothed),
+        "Kneser-Ney can, but is just as ready to feed the van.": smoothed[0] > 0.1 and np.ptp(smoothed) < 1e-9,
         "The neural model feeds the dog and not the van.": dog > 0.6 and van < 0.1,
         "The dog's nearest embedding is another animal's.": r.nearest in ANIMALS,
         "With a wide window, nearly all of a count table stays empty.": used[-1] < possible[-1] / 1000,

@@ -30,7 +30,8 @@ def loss(w1: mg.Tensor, w2: mg.Tensor) -> mg.Tensor:
     h = mg.tanh(b).named("h")
     a = (w2 * h).named("a")
     o = mg.tanh(a).named("o")
-    return (0.5 * (y - o) ** 2).named("L")
+    L: mg.Tensor = 0.5 * (y - o) ** 2
+    return L.named("L")
 
 
 def loss_at(w1: float, w2: float) -> float:

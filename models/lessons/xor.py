@@ -65,9 +65,8 @@ def experiment(seed: int = 0) -> Result:
     }
     best = min(nets, key=lambda net: xor_loss(net).item())
     twin = blend(best, best, 0)  # the same function, with the two hidden units swapped
-    hidden, output = twin.layers
-    hidden.weight, hidden.bias = hidden.weight.data[::-1], hidden.bias.data[::-1]
-    output.weight = output.weight.data[:, ::-1]
+    W1, b1, W2, _ = twin.parameters()
+    W1.data, b1.data, W2.data = W1.data[::-1], b1.data[::-1], W2.data[:, ::-1]
     between = [xor_loss(blend(best, twin, share)).item() for share in np.linspace(0, 1, 41)]
 
     zeros = mg.nn.MLP([2, 2, 2])

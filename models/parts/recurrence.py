@@ -64,7 +64,8 @@ class Recurrent:
             inputs[gate] = _by_step(mg.linear(c, W_e, b), alive)  # W_e c + b needs no h: all steps at once
 
         def z(gate: str, h: mg.Tensor) -> mg.Tensor:
-            return mg.linear(h, W_h[gate]) + next(inputs[gate])
+            recurrent: mg.Tensor = mg.linear(h, W_h[gate])
+            return recurrent + next(inputs[gate])
 
         hs = []
         for count in alive:

@@ -83,7 +83,7 @@ class Window:
 
         def label(axes: range, flat: int) -> str:
             index = np.unravel_index(flat, [t.shape[axis] for axis in axes]) if axes else ()
-            return ", ".join(str(words[axis][i] if axis in words else i) for axis, i in zip(axes, index))
+            return ", ".join(str(words[axis][int(i)] if axis in words else i) for axis, i in zip(axes, index))
 
         def axis(axes: range, values: Value, grad: Value, room: int) -> Axis:
             worded = any(axis in words for axis in axes)

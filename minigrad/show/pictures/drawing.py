@@ -63,7 +63,7 @@ def _finished(figure: Figure, wrt: Tensor | None) -> Moment:
     if wrt is None:
         return Moment(readings, done)
     paths = scene.paths_to(wrt)
-    dim = {part.id for part in (*scene.boxes, *scene.arrows) if part not in paths}
+    dim = ({box.id for box in scene.boxes} | done) - {part.id for part in paths}
     dim |= {tag for arrow, tag in figure.layout.tags.items() if arrow not in paths}
     lit = {box.id for box in scene.boxes if box.tensor is wrt}
     return Moment(readings, done, lit | {tag for arrow, tag in figure.layout.tags.items() if arrow.tail.id in lit}, dim)

@@ -185,7 +185,7 @@ class Figure:
     def key(self) -> list[tuple[str, str]]:
         """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""
         kinds = {box.kind for box in self.scene.boxes}
-        entries = [(kind, kind) for kind in ("parameter", "input", "constant", "computed") if kind in kinds]
+        entries = [(kind, kind) for kind in KINDS if kind in kinds - {"result", "folded"}]
         if self.scene.chain.grads:
             entries.append(("", f"∇ gradient of {shortened(self.scene.chain.name(self.scene.chain.root), 24)}"))
         if self.strokes:
@@ -204,17 +204,9 @@ class Figure:
         for mark, meaning in self.key():
             if mark:
                 fill, border = KINDS.get(mark, (mark, mark))
-                size = {"width": 16, "height": 14 if mark in KINDS else 5, "fixedsize": "true"}
-                cells.append(
-                    cell(
-                        table(
-                            [[cell(bgcolor=fill, color=border, border=1, **size)]],
-                            fixedsize="true",
-                            width=18,
-                            height=size["height"],
-                        )
-                    )
-                )
+                height = 14 if mark in KINDS else 5
+                patch = cell(bgcolor=fill, color=border, border=1, width=16, height=height, fixedsize="true")
+                cells.append(cell(table([[patch]], width=18, height=height, fixedsize="true")))
             cells.append(cell(text(f"{meaning}   ", MUTED)))
         return table([cells or [cell()]], cellspacing=3)
 
