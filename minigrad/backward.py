@@ -91,8 +91,9 @@ def backpropagate(
                 continue
             total = grads.get(x)
             if pullback:
-                grads[x] = pullback(g, position, total if total is None or x in owned else total.copy())
-                owned.add(x)
+                grads[x] = total = pullback(g, position, total if total is None or x in owned else total.copy())
+                if total is not g:
+                    owned.add(x)
                 continue
             try:
                 share = rule(*arguments, **node.params) if node.params else rule(*arguments)

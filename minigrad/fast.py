@@ -1,8 +1,8 @@
 """Quicker routes through the hot ops, for plain arrays. Nothing here is needed to understand the engine.
 
 A fast path is `(*inputs, **params) -> (out, pullback)`. `pullback(g, position, total)` adds one input's share to
-`total`, in place, or starts that total when it is None. Property tests hold each equal to its op's rule, which
-still serves higher derivatives and explanations.
+`total`, in place; if that is None, it gives a new array or g itself. Property tests hold each equal to its op's rule,
+which still serves higher derivatives and explanations.
 """
 
 import functools
@@ -16,6 +16,10 @@ from .op import Value
 
 Path = tuple[Value, Callable[[Value, int, Value], Value] | None]
 _ones = functools.lru_cache(np.ones)  # a product with ones is quicker than a sum
+
+# glibc hands freed memory back to the system, so each training step would fault in its arrays anew: up to 40 % of its
+# time. Once it has seen a block this large freed, it keeps twice as much for reuse. The block is never touched.
+np.empty(30 << 20, np.uint8)
 
 
 def _added(total: Value, share: Value) -> Value:
@@ -35,7 +39,7 @@ def index(x: Value, key: Value) -> Path:
         if rows and total.flags.c_contiguous:  # np.add.at is many times faster in one dimension
             cells = np.add.outer(key * np.intp(x.shape[1]), np.arange(x.shape[1]))
             np.add.at(total.ravel(), cells.ravel(), g.ravel())
-        elif all(map(_never_repeats, key if type(key) is tuple else (key,))):
+        elif type(key) in (int, slice) or all(map(_never_repeats, key if type(key) is tuple else (key,))):
             total[key] += g
         else:
             np.add.at(total, key, g)
@@ -48,27 +52,46 @@ def _never_repeats(key: Value) -> bool:
     return isinstance(key, (int, slice)) or np.ndim(key) == 0 or np.asarray(key).dtype == bool
 
 
+def reshape(x: Value, shape: tuple[int, ...]) -> Path:
+    return x.reshape(shape), None  # np.reshape takes several times as long as the method
+
+
 def linear(x: Value, W: Value, b: Value = None) -> Path:
-    """One matrix product whatever the batch's shape, with the bias added in place."""
+    """One matrix product whatever the batch's shape, with b added in place. On small arrays, dot beats @."""
     X = kernels.rows(x)
-    out = X @ W.T
+    out = X.dot(W.T) if X is x else X.dot(W.T).reshape(*x.shape[:-1], len(W))
     if b is not None:
         out += b
 
     def pullback(g: Value, position: int, total: Value) -> Value:
         G = g if X is x else kernels.rows(g)
         if position == 0:
-            return _added(total, G @ W if X is x else (G @ W).reshape(x.shape))
-        return _added(total, G.T @ X if position == 1 else _ones(len(G), G.dtype).dot(G))
+            return _added(total, G.dot(W) if X is x else G.dot(W).reshape(x.shape))
+        if position == 1:
+            return _added(total, G.T.dot(X))
+        return _added(total, _ones(len(G), G.dtype).dot(G) if b.ndim == 1 else g)
 
-    return out if X is x else out.reshape(*x.shape[:-1], len(W)), pullback
+    return out, pullback
+
+
+def tanh(x: Value) -> Path:
+    """One temporary array in place of three."""
+    out = np.tanh(x)
+
+    def pullback(g: Value, position: int, total: Value) -> Value:
+        share = out * out
+        np.subtract(1, share, share)
+        share *= g
+        return _added(total, share)
+
+    return out, pullback if x.ndim else None
 
 
 def cross_entropy(z: Value, targets: Value, reduction: str = "mean") -> Path:
     """Exponentiate once, and make one batch × V array in all: the exponentials turn into the gradient."""
     Z = kernels.rows(z)
     count, V = Z.shape
-    cells = np.arange(0, Z.size, V) + targets.astype(np.intp).ravel()  # the targets' places in the flattened Z
+    cells = np.arange(0, Z.size, V) + targets.astype(np.intp, copy=False).ravel()  # their places in the flattened Z
     with np.errstate(over="ignore"):
         unused = [np.exp(Z)]
         sums, chosen = unused[0].dot(_ones(V, Z.dtype)), unused[0].take(cells)
@@ -90,7 +113,7 @@ def _pieces(out: Value, axis: int, keys: list[int] | list[slice]) -> Path:
     """A rule is handed all n inputs on each of its n calls; finding the pieces once keeps long lists linear."""
 
     def pullback(g: Value, position: int, total: Value) -> Value:
-        piece = g[kernels.along(axis % g.ndim, keys[position])]
+        piece = g[kernels.along(axis % g.ndim, keys[position]) if axis else keys[position]]
         return piece.copy() if total is None else _added(total, piece)
 
     return out, pullback
@@ -107,7 +130,9 @@ def concatenate(*parts: Value, axis: int = 0) -> Path:
 
 
 ops.index.fast = index
+ops.reshape.fast = reshape
 ops.linear.fast = linear
+ops.tanh.fast = tanh
 ops.cross_entropy.fast = cross_entropy
 ops.stack.fast = stack
 ops.concatenate.fast = concatenate

@@ -109,15 +109,15 @@ def dot(a: Value, b: Value) -> Value:
 
 
 def linear(x: Value, W: Value, b: Value = None) -> Value:
-    """x Wᵀ + b, for W of shape (outputs, inputs) and any batch of x."""
+    """x Wᵀ + b, for W of shape (outputs, inputs) and any batch of x. b is one row, or has a row for each of x's."""
     x, W = _array(x), _array(W)
-    if len(shape := W.shape) != 2 or x.shape[-1:] != shape[1:]:
+    if len(shape := W.shape) != 2 or (batch := x.shape)[-1:] != shape[1:]:
         raise ValueError(
             f"linear cannot take {describe(x)} with {describe(W)}: the weights are outputs × inputs, "
             "and the input's last size must equal their number of inputs"
         )
-    if b is not None and _array(b).shape != shape[:1]:
-        raise ValueError(f"linear needs a bias of shape {shape[:1]}, not {np.shape(b)}")
+    if b is not None and (given := _array(b).shape) != shape[:1] and given != batch[:-1] + shape[:1]:
+        raise ValueError(f"linear needs a bias of shape {shape[:1]}, not {given}; or one such row for each input")
     return ops.linear(x, W) if b is None else ops.linear(x, W, b)
 
 

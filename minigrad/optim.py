@@ -33,10 +33,8 @@ def _check(below: float = math.inf, **settings: float) -> None:
             raise ValueError(f"{name} must be at least 0 and below {below}, not {value}")
 
 
-def _blocks(*arrays: Value) -> Iterable[Sequence[Value]]:
+def _blocks(arrays: Sequence[Value]) -> Iterable[Sequence[Value]]:
     """Arrays of one shape, cut alike into views of about BLOCK entries."""
-    if arrays[0].size <= BLOCK:
-        return [arrays]
     rows = math.ceil(BLOCK / arrays[0][0].size)
     return ([array[start : start + rows] for array in arrays] for start in range(0, len(arrays[0]), rows))
 
@@ -76,7 +74,8 @@ class Optimizer:
                 continue
             self._steps[i] += 1
             values = np.asarray(p.data)
-            for θ, g, *memory in _blocks(values, gradient, *self._memory[i]):
+            arrays = values, gradient, *self._memory[i]
+            for θ, g, *memory in _blocks(arrays) if values.size > BLOCK else [arrays]:
                 self.update(θ, self.decayed(θ, g) if self.weight_decay else g, self._steps[i], *memory)
             p.data = values
 

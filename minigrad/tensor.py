@@ -108,32 +108,25 @@ class Tensor(Traced):
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op, and return its result as a new node of the graph."""
-        rules = op.rules * len(inputs) if op.variadic else op.rules
-        tracked: set[np.dtype[Any]] = set()
-        untracked: set[np.dtype[Any]] = set()
-        for x, rule in zip(inputs, rules):
-            if rule and isinstance(x, Tensor):
-                (tracked if x.requires_grad else untracked).add(x._data.dtype)
-        dtype = max(tracked or untracked or [FLOAT])  # constants follow it, so that float32 stays float32
-        nodes, values = [], []
-        for x, rule in zip(inputs, rules):
-            if not isinstance(x, Tensor):
-                x = _node(_owned(_numbers(x), rule and dtype), False, kind=Constant)
-            nodes.append(x)
-            values.append(x._data if x._data.dtype is dtype or not rule else x._data.astype(dtype, copy=False))
+        values: list[Value] = []
+        dtype, tracked, fast = FLOAT, False, op.fast
+        for x in inputs:  # most often they are tensors of one type, and need no converting
+            if type(x) is not Tensor or (values and x._data.dtype is not dtype) or None in op.rules:
+                inputs, values, dtype, types = _converted(op, inputs)
+                tracked, fast = bool(types), fast if len(types) < 2 else None  # a fast path's gradients share a type
+                break
+            values.append(x._data)
+            dtype, tracked = x._data.dtype, tracked or x.requires_grad
         if params:
             params = {key: _frozen(value) for key, value in params.items()}
         try:
-            if op.fast and len(tracked) < 2:
-                out, pullback = op.fast(*values, **params)
-            else:
-                out, pullback = op.forward(*values, **params), None
+            out, pullback = fast(*values, **params) if fast else (op.forward(*values, **params), None)
         except (ValueError, IndexError) as error:
-            raise failure(op.name, nodes, error) from error
+            raise failure(op.name, inputs, error) from error
         if not (type(out) is np.ndarray and out.dtype is dtype and out.ndim) and type(out) is not dtype.type:
             out = _numbers(out).astype(dtype, copy=False)
             out = out if out.ndim else out[()]
-        return _node(out, bool(tracked), op, tuple(nodes), tuple(values), params, pullback)
+        return _node(out, tracked, op, tuple(inputs), tuple(values), params, pullback)
 
     # Values and gradients
 
@@ -306,6 +299,24 @@ class Constant(Tensor):
     """A plain number or array that an op was given, copied so that later changes cannot reach the graph."""
 
     __slots__ = ()
+
+
+def _converted(op: Op, inputs: Sequence[Value]) -> tuple[list[Tensor], list[Value], Value, set[Value]]:
+    """The inputs as nodes; their values in one type; that type; and the types of the tracked inputs."""
+    rules = op.rules * len(inputs) if op.variadic else op.rules
+    tracked: set[Value] = set()
+    untracked: set[Value] = set()
+    for x, rule in zip(inputs, rules):
+        if rule and isinstance(x, Tensor):
+            (tracked if x.requires_grad else untracked).add(x._data.dtype)
+    dtype = max(tracked or untracked or [FLOAT])  # constants follow it, so that float32 stays float32
+    nodes, values = [], []
+    for x, rule in zip(inputs, rules):
+        if not isinstance(x, Tensor):
+            x = _node(_owned(_numbers(x), rule and dtype), False, kind=Constant)
+        nodes.append(x)
+        values.append(x._data if x._data.dtype is dtype or not rule else x._data.astype(dtype, copy=False))
+    return nodes, values, dtype, tracked
 
 
 def _node(

@@ -192,7 +192,8 @@ def outer(draw, new):
 
 def linear(draw, new):
     x, outputs = new(draw(shapes(min_dims=1))), draw(st.integers(1, 3))
-    return [x, new((outputs, x.shape[-1])), new(outputs)][: draw(st.integers(2, 3))], {}
+    b = new(draw(st.sampled_from([(outputs,), (*x.shape[:-1], outputs)])))
+    return [x, new((outputs, x.shape[-1])), b][: draw(st.integers(2, 3))], {}
 
 
 def cross_entropy(draw, new):

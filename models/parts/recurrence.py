@@ -1,6 +1,7 @@
 """Running a cell over time, for the RNN language model and for the classifier that reads with an RNN."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -63,9 +64,8 @@ class Recurrent:
             W_h[gate], W_e, b = self.gate(gate)
             inputs[gate] = _by_step(mg.linear(c, W_e, b), alive)  # W_e c + b needs no h: all steps at once
 
-        def z(gate: str, h: mg.Tensor) -> mg.Tensor:
-            recurrent: mg.Tensor = mg.linear(h, W_h[gate])
-            return recurrent + next(inputs[gate])
+        def z(gate: str, h: mg.Tensor) -> Any:
+            return mg.linear(h, W_h[gate], next(inputs[gate]))
 
         hs = []
         for count in alive:

@@ -68,7 +68,7 @@ def measure(name, options):
     gc.freeze()  # or every collection would walk through all of PyTorch's objects
     check_agreement(contestants, 1 if counting else 2)
     seconds = {contestant: [] for contestant in contestants}
-    for _ in range(options.rounds or (1 if counting else 9)):
+    for _ in range(options.rounds or (1 if counting else 21)):
         for contestant, step in contestants.items():
             time.sleep(PAUSE if options.threads > 1 else 0)
             seconds[contestant].append(turn(step, time.process_time if options.cpu_time else time.perf_counter))
@@ -102,7 +102,7 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--data", type=Path, help="the folder that holds ptb/, for the kneser-ney row")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every contestant (default: all)")
-    parser.add_argument("--rounds", type=int, help="turns for each contestant (default: 9, and 1 for kneser-ney)")
+    parser.add_argument("--rounds", type=int, help="turns for each contestant (default: 21, and 1 for kneser-ney)")
     parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine; needs --threads 1")
     options = parser.parse_args()
     if unknown := set(options.rows) - ROWS.keys():

@@ -173,7 +173,7 @@ class Elman(mg.nn.Module):
     def forward(self, ids):  # (steps, batch)
         h, hs = np.zeros((ids.shape[1], len(self.b)), np.float32), []
         for x in mg.linear(self.embed(ids), self.W_e, self.b):
-            h = mg.tanh(mg.linear(h, self.W_h) + x)
+            h = mg.tanh(mg.linear(h, self.W_h, x))
             hs.append(h)
         return self.output(mg.stack(hs))
 

@@ -65,7 +65,7 @@ THEIRS = {  # every other op has a namesake in torch
     "stack": lambda *xs, axis: torch.stack(xs, axis),
     "index": lambda x, key: x.take(places(x.shape, key)),
     "scatter_add": scatter_add,
-    "linear": F.linear,
+    "linear": lambda x, W, b=0: F.linear(x, W) + b,  # its own takes no batch of biases
     "cross_entropy": cross_entropy,
     "mse": F.mse_loss,
 }
