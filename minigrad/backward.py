@@ -77,11 +77,11 @@ def backpropagate(
                 grads[node] = g.copy()  # or two leaves could share one array
             continue
         if node.params is SCALARS and plain:  # all that the rest of this loop comes to, for arithmetic on scalars
-            (a, b), (x, y), (rule_a, rule_b) = node.inputs, node.values, op.rules
+            (a, b), (rule_a, rule_b) = node.inputs, op.rules
             if rule_a and a.requires_grad:
-                grads[a] = grads.get(a, 0.0) + rule_a(g, node._data, x, y)
+                grads[a] = grads.get(a, 0.0) + rule_a(g, node._data, a._data, b._data)
             if rule_b and b.requires_grad:
-                grads[b] = grads.get(b, 0.0) + rule_b(g, node._data, x, y)
+                grads[b] = grads.get(b, 0.0) + rule_b(g, node._data, a._data, b._data)
             continue
         pullback = None if traced or visit else node.pullback
         arguments = () if pullback else (g, node, *node.inputs) if traced else (g, node._data, *node.values)

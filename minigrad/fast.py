@@ -57,18 +57,19 @@ def reshape(x: Value, shape: tuple[int, ...]) -> Path:
 
 
 def linear(x: Value, W: Value, b: Value = None) -> Path:
-    """One matrix product whatever the batch's shape, with b added in place. On small arrays, dot beats @."""
+    """One matrix product whatever the batch's shape, with b added in place."""
     X = kernels.rows(x)
-    out = X.dot(W.T) if X is x else X.dot(W.T).reshape(*x.shape[:-1], len(W))
+    product: Value = np.ndarray.dot if len(X) * W.size < 1e6 else np.matmul  # dot starts sooner, but zeroes its result
+    out = product(X, W.T) if X is x else product(X, W.T).reshape(*x.shape[:-1], len(W))
     if b is not None:
         out += b
 
     def pullback(g: Value, position: int, total: Value) -> Value:
         G = g if X is x else kernels.rows(g)
         if position == 0:
-            return _added(total, G.dot(W) if X is x else G.dot(W).reshape(x.shape))
+            return _added(total, product(G, W) if X is x else product(G, W).reshape(x.shape))
         if position == 1:
-            return _added(total, G.T.dot(X))
+            return _added(total, product(G.T, X))
         return _added(total, _ones(len(G), G.dtype).dot(G) if b.ndim == 1 else g)
 
     return out, pullback

@@ -32,8 +32,7 @@ def _operators(op: Op) -> tuple[Method, Method, Method]:
             if type(b) in (float, int):
                 b = _node(Scalar(b), False, kind=Constant)
             if isinstance(b, Tensor) and type(b._data) is Scalar:
-                x, y = values = a._data, b._data
-                return _node(forward(x, y), a.requires_grad or b.requires_grad, op, (a, b), values, SCALARS)
+                return _node(forward(a._data, b._data), a.requires_grad or b.requires_grad, op, (a, b), (), SCALARS)
         return Tensor.record(op, (a, b), _NO_PARAMS)
 
     def right(b: Tensor, a: Value) -> Tensor:
@@ -66,7 +65,7 @@ class Tensor(Traced):
 
     __slots__ = (
         *("_data", "_grad", "requires_grad", "name", "labels", "group"),
-        *("op", "inputs", "values", "params", "pullback", "born", "changed", "__weakref__"),
+        *("op", "inputs", "_values", "params", "pullback", "born", "changed", "__weakref__"),
     )
     _data: Value
     _grad: Value
@@ -76,7 +75,7 @@ class Tensor(Traced):
     group: Group | None
     op: Op | None  # None on a leaf
     inputs: tuple[Tensor, ...]
-    values: tuple[Value, ...]  # the inputs' data, as the op was given them
+    _values: tuple[Value, ...]  # empty for arithmetic on scalars, whose graphs are the largest
     params: dict[str, Any]
     pullback: Callable[..., Value] | None  # see fast.py
     born: int  # these two are readings of one clock, which tell that a graph is out of date
@@ -144,6 +143,11 @@ class Tensor(Traced):
             if new.shape != self.shape:
                 raise ValueError(f"{describe(self)} cannot take values of shape {new.shape}")
         self._data, self.changed = new, next(_clock)
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        """The inputs' data, as the op was given them."""
+        return self._values or tuple(x._data for x in self.inputs)
 
     @property
     def grad(self) -> Value:
@@ -335,7 +339,7 @@ def _node(
     node.requires_grad = tracked
     node.op = op
     node.inputs = inputs
-    node.values = values
+    node._values = values
     node.params = params
     node.pullback = pullback
     node.group = group
