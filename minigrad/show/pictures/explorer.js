@@ -1,6 +1,7 @@
 // The controls: stepping, playing and scrubbing; panning and zooming; clicking a box.
 
 const LEGIBLE = 0.56; // below this scale the graph is given a close-up beside it
+const SMALLEST_TERMS = 0.7;
 const SECONDS_A_FRAME = 2.5;
 
 const $ = (id) => document.getElementById(id);
@@ -14,7 +15,12 @@ let at = 0, timer = null, zoomed = false;
 function tell(frame) {
   $("title").replaceChildren(...proseOf(frame.title));
   $("words").replaceChildren(...proseOf(frame.words));
-  $("terms").replaceChildren(...frame.terms.map(termOf));
+  const terms = $("terms");
+  terms.replaceChildren(...frame.terms.map(termOf));
+  // A second row would take room from the graph in every frame, so a row that is a little too wide shrinks.
+  terms.style.cssText = "width: max-content";
+  const zoom = Math.min(1, $("title").offsetWidth / (terms.offsetWidth + 8));
+  terms.style.cssText = zoom < SMALLEST_TERMS ? "" : `zoom: ${zoom}; flex-wrap: nowrap`;
 }
 
 function go(index) {

@@ -24,6 +24,7 @@ class View {
     this.svg = svg;
     const { width, height } = svg.viewBox.baseVal;
     this.whole = { x: 0, y: 0, width, height };
+    Object.assign(svg.style, { width: `${width}px`, height: `${height}px` });
     this.parts = new Map([...svg.querySelectorAll("[data-id]")].map((g) => [g.dataset.id, g]));
     this.nodes = [...svg.querySelectorAll(".node")];
     this.edges = [...svg.querySelectorAll(".edge")];
@@ -97,10 +98,11 @@ class View {
   look(x, y, scale) {
     if (!(scale > 0)) return; // a notebook may make the page while it is hidden
     const { clientWidth, clientHeight } = this.svg.parentElement;
-    const width = clientWidth / scale, height = clientHeight / scale;
     Object.assign(this, { x, y, scale });
     this.svg.classList.toggle("distant", scale < 0.18);
-    this.svg.setAttribute("viewBox", `${x - width / 2} ${y - height / 2} ${width} ${height}`);
+    // A transform only repaints, where a new view box would lay out every box again.
+    const left = clientWidth / 2 - x * scale, top = clientHeight / 2 - y * scale;
+    this.svg.style.transform = `translate(${left}px, ${top}px) scale(${scale})`;
   }
 
   pan(dx, dy) {
@@ -116,9 +118,9 @@ class View {
 
   /** If the middle of an area is out of sight, go there. */
   reveal(area) {
-    const { x, y, width, height } = this.svg.viewBox.baseVal;
-    const across = area.x + area.width / 2 - x, down = area.y + area.height / 2 - y;
-    if (across < 0 || across > width || down < 0 || down > height) this.show(area, this.scale);
+    const { clientWidth, clientHeight } = this.svg.parentElement;
+    const across = Math.abs(area.x + area.width / 2 - this.x), down = Math.abs(area.y + area.height / 2 - this.y);
+    if (2 * across * this.scale > clientWidth || 2 * down * this.scale > clientHeight) this.show(area, this.scale);
   }
 }
 
