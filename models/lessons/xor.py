@@ -1,7 +1,7 @@
 """XOR: what a perceptron cannot learn, and what a hidden layer gains and costs.
 
 A perceptron draws one line, which can separate AND but not XOR. A multilayer perceptron
-(MLP) can fit XOR or any curve, but its loss is no longer a bowl with one minimum.
+(MLP) can fit XOR or any curve, but its loss is not a bowl with one minimum.
 """
 
 from collections.abc import Callable
