@@ -37,7 +37,7 @@ def test_windows_1252_is_read_with_a_notice_and_any_encoding_can_be_named(file_w
     ("content", "options", "message"),
     [
         (b"", {}, "empty"),
-        (gzip.compress(b"text"), {}, "gzip"),
+        (gzip.compress(b"text", mtime=0), {}, "gzip"),  # no clock: every process must give a test the same id
         (b"PK\x03\x04...", {}, "zip archive"),
         (b"\x01\0\0\0\0\0\0\0", {}, "not a text file"),
         (CLEAN.encode() + b"\xe9", {}, "line 3: the byte 0xe9"),
