@@ -186,10 +186,10 @@ class MatrixForm(Derivation):
             block.append(Line("", "=", short, write.words("output minus target, by the rule of cross_entropy")))
         if self.numbers:
             block.append(Line("", "=", self.values(self.chain.grads[x], x)))
-        for kind, remark in remarks(links):
+        for kind, remark in remarks(links, write):
             if kind not in self.said:  # once is enough, however many steps repeat it
                 self.said.add(kind)
-                block += map(self.prose, remark)
+                block += (Line(right=line) for line in remark)
         return block
 
     def as_cross_entropy(self, link: Link) -> str | None:

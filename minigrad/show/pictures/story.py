@@ -12,6 +12,7 @@ import numpy as np
 from ... import ops
 from ...op import Value
 from ...tensor import Tensor
+from ..notation import Text
 from ..remarks import remarks
 from .cards import Reading
 from .cells import Window
@@ -124,7 +125,7 @@ class Story:
         if link:
             (row, window), rule = terms.factors(link), link.rule()
             words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
-            words += [line for _, lines in remarks([link]) for line in lines]
+            words += [line for _, lines in remarks([link], Text()) for line in lines]
         else:
             row, rule = [], f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
             window = None if x is None else terms.window(x)

@@ -249,6 +249,15 @@ def test_latex_compiles_with_amsmath_alone(tmp_path, program):
     assert "Missing character" not in (tmp_path / "page.log").read_text(errors="replace")
 
 
+def test_formulas_in_remarks_are_typeset_like_the_rest():
+    r, W_h = mg.Tensor(2.0, name="r"), mg.Tensor(np.eye(2), name="W_h")
+    h = (mg.sqrt(r) + np.ones(2)).named("h")
+    d = mg.explain((W_h @ h).sum(), r)
+    assert "\n√(r) was broadcast from scalar to 2" in str(d) and "Why W_hᵀ" in str(d)
+    assert r"\sqrt{r}\ \text{was broadcast" in d.latex and r"\text{Why}\ {{W}_{h}}^{\top}" in d.latex
+    assert d.latex.isascii()
+
+
 def test_latex_with_and_without_numbers():
     net = mm.neuron()
     d, bare = mg.explain(net.L, net.w1), mg.explain(net.L, net.w1, numbers=False)
