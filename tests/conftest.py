@@ -5,6 +5,7 @@ A test that takes `op` and `calls` runs once for each op in the table, with a st
 
 import importlib
 import os
+import pkgutil
 import shutil
 
 import numpy as np
@@ -13,6 +14,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
+import minigrad
+import minigrad_models
 from minigrad import Op, ops
 from minigrad.testing import axes, shapes
 
@@ -26,6 +29,13 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=500)
 settings.load_profile("seeded")
+
+# Hypothesis also draws constants from the source that is imported. Import all of it now, or the examples would
+# depend on which tests a process happened to run before.
+for root in (minigrad, minigrad_models):
+    for module in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
+        if not module.name.endswith("__main__"):
+            importlib.import_module(module.name)
 
 
 @pytest.fixture(scope="session")
