@@ -10,6 +10,7 @@ import minigrad as mg
 
 from .. import Classifier, LanguageModel, load
 from ..errors import InputError, check_choice, notice
+from ..text.limits import check_limit
 from .flags import Json, ModelPath, argument, check_output, flag, refuse
 from .formulas import Formulas
 from .symbols import plain_name
@@ -17,6 +18,7 @@ from .terminal import say, say_json, tell
 
 PICTURES = (".html", ".svg", ".png", ".pdf", ".dot")
 FORMS = ("text", "latex", "code")
+JSON_NUMBERS = 20_000_000  # each takes about 70 bytes on its way out
 
 Out = Annotated[
     Path | None, flag("A page to step through (.html) or a picture (.svg, .png, .pdf, .dot).", metavar="FILE")
@@ -71,6 +73,10 @@ def inspect(
         raise InputError(f"{path} is a count model, which has no gradients. See its workings with score.")
     if not out and not wrt:
         raise InputError(f"Give --out steps.html or --out graph.svg, or --wrt with one of {', '.join(weights)}.")
+    if as_json:
+        numbers = sum(weight.size for weight in _chosen(wrt or [], weights).values())
+        advice = "Leave out --json, or read mg.explain(L, W).value in Python."
+        check_limit("The JSON", numbers, JSON_NUMBERS, "numbers", advice)
     if isinstance(model, Classifier):
         refuse({"target": target}, ["target"], "to a classifier; give --label")
         L = model.loss(text, label)

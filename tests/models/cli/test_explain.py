@@ -57,6 +57,15 @@ def test_every_neural_model_can_be_inspected(minigrad, kind, weight):
     assert "The new loss" in Path("steps.html").read_text("utf-8")
 
 
+def test_a_gradient_too_large_for_json_is_refused_and_still_derived_as_text(minigrad, monkeypatch):
+    minigrad("train logistic small.txt --epochs 1 --out m")
+    b = minigrad("inspect m fox --wrt b --json").json["gradients"]["b"]["value"]
+    monkeypatch.setattr("minigrad_models.cli.explain.JSON_NUMBERS", len(b))
+    run = minigrad("inspect m fox --wrt W --json")
+    assert run.status == 2 and "Leave out --json" in run.err and not run.out
+    assert minigrad("inspect m fox --wrt W").status == minigrad("inspect m fox --wrt b --json").status == 0
+
+
 def test_a_count_model_has_nothing_to_inspect(minigrad):
     minigrad("train ngram small.txt --out m")
     run = minigrad("inspect m fox --out steps.html")
