@@ -7,8 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import fast, nn, optim  # noqa: F401 (importing `fast` attaches the fast paths)
-from .checking import gradcheck
-from .debugging import debug
+from .check.checking import gradcheck
+from .check.debugging import debug
 from .errors import GradientError, GraphError
 from .functions import (
     broadcast_to,
@@ -59,24 +59,24 @@ from .tensor import Tensor
 from .transforms import grad, jacobian, value_and_grad
 
 if TYPE_CHECKING:
-    from .show.comparison import compare_gradient
-    from .show.explanation import explain
+    from .check.comparison import compare_gradient
+    from .show.derivation.explanation import explain
     from .show.pictures.drawing import draw
-    from .show.pictures.explorer import explore
+    from .show.stepper.explorer import explore
 
 # These load on first use, so that `import minigrad` needs NumPy alone.
 _SHOWN_BY = {
-    "compare_gradient": "comparison",
-    "draw": "pictures.drawing",
-    "explain": "explanation",
-    "explore": "pictures.explorer",
+    "compare_gradient": "check.comparison",
+    "draw": "show.pictures.drawing",
+    "explain": "show.derivation.explanation",
+    "explore": "show.stepper.explorer",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _SHOWN_BY:
         raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
-    return getattr(import_module(f".show.{_SHOWN_BY[name]}", __name__), name)
+    return getattr(import_module(f".{_SHOWN_BY[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .errors import GraphError, describe
-from .mode import current
-from .op import Value
+from .op import Traced, Value
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -52,7 +51,7 @@ def descendants(sources: Collection[Tensor], nodes: list[Tensor]) -> set[Tensor]
     return reached
 
 
-def backpropagate(
+def _walk(
     root: Tensor, seed: Value, *, wrt: Collection[Tensor] = (), traced: bool = False, visit: Visit | None = None
 ) -> dict[Tensor, Value]:
     """∂L/∂node for every tracked node, given seed = ∂L/∂root; or only along the paths to `wrt`.
@@ -61,8 +60,6 @@ def backpropagate(
     """
     nodes = ancestors(root, since=min(map(_birth, wrt)) if wrt else 0)
     wanted = descendants(wrt, nodes) if wrt else None
-    if visit is None and (watcher := current().watcher):
-        visit = watcher.backward
     plain = not (wrt or traced or visit)
     grads = {root: seed}
     owned = set()  # nodes whose gradient array was made here, and so can be added to in place
@@ -111,6 +108,24 @@ def backpropagate(
             else:
                 grads[x] = total + share
                 owned.add(x)
+    return grads
+
+
+def pull_back(node: Tensor, position: int, g: Value) -> Value:
+    arguments = (node, *node.inputs) if isinstance(g, Traced) else (node.data, *node.values)
+    return fitted(node.op.rule(position)(g, *arguments, **node.params), node, node.inputs[position])
+
+
+def backpropagate(loss: Tensor, g: Value, wrt: Collection[Tensor] = (), step: Value = None) -> dict[Tensor, Value]:
+    if step in (None, pull_back):
+        return _walk(loss, g, wrt=wrt, traced=isinstance(g, Traced))
+    nodes = ancestors(loss, since=min(map(_birth, wrt)) if wrt else 0)
+    wanted = descendants(wrt, nodes) if wrt else {x for x in nodes if x.requires_grad}
+    grads = {loss: g}
+    for node in reversed(nodes):
+        for i, x in enumerate(node.inputs):
+            if node in grads and node.op.rule(i) and x in wanted and (share := step(node, i, grads[node])) is not None:
+                grads[x] = grads.get(x, 0) + share
     return grads
 
 

@@ -22,7 +22,8 @@ class Mode(NamedTuple):
     recording: bool = True
     group: Group | None = None
     inside_grad: bool = False
-    watcher: Any = None  # sees every new node and every backward step; see debugging.py
+    watchers: tuple[Any, ...] = ()
+    step: Any = None
 
 
 _mode = ContextVar("mode", default=Mode())  # noqa: B039 (a NamedTuple is immutable)
@@ -43,6 +44,10 @@ def no_grad() -> AbstractContextManager[None]:
     return switched(recording=False)
 
 
+def watching(watcher: Any) -> AbstractContextManager[None]:
+    return switched(watchers=(*current().watchers, watcher))
+
+
 def group(label: str) -> AbstractContextManager[None]:
     """Put the nodes made in this block in one labelled box, for pictures and explanations."""
     return switched(group=Group(str(label), current().group))
@@ -50,8 +55,8 @@ def group(label: str) -> AbstractContextManager[None]:
 
 def call_in_group(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run a module's `forward` in a box of its own. Every layer pays for this, so it does without `switched`."""
-    recording, parent, inside_grad, watcher = current()
-    token = _mode.set(Mode(recording, Group(type(module).__name__, parent, module), inside_grad, watcher))
+    recording, parent, inside_grad, watchers, step = current()
+    token = _mode.set(Mode(recording, Group(type(module).__name__, parent, module), inside_grad, watchers, step))
     try:
         return module.forward(*args, **kwargs)
     finally:

@@ -8,11 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from . import ops
-from .functions import linear, out_of_range
-from .mode import call_in_group
-from .op import Value
-from .tensor import Tensor, plain
+from .core import Tensor, Value, plain
+from .functions import linear, ops, out_of_range
+from .groups import call_in_group
 
 __all__ = ["ACTIVATIONS", "MLP", "Dropout", "Embedding", "Linear", "Module"]
 

@@ -4,6 +4,7 @@ In a rule, g is ∂L/∂out. A comparison counts as 1 where it holds and 0 elsew
 broadcasting, which the backward walk undoes. functions.py gives these ops NumPy's signatures.
 """
 
+import builtins
 import operator
 
 import numpy as np
@@ -114,7 +115,7 @@ def _transpose_rule(g: Value, out: Value, x: Value, axes: Value = None) -> Value
 
 
 def _concatenate_rule(g: Value, out: Value, *parts: Value, position: int, axis: int = 0) -> Value:
-    start = sum(part.shape[axis] for part in parts[:position])
+    start = builtins.sum(part.shape[axis] for part in parts[:position])
     return g[kernels.along(axis % out.ndim, slice(start, start + parts[position].shape[axis]))]
 
 
@@ -167,7 +168,7 @@ linear = Op(
 
 def _cross_entropy_rule(g: Value, out: Value, z: Value, targets: Value, reduction: str = "mean") -> Value:
     if reduction == "mean":
-        g = g / max(targets.size, 1)
+        g = g / builtins.max(targets.size, 1)
     elif reduction == "none" and targets.ndim:
         g = g[..., None]
     return g * (softmax(z) - one_hot(targets, size=z.shape[-1]))
@@ -187,3 +188,5 @@ mse = Op(
     lambda g, out, o, y: g * 2 * (o - y) / o.size,
     lambda g, out, o, y: g * 2 * (y - o) / o.size,
 )
+
+globals().update(sum=sum_, max=max_, min=min_, abs=absolute)

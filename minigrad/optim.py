@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .errors import describe
-from .op import Value
-from .tensor import Tensor
+from .core import Tensor, Value, describe
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "Rprop", "clip_grad_norm"]
 

@@ -13,7 +13,7 @@ import numpy as np
 from . import dispatch, functions, ops
 from .backward import SCALARS, backpropagate
 from .errors import GraphError, describe, failure, left_graph
-from .mode import Group, current
+from .mode import Group, current, switched
 from .op import Op, Traced, Value
 
 _clock = itertools.count(1)
@@ -28,7 +28,7 @@ def _operators(op: Op) -> tuple[Method, Method, Method]:
     forward, takes_scalars = op.forward, op is not ops.matmul
 
     def left(a: Tensor, b: Value) -> Tensor:
-        if type(a._data) is Scalar and takes_scalars:  # scalars need nothing converted and cannot clash in shape
+        if type(a._data) is Scalar and takes_scalars and not current().watchers:
             if type(b) in (float, int):
                 b = _node(Scalar(b), False, kind=Constant)
             if isinstance(b, Tensor) and type(b._data) is Scalar:
@@ -108,6 +108,7 @@ class Tensor(Traced):
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op, and return its result as a new node of the graph."""
         values: list[Value] = []
+        given = inputs, params
         dtype, tracked, fast = FLOAT, False, op.fast
         for x in inputs:  # most often they are tensors of one type, and need no converting
             if type(x) is not Tensor or (values and x._data.dtype is not dtype) or None in op.rules:
@@ -125,7 +126,12 @@ class Tensor(Traced):
         if not (type(out) is np.ndarray and out.dtype is dtype and out.ndim) and type(out) is not dtype.type:
             out = _numbers(out).astype(dtype, copy=False)
             out = out if out.ndim else out[()]
-        return _node(out, tracked, op, tuple(inputs), tuple(values), params, pullback)
+        node = _node(out, tracked, op, tuple(inputs), tuple(values), params, pullback)
+        for watcher in current().watchers:
+            with switched(recording=True):
+                seen = node if node.op else _node(out, tracked, op, tuple(inputs), tuple(values), params)
+            watcher(seen, *given)
+        return node
 
     # Values and gradients
 
@@ -148,6 +154,8 @@ class Tensor(Traced):
     def values(self) -> tuple[Value, ...]:
         """The inputs' data, as the op was given them."""
         return self._values or tuple(x._data for x in self.inputs)
+
+    operands = values
 
     @property
     def grad(self) -> Value:
@@ -177,7 +185,7 @@ class Tensor(Traced):
             g = self._data**0  # 1, in this shape and type
         elif (g := _owned(_numbers(plain(g)), self.dtype)).shape != self.shape:
             raise ValueError(f"backward(g) on {describe(self)} needs g in that shape, not {g.shape}")
-        for node, grad in backpropagate(self, g).items():
+        for node, grad in backpropagate(self, g, step=current().step).items():
             node._grad = grad if node.op or node._grad is None else node._grad + grad
 
     # Leaving the graph, which happens only on purpose
@@ -333,7 +341,7 @@ def _node(
     pullback: Callable[..., Value] | None = None,
     kind: type[Tensor] = Tensor,
 ) -> Tensor:
-    recording, group, _, watcher = current()
+    recording, group, _, _, _ = current()
     node = object.__new__(kind)
     node._data = data
     node.requires_grad = tracked
@@ -348,8 +356,6 @@ def _node(
     node._grad = node.name = node.labels = None
     if op is None:
         return node
-    if watcher:
-        watcher.forward(node)
     if recording:
         return node
     # Without a graph nothing would notice a later update of the array behind a view, so take a copy.

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .checking import gradcheck
+from .check.checking import gradcheck
+from .core import Op, Tensor, Value, plain
 from .errors import GradientError
-from .op import Op, Value
-from .tensor import Tensor, plain
 
 try:
     import hypothesis

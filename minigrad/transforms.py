@@ -41,7 +41,7 @@ class _Call:
 
     def gradients(self, seed: Value) -> list[Value]:
         seed = seed.astype(self.out.dtype).reshape(self.out.shape)[()]
-        grads = backpropagate(self.out, self.result(seed), wrt=self.variables, traced=self.traced)
+        grads = backpropagate(self.out, self.result(seed), wrt=self.variables, step=current().step)
         return [grads[x] if x in grads else np.zeros(x.shape, x.dtype)[()] for x in self.variables]
 
     def result(self, x: Value) -> Value:

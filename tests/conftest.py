@@ -84,7 +84,7 @@ def visit(browser):
 
 def pytest_generate_tests(metafunc):
     if "calls" in metafunc.fixturenames:
-        table = [op for op in vars(ops).values() if isinstance(op, Op)]
+        table = list(dict.fromkeys(op for op in vars(ops).values() if isinstance(op, Op)))
         if only := metafunc.definition.get_closest_marker("ops"):
             table = list(filter(only.kwargs["where"], table))
         metafunc.parametrize("op, calls", [(op, calls_of(op.name)) for op in table], ids=[op.name for op in table])

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.backward import ancestors, backpropagate
-from minigrad.differences import numerical_gradient
+from minigrad.check.differences import numerical_gradient
+from minigrad.core import ancestors, backpropagate, pull_back
 
 # Each takes two values of shape (), (3,) or (3, 3), and gives one.
 STEPS = [
@@ -154,7 +154,7 @@ def test_the_graph_holds_what_was_typed():
 
 def test_a_visitor_sees_each_edge_and_can_cut_it():
     x = mg.Tensor(3)
-    grads = backpropagate(x * x, np.float64(1), visit=lambda node, position, g, share: share if position else None)
+    grads = backpropagate(x * x, np.float64(1), step=lambda node, i, g: pull_back(node, i, g) if i else None)
     assert grads[x] == 3
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import minigrad as mg
 from minigrad import dispatch
-from minigrad.differences import numerical_gradient
+from minigrad.check.differences import numerical_gradient
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
 CUBE = np.random.default_rng(1).uniform(0.5, 2, (4, 3, 2))

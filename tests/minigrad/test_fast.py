@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.backward import backpropagate
+from minigrad.core import backpropagate
 
 
 def assert_close(actual, expected):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...op import Value
-from ..spelling import number
+from ...core import Value
+from ..formula.spelling import number
 from .cells import Window, extent, norm
 from .markup import cell, shortened, table, text, wrapped
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...op import Value
-from ..notation import Labels
-from ..spelling import number, shape
+from ...core import Value
+from ..formula.notation import Labels
+from ..formula.spelling import number, shape
 from .palette import shade
 
 _LONG = 100  # the first few cells of a longer axis would say nothing, so its largest are shown

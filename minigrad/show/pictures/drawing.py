@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...tensor import Tensor
+from ...core import Tensor
 from .figure import Figure, Moment, Style
 from .picture import FilePath, Picture, check_dpi, checked_path
 from .scene import Scene

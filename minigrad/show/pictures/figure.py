@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import graphviz
 import numpy as np
 
-from ...mode import Group
-from ..spelling import number
+from ...groups import Group
+from ..formula.spelling import number
 from .cards import SIZE, Card, Reading, Slot
 from .cells import norm
 from .folding import enclosing

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from ...mode import Group
-from ...tensor import Tensor
-from ..chain import Chain
+from ...core import Tensor
+from ...groups import Group
+from ..derivation.chain import Chain
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import html
 import re
 
-from ..spelling import printable
+from ..formula.spelling import printable
 
 
 def text(words: str, colour: str | None = None, *, size: int | None = None, bold: bool = False) -> str:

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...backward import backpropagate, descendants
-from ...mode import Group
-from ...op import Value
-from ...tensor import Constant, Tensor
-from ..chain import Chain, Link
-from ..spelling import shape
+from ...core import Constant, Tensor, Value, backpropagate, descendants, pull_back
+from ...groups import Group
+from ..derivation.chain import Chain, Link
+from ..formula.spelling import shape
 from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, time_steps
 
 _PARALLEL = 3  # more arrows than this between two boxes become one
@@ -212,14 +210,15 @@ class Scene:
         wanted = {(arrow.tail.tensor, arrow.head) for arrow in self.arrows if not arrow.link}
         sums: dict[tuple[Tensor | None, Box], Value] = {}
 
-        def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
+        def visit(node: Tensor, position: int, g: Value) -> Value:
+            share = pull_back(node, position, g)
             key = node.inputs[position], self.box_of[self._written_in[node]]
             if key in wanted:
                 sums[key] = sums.get(key, 0) + share
             return share
 
         with np.errstate(all="ignore"):
-            backpropagate(self.chain.root, self.chain.grads[self.chain.root], visit=visit)
+            backpropagate(self.chain.root, self.chain.grads[self.chain.root], step=visit)
         return sums
 
     def paths_to(self, t: Tensor) -> set[Box | Arrow]:

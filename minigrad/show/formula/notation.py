@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..op import Op, Value
+from ...core import Op, Value
+from ...functions import ops
 from . import spelling
 from .symbols import BUILT_IN, Symbol, number_in
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .. import ops
-from ..backward import broadcast_axes, fitted
+from ...core import broadcast_axes, fitted
+from ...functions import ops
+from ..formula.notation import Binding, Text
+from ..formula.spelling import shape
 from .chain import Edge, Link
-from .notation import Binding, Text
-from .spelling import shape
 
 Remark = tuple[str, list[str]]  # its kind, and its written lines
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ... import ops
-from ...op import Value
-from ...tensor import Tensor
-from ..chain import Chain, Link
-from ..notation import Binding, Labels, Text, Written
-from ..symbols import Symbol, constant
-from .cards import Slot
-from .cells import Window
+from ...core import Tensor, Value
+from ...functions import ops
+from ..derivation.chain import Chain, Link
+from ..formula.notation import Binding, Labels, Text, Written
+from ..formula.symbols import Symbol, constant
+from ..pictures.cards import Slot
+from ..pictures.cells import Window
 
 UPSTREAM, LOCAL = "upstream gradient", "local derivative"
 _CELLS = 4  # along each axis, so that a row of terms has room for their numbers

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.differences import numerical_gradient
+from minigrad.check.differences import numerical_gradient
 
 X = np.random.default_rng(0).uniform(0.5, 1.5, (3, 3))
 

@@ -9,12 +9,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from .errors import describe, entry
-from .mode import switched
-from .op import Value
-from .tensor import Tensor, plain
+from ..core import Tensor, Value, describe, plain, pull_back, switched, watching
+from ..errors import entry
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (__file__, np.__file__))
+_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__))
 _BOTH_BRANCHES = "`where` computes both of its branches, so guard the input, not the result: "
 _ADVICE = {
     "log": f"log needs x > 0. {_BOTH_BRANCHES}log(where(x > 0, x, 1)). "
@@ -34,7 +32,8 @@ def debug() -> Iterator[None]:
 
     An infinity that you put in on purpose, such as a mask of −inf, passes until it turns into a NaN.
     """
-    with switched(watcher=_Watcher()), np.errstate(all="ignore"):
+    watcher = _Watcher()
+    with watching(watcher.forward), switched(step=watcher.backward), np.errstate(all="ignore"):
         yield
 
 
@@ -42,7 +41,7 @@ class _Watcher:
     def __init__(self) -> None:
         self.lines: dict[int, tuple[str, int]] = {}  # where each living node was written, by its time of birth
 
-    def forward(self, node: Tensor) -> None:
+    def forward(self, node: Tensor, *given: Value) -> None:
         self.lines[node.born] = _users_line()
         weakref.finalize(node, self.lines.pop, node.born)
         if np.isfinite(node.data).all():
@@ -54,7 +53,8 @@ class _Watcher:
         if np.isnan(node.data).any() or all(np.isfinite(x).all() for x in node.values):
             raise self.error(node, f"made {_first(node.data)} in the forward pass")
 
-    def backward(self, node: Tensor, position: int, g: Value, share: Value) -> Value:
+    def backward(self, node: Tensor, position: int, g: Value) -> Value:
+        share = pull_back(node, position, g)
         if not np.isfinite(plain(share)).all():
             x = describe(node.inputs[position])
             if np.isfinite(plain(g)).all():

@@ -5,14 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .. import ops
-from ..backward import backpropagate
-from ..mode import switched
-from ..op import Value
-from ..tensor import Tensor
-from .chain import Chain, Link
-from .remarks import use_labels
-from .spelling import number
+from ..core import Tensor, Value, backpropagate, pull_back, switched
+from ..functions import ops
+from ..show.derivation.chain import Chain, Link
+from ..show.derivation.remarks import use_labels
+from ..show.formula.spelling import number
 
 Slip = tuple[str, Value]  # what went wrong, and the gradient that comes of it
 States = Sequence[Sequence[Tensor]]  # the tensors that each time step hands to the next
@@ -63,14 +60,15 @@ def _looking_back(loss: Tensor, W: Tensor, states: States, lookback: int) -> dic
     shares: dict[Place, Value] = {}
 
     def walk(root: Tensor, earliest: int) -> dict[Tensor, Value]:
-        def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
+        def visit(node: Tensor, position: int, g: Value) -> Value:
+            share = pull_back(node, position, g)
             if step_of.get(node, earliest) < earliest:
                 return None
             if node.inputs[position] is W:
                 shares[node, position] = shares.get((node, position), 0) + share
             return share
 
-        return backpropagate(root, np.ones_like(root.data)[()], wrt=[W], visit=visit)
+        return backpropagate(root, np.ones_like(root.data)[()], wrt=[W], step=visit)
 
     errors = walk(loss, earliest=len(states))  # stops at every state: what each gets from outputs alone
     for t, step in enumerate(states):
@@ -130,10 +128,11 @@ def factor_slips(factor: float, counts: set[int], tolerance: float, any_factor: 
 def _without(chain: Chain, W: Tensor, links: list[Link]) -> Value:
     cut = set(map(_place, links))
 
-    def visit(node: Tensor, position: int, g: Value, share: Value) -> Value:
+    def visit(node: Tensor, position: int, g: Value) -> Value:
+        share = pull_back(node, position, g)
         return None if (node, position) in cut else share
 
-    grads = backpropagate(chain.root, chain.grads[chain.root], wrt=[W], visit=visit)
+    grads = backpropagate(chain.root, chain.grads[chain.root], wrt=[W], step=visit)
     return grads.get(W, np.zeros_like(W.data))
 
 

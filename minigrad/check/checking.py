@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .backward import ancestors, backpropagate
+from ..core import Tensor, Value, ancestors, backpropagate, current, describe, pull_back, switched
+from ..errors import GradientError, entry
 from .debugging import debug
 from .differences import STEP, Slope, careful_slope
-from .errors import GradientError, describe, entry
-from .mode import switched
-from .op import Value
-from .tensor import Tensor
 
 ROUNDING = 8 * 2.0**-52  # float64's relative error, with a margin
 NO_CULPRIT = (
@@ -75,7 +72,7 @@ def gradcheck(
         raise ValueError("gradcheck has nothing to check: give it a tracked tensor, an array, a number or params=")
 
     in_float64 = _lent({p: p.data.astype(np.float64) for p in params})
-    with in_float64, switched(recording=True, inside_grad=True, watcher=None), np.errstate(all="ignore"):
+    with in_float64, switched(recording=True, inside_grad=True, watchers=(), step=pull_back), np.errstate(all="ignore"):
         return _Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
 
 
@@ -146,7 +143,9 @@ class _Check:
 
     def gradients(self, total: Tensor, traced: bool = False) -> dict[Tensor, Value]:
         try:
-            return backpropagate(total, np.float64(1), traced=traced)
+            return backpropagate(
+                total, Tensor(1, requires_grad=False) if traced else np.float64(1), step=current().step
+            )
         except (ValueError, IndexError) as error:  # a rule with a missing transpose fails on shapes
             raise GradientError("\n".join([str(error), *getattr(error, "__notes__", [])])) from error
 

@@ -10,19 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from .. import ops
-from ..backward import ancestors, backpropagate, broadcast_axes, fitted
-from ..errors import GraphError, describe
-from ..op import Op, Rule, Value
-from ..tensor import Constant, Tensor
+from ...core import (
+    Constant,
+    GraphError,
+    Op,
+    Rule,
+    Tensor,
+    Value,
+    ancestors,
+    backpropagate,
+    broadcast_axes,
+    describe,
+    fitted,
+)
+from ...functions import ops
+from ..formula.notation import Text
+from ..formula.symbols import Symbol, call, constant, of_op, traced
 from .naming import given_names, unique_names
-from .notation import Text
-from .symbols import Symbol, call, constant, of_op, traced
 
 # How many ops may fold into one formula: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
 _QUOTE_OUTPUT = (ops.tanh, ops.sigmoid, ops.exp, ops.softmax)
-_QUOTE_NO_INPUT = (*_QUOTE_OUTPUT, ops.add, ops.subtract, ops.stack, ops.concatenate, ops.sum_, ops.mean)
+_QUOTE_NO_INPUT = (*_QUOTE_OUTPUT, ops.add, ops.subtract, ops.stack, ops.concatenate, ops.sum, ops.mean)
 
 
 @dataclass(frozen=True, eq=False)

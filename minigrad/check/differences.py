@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .op import Value
+from ..core import Value
 
 # A central difference errs by about step² from curvature and by 1e-16 / step from rounding; this balances the two.
 STEP = 1e-6

@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from .. import ops
+from ...functions import ops
 from .symbols import Symbol, call, constant, values
 
 Index = tuple[int, ...]

@@ -8,14 +8,13 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from ...errors import GraphError, describe
-from ...tensor import Tensor
-from ..chain import Chain
-from .figure import Figure, Style
+from ...core import GraphError, Tensor, describe
+from ..derivation.chain import Chain
+from ..pictures.figure import Figure, Style
+from ..pictures.palette import FAINT
+from ..pictures.picture import FilePath, check_dpi, checked_path
+from ..pictures.scene import Scene
 from .page import page
-from .palette import FAINT
-from .picture import FilePath, check_dpi, checked_path
-from .scene import Scene
 from .slides import write_slides
 from .story import Story
 

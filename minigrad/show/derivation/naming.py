@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tensor import Constant, Tensor
-from .spelling import SUBSCRIPTS
+from ...core import Constant, Tensor
+from ..formula.spelling import SUBSCRIPTS
 
 
 def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) -> dict[Tensor, str]:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .. import ops
-from ..op import Op, Traced, Value
+from ...core import Op, Traced, Value
+from ...functions import ops
 
 BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
 _UFUNCS: dict[Any, np.ufunc] = {

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import describe
-from ..op import Value
-from ..tensor import Tensor
+from ...core import Tensor, Value, describe
+from ..formula.notation import Latex, Text
+from ..formula.spelling import with_stand_ins
 from .chain import Chain, Link
 from .derivation import Block, EntryForm, Line, MatrixForm, ScalarForm
-from .notation import Latex, Text
 from .program import Program
 from .remarks import use_labels
-from .spelling import with_stand_ins
 
 LINES_ON_A_PAGE = 16  # TeX holds an align* in memory whole, and breaks no page inside one
 

@@ -7,11 +7,11 @@ from importlib.resources import files
 from typing import Any
 from xml.etree import ElementTree
 
-from . import palette
-from .cards import SIZE, Reading, Slot
+from ..pictures import palette
+from ..pictures.cards import SIZE, Reading, Slot
+from ..pictures.figure import Moment
+from ..pictures.fonts import FONT
 from .details import Details, details
-from .figure import Moment
-from .fonts import FONT
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 

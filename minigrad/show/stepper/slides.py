@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .cards import SIZE, SMALL, Reading
-from .figure import Moment
-from .fonts import FONT
-from .markup import cell, table, text, wrapped
-from .palette import INK, MUTED
-from .picture import Picture
+from ..pictures.cards import SIZE, SMALL, Reading
+from ..pictures.figure import Moment
+from ..pictures.fonts import FONT
+from ..pictures.markup import cell, table, text, wrapped
+from ..pictures.palette import INK, MUTED
+from ..pictures.picture import Picture
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 

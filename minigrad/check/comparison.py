@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..differences import numerical_gradient
+from ..core import Tensor, Value, plain
 from ..errors import GradientError
-from ..op import Value
-from ..tensor import Tensor, plain
-from .chain import Chain
-from .notation import Labels, Text
+from ..show.derivation.chain import Chain
+from ..show.formula.notation import Labels, Text
+from ..show.formula.spelling import number, printable, shape
+from .differences import numerical_gradient
 from .slips import Slip, States, Uses, cut_paths, factor_slips, overwritten_rows
-from .spelling import number, printable, shape
 
 NOISE = 1e-9  # a gradient below this counts as zero
 

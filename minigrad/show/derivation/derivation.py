@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import ops
-from ..op import Value
-from ..tensor import Tensor
-from . import spelling
+from ...core import Tensor, Value
+from ...functions import ops
+from ..formula import spelling
+from ..formula.entries import products
+from ..formula.notation import LISTED, Binding, Text
+from ..formula.symbols import Symbol, constant, number_in
 from .chain import Chain, Link
-from .entries import products
-from .notation import LISTED, Binding, Text
 from .remarks import remarks, step_label, use_labels
-from .symbols import Symbol, constant, number_in
 
 SHORT_SUM = 3  # terms on one line
 LONGEST_CHAIN = 8  # factors on one line; a longer chain is cut, and its first part named

@@ -10,12 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import kernels
-from ..errors import GraphError
-from ..op import Op, Value
-from ..tensor import Constant, Tensor
+from ... import kernels
+from ...core import Constant, GraphError, Op, Tensor, Value
+from ..formula.symbols import Symbol, traced
 from .chain import Chain
-from .symbols import Symbol, traced
 
 _OPERATORS: dict[Any, Any] = {
     **{np.add: ast.Add, np.subtract: ast.Sub, np.multiply: ast.Mult, np.divide: ast.Div, np.power: ast.Pow},

@@ -9,17 +9,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ... import ops
-from ...op import Value
-from ...tensor import Tensor
-from ..notation import Text
-from ..remarks import remarks
-from .cards import Reading
-from .cells import Window
-from .figure import Figure
-from .folding import enclosing
-from .markup import shortened
-from .scene import Arrow, Box
+from ...core import Tensor, Value
+from ...functions import ops
+from ..derivation.remarks import remarks
+from ..formula.notation import Text
+from ..pictures.cards import Reading
+from ..pictures.cells import Window
+from ..pictures.figure import Figure
+from ..pictures.folding import enclosing
+from ..pictures.markup import shortened
+from ..pictures.scene import Arrow, Box
 from .terms import Term, Terms
 
 _MOST_TERMS = 4  # inputs shown side by side

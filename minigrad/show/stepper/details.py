@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from itertools import islice
 
-from ...tensor import Tensor
-from ..derivation import Block
-from ..explanation import blocks_in
-from .cells import Window
-from .scene import Box
+from ...core import Tensor
+from ..derivation.derivation import Block
+from ..derivation.explanation import blocks_in
+from ..pictures.cells import Window
+from ..pictures.scene import Box
 from .story import Story
 from .terms import Term, Terms
 

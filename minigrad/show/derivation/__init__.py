@@ -1,0 +1,1 @@
+"""The graph cut into equations, and the chain rule over them."""

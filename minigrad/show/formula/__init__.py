@@ -1,0 +1,1 @@
+"""Formula trees, the tracer that builds them, and their printers."""
