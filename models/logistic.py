@@ -8,6 +8,7 @@ A one-hot picks a column of W, so a batch needs only the columns of its own word
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import methodcaller
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def by_name(features: Features) -> dict[str, Feature]:
     return named
 
 
-class Logistic(WindowModel):
+class Logistic(WindowModel, kind="logistic"):
     """A feature is a function of one word as written, true or false. `suffixes` adds ready-made ones.
 
     W starts at zero, since the loss is convex; `seed` is accepted so that all models are built alike.
@@ -76,6 +77,16 @@ class Logistic(WindowModel):
         self.W = mg.Tensor(np.zeros((len(vocab), width), np.float32, order="F"))  # each column in one piece
         self.W.named("W", labels={0: vocab.tokens, 1: columns})
         self.b = weights.unigram_bias("b", vocab) if bias else None
+
+    @classmethod
+    def rebuilt(cls, vocab: Vocabulary, settings: dict[str, Any], features: Features) -> Self:
+        given, names = by_name(features), settings.get("features") or []
+        if missing := [name for name in names if name not in given]:
+            raise InputError(
+                f"This model uses the features {missing}, whose code is not in its file. "
+                "In Python, give them again: load(path, features=...)."
+            )
+        return cls(vocab, **settings | ({"features": {name: given[name] for name in names}} if names else {}))
 
     @property
     def columns(self) -> Sequence[str]:

@@ -15,7 +15,7 @@ from ..errors import InputError, notice
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
 from .history import History
-from .storage import Array, Arrays, Checkpoint, ModelFile, PathLike
+from .storage import KINDS, Array, Arrays, Checkpoint, ModelFile, PathLike
 
 BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
 T = TypeVar("T")
@@ -67,13 +67,19 @@ class Model(mg.nn.Module):
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
 
+    def __init_subclass__(cls, kind: str | None = None, **others: Any) -> None:
+        """`class RNN(LanguageModel, kind="rnn")` lets `load` find the class by the name in a model file."""
+        super().__init_subclass__(**others)
+        if kind:
+            KINDS[kind] = cls
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Note the constructor's arguments, so that a user's own model can be saved as it is."""
         model = super().__new__(cls)
         model.settings, model._unsaved = {}, []
         names = inspect.getfullargspec(cls.__init__).args[1:]
         for name, value in (dict(zip(names, args)) | kwargs).items():
-            if isinstance(value, Vocabulary) or (name == "seed" and _is_built_in(cls)):
+            if isinstance(value, Vocabulary) or (name == "seed" and cls in KINDS.values()):
                 continue  # the file holds the vocabulary, and all that the seed decided
             try:
                 model.remember(**{name: value})
@@ -86,6 +92,11 @@ class Model(mg.nn.Module):
             raise InputError(f"A model's first argument is a Vocabulary(text); got {type(vocab).__name__}.")
         self.vocab = vocab
         self.remember(**settings)
+
+    @classmethod
+    def rebuilt(cls, vocab: Vocabulary, settings: dict[str, Any], features: Any) -> Self:
+        """Hook: the model that a file's settings describe. `features` is what the user gave to `load`."""
+        return cls(vocab, **settings)
 
     def remember(self, **settings: Any) -> None:
         """Add to the settings that the model file keeps, as they will come back from its JSON."""
@@ -101,8 +112,7 @@ class Model(mg.nn.Module):
     @derived
     def kind(self) -> str:
         """The model's name in its file and on the command line, such as "rnn"."""
-        cls = type(self)
-        return cls.__name__.lower() if _is_built_in(cls) else f"class {cls.__name__}"
+        return {cls: kind for kind, cls in KINDS.items()}.get(type(self), f"class {type(self).__name__}")
 
     @derived
     def size(self) -> int:
@@ -206,7 +216,3 @@ def check_model(model: Model) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"The first argument must be a language model or a Classifier; got {model!r:.60}.")
     return model
-
-
-def _is_built_in(cls: type) -> bool:
-    return cls.__module__ == f"minigrad_models.{cls.__name__.lower()}"

@@ -26,6 +26,8 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 PathLike = str | os.PathLike[str]
 
+KINDS: dict[str, type[Any]] = {}  # each built-in model's class, by the name that it has in a file
+
 
 @dataclass(frozen=True)
 class Checkpoint:

@@ -12,12 +12,12 @@ from .. import evaluate as measure
 from .. import train as fit
 from ..base.history import History
 from ..base.model import Model
-from ..base.storage import ModelFile
+from ..base.storage import KINDS, ModelFile
 from ..errors import InputError, check_choice, notice
 from ..text import Corpus, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
-from ..using.loading import KINDS, load
+from ..using.loading import load
 from .evaluate import figures, say_results
 from .flags import (
     READING,

@@ -4,25 +4,11 @@ import inspect
 import os
 from typing import Any
 
-from ..base.model import Model
-from ..base.storage import ModelFile, PathLike
-from ..classifier import Classifier
+from ..base.storage import KINDS, ModelFile, PathLike
 from ..errors import InputError
-from ..feedforward import FeedForward
-from ..logistic import Features, Logistic, by_name
-from ..ngram import NGram
-from ..rnn import RNN
-
-KINDS: dict[str, type[Model]] = {
-    "ngram": NGram,
-    "logistic": Logistic,
-    "feedforward": FeedForward,
-    "rnn": RNN,
-    "classifier": Classifier,
-}
 
 
-def load(path: PathLike, *, features: Features = (), model_class: type[Model] | None = None, **arguments: Any) -> Any:
+def load(path: PathLike, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
     """The model that `save` or `train` wrote.
 
     Give again any code that you wrote for it: the `features`, or the class and those of its `arguments`
@@ -53,15 +39,7 @@ def load(path: PathLike, *, features: Features = (), model_class: type[Model] | 
     if model_class and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
         settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
     try:
-        if issubclass(cls, Logistic) and settings.get("features"):
-            given = by_name(features)
-            if missing := [key for key in settings["features"] if key not in given]:
-                raise InputError(
-                    f"{name} uses the features {missing}, whose code is not in the file. "
-                    "In Python, give them again: load(path, features=...)."
-                )
-            settings["features"] = {key: given[key] for key in settings["features"]}
-        model = cls(file.vocab, **settings)
+        model = cls.rebuilt(file.vocab, settings, features)
         model.load_arrays(file.arrays)
     except InputError:
         raise
