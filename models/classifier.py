@@ -12,13 +12,13 @@ import numpy as np
 
 import minigrad as mg
 
-from .base.checks import check_amount, check_count, check_parameters, generator
-from .base.model import Model, Plan, Recipe, Scores
-from .base.predictions import distribution, likeliest
-from .base.steps import Step, affine, output_loss, subscripted
 from .errors import InputError, check_choice, notice
-from .parts import weights
-from .parts.recurrence import Recurrent, recurrent_size
+from .interface.checks import check_amount, check_count, check_parameters, generator
+from .interface.model import Model, Plan, Recipe, Scores
+from .interface.predictions import distribution, likeliest
+from .interface.steps import Step, affine, output_loss, subscripted
+from .layers import weights
+from .layers.recurrence import Recurrent, recurrent_size
 from .text import BOUNDARY, Corpus, Labelled, Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed, padded
 

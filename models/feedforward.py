@@ -13,11 +13,11 @@ import numpy as np
 
 import minigrad as mg
 
-from .base.checks import check_count, check_parameters, generator
-from .base.language_model import WindowModel
-from .base.model import Plan, Recipe, Scores
-from .base.steps import affine, mean_loss, output_loss, subscripted, superscript
-from .parts import weights
+from .interface.checks import check_count, check_parameters, generator
+from .interface.language_model import WindowModel
+from .interface.model import Plan, Recipe, Scores
+from .interface.steps import affine, mean_loss, output_loss, subscripted, superscript
+from .layers import weights
 from .text import Vocabulary
 from .text.batches import Ids, Stream, minibatches
 

@@ -14,14 +14,14 @@ import numpy as np
 
 import minigrad as mg
 
-from .base.checks import check_count, check_parameters
-from .base.language_model import WindowModel
-from .base.model import Plan, Recipe, Scores
-from .base.predictions import distribution
-from .base.steps import affine, mean_loss, output_loss
-from .base.storage import Array, Arrays
 from .errors import InputError
-from .parts import weights
+from .interface.checks import check_count, check_parameters
+from .interface.language_model import WindowModel
+from .interface.model import Plan, Recipe, Scores
+from .interface.predictions import distribution
+from .interface.steps import affine, mean_loss, output_loss
+from .layers import weights
+from .storage.model_file import Array, Arrays
 from .text import BOUNDARY, Vocabulary
 from .text.batches import Ids, Stream, minibatches
 

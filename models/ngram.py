@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .base.checks import PARAMETERS, check_amount, check_count
-from .base.language_model import LanguageModel
-from .base.storage import Array, Arrays
 from .errors import InputError, check_choice, notice
-from .parts.smoothing import Estimate, Table, add_k, backoff, kneser_ney
+from .interface.checks import PARAMETERS, check_amount, check_count
+from .interface.language_model import LanguageModel
+from .smoothing import Estimate, Table, add_k, backoff, kneser_ney
+from .storage.model_file import Array, Arrays
 from .text import BOUNDARY, Corpus, Vocabulary
 from .text.batches import Ids, Stream, lengths
 from .text.limits import check_limit
@@ -86,7 +86,7 @@ class NGram(LanguageModel, kind="ngram"):
         return P
 
     def _probabilities(self, histories: list[Ids], w: Ids, reach: Ids) -> Array:
-        """P(w | h), from the empty history up to the longest: the equation at the top of parts/smoothing.py."""
+        """P(w | h), from the empty history up to the longest: the equation at the top of smoothing.py."""
         uniform = 1 / len(self.vocab)
         P = np.full(len(w), uniform)
         for length, (h, keys, (seen, weight, _)) in enumerate(zip(histories, self._keys, self._estimates)):

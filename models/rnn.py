@@ -1,7 +1,7 @@
 """The RNN language model: the same weights at every step, over a history of any length.
 
 c_t = C w_t
-h_t = f(W_h h_{t−1} + W_e c_t + b₁)        from h₀ = 0; parts/cells.py has the GRU and the LSTM
+h_t = f(W_h h_{t−1} + W_e c_t + b₁)        from h₀ = 0; layers/cells.py has the GRU and the LSTM
 ŷ_t = softmax(W₂ h_t + b₂)
 """
 
@@ -12,15 +12,15 @@ import numpy as np
 
 import minigrad as mg
 
-from .base.checks import check_parameters, generator
-from .base.language_model import LanguageModel
-from .base.model import Plan, Recipe, Scores
-from .base.predictions import distribution
-from .base.steps import affine, mean_loss, output_loss, subscripted
-from .base.storage import Array
-from .parts import weights
-from .parts.cells import State
-from .parts.recurrence import Recurrent, recurrent_size
+from .interface.checks import check_parameters, generator
+from .interface.language_model import LanguageModel
+from .interface.model import Plan, Recipe, Scores
+from .interface.predictions import distribution
+from .interface.steps import affine, mean_loss, output_loss, subscripted
+from .layers import weights
+from .layers.cells import State
+from .layers.recurrence import Recurrent, recurrent_size
+from .storage.model_file import Array
 from .text import Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed
 

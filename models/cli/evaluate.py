@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from .. import Accuracy, Classifier, Evaluation, load
 from .. import evaluate as measure
-from ..base.model import Model
 from ..errors import InputError, notice
+from ..interface.model import Model
 from ..text import Corpus, Tokenizer
 from .flags import By, Encoding, Header, Json, LabelColumn, Limit, TextColumn, argument, flag, read_as_flagged
 from .terminal import figure, say_json, say_table

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated
 
 from .. import Progress
-from ..tour.comparison import Comparison
-from ..tour.neuron import FirstStep
-from ..tour.page import write_files
-from ..tour.texts import count_tokens, language_reference, users_text
+from ..lessons.tour.comparison import Comparison
+from ..lessons.tour.neuron import FirstStep
+from ..lessons.tour.page import write_files
+from ..lessons.tour.texts import count_tokens, language_reference, users_text
 from .evaluate import figures
 from .flags import READING, Encoding, Json, argument, check_output, flag, refuse
 from .lesson import Seed, make_folder

@@ -10,14 +10,14 @@ import typer
 from .. import NGram, import_vectors
 from .. import evaluate as measure
 from .. import train as fit
-from ..base.history import History
-from ..base.model import Model
-from ..base.storage import KINDS, ModelFile
 from ..errors import InputError, check_choice, notice
+from ..interface.model import Model
+from ..storage.history import History
+from ..storage.loading import load
+from ..storage.model_file import KINDS, ModelFile
 from ..text import Corpus, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
-from ..using.loading import load
 from .evaluate import figures, say_results
 from .flags import (
     READING,

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from .. import Classifier, LanguageModel, export_vectors, load
 from .. import neighbours as nearest
-from ..base.checks import check_count, generator
-from ..base.predictions import Score
 from ..errors import InputError, notice
+from ..interface.checks import check_count, generator
+from ..interface.predictions import Score
 from ..text import read
 from .flags import (
     PROSE_FLAGS,

@@ -7,7 +7,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.model import Model, Plan
+from ..interface.model import Model, Plan
 from ..logistic import Logistic
 from ..text.batches import Stream
 from .held_out import hide_rare

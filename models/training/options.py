@@ -9,9 +9,9 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.checks import check_amount, check_count
-from ..base.model import Model
 from ..errors import InputError, check_choice
+from ..interface.checks import check_amount, check_count
+from ..interface.model import Model
 from ..text import UNKNOWN
 from ..text.batches import Stream
 

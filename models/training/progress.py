@@ -8,8 +8,8 @@ from datetime import timedelta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..base.language_model import LanguageModel
-from ..base.model import Model
+from ..interface.language_model import LanguageModel
+from ..interface.model import Model
 from .options import Options
 
 if TYPE_CHECKING:

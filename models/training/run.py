@@ -5,9 +5,9 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from ..base.history import History
-from ..base.storage import Arrays, Checkpoint, PathLike
 from ..errors import InputError, notice
+from ..storage.history import History
+from ..storage.model_file import Arrays, Checkpoint, PathLike
 from ..text.batches import Stream
 from .descent import Descent
 from .progress import Progress, Report

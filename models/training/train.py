@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..base.history import History
-from ..base.language_model import LanguageModel
-from ..base.model import Model, check_model
-from ..base.storage import Checkpoint, ModelFile, PathLike, check_writable
 from ..classifier import UNSEEN
 from ..errors import InputError, notice
+from ..interface.language_model import LanguageModel
+from ..interface.model import Model, check_model
+from ..storage.history import History
+from ..storage.model_file import Checkpoint, ModelFile, PathLike, check_writable
 from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 from .descent import Descent

@@ -3,7 +3,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.base.model import Plan
+from minigrad_models.interface.model import Plan
 
 
 @pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])

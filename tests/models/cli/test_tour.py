@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import minigrad_models as mm
-from minigrad_models.tour import comparison
+from minigrad_models.lessons.tour import comparison
 
 LINES = [f"<b> {animal} {does} </script> $page" for animal in ("fox", "dog", "hen", "cat") for does in "abcdef"]
 

@@ -7,8 +7,8 @@ import pytest
 
 import minigrad_models as mm
 from minigrad_models.cli.train import OPTIONS, SETTINGS, train
+from minigrad_models.storage.model_file import KINDS
 from minigrad_models.training.run import Run
-from minigrad_models.base.storage import KINDS
 
 
 def test_every_setting_and_option_of_the_library_has_a_flag():

@@ -12,10 +12,10 @@ import numpy as np
 import minigrad as mg
 
 from ..errors import InputError, notice
+from ..storage.history import History
+from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile, PathLike
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
-from .history import History
-from .storage import KINDS, Array, Arrays, Checkpoint, ModelFile, PathLike
 
 BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import inspect
 import os
 from typing import Any
 
-from ..base.storage import KINDS, ModelFile, PathLike
 from ..errors import InputError
+from .model_file import KINDS, ModelFile, PathLike
 
 
 def load(path: PathLike, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:

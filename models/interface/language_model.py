@@ -8,6 +8,7 @@ import numpy as np
 import minigrad as mg
 
 from ..errors import InputError, notice
+from ..storage.model_file import Array
 from ..text import BOUNDARY
 from ..text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
 from ..text.vocabulary import END_TOKEN
@@ -15,7 +16,6 @@ from .checks import check_amount, check_count, generator
 from .model import Model, Plan, Scores
 from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step
-from .storage import Array
 
 
 class LanguageModel(Model):

@@ -6,11 +6,11 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.checks import check_count
-from ..base.model import Model, check_model
-from ..base.storage import PathLike
 from ..errors import InputError, notice
+from ..storage.model_file import PathLike
 from ..text import BOUNDARY, UNKNOWN, read_vectors, write_vectors
+from .checks import check_count
+from .model import Model, check_model
 
 
 class Neighbour(NamedTuple):

@@ -1,7 +1,7 @@
 import pytest
 
 import minigrad_models as mm
-from minigrad_models.tour import texts
+from minigrad_models.lessons.tour import texts
 
 
 def test_the_language_reference_is_prose_without_repeats():

@@ -2,7 +2,7 @@
 
 import minigrad as mg
 
-from .. import neuron
+from ... import neuron
 
 RATE = 0.1
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from .. import Corpus, read
-from ..errors import notice
-from ..text.files import read_text
-from ..text.prose import paragraphs, sentences
+from ... import Corpus, read
+from ...errors import notice
+from ...text.files import read_text
+from ...text.prose import paragraphs, sentences
 
 MOST_TOKENS = 30_000
 LONGEST_SEQUENCE = 100  # so that a text on one line still has parts to hold out

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import (
+from ... import (
     RNN,
     Corpus,
     Evaluation,

@@ -7,8 +7,8 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.steps import Step, subscripted
 from ..errors import check_choice
+from ..interface.steps import Step, subscripted
 from . import weights
 from .cells import CELLS, State
 

@@ -8,12 +8,12 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.checks import check_count
-from ..base.language_model import LanguageModel
-from ..base.model import Model, check_model
-from ..base.predictions import exp
 from ..classifier import UNSEEN, Classifier
 from ..errors import notice
+from ..interface.checks import check_count
+from ..interface.language_model import LanguageModel
+from ..interface.model import Model, check_model
+from ..interface.predictions import exp
 from ..text import UNKNOWN, Corpus, Labelled
 
 

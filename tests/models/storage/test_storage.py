@@ -143,7 +143,7 @@ def test_a_failed_write_leaves_the_old_file(path, vocab, monkeypatch):
         raise OSError("No space left on device")
 
     before = path.read_bytes()
-    monkeypatch.setattr("minigrad_models.base.storage.save_file", full_disk)
+    monkeypatch.setattr("minigrad_models.storage.model_file.save_file", full_disk)
     with pytest.raises(mm.InputError, match="No space"):
         mm.Logistic(vocab).save(path)
     assert path.read_bytes() == before

@@ -10,8 +10,8 @@ from string import Template
 
 import minigrad as mg
 
-from .. import evaluate
-from ..lessons import BLUE, GREEN, GREY, ORANGE, slide
+from ... import evaluate
+from .. import BLUE, GREEN, GREY, ORANGE, slide
 from .comparison import CONTEXT, TEMPERATURE, Comparison
 from .neuron import FirstStep
 from .texts import count_tokens

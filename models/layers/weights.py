@@ -6,9 +6,9 @@ import numpy as np
 
 import minigrad as mg
 
-from ..base.checks import check_amount, check_count
-from ..base.storage import Array
 from ..errors import InputError, check_choice
+from ..interface.checks import check_amount, check_count
+from ..storage.model_file import Array
 from ..text import Vocabulary
 from ..text.vocabulary import START_TOKEN
 

@@ -1,1 +1,0 @@
-"""What all models share: their interface, their answers and their file."""

@@ -1,0 +1,1 @@
+"""Model files: what they hold, how they are written, and how they become models again."""
