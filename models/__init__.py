@@ -15,11 +15,15 @@ from .perceptron import Perceptron
 from .rnn import RNN
 from .storage.history import History
 from .storage.loading import load
+from .storage.model_file import KINDS
 from .text import Corpus, Labelled, Tokenizer, Vocabulary, read, read_labelled, read_vectors, write_vectors
 from .training.evaluation import Accuracy, Evaluation, evaluate
 from .training.progress import Progress
 from .training.train import train
 from .worked_examples import neuron, two_step_rnn
+
+# These names are in users' files, so they never change.
+KINDS.update(ngram=NGram, logistic=Logistic, feedforward=FeedForward, rnn=RNN, classifier=Classifier)
 
 __all__ = [
     "RNN",

@@ -32,7 +32,7 @@ class LabelPrediction(NamedTuple):
     probability: float
 
 
-class Classifier(Model, Recurrent, kind="classifier"):
+class Classifier(Model, Recurrent):
     """Texts are cut after `length` tokens. `hidden=0` leaves out the hidden layer.
 
     The labels, and the length to pad to, shape the weights. Left out, they come from the text at `train`.

@@ -22,7 +22,7 @@ from .text import Vocabulary
 from .text.batches import Ids, Stream, minibatches
 
 
-class FeedForward(WindowModel, kind="feedforward"):
+class FeedForward(WindowModel):
     """`tied` makes V the same matrix as C. `carry` lets the window reach back into the line before."""
 
     recipe = Recipe(epochs=10, batch_size=256, lr=0.008)

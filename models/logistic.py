@@ -43,7 +43,7 @@ def by_name(features: Features) -> dict[str, Feature]:
     return named
 
 
-class Logistic(WindowModel, kind="logistic"):
+class Logistic(WindowModel):
     """A feature is a function of one word as written, true or false. `suffixes` adds ready-made ones.
 
     W starts at zero, since the loss is convex; `seed` is accepted so that all models are built alike.

@@ -21,7 +21,7 @@ SMOOTHINGS = ("kneser-ney", "add-k", "backoff", "none")
 UNSEEN = -1  # the row of an n-gram that is in no table
 
 
-class NGram(LanguageModel, kind="ngram"):
+class NGram(LanguageModel):
     """Counts of up to `context` + 1 tokens in a row. `k` is what add-k smoothing adds, 1 by default."""
 
     def __init__(

@@ -25,7 +25,7 @@ from .text import Vocabulary
 from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed
 
 
-class RNN(LanguageModel, Recurrent, kind="rnn"):
+class RNN(LanguageModel, Recurrent):
     """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next."""
 
     recipe = Recipe(epochs=10, batch_size=64, lr=0.003, bptt=35)

@@ -67,12 +67,6 @@ class Model(mg.nn.Module):
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
 
-    def __init_subclass__(cls, kind: str | None = None, **others: Any) -> None:
-        """`class RNN(LanguageModel, kind="rnn")` lets `load` find the class by the name in a model file."""
-        super().__init_subclass__(**others)
-        if kind:
-            KINDS[kind] = cls
-
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Note the constructor's arguments, so that a user's own model can be saved as it is."""
         model = super().__new__(cls)

@@ -26,7 +26,7 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 PathLike = str | os.PathLike[str]
 
-KINDS: dict[str, type[Any]] = {}  # each built-in model's class, by the name that it has in a file
+KINDS: dict[str, type[Any]] = {}  # each built-in model's class, by its name in a file; filled in ../__init__.py
 
 
 @dataclass(frozen=True)
