@@ -37,6 +37,12 @@ def _blocks(arrays: Sequence[Value]) -> Iterable[Sequence[Value]]:
     return ([array[start : start + rows] for array in arrays] for start in range(0, len(arrays[0]), rows))
 
 
+def _average_squares(s: Value, g: Value, β: float) -> None:
+    """s ← β s + (1 − β) g². In this order a huge g overflows later, and then to inf, never to NaN."""
+    s *= β
+    s += (1 - β) * g * g
+
+
 class Optimizer:
     """What all optimisers share. A subclass names its `memory` arrays and writes `update`."""
 
@@ -148,7 +154,7 @@ class RMSprop(Optimizer):
 
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         (s,) = memory
-        s += (1 - self.alpha) * (g * g - s)
+        _average_squares(s, g, self.alpha)
         θ -= self.lr * g / (np.sqrt(s) + self.eps)
 
 
@@ -173,7 +179,7 @@ class Adam(Optimizer):
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         (m, s), (β1, β2) = memory, self.betas
         m += (1 - β1) * (g - m)
-        s += (1 - β2) * (g * g - s)
+        _average_squares(s, g, β2)
         # Both averages start at 0, so early on they are too small by the factors 1 − βᵗ.
         root = math.sqrt(1 - β2**t)
         θ -= self.lr * root / (1 - β1**t) * m / (np.sqrt(s) + self.eps * root)

@@ -39,6 +39,15 @@ def test_two_steps_by_hand(make, expected, start):
     assert (p.dtype, p.shape, np.max(p.grad)) == (dtype, np.shape(start), -1)
 
 
+@pytest.mark.parametrize(
+    ("make", "huge", "expected"),
+    [(optim.Adam, 1e20, 0.9974), (optim.AdamW, 1e20, 0.9973), (optim.RMSprop, 1e20, 0.9), (optim.Adam, 1e30, 1)],
+)
+def test_a_huge_gradient_in_float32_gives_pytorchs_step(make, huge, expected):
+    with np.errstate(over="ignore" if huge > 1e20 else "raise"):
+        assert descend(make([mg.Tensor(np.float32(1))]), [huge, 1, 1, 1]) == pytest.approx(expected, abs=6e-5)
+
+
 @each_optimizer
 def test_blocks_and_memory_layout_change_nothing(make, monkeypatch):
     start, *gradients = np.random.default_rng(0).standard_normal((4, 5, 3))

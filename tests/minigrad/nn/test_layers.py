@@ -24,7 +24,8 @@ def test_parameters_are_found_once_and_named_by_path():
     model = Nest()
     model.state = model.w * 2
     model.layers.append(model)
-    assert list(model.state_dict()) == [path for path, _ in model.named_parameters()] == PATHS
+    assert [path for path, _ in model.named_parameters()] == PATHS
+    assert list(model.state_dict()) == [*PATHS, "frozen", "computed"]
     assert [p.name for p in model.parameters()] == [*PATHS[:-1], "mine"]
     model.layers.append(nn.Embedding(2, 2, seed=0))
     assert model.parameters()[4].name == "layers.3.weight"
@@ -106,6 +107,15 @@ def test_an_mlp_learns_xor(activation):
     assert model(x).argmax(axis=1).tolist() == y
 
 
+def test_a_sequential_is_a_list_of_layers():
+    tanh = nn.Tanh()
+    net = nn.Sequential(nn.Linear(2, 3, seed=0), tanh, tanh).append(lambda x: 2 * x)
+    assert (len(net), net[1], list(net.state_dict())) == (4, tanh, ["0.weight", "0.bias"])
+    np.testing.assert_allclose(net([1, 2]).data, 2 * np.tanh(np.tanh(net[0]([1, 2]).data)))
+    np.testing.assert_allclose(net[2:].append(tanh)(net[:2]([1, 2])).data, np.tanh(net([1, 2]).data))
+    assert [p.name for p in nn.Sequential({"first": nn.Linear(1, 1)}).parameters()] == ["first.weight", "first.bias"]
+
+
 def test_dropout_keeps_the_mean_and_the_type_and_stops_in_eval():
     dropout, x = nn.Dropout(0.75, seed=0), mg.Tensor(np.ones(10_000, "f"))
     y = dropout(x)
@@ -140,6 +150,14 @@ def test_randomness_follows_the_seed_or_generator(sample):
         (lambda: nn.Embedding(3, 2)(mg.Tensor([0])), "integer ids"),
         (lambda: nn.MLP(2, 3), "list of sizes"),
         (lambda: nn.MLP([2, 3], "gelu"), "one of tanh, sigmoid, relu"),
+        (lambda: nn.Sequential([nn.Tanh()]), "one by one"),
+        (lambda: nn.Sequential(nn.Tanh), "one by one"),
+        (lambda: nn.LayerNorm(3)(np.ones((3, 1))), r"ends in \(3,\), not \(3, 1\)"),
+        (lambda: nn.BatchNorm1d(3)(np.ones((3, 1))), r"\(batch, 3\) or"),
+        (lambda: nn.BatchNorm1d(3)(np.ones((1, 3))), r"at least 2 .* \.eval\(\)"),
+        (lambda: nn.GRUCell(2, 3)(np.ones((4, 2)), np.ones(3)), r"state of shape \(4, 3\)"),
+        (lambda: nn.LSTMCell(2, 3)(np.ones(2), np.ones((2, 3))), "state is a pair"),
+        (lambda: nn.RNNCell(2, 3, nonlinearity="tan"), "one of tanh"),
         (lambda: nn.Dropout(1), "below 1"),
         (lambda: Nest()(1), "Nest needs a forward method"),
     ],

@@ -1,0 +1,110 @@
+"""Finding what a module holds, and telling its state from what it merely keeps for a while.
+
+- A parameter is state, and so is any other tensor that the constructor or the user put there.
+- A plain array is state once it has changed, as a running mean does. Until then the constructor can make it again.
+- What a method puts in a new attribute, as in `self.out = ...`, is scratch: a new module has no place for it.
+"""
+
+import inspect
+import traceback
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core import Tensor, Value, plain
+
+SCRATCH = -1
+PLAIN = np.ndarray | np.floating
+
+
+class Owner:
+    """The part of a module that notes how each attribute began: SCRATCH, or a checksum of its untrained values."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held, starts = vars(self).get(name), vars(self).setdefault("_starts", {})
+        resized = isinstance(held, Tensor | PLAIN) and held.ndim and held.size != getattr(value, "size", held.size)
+        empty = held is None or (isinstance(held, list | tuple | dict) and not held)
+        if empty or (resized and not is_parameter(held)):
+            starts[name] = SCRATCH if _set_by_running_module() else _checksum(value)
+        super().__setattr__(name, value)
+
+
+class Member(NamedTuple):
+    path: str  # such as layers.0.weight
+    value: Any
+    holder: Any  # the list or dict that it is in, which may be a module's vars()
+    key: Any  # holder[key] is value
+    owner: Any  # the nearest module around it
+    attribute: Any  # which of that module's attributes leads to it
+
+    @property
+    def start(self) -> int:
+        return int(vars(self.owner).get("_starts", {}).get(self.attribute, 0))
+
+    def is_state(self) -> bool:
+        if is_parameter(self.value):
+            return True
+        if isinstance(self.value, Tensor):  # a running mean stays state even if it was not detached
+            return self.start > 0 if self.value.requires_grad else self.start != SCRATCH
+        return (
+            isinstance(self.value, PLAIN)
+            and _is_numeric(self.value)
+            and 0 < self.start != _checksum(getattr(self.owner, self.attribute))
+        )
+
+    def source(self) -> Tensor | None:
+        """For an attribute that began as `Tensor(a) * 0.01` or the like, the one leaf that it was computed from."""
+        x = self.value
+        if not isinstance(x, Tensor) or not x.op or not x.requires_grad or self.start:
+            return None
+        while len(tracked := [y for y in x.inputs if y.requires_grad]) == 1:
+            x = tracked[0]
+        return None if x.op else x
+
+
+def is_parameter(x: object) -> bool:
+    return isinstance(x, Tensor) and x.requires_grad and x.op is None
+
+
+def members(
+    holder: Any, prefix: str = "", seen: set[int] | None = None, owner: Any = None, attribute: Any = ""
+) -> Iterator[Member]:
+    """The modules, tensors and arrays within a module, list or dict, each once; and the modules' plain numbers."""
+    seen = {id(holder)} if seen is None else seen
+    if is_module := isinstance(holder, Owner):
+        owner, holder = holder, vars(holder)
+    for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
+        if is_module and type(x) in (int, float):
+            yield Member(f"{prefix}{key}", x, holder, key, owner, key)
+        elif isinstance(x, _SEARCHED) and id(x) not in seen:
+            seen.add(id(x))
+            name = key if is_module else attribute
+            if not isinstance(x, list | tuple | dict):
+                yield Member(f"{prefix}{key}", x, holder, key, owner, name)
+            if isinstance(x, Owner | list | tuple | dict):
+                yield from members(x, f"{prefix}{key}.", seen, owner, name)
+
+
+_SEARCHED = (Owner, Tensor, np.ndarray, np.floating, list, tuple, dict)
+
+
+def _is_numeric(x: Value) -> bool:
+    return x.dtype.kind in "biuf"
+
+
+def _checksum(value: Any) -> int:
+    """Above 0 if there are untracked numbers in this attribute, modules aside."""
+    if type(value) in (int, float):
+        return 1
+    found = [member.value for member in members([value]) if member.owner is None]
+    arrays = [plain(x) for x in found if isinstance(x, Tensor | PLAIN) and not getattr(x, "requires_grad", False)]
+    return sum(1 + zlib.crc32(x.tobytes()) for x in arrays if _is_numeric(x))
+
+
+def _set_by_running_module() -> bool:
+    """Whether the assignment under way comes from a module's method, and not from a constructor or from outside."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    methods = {frame.f_code.co_name for frame in frames if isinstance(frame.f_locals.get("self"), Owner)}
+    return bool(methods - {"__setattr__"}) and not methods & {"__init__", "__post_init__"}

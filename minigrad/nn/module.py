@@ -1,0 +1,122 @@
+"""A module is an object that owns parameters."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..core import Tensor, Value, current, plain
+from ..groups import call_in_group
+from .members import Member, Owner, is_parameter, members
+
+
+class Module(Owner):
+    """Subclass it, keep tensors and other modules in attributes, lists or dicts, and write `forward`."""
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method")
+
+    __call__ = call_in_group
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held: Any = vars(self).get(name)
+        if is_parameter(held) and _is_update(value):
+            held.data = value  # it stays the same tensor, so optimisers keep their hold on it
+        else:
+            super().__setattr__(name, value)
+            _name_by_path(members({name: value}))
+
+    def named_parameters(self) -> list[tuple[str, Tensor]]:
+        found = list(members(self))
+        _name_by_path(found)
+        _check_none_lost(found)
+        return [(member.path, member.value) for member in found if is_parameter(member.value)]
+
+    def parameters(self) -> list[Tensor]:
+        """The tracked leaves. One that is shared appears once."""
+        return [p for _, p in self.named_parameters()]
+
+    def modules(self) -> list[Module]:
+        """This module and every module within."""
+        return [self, *(member.value for member in members(self) if isinstance(member.value, Module))]
+
+    def zero_grad(self) -> None:
+        for p in self.parameters():
+            p.grad = None
+
+    def state_dict(self, *, copy: bool = True) -> dict[str, Value]:
+        """The values of all tensors, trained or not, by path; and of plain arrays that have changed."""
+        found = list(members(self))
+        _check_none_lost(found)
+        return {member.path: np.array(plain(member.value), copy=copy or None) for member in found if member.is_state()}
+
+    def load_state_dict(self, state: Mapping[str, Value], strict: bool = True) -> None:
+        """Set every value, or none if anything does not fit. Unless `strict`, skip the paths that one side lacks."""
+        ours = {member.path: member for member in members(self) if not isinstance(member.value, Module)}
+        needed = {path for path, member in ours.items() if is_parameter(member.value)}
+        paths = needed | state.keys() if strict else ours.keys() & state.keys()
+        for path in sorted(paths):
+            here = np.shape(ours[path].value) if path in ours else "absent"
+            there = np.shape(state[path]) if path in state else "absent"
+            if here != there and (path in needed or path not in ours or not _can_grow(here, there)):
+                raise ValueError(f"{path} is {here} in the module and {there} in the state")
+        for path, values in {path: Tensor(plain(state[path])).data for path in paths}.items():
+            _load(ours[path], values)
+        if strict and (left := [path for path, member in ours.items() if path not in state and member.is_state()]):
+            warnings.warn(f"The state has no {', '.join(left)}: the module keeps its own values there.", stacklevel=2)
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch on dropout and batch statistics, here and in every module within."""
+        for module in self.modules():
+            vars(module)["training"] = mode
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+
+def _is_update(value: Any) -> bool:
+    """Whether this, assigned to a parameter, is new numbers for it, as `W * 0.1` under no_grad is."""
+    if isinstance(value, Tensor):
+        return not value.requires_grad and not current().recording
+    return not isinstance(value, Module | None)
+
+
+def _name_by_path(found: Iterable[Member]) -> None:
+    """Each parameter takes its path as its name, unless it has been given another."""
+    for path, p, *_ in found:
+        if is_parameter(p) and (p.name is None or path.endswith(f".{p.name}")):
+            p.name = path
+
+
+def _check_none_lost(found: list[Member]) -> None:
+    for member in found:
+        if (leaf := member.source()) is not None and not any(other.value is leaf for other in found):
+            raise ValueError(
+                f"{member.path} was computed by {member.value.op.name} from a tensor that the module does not hold, "
+                "so it would never be trained. Do the arithmetic first: Tensor(0.01 * values), not "
+                f"0.01 * Tensor(values). To change a parameter, change its values: {member.path}.data *= 0.1"
+            )
+
+
+def _can_grow(here: Any, there: Any) -> bool:
+    """A running mean may start as a number or with shape (n,), and have shape (1, n) after its first update."""
+    return here == () or [n for n in here if n != 1] == [n for n in there if n != 1]
+
+
+def _load(member: Member, values: Value) -> None:
+    old = member.value
+    same_shape = np.shape(old) == values.shape
+    if isinstance(old, Tensor) and old.op is None and same_shape:
+        old.data = values
+    elif isinstance(old, Tensor):
+        member.holder[member.key] = Tensor(values, requires_grad=False, dtype=old.dtype)
+    elif isinstance(old, np.ndarray) and same_shape:
+        old[...] = values
+    else:
+        member.holder[member.key] = values

@@ -1,0 +1,130 @@
+"""Nothing that a module has learned is lost, however a student keeps it, and no parameter drops out in silence."""
+
+import operator
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad import nn
+
+pytestmark = pytest.mark.filterwarnings("error")
+X = np.random.default_rng(0).normal(3, 2, (8, 2))
+
+
+def untracked(values):
+    return mg.Tensor(values, requires_grad=False)
+
+
+def through_data(layer, mean):
+    layer.mean.data = 0.9 * layer.mean.data + 0.1 * mean.data
+
+
+def in_place(layer, mean):
+    layer.mean[:] = 0.9 * layer.mean + 0.1 * mean.data
+
+
+def rebinding(new):
+    return lambda layer, mean: setattr(layer, "mean", 0.9 * layer.mean + 0.1 * new(mean))
+
+
+DATA = operator.attrgetter("data")
+WAYS = {  # name: (the running mean's start, its update)
+    "a tensor's data": (lambda: untracked([0, 0]), through_data),
+    "a new tensor": (lambda: untracked([0, 0]), rebinding(mg.Tensor.detach)),
+    "not detached": (lambda: untracked([0, 0]), rebinding(operator.pos)),
+    "with a kept axis": (lambda: untracked([0, 0]), rebinding(lambda mean: mean.detach()[None])),
+    "a new array": (lambda: np.zeros(2), rebinding(DATA)),
+    "an array in place": (lambda: np.zeros(2), in_place),
+    "from a number": (lambda: 0, rebinding(DATA)),
+}
+
+
+class Centre(nn.Module):
+    def __init__(self, start, update):
+        self.gain, self.mean, self.update = mg.Tensor([1, 1]), start(), update
+        self.constant, self.last = np.eye(2), None
+
+    def forward(self, x):
+        if self.training:
+            self.update(self, x.mean(0))
+        self.out = self.gain * (x - self.mean) @ self.constant
+        self.last, self.seen = self.out.detach(), [x.data, x.detach()]
+        return self.out
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+def test_running_statistics_are_saved_and_scratch_values_are_not(way):
+    layer, again = nn.Sequential(Centre(*way)), nn.Sequential(Centre(*way))
+    for _ in range(3):
+        layer(mg.Tensor(X))
+        layer.zero_grad()
+    with mg.no_grad():
+        expected = layer.eval()(mg.Tensor(X)).data
+    assert list(layer.state_dict()) == ["0.gain", "0.mean"]
+    again.load_state_dict(layer.state_dict())
+    np.testing.assert_array_equal(again.eval()(mg.Tensor(X)).data, expected)
+    np.testing.assert_equal(again.state_dict(), layer.state_dict())
+
+
+def test_a_frozen_weight_is_saved_and_stays_frozen():
+    frozen, again = nn.Linear(2, 2, seed=0), nn.Linear(2, 2, seed=1)
+    frozen.weight.requires_grad = frozen.bias.requires_grad = again.bias.requires_grad = False
+    again.load_state_dict(frozen.state_dict())
+    np.testing.assert_array_equal(again(X).data, frozen(X).data)
+    assert [path for path, _ in again.named_parameters()] == ["weight"]
+    with pytest.raises(ValueError, match=r"weight is \(2, 2\) in the module and \(1, 4\)"):
+        frozen.load_state_dict({"weight": np.ones((1, 4)), "bias": np.ones(2)})
+
+
+def test_a_state_of_parameters_alone_opens_and_names_what_it_lacks():
+    layer = nn.BatchNorm1d(2)
+    with pytest.warns(UserWarning, match="no running_mean, running_var"):
+        layer.load_state_dict({"weight": [2, 3], "bias": [0, 0]})
+    assert (layer.weight.data.tolist(), layer.running_var.data.tolist()) == ([2, 3], [1, 1])
+
+
+def test_loading_that_is_not_strict_takes_what_both_sides_have():
+    layer = nn.Linear(1, 1, seed=0)
+    layer.load_state_dict({"bias": [7], "other": 1}, strict=False)
+    assert layer.bias.item() == 7
+
+
+def test_a_carried_state_whose_size_follows_the_batch_is_not_saved():
+    class Carry(nn.Module):
+        def __init__(self):
+            self.w, self.h = mg.Tensor(1), untracked([0, 0])
+
+        def forward(self, x):
+            self.h = (self.h + self.w * x).detach()
+
+    layer = Carry()
+    layer(X)
+    assert list(layer.state_dict()) == ["w"]
+
+
+def test_a_parameter_that_is_given_new_values_under_no_grad_stays_one():
+    layer = nn.Linear(2, 2, seed=0)
+    weight, before = layer.weight, layer.weight.data.copy()
+    with mg.no_grad():
+        layer.weight *= 0.1
+        layer.weight = layer.weight * 0.5
+    assert layer.parameters()[0] is weight
+    np.testing.assert_allclose(weight.data, 0.05 * before)
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda layer: setattr(layer, "W", mg.Tensor(X) * 0.01),
+        lambda layer: setattr(layer, "W", (mg.Tensor(X, name="W") / np.sqrt(2)).T),
+        lambda layer: setattr(layer, "weight", layer.weight * 0.1),
+        lambda layer: (setattr(layer, "Ws", []), layer.Ws.append(0.01 * mg.Tensor(X))),
+    ],
+)
+def test_a_weight_that_would_never_be_trained_is_an_error(mistake):
+    layer = nn.Linear(2, 2, seed=0)
+    mistake(layer)
+    for ask in (layer.parameters, layer.state_dict):
+        with pytest.raises(ValueError, match=r"never be trained.*Tensor\(0.01 \* values\)"):
+            ask()
