@@ -41,6 +41,10 @@ class Module(Owner):
         """The tracked leaves. One that is shared appears once."""
         return [p for _, p in self.named_parameters()]
 
+    def named_tensors(self) -> list[tuple[str, Tensor]]:
+        """The parameters, the frozen weights and the running statistics."""
+        return [(m.path, m.value) for m in members(self) if isinstance(m.value, Tensor) and m.is_state()]
+
     def modules(self) -> list[Module]:
         """This module and every module within."""
         return [self, *(member.value for member in members(self) if isinstance(member.value, Module))]

@@ -73,6 +73,7 @@ def test_a_frozen_weight_is_saved_and_stays_frozen():
     again.load_state_dict(frozen.state_dict())
     np.testing.assert_array_equal(again(X).data, frozen(X).data)
     assert [path for path, _ in again.named_parameters()] == ["weight"]
+    assert [path for path, _ in again.named_tensors()] == ["weight", "bias"]
     with pytest.raises(ValueError, match=r"weight is \(2, 2\) in the module and \(1, 4\)"):
         frozen.load_state_dict({"weight": np.ones((1, 4)), "bias": np.ones(2)})
 
