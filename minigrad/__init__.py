@@ -61,6 +61,7 @@ from .transforms import grad, jacobian, value_and_grad
 if TYPE_CHECKING:
     from .check.comparison import compare_gradient
     from .show.derivation.explanation import explain
+    from .show.derivation.naming import naming
     from .show.pictures.drawing import draw
     from .show.stepper.explorer import explore
 
@@ -70,6 +71,7 @@ _SHOWN_BY = {
     "draw": "show.pictures.drawing",
     "explain": "show.derivation.explanation",
     "explore": "show.stepper.explorer",
+    "naming": "show.derivation.naming",
 }
 
 
@@ -120,6 +122,7 @@ __all__ = [
     "minimum",
     "mse",
     "multiply",
+    "naming",
     "negative",
     "nn",
     "no_grad",

@@ -26,7 +26,8 @@ from ...core import (
 from ...functions import ops
 from ..formula.notation import Text
 from ..formula.symbols import Symbol, call, constant, of_op, traced
-from .naming import given_names, unique_names
+from .names import given_names, unique_names
+from .naming import catch_up
 
 # How many ops may fold into one formula: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
@@ -70,6 +71,7 @@ class Chain:
     ):
         if not isinstance(root, Tensor):
             raise TypeError(f"expected the loss as a Tensor, not {type(root).__name__}; leave off .data and .item()")
+        catch_up()
         self.root = root
         self.nodes = ancestors(root)
         self._given = given_names(self.nodes, names)

@@ -1,53 +1,139 @@
-"""What each node is called in a derivation or a picture."""
+"""`with mg.naming():` names tensors after their variables. At each op it looks at the functions that are running."""
 
-import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+import dis
+import sys
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
-from ...core import Constant, Tensor
-from ..formula.spelling import SUBSCRIPTS
+from ...core import Tensor, Value, current, watching
+from .names import holders, is_variable
+
+_ENGINE = __name__.partition(".")[0] + "."
+_index_names: dict[int, dict[int, str]] = {}  # id of a node -> id of an array among its settings -> that array's name
 
 
-def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) -> dict[Tensor, str]:
-    """The user's names: a tensor's own, or else that of a variable or list item that holds it or its values."""
-    if variables is not None and not isinstance(variables, Mapping):
-        raise TypeError(f"names= takes a dict of variables, such as locals(), not {type(variables).__name__}")
-    held: dict[Tensor, str] = {}
-    # A notebook keeps its past results in _, _7 and Out.
-    level = [(str(name), x) for name, x in (variables or {}).items() if name != "Out" and str(name)[:1] != "_"]
-    arrays = [(name, x) for name, x in level if isinstance(x, np.ndarray) and x.ndim and x.dtype.kind in "biuf"]
-    for node in nodes if arrays else ():  # the graph holds a copy of a plain array, so only its values can tell
-        if isinstance(node, Constant) and node.dtype.kind == "f":
-            for name, x in arrays:
-                if x.shape == node.shape and np.array_equal(x.astype(node.dtype, copy=False), node.data):
-                    held.setdefault(node, name)
-    for _ in range(4):  # variables before list items, so that w wins over params[0]
-        for name, x in level:
-            if isinstance(x, Tensor):
-                held.setdefault(x, name)
-        level = [item for name, x in level for item in _items(name, x)]
-    return {node: node.name or held[node] for node in nodes if node.name or node in held}
+@contextmanager
+def naming() -> Iterator[None]:
+    """Name the tensors and arrays of this block after their variables, also inside the functions that it calls.
+
+    Of several variables the outermost wins, and a name that you gave yourself always stays.
+    """
+    namer = _Namer(sys._getframe(2))  # past this generator and contextlib
+    try:
+        with watching(namer):
+            yield
+    finally:
+        namer.catch_up()
 
 
-def _items(name: str, x: Any) -> Iterator[tuple[str, Any]]:
-    pairs = x.items() if isinstance(x, dict) else enumerate(x) if isinstance(x, list | tuple) else ()
-    return ((f"{name}[{key}]", item) for key, item in pairs if isinstance(item, Tensor | list | tuple))
+def catch_up() -> None:
+    """For use inside a block: name what was assigned after its latest op."""
+    for watcher in current().watchers:
+        if isinstance(watcher, _Namer):
+            watcher.catch_up()
 
 
-def unique_names(stops: Sequence[Tensor], given: Mapping[Tensor, str]) -> dict[Tensor, str]:
-    """One name each. Repeats become h₁, h₂; the nameless become L (the last), x₁ (leaves) and v₁."""
-    repeats = Counter(given.values())
-    taken = set(repeats)
-    counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-    names = {}
-    for node in stops:
-        name = given.get(node) or ("L" if node is stops[-1] else "v" if node.op else "x")
-        if repeats[name] > 1 or (node not in given and (name != "L" or name in taken)):
-            numbered = (name + str(n).translate(SUBSCRIPTS) for n in counters[name])
-            name = next(candidate for candidate in numbered if candidate not in taken)
-            taken.add(name)
-        names[node] = name
-    return names
+def index_name(node: Tensor, array: Value) -> str | None:
+    """What the user called an array among the node's settings."""
+    return _index_names.get(id(node), {}).get(id(array))
+
+
+@dataclass(eq=False)
+class _Call:
+    """One run of a user's function. Holding its frame keeps its variables readable after it has returned."""
+
+    frame: FrameType
+    depth: int
+    position: int = 0  # in its code, when the latest op ran
+
+    @cached_property
+    def held(self) -> dict[int, tuple[str, Any]]:
+        found = holders(self.frame.f_locals)
+        return {id(x): (name, x) for name, x in found if isinstance(x, Tensor | np.ndarray)}
+
+    def name_of(self, value: object) -> str | None:
+        names = (name for name, x in self.frame.f_locals.items() if x is value and is_variable(name))
+        return next(names, None) or self.held.get(id(value), (None,))[0]
+
+
+class _Namer:
+    def __init__(self, block: FrameType) -> None:
+        self.block = block
+        self.calls: list[_Call] = []  # the outermost first
+        self.start = Tensor(0.0).born
+        self.given: dict[int, tuple[str | None, int]] = {}  # by birth: our name, and the depth that it came from
+
+    def __call__(self, node: Tensor, inputs: Sequence[Value], params: dict[str, Any]) -> None:
+        self.catch_up(self.running())
+        for x, original in zip(node.inputs, inputs):
+            if x.name is None and x.born not in self.given and (x.op is None or x.born < self.start):
+                self.give(x, *self.look_up(original))
+        for key, original in params.items():
+            copies = node.params.get(key)
+            for copy, part in zip(copies, original) if type(copies) is tuple else [(copies, original)]:
+                if name := self.look_up(part)[0]:
+                    _index_names.setdefault(id(node), {})[id(copy)] = name
+                    weakref.finalize(node, _index_names.pop, id(node), None)
+
+    def running(self) -> list[FrameType]:
+        """The user's frames, from the block inwards."""
+        frames = []
+        frame: FrameType | None = sys._getframe()
+        while frame and frame is not self.block:
+            if not str(frame.f_globals.get("__name__")).startswith(_ENGINE):
+                frames.append(frame)
+            frame = frame.f_back
+        return [self.block, *reversed(frames)]
+
+    def catch_up(self, frames: Sequence[FrameType] = ()) -> None:
+        """Read the variables of each function that may have run since the latest op."""
+        same = sum(call.frame is frame for call, frame in zip(self.calls, frames))
+        entered = [_Call(frames[depth], depth) for depth in range(same, len(frames))]
+        for call in [*reversed(self.calls[max(same - 1, 0) :]), *entered]:
+            self.read(call)
+        if frames:
+            self.calls[same:] = entered
+            for call in self.calls:
+                call.position = call.frame.f_lasti
+
+    def read(self, call: _Call) -> None:
+        found: dict[Tensor, list[str]] = {}
+        for name, x in call.frame.f_locals.items():
+            if issubclass(type(x), Tensor) and x.born > self.start and is_variable(name):
+                ours, depth = self.given.get(x.born, (None, sys.maxsize))
+                if x.name == ours and call.depth < depth:
+                    found.setdefault(x, []).append(name)
+        for x, names in found.items():
+            if len(names) > 1:  # after `h = f(x); previous = h`, the one that was assigned first
+                names = [
+                    name for at, name in _stores(call.frame.f_code) if at > call.position and name in names
+                ] + names
+            if x.op or call.depth == 0 or x.born in self.given:
+                self.give(x, names[0], call.depth)
+            else:  # a leaf that has been passed in may be held by an attribute further out
+                self.give(x, *self.look_up(x, (names[0], call.depth)))
+
+    def look_up(self, value: object, otherwise: tuple[str | None, int] = (None, sys.maxsize)) -> tuple[str | None, int]:
+        if isinstance(value, Tensor | list) or (isinstance(value, np.ndarray) and value.ndim):
+            for call in self.calls[: otherwise[1]]:
+                if name := call.name_of(value):
+                    return name, call.depth
+        return otherwise
+
+    def give(self, x: Tensor, name: str | None, depth: int) -> None:
+        x.name = name
+        self.given[x.born] = name, depth
+
+
+@lru_cache(maxsize=64)
+def _stores(code: CodeType) -> list[tuple[int, str]]:
+    """Where in the code each variable is assigned. From Python 3.13, one instruction may name two."""
+    stores = [(op.offset, op.argval) for op in dis.get_instructions(code) if op.opname.startswith("STORE_")]
+    return [(at, names[0] if isinstance(names, tuple) else names) for at, names in stores]

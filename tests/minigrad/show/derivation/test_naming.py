@@ -1,0 +1,120 @@
+import gc
+import weakref
+
+import numpy as np
+
+import minigrad as mg
+from minigrad.show.derivation.chain import Chain
+
+
+def names_in(L):
+    chain = Chain(L)
+    return [chain.name(x) for x in chain.stops]
+
+
+def test_variables_name_their_tensors_in_the_block_only():
+    w, x = mg.Tensor(0.5), mg.Tensor(1.5)
+    with mg.naming():
+        b = w * x
+        h = mg.tanh(b)
+        loss = (h - 1) ** 2
+    later = loss * 2
+    assert [t.name for t in (w, x, b, h, loss, later)] == ["w", "x", "b", "h", "loss", None]
+
+
+def test_inside_functions_with_the_outermost_name_winning():
+    def layer(weights, inputs):
+        z = weights * inputs
+        out = mg.tanh(z)
+        return out
+
+    def squared(a):
+        twice = 2 * a  # assigned after this function's last op
+        return twice
+
+    w, x = mg.Tensor(0.5), mg.Tensor(1.5)
+    with mg.naming():
+        h = layer(w, x)
+        L = squared(h) + 1
+    assert names_in(L) == ["w", "x", "z", "h", "twice", "L"]
+
+
+def test_a_loop_counts_from_its_starting_state():
+    w = mg.Tensor(0.5)
+    with mg.naming():
+        h = mg.Tensor(0.1)
+        for _ in range(2):
+            h = mg.tanh(w * h)
+        L = h**2
+    assert names_in(L) == ["w", "h₀", "h₁", "h₂", "L"]
+
+
+def test_a_second_variable_does_not_rename():
+    with mg.naming():
+        previous = mg.Tensor(0.1)
+        for _ in range(2):
+            hidden = mg.tanh(previous)
+            previous = hidden
+        L = previous**2
+    assert names_in(L) == ["previous", "hidden₁", "hidden₂", "L"]
+
+
+def test_your_own_names_stay():
+    with mg.naming():
+        w = mg.Tensor(0.5, name="θ")
+        h = mg.tanh(w)
+        L = (h * h).named("E")
+        h.named("state")
+        L + 1
+    assert names_in(L) == ["θ", "state", "E"]
+
+
+def test_parameters_take_their_attributes_name_in_any_class():
+    class Neuron:
+        def __init__(self):
+            self.w, self.b = [mg.Tensor(0.5), mg.Tensor(0.1)], mg.Tensor(0.0)
+
+        def __call__(self, x):
+            return sum((wi * xi for wi, xi in zip(self.w, x)), self.b)
+
+    class Net:
+        def __init__(self):
+            self.neurons = [Neuron()]
+
+    net = Net()
+    with mg.naming():
+        L = net.neurons[0]([1.0, 2.0])
+    assert names_in(L) == ["neurons[0].w[0]", "neurons[0].w[1]", "neurons[0].b", "L"]
+
+
+def test_a_modules_forward_and_its_data():
+    class Net(mg.nn.Module):
+        def __init__(self):
+            self.hidden = mg.nn.Linear(2, 3)
+
+        def forward(self, x):
+            z = self.hidden(x)
+            return mg.relu(z)
+
+    X, y, net = np.ones((4, 2)), np.array([0, 2, 1, 1]), Net()
+    with mg.naming():
+        L = mg.cross_entropy(net(X), y)
+    assert {"X", "y", "z", "hidden.weight", "hidden.bias"} <= set(names_in(L))
+
+
+def test_explain_inside_the_block_sees_the_last_assignment():
+    w = mg.Tensor(3.0)
+    with mg.naming():
+        cost = w**2
+        assert str(mg.explain(cost, w)).startswith("∂cost/∂w")
+
+
+def test_nothing_is_kept_alive():
+    table, ids = mg.Tensor(np.eye(2)), np.array([1, 0])
+    with mg.naming():
+        rows = table[ids]
+    alive = weakref.ref(rows)
+    del rows
+    locals()  # before Python 3.13, reading a frame leaves a copy of its variables there, which this renews
+    gc.collect()
+    assert alive() is None
