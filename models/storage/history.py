@@ -1,8 +1,9 @@
 """The record of a training run, and its learning curve."""
 
-import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from minigrad.files import FilePath
 
 from ..errors import InputError
 
@@ -35,7 +36,7 @@ class History:
         stale = self.epochs - self.best_epoch
         return bool(self.epochs >= self.options.get("epochs", 0) or 0 < self.options.get("patience", 0) <= stale)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+    def plot(self, path: FilePath | None = None) -> "Figure":
         """The learning curve. It shows in Jupyter, and `path` writes it as .png, .svg or .pdf."""
         from .learning_curve import learning_curve  # matplotlib is slow to import
 

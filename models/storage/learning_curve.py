@@ -1,12 +1,13 @@
 """The plot behind `History.plot`."""
 
 import io
-import os
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..errors import InputError
+from minigrad.files import FilePath, expanded, replacing
+
+from ..errors import InputError, write_errors
 
 
 class _NotebookFigure(Figure):
@@ -18,7 +19,7 @@ class _NotebookFigure(Figure):
         return png.getvalue()
 
 
-def learning_curve(train: list[float], valid: list[float], best: int, path: str | os.PathLike[str] | None) -> Figure:
+def learning_curve(train: list[float], valid: list[float], best: int, path: FilePath | None) -> Figure:
     figure = _NotebookFigure(figsize=(6.4, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
     epochs = range(1, len(train) + 1)
@@ -33,8 +34,9 @@ def learning_curve(train: list[float], valid: list[float], best: int, path: str 
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
     if path is not None:
-        try:
-            figure.savefig(path)
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot write the plot to {os.fspath(path)}: {error}") from error
+        file = expanded(path if expanded(path).suffix else f"{path}.png")
+        if file.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+            raise InputError(f"Cannot write the plot to {file}: its name must end in .png, .svg or .pdf.")
+        with write_errors(), replacing(file) as draft:
+            figure.savefig(draft)
     return figure

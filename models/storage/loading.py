@@ -1,36 +1,37 @@
 """From a model file back to a model. The file names a class and features; it never holds code."""
 
 import inspect
-import os
 from typing import Any
 
+from minigrad.files import FilePath
+
 from ..errors import InputError
-from .model_file import KINDS, ModelFile, PathLike
+from .model_file import KINDS, ModelFile
 
 
-def load(path: PathLike, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
+def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
     """The model that `save` or `train` wrote.
 
     Give again any code that you wrote for it: the `features`, or the class and those of its `arguments`
     that are no plain data.
     """
-    file, name = ModelFile.read(path), os.fspath(path)
+    file = ModelFile.read(path)
     cls = model_class or KINDS.get(file.kind)
     if cls is None and file.kind.startswith("class "):
         own = file.kind.removeprefix("class ")
         raise InputError(
-            f"{name} holds a {own!r}, whose code is not in the file. "
+            f"{path} holds a {own!r}, whose code is not in the file. "
             "Open it in Python, with load(path, model_class=...)."
         )
     if cls is None:
-        raise InputError(f"{name} holds a model of kind {file.kind!r}, which needs a newer minigrad.")
+        raise InputError(f"{path} holds a model of kind {file.kind!r}, which needs a newer minigrad.")
 
     if features and "features" in file.needs:
         arguments["features"] = features
     if set(arguments) != set(file.needs):
         wanted = "".join(f", {key}=..." for key in file.needs)
         raise InputError(
-            f"The arguments that {name} could not hold are {file.needs}, but load was given {list(arguments)}. "
+            f"The arguments that {path} could not hold are {file.needs}, but load was given {list(arguments)}. "
             f"Write load(path{', model_class=...' if model_class else ''}{wanted})."
         )
 
@@ -44,7 +45,7 @@ def load(path: PathLike, *, features: Any = (), model_class: type[Any] | None = 
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{name} is damaged, or does not fit the class {cls.__name__}: {error}") from error
+        raise InputError(f"{path} is damaged, or does not fit the class {cls.__name__}: {error}") from error
     model.checkpoint = file.checkpoint
     model.eval()
     return model

@@ -1,21 +1,21 @@
 """The model file: one safetensors file with the arrays, and everything else as JSON in its header.
 
 docs/model-files.md describes the format. Every version that was ever written must go on loading.
+safetensors is imported where it is used, because the playground runs the models without it.
 """
 
 import json
-import os
+import zlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
-from ..errors import InputError
-from ..text import Vocabulary
+from minigrad.files import FilePath, check_writable, expanded, replacing
+
+from ..errors import InputError, notice, write_errors
+from ..text import Vocabulary, limits
 from .history import History
 
 VERSION = 1
@@ -24,7 +24,7 @@ LATEST, OPTIMIZER = "checkpoint/weights/", "checkpoint/optimizer/"
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
-PathLike = str | os.PathLike[str]
+PathLike = FilePath
 
 KINDS: dict[str, type[Any]] = {}  # each built-in model's class, by its name in a file; filled in ../__init__.py
 
@@ -48,8 +48,10 @@ class ModelFile:
     arrays: Arrays
     checkpoint: Checkpoint | None
 
-    def write(self, path: PathLike) -> None:
-        """Write beside `path`, then rename: whenever the process dies, `path` holds one whole model."""
+    def write(self, path: FilePath) -> None:
+        from safetensors import SafetensorError
+        from safetensors.numpy import save_file
+
         header = {
             "version": VERSION,
             "kind": self.kind,
@@ -69,31 +71,27 @@ class ModelFile:
             arrays |= {LATEST + name: array for name, array in checkpoint.latest.items()}
             arrays |= {OPTIMIZER + name: array for name, array in checkpoint.optimizer.items()}
         arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        header["checksum"] = _checksum(header, arrays)
 
-        target = check_writable(path)
-        partial = _partial(target)
-        try:
-            partial.touch()
-            mode = (target if target.exists() else partial).stat().st_mode
-            save_file(arrays, partial, metadata={HEADER_KEY: json.dumps(header)})
-            partial.chmod(mode)  # safetensors may leave a file that only its owner can read
-            with partial.open("r+b") as file:
-                os.fsync(file.fileno())
-            partial.replace(target)
-        except (OSError, SafetensorError) as error:
-            raise InputError(f"Cannot write the model to {os.fspath(path)}: {error}") from error
-        finally:
-            partial.unlink(missing_ok=True)
+        check_saveable(path, self.vocab)
+        with write_errors(), replacing(path) as draft:
+            try:
+                save_file(arrays, draft, metadata={HEADER_KEY: json.dumps(header)})
+            except SafetensorError as error:
+                raise OSError(error) from error
 
     @classmethod
-    def read(cls, path: PathLike) -> "ModelFile":
-        name = os.fspath(path)
-        if not os.path.isfile(path):
-            raise InputError(f"There is no model file {name}.")
+    def read(cls, path: FilePath) -> "ModelFile":
+        from safetensors import SafetensorError, safe_open
+
+        path = expanded(path)
         try:
+            if not path.is_file():
+                raise InputError(f"There is no model file {path}.")
             with safe_open(path, framework="numpy") as file:
-                header = _header(name, file.metadata() or {})
+                header = _header(path, file.metadata() or {})
                 arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+            _check_whole(path, header, arrays)
             checkpoint = None
             if saved := header.get("checkpoint"):
                 train, valid = ([float(loss) for loss in saved[key]] for key in ("train", "valid"))
@@ -105,48 +103,58 @@ class ModelFile:
         except InputError:
             raise
         except OSError as error:
-            raise InputError(f"Cannot read {name}: {error}") from error
+            raise InputError(f"Cannot read {path}: {error}") from error
         except SafetensorError as error:
             raise InputError(
-                f"{name} is not a minigrad model file, or it is truncated ({error}). "
+                f"{path} is not a minigrad model file, or it is truncated ({error}). "
                 "Give a file that `minigrad train` or `model.save` wrote, or copy it again."
             ) from error
         except (KeyError, TypeError, ValueError, RecursionError) as error:
-            raise InputError(f"The model file {name} is damaged ({error!r}).") from error
+            raise InputError(f"The model file {path} is damaged ({error!r}).") from error
 
 
-def check_writable(path: PathLike) -> Path:
-    """The file that `path` stands for, once it is certain that a model can be written there."""
-    target = Path(os.path.realpath(path))
-    refusal = f"Cannot write the model to {os.fspath(path)}"
-    try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"{refusal}: it is a folder or a device. Give a file name.")
-        if target.exists() and not os.access(target, os.W_OK):
-            raise InputError(f"{refusal}: the file is read-only.")
-        if not target.parent.is_dir():
-            raise InputError(f"{refusal}: there is no folder {target.parent}.")
-        _partial(target).touch()
-        _partial(target).unlink()
-    except OSError as error:
-        raise InputError(f"{refusal}: {error.strerror}.") from error
-    return target
+def check_saveable(path: FilePath, vocab: Vocabulary) -> None:
+    """Refuse, before any training, a model that could not be written in the end."""
+    with write_errors():
+        file = check_writable(path)
+    if file.exists() and not file.is_file():
+        raise InputError(f"Cannot write the model to {file}: it is a device. Give a file name.")
+    size = len(json.dumps(json.dumps(vocab.to_dict())))  # the header is JSON inside safetensors' JSON
+    advice = "Cap it with --vocab-size, or look for very long tokens."
+    limits.check_limit("The vocabulary, as a model file holds it,", size, limits.VOCABULARY_BYTES, "bytes", advice)
 
 
-def _partial(target: Path) -> Path:
-    return target.with_name(f".{target.name}.{os.getpid()}.partial")
-
-
-def _header(name: str, metadata: dict[str, str]) -> dict[str, Any]:
+def _header(path: FilePath, metadata: dict[str, str]) -> dict[str, Any]:
     if HEADER_KEY not in metadata:
-        raise InputError(f"{name} is a safetensors file from another program, not a minigrad model.")
+        raise InputError(f"{path} is a safetensors file from another program, not a minigrad model.")
     header: dict[str, Any] = json.loads(metadata[HEADER_KEY])
     if header["version"] > VERSION:
         raise InputError(
-            f"{name} has format version {header['version']}, from a newer minigrad; "
+            f"{path} has format version {header['version']}, from a newer minigrad; "
             f"this one reads up to version {VERSION}. Upgrade minigrad to open it."
         )
     return header
+
+
+def _checksum(header: dict[str, Any], arrays: Arrays) -> int:
+    layout = [[name, array.dtype.name, array.shape] for name, array in sorted(arrays.items())]
+    checksum = zlib.crc32(json.dumps([header, layout]).encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].data, checksum)
+    return checksum
+
+
+def _check_whole(path: FilePath, header: dict[str, Any], arrays: Arrays) -> None:
+    """By the checksum. In a file that has none, only damage that leaves an impossible weight can be seen."""
+    checksum = header.pop("checksum", None)
+    if checksum is not None and checksum != _checksum(header, arrays):
+        raise InputError(f"The model file {path} is damaged: its checksum does not match. Copy it again.")
+    for name, array in arrays.items():
+        extremes = [array.min(initial=0), array.max(initial=0)]  # a NaN shows in both
+        if checksum is None and not name.startswith(OPTIMIZER) and not np.isfinite(extremes).all():
+            raise InputError(f"The model file {path} is damaged: {name} holds NaN or infinity. Copy it again.")
+        if np.isnan(extremes).any():
+            notice(f"{path} was saved with NaN in {name}, so the model's answers may be NaN.")
 
 
 def _take(arrays: Arrays, prefix: str) -> Arrays:

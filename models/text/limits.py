@@ -5,6 +5,7 @@ from ..errors import InputError
 FILE_BYTES = 200_000_000
 LINE_CHARACTERS = 50_000_000
 VOCABULARY_TOKENS = 1_000_000
+VOCABULARY_BYTES = 99_000_000  # safetensors allows a header of 100 MB
 VECTOR_FILE_BYTES = 10_000_000_000  # read a line at a time
 VECTOR_WIDTH = 10_000
 VECTOR_NUMBERS = 500_000_000  # kept in memory, four bytes each

@@ -1,17 +1,18 @@
 """`train`: from a model and a text to a run, with everything checked before any work is done."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
+from minigrad.files import expanded
 
 from ..classifier import UNSEEN
 from ..errors import InputError, notice
 from ..interface.language_model import LanguageModel
 from ..interface.model import Model, check_model
 from ..storage.history import History
-from ..storage.model_file import Checkpoint, ModelFile, PathLike, check_writable
+from ..storage.model_file import Checkpoint, ModelFile, PathLike, check_saveable
 from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 from .descent import Descent
@@ -67,7 +68,7 @@ def train(
     for corpus in [text] if valid is None else [text, valid]:
         check_model(model).check_text(corpus)
     if out is not None:
-        check_writable(out)
+        check_saveable(out, model.vocab)
 
     model.prepare(text)
     if not model.parameters():
@@ -138,7 +139,7 @@ def _streams(
 
 def _checkpoint(model: Model, out: PathLike | None, fingerprint: str, given: dict[str, Any]) -> Checkpoint:
     """The checkpoint to resume from, if the model, the text and the options still fit it."""
-    file = ModelFile.read(out) if not model.checkpoint and out is not None and os.path.exists(out) else None
+    file = ModelFile.read(out) if not model.checkpoint and out is not None and expanded(out).exists() else None
     checkpoint = file.checkpoint if file else model.checkpoint
     if checkpoint is None:
         raise InputError("There is no finished epoch to resume from. Start the training without resume.")

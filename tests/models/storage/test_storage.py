@@ -8,6 +8,7 @@ from safetensors.numpy import load_file, save_file
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad_models.text import limits
 
 FILES = Path(__file__).parents[1] / "files"
 VERSION_1 = ["ngram", "logistic", "feedforward", "elman", "gru", "lstm", "classifier-pad", "classifier-rnn", "own"]
@@ -20,9 +21,11 @@ def path(tmp_path, vocab):
 
 
 def rewrite(path, change):
+    """Without a checksum, as the first release wrote its files."""
     with safe_open(path, "numpy") as file:
         header = json.loads(file.metadata()["minigrad"])
     arrays = load_file(path)
+    del header["checksum"]
     change(header, arrays)
     save_file(arrays, path, {"minigrad": json.dumps(header)})
 
@@ -124,7 +127,7 @@ def test_foreign_and_missing_files(path):
     ("change", "message"),
     [
         (lambda header, arrays: header.update(version=2), "newer minigrad"),
-        (lambda header, arrays: header.update(kind="transformer"), "newer minigrad"),
+        (lambda header, arrays: header.update(kind="mamba"), "newer minigrad"),
         (lambda header, arrays: header.pop("vocabulary"), "damaged"),
         (lambda header, arrays: header["settings"].update(hidden=4), "damaged"),
         (lambda header, arrays: header["settings"].update(hidden=10**9), "over the limit"),
@@ -143,8 +146,53 @@ def test_a_failed_write_leaves_the_old_file(path, vocab, monkeypatch):
         raise OSError("No space left on device")
 
     before = path.read_bytes()
-    monkeypatch.setattr("minigrad_models.storage.model_file.save_file", full_disk)
+    monkeypatch.setattr("safetensors.numpy.save_file", full_disk)
     with pytest.raises(mm.InputError, match="No space"):
         mm.Logistic(vocab).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_no_flipped_bit_gives_another_model(small, tmp_path):
+    model, path = mm.RNN(mm.Vocabulary(small), embedding=1, hidden=1), tmp_path / "m"
+    mm.train(model, small, epochs=1, out=path)
+    whole, expected = path.read_bytes(), mm.load(path)
+    for at in range(0, len(whole), 3):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        try:
+            loaded = mm.load(path)
+        except mm.InputError:
+            continue
+        assert loaded.score("red fox") == expected.score("red fox")  # the flip hit the checksum's own name
+        assert loaded.vocab.tokens == expected.vocab.tokens
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_file_without_a_checksum_is_refused_for_an_impossible_weight(path, value):
+    rewrite(path, lambda header, arrays: arrays["W_h"].put(4, value))
+    with pytest.raises(mm.InputError, match="W_h holds NaN or infinity"):
+        mm.load(path)
+
+
+def test_a_nan_that_was_saved_opens_with_a_notice(vocab, tmp_path):
+    model = mm.RNN(vocab, embedding=2, hidden=1)
+    model.W_h.data = np.full((1, 1), np.nan, np.float32)
+    model.save(tmp_path / "m")
+    with pytest.warns(mm.Notice, match="NaN in W_h"):
+        mm.load(tmp_path / "m")
+
+
+def test_a_vocabulary_too_large_for_the_header_is_refused_before_training(small, vocab, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "VOCABULARY_BYTES", 50)
+    model = mm.RNN(vocab)
+    with pytest.raises(mm.InputError, match="--vocab-size"):
+        mm.train(model, small, out=tmp_path / "m")
+    assert model.history.epochs == 0
+
+
+def test_a_tilde_is_the_home_folder(small, vocab, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    mm.train(mm.Logistic(vocab), small, epochs=1, out="~/m").plot("~/curve.svg")
+    assert mm.train(mm.Logistic(vocab), small, epochs=2, out="~/m", resume=True).epochs == 2
+    assert {file.name for file in tmp_path.iterdir()} == {"m", "curve.svg"}
