@@ -124,11 +124,12 @@ class Model(mg.nn.Module):
 
     def as_file(self, arrays: Arrays, checkpoint: Checkpoint | None) -> ModelFile:
         needs = [name for name in self._unsaved if name not in self.settings and name != "seed"]
-        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint)
+        frozen = [name for name, tensor in self.named_tensors() if not tensor.requires_grad]
+        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, frozen)
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
-        return {name: np.asarray(parameter.data) for name, parameter in self.named_parameters()}
+        return {name: np.asarray(value) for name, value in self.state_dict(copy=False).items()}
 
     def load_arrays(self, arrays: Arrays) -> None:
         """Hook: take back what `arrays` gave."""

@@ -46,6 +46,9 @@ def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = 
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or does not fit the class {cls.__name__}: {error}") from error
+    for name, tensor in model.named_tensors():
+        if name in file.frozen:
+            tensor.requires_grad = False
     model.checkpoint = file.checkpoint
     model.eval()
     return model

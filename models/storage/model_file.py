@@ -6,7 +6,7 @@ safetensors is imported where it is used, because the playground runs the models
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class ModelFile:
     vocab: Vocabulary
     arrays: Arrays
     checkpoint: Checkpoint | None
+    frozen: list[str] = field(default_factory=list)  # the tensors that training leaves alone
 
     def write(self, path: FilePath) -> None:
         from safetensors import SafetensorError
@@ -57,6 +58,7 @@ class ModelFile:
             "kind": self.kind,
             "settings": self.settings,
             "needs": self.needs,
+            "frozen": self.frozen,
             "vocabulary": self.vocab.to_dict(),
         }
         arrays = dict(self.arrays)
@@ -99,7 +101,8 @@ class ModelFile:
                 latest, optimizer = _take(arrays, LATEST), _take(arrays, OPTIMIZER)
                 checkpoint = Checkpoint(history, saved["fingerprint"], latest, optimizer)
             vocab = Vocabulary.from_dict(header["vocabulary"])
-            return cls(str(header["kind"]), dict(header["settings"]), list(header["needs"]), vocab, arrays, checkpoint)
+            kind, settings, needs = str(header["kind"]), dict(header["settings"]), list(header["needs"])
+            return cls(kind, settings, needs, vocab, arrays, checkpoint, list(header.get("frozen", [])))
         except InputError:
             raise
         except OSError as error:

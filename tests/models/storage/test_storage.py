@@ -196,3 +196,13 @@ def test_a_tilde_is_the_home_folder(small, vocab, tmp_path, monkeypatch):
     mm.train(mm.Logistic(vocab), small, epochs=1, out="~/m").plot("~/curve.svg")
     assert mm.train(mm.Logistic(vocab), small, epochs=2, out="~/m", resume=True).epochs == 2
     assert {file.name for file in tmp_path.iterdir()} == {"m", "curve.svg"}
+
+
+def test_frozen_weights_come_back_frozen_and_training_resumes(small, vocab, tmp_path):
+    model = mm.RNN(vocab, embedding=2, hidden=3, seed=5)
+    model.C.requires_grad = False
+    mm.train(model, small, epochs=1, out=tmp_path / "m")
+    loaded = mm.load(tmp_path / "m")
+    assert loaded.score("red fox") == model.score("red fox")
+    assert mm.train(loaded, small, epochs=2, resume=True).epochs == 2
+    np.testing.assert_array_equal(loaded.C.data, model.C.data)
