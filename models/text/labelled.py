@@ -5,13 +5,16 @@ What can be worked out safely is worked out. What cannot is an error that names 
 
 from pathlib import Path
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, notice
 from . import columns, tables
 from .columns import Column
 from .corpus import Labelled
-from .files import FilePath, check_first, read_text
+from .files import read_text
 from .labels import tidy_labels
 from .layout import find_table, header_and_body, trimmed, unfenced
+from .limits import check_first
 from .tables import Row
 
 HANDFUL = 10  # among so few examples, labels need not repeat

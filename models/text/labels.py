@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 
+from minigrad.files import FilePath
+
 from ..errors import notice
-from .files import FilePath
 
 _NUMBER = re.compile(r"-?(\d{1,15}([.,]0{1,2})?|\d(\.\d+)?[eE][-+]\d\d)")
 

@@ -2,10 +2,11 @@
 
 import re
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, notice
 from . import columns, tables
 from .columns import Column
-from .files import FilePath
 from .tables import Row
 
 TITLE_ROWS = 10  # how far down a header is looked for

@@ -1,5 +1,7 @@
 """The largest inputs that are read. Each lies well above real use and is checked before memory is spent."""
 
+from numbers import Integral
+
 from ..errors import InputError
 
 FILE_BYTES = 200_000_000
@@ -14,3 +16,9 @@ VECTOR_NUMBERS = 500_000_000  # kept in memory, four bytes each
 def check_limit(what: str, amount: int, limit: int, unit: str, advice: str) -> None:
     if amount > limit:
         raise InputError(f"{what} has {amount:,} {unit}, over the limit of {limit:,}. {advice}")
+
+
+def check_first(limit: int | None) -> None:
+    """A reader's `limit`: how many sequences to keep, from the start."""
+    if limit is not None and (not isinstance(limit, Integral) or limit < 1):
+        raise InputError(f"limit must be a whole number, at least 1; got {limit!r}.")

@@ -6,10 +6,13 @@ from itertools import islice
 
 import regex
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, check_choice, notice
 from .columns import Column
 from .corpus import Corpus
-from .files import FilePath, check_first, read_text
+from .files import read_text
+from .limits import check_first
 from .unlabelled import column_of_texts
 
 UNITS = ("line", "sentence", "paragraph")

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, notice
 from . import columns, tables
 from .columns import Column
-from .files import FilePath
 from .layout import find_table, header_and_body, named_header, trimmed, unfenced
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")

@@ -9,9 +9,11 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, notice
 from . import limits
-from .files import FilePath, marked_encoding, opened
+from .files import encoding_of, opened
 
 # Other programs cut a line at any space, so a token's spaces are written as <U+0020>.
 # Text that already looks like such a code has its "<" coded, and so comes back unchanged.
@@ -65,14 +67,16 @@ def vector_width(path: FilePath) -> int:
 def _lines(path: FilePath) -> Iterator[tuple[int, str]]:
     """The lines that are not empty, one at a time, since published files run to gigabytes."""
     with opened(path, limits.VECTOR_FILE_BYTES) as file:
-        encoding = marked_encoding(file.peek(4096)[:4096], path) or "utf-8"
-        with io.TextIOWrapper(file, encoding, errors="surrogateescape" if "8" in encoding else "replace") as text:
+        start = file.peek()
+        while len(start) >= 4096 and start[-1] > 127:  # not in the middle of a character
+            start = start[:-4]
+        with io.TextIOWrapper(file, encoding_of(start), errors="replace") as text:
             for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
                 if "\0" in line:
                     raise InputError(f"{path} is a binary file. Give the vectors as text (.vec or .txt).")
                 if len(line) == _LONGEST_LINE:
                     raise InputError(f"{path}, line {number}: over the limit of {_LONGEST_LINE:,} characters.")
-                if line := line.strip(" \t\n\x1a"):
+                if line := line.strip(" \t\n\x1a\ufeff"):
                     yield number, line
 
 
@@ -100,10 +104,7 @@ def _token_and_numbers(line: str, width: int, place: str) -> tuple[str, list[str
     # A few published tokens hold spaces (". . ."), but a number there means that the row is too long.
     if len(fields) <= width or (len(words) > 1 and re.fullmatch(r"[-+]?\d[-+.,\deE]*", words[-1])):
         raise InputError(f"{place}: expected a token and {width} numbers, but found {len(fields) - 1}.")
-    token = " ".join(words)
-    if re.search("[\udc80-\udcff]", token):  # bytes that are not UTF-8
-        token = token.encode(errors="surrogateescape").decode("cp1252", errors="replace")
-    token = _CODE.sub(lambda match: chr(int(match[1], 16)), token)
+    token = _CODE.sub(lambda match: chr(int(match[1], 16)), " ".join(words))
     return unicodedata.normalize("NFC", token), numbers
 
 
