@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from ..errors import InputError
 
@@ -15,6 +16,59 @@ OTHER_NAMES = {"id", "name", "title", "content", "body", "phrase", "rating", "sc
 
 _NAME = re.compile(r"(\S+( \S+){0,2}(?<![.!?,]))?")  # up to three words, and no sentence
 _NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?([eE][-+]\d+)?")
+
+
+class Table(NamedTuple):
+    names: list[str]  # empty if there is no header
+    lines: list[int]  # where each row stands in the file
+    columns: list[list[str]]
+
+    def name(self, at: int) -> str:
+        return plain_name(self.names[at]) if self.names else ""
+
+    def find(self, column: Column, usual: str, names: set[str]) -> int | None:
+        """The position of the column that was given, or else of the only one with a usual name."""
+        width = len(self.columns)
+        if column is None:
+            named = [at for at in range(width) if self.name(at) in names]
+            return _narrowed(named, lambda at: self.name(at) == usual)
+        if not is_name(column):
+            if not 1 <= int(column) <= width:
+                raise InputError(f"there is no column {column}. Its columns are numbered from 1 to {width}.")
+            return int(column) - 1
+        found = [at for at in range(width) if self.name(at) == plain_name(str(column))]
+        if len(found) != 1:
+            raise InputError(f"{len(found)} columns are called {column!r}. Give the column's number, from 1.")
+        return found[0]
+
+    def choose(self, text_column: Column, label_column: Column) -> tuple[int, int]:
+        """The positions of the text and of the label: as given, else by name, else by what they hold."""
+        text, label = self.find(text_column, "text", TEXT_NAMES), self.find(label_column, "label", LABEL_NAMES)
+        if text == label and text is not None:
+            if text_column is not None and label_column is not None:
+                raise InputError("the text and the label cannot be the same column.")
+            text, label = (None, label) if text_column is None else (text, None)
+        free = [at for at, column in enumerate(self.columns) if any(column) and at not in (text, label)]
+
+        def spaced(at: int) -> bool:
+            return any(" " in cell for cell in self.columns[at])
+
+        def numbers(at: int) -> bool:
+            return are_numbers(self.columns[at])
+
+        if label is None:
+            of_two = [lambda at: not spaced(at), numbers] if len(free) == 2 and text is None else []
+            label = _narrowed(free, lambda at: are_labels(self.columns[at]), *of_two)
+        if text is None:
+            text = _narrowed([at for at in free if at != label], lambda at: not numbers(at), spaced)
+        if text is None or label is None:
+            firsts = self.names or [column[0] for column in self.columns]
+            listed = ", ".join(f"{number} ({first[:30]!r})" for number, first in enumerate(firsts, start=1))
+            raise InputError(
+                f"it is not clear which column holds the {'label' if label is None else 'text'}. "
+                f"The columns are {listed}. Say which with --text-column and --label-column."
+            )
+        return text, label
 
 
 def plain_name(name: str) -> str:
@@ -38,14 +92,14 @@ def are_labels(values: Sequence[str]) -> bool:
 
 def names_columns(cells: list[str], below: list[list[str]], given: list[Column]) -> bool:
     """Whether a row is a header, by its words: those that the user gave, or the usual ones."""
-    names = [plain_name(cell) for cell in cells]
+    names = set(map(plain_name, cells))
+    if sum(map(bool, cells)) < 2:
+        return False
     if wanted := {plain_name(str(column)) for column in given if is_name(column)}:
-        return wanted <= set(names)
-    usual = [name in TEXT_NAMES | LABEL_NAMES | OTHER_NAMES for name in names]
-    if all(usual) or (TEXT_NAMES & set(names) and LABEL_NAMES & set(names)):
-        return True
+        return wanted <= names
+    usual = names & (TEXT_NAMES | LABEL_NAMES | OTHER_NAMES)
     # One usual name may be an example: "review" can be a label, and "class" a word to classify.
-    return bool(below) and any(usual) and stands_out(cells, below)
+    return bool(usual == names or (names & TEXT_NAMES and names & LABEL_NAMES) or (usual and stands_out(cells, below)))
 
 
 def stands_out(cells: list[str], below: list[list[str]]) -> bool:
@@ -54,83 +108,15 @@ def stands_out(cells: list[str], below: list[list[str]]) -> bool:
         return False
     for cell, column in zip(cells, zip(*below)):
         counts = Counter(column)
-        if cell and cell not in counts and any(column):
-            named = plain_name(cell) in LABEL_NAMES
-            classes = are_labels(column) and len(counts) > 1 and min(counts.values()) > 1
-            if named or classes or are_numbers(column):
-                return True
+        classes = are_labels(column) and len(counts) > 1 and min(counts.values()) > 1
+        telling = plain_name(cell) in LABEL_NAMES or classes or are_numbers(column)
+        if telling and cell and cell not in counts and any(column):
+            return True
     return False
 
 
-def choose(
-    columns: list[list[str]], names: list[str] | None, text_column: Column, label_column: Column
-) -> tuple[int, int]:
-    """The positions of the text and of the label: as given, else by name, else by what they hold."""
-    text = _given(text_column, names, len(columns))
-    label = _given(label_column, names, len(columns))
-    if text is not None and text == label:
-        raise InputError("the text and the label cannot be the same column.")
-    filled = [position for position, column in enumerate(columns) if any(column)]
-
-    def others(taken: int | None) -> list[int]:
-        return [position for position in filled if position != taken]
-
-    def named(among: list[int], usual: set[str]) -> list[int]:
-        return [position for position in among if names and plain_name(names[position]) in usual]
-
-    if text is None:
-        unclaimed = [position for position in range(len(columns)) if position != label]
-        text = _only(named(unclaimed, {"text"}), named(unclaimed, TEXT_NAMES))
-    if label is None:
-        repeating = [position for position in others(text) if are_labels(columns[position])]
-        label = _only(
-            named(others(text), {"label"}),
-            named(others(text), LABEL_NAMES),
-            others(text) if text is not None else [],
-            [position for position in repeating if not _has_spaces(columns[position]) or len(filled) > 2]
-            if len(repeating) > 1
-            else repeating,
-            [position for position in filled if len(filled) == 2 and not _has_spaces(columns[position])],
-            [position for position in filled if len(filled) == 2 and are_numbers(columns[position])],
-        )
-    if text is None and label is not None:
-        wordy = [position for position in others(label) if not are_numbers(columns[position])]
-        text = _only(others(label), wordy, [position for position in wordy if _has_spaces(columns[position])])
-    if text is None or label is None:
-        firsts = names or [column[0] for column in columns]
-        listed = ", ".join(f"{number} ({first[:30]!r})" for number, first in enumerate(firsts, start=1))
-        raise InputError(
-            f"it is not clear which column holds the {'label' if label is None else 'text'}. "
-            f"The columns are {listed}. Say which with --text-column and --label-column."
-        )
-    return text, label
-
-
-def choose_text(names: list[str] | None, width: int, text_column: Column) -> int | None:
-    """The position of the texts in a table whose labels are not wanted: as given, else by name."""
-    if text_column is not None:
-        return _given(text_column, names, width)
-    plain = [plain_name(name) for name in names or []]
-    return _only(*([at for at, name in enumerate(plain) if name in usual] for usual in ({"text"}, TEXT_NAMES)))
-
-
-def _given(column: Column, names: list[str] | None, width: int) -> int | None:
-    if column is None:
-        return None
-    if not is_name(column):
-        if not 1 <= int(column) <= width:
-            raise InputError(f"there is no column {column}. Its columns are numbered from 1 to {width}.")
-        return int(column) - 1
-    found = [position for position, name in enumerate(names or []) if plain_name(name) == plain_name(str(column))]
-    if len(found) != 1:
-        raise InputError(f"{len(found)} columns are called {column!r}. Give the column's number, from 1.")
-    return found[0]
-
-
-def _only(*shortlists: list[int]) -> int | None:
-    """The candidate of the first shortlist that has exactly one."""
-    return next((shortlist[0] for shortlist in shortlists if len(shortlist) == 1), None)
-
-
-def _has_spaces(values: Sequence[str]) -> bool:
-    return any(" " in value for value in values)
+def _narrowed(candidates: list[int], *tests: Callable[[int], bool]) -> int | None:
+    """The one candidate that is left when each test in turn keeps those that pass it, if any do."""
+    for test in tests:
+        candidates = [at for at in candidates if test(at)] or candidates
+    return candidates[0] if len(candidates) == 1 else None

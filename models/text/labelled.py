@@ -1,23 +1,22 @@
-"""Reading labelled texts from CSV, TSV, JSON lines or `label text` lines.
+"""Reading labelled texts. What cannot be worked out safely is an error that names the flag to give."""
 
-What can be worked out safely is worked out. What cannot is an error that names the flag to give.
-"""
-
-from pathlib import Path
+import re
+import unicodedata
+from collections import Counter
 
 from minigrad.files import FilePath
 
 from ..errors import InputError, notice
-from . import columns, tables
-from .columns import Column
+from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, are_labels, are_numbers
 from .corpus import Labelled
 from .files import read_text
-from .labels import tidy_labels
-from .layout import find_table, header_and_body, trimmed, unfenced
 from .limits import check_first
-from .tables import Row
+from .rows import halved_rows
+from .tables import as_table, find_table, unfenced
 
 HANDFUL = 10  # among so few examples, labels need not repeat
+
+_NUMBER = re.compile(r"-?(\d{1,15}([.,]0{1,2})?|\d(\.\d+)?[eE][-+]\d\d)")
 
 
 def read_labelled(
@@ -37,45 +36,43 @@ def read_labelled(
     there is one. `limit` keeps only that many examples, from the start.
     """
     check_first(limit)
-    content = unfenced(read_text(path, encoding))
+    content, given = unfenced(read_text(path, encoding)), [text_column, label_column]
     try:
-        given = [text_column, label_column]
-        rows = find_table(content, Path(path).suffix.lower(), given)
-        if rows is None:
-            label_last = _label_is_last(content, text_column, label_column)
-            rows = trimmed(tables.spaced_rows(content, cut_last=label_last))
-            if given == [None, None]:
-                label_column = 2 if label_last else 1
-                if label_last:
-                    notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
-        names, rows = header_and_body(rows, header, given, path)
-        table = [list(column) for column in zip(*(row.cells for row in rows))]
-        text_at, label_at = columns.choose(table, names, text_column, label_column)
-        if len(table) > 2 and None in given and not _are_named(names, text_at, label_at):
+        if not re.search(r"\w", content):
+            raise InputError("the file is empty. Give one example a line: a label and a text.")
+        table = find_table(content, path, header, given)
+        if table is None:
+            label_last = _label_is_last(content, path) if given == [None, None] else _says_last(*given)
+            table = as_table(halved_rows(content, None, label_last), path, header, given)
+            label_column = 1 + label_last if given == [None, None] else label_column
+        text_at, label_at = table.choose(text_column, label_column)
+        named = {table.name(text_at), table.name(label_at)} <= TEXT_NAMES | LABEL_NAMES
+        if len(table.columns) > 2 and None in given and not named:
             notice(f"{path}: column {text_at + 1} was read as the text, and column {label_at + 1} as the label.")
-        texts, labels = _examples(_without_total(rows, label_at, path)[:limit], text_at, label_at, path)
+        texts, labels = _examples(table, text_at, label_at, limit, path)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Labelled(texts, tidy_labels(labels, path), tokens, lowercase)
+    return Labelled(texts, _tidy(labels, path), tokens, lowercase)
 
 
-def _label_is_last(content: str, text_column: Column, label_column: Column) -> bool:
+def _says_last(text_column: Column, label_column: Column) -> bool:
+    return str(label_column) == "2" or str(text_column) == "1"
+
+
+def _label_is_last(content: str, path: FilePath) -> bool:
     """In lines with only spaces, the label is the first word unless it plainly is the last."""
-    if text_column is not None or label_column is not None:
-        return str(label_column) == "2" or str(text_column) == "1"
-    cut_first, cut_last = (tables.spaced_rows(content, cut_last=end) for end in (False, True))
-    starts, ends = [row.cells[0] for row in cut_first], [row.cells[1] for row in cut_last]
+    starts, ends = ([row.cells[last] for row in halved_rows(content, None, last)] for last in (False, True))
     if 2 * sum(map(bool, ends)) > len(ends):
-        at_start = columns.are_labels(starts)
-        at_end = (columns.are_labels(ends) or columns.are_numbers(ends)) and len(set(ends)) > 1
-        if at_end and not at_start:
+        at_end = (are_labels(ends) or are_numbers(ends)) and len(set(ends)) > 1
+        if at_end and not are_labels(starts):
+            notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
             return True
-        if at_end and len(set(ends)) < len(set(starts)) and not columns.are_numbers(starts):
+        if at_end and len(set(ends)) < len(set(starts)) and not are_numbers(starts):
             raise InputError(
                 f"the label could be each line's first word ({starts[-1]!r}) or its last ({ends[-1]!r}). "
                 "Say which with --label-column 1 or --label-column 2."
             )
-        if at_start or columns.are_numbers(starts) or len(starts) <= HANDFUL:
+        if are_labels(starts) or are_numbers(starts) or len(starts) <= HANDFUL:
             return False
     raise InputError(
         "no labels were found. Give CSV or TSV, or lines of a label, a space and the text. "
@@ -83,27 +80,43 @@ def _label_is_last(content: str, text_column: Column, label_column: Column) -> b
     )
 
 
-def _are_named(names: list[str] | None, text_at: int, label_at: int) -> bool:
-    usual = columns.TEXT_NAMES | columns.LABEL_NAMES
-    return names is not None and {columns.plain_name(names[at]) for at in (text_at, label_at)} <= usual
+def _examples(table: Table, text_at: int, label_at: int, limit: int | None, path: FilePath) -> tuple[list[str], ...]:
+    texts, labels = table.columns[text_at], table.columns[label_at]
+    says_total = any(column[-1].casefold().rstrip("s:") == "total" for column in table.columns)
+    if says_total and len(labels) > 1 and labels[-1] not in labels[:-1]:
+        notice(f"{path}: line {table.lines[-1]} was read as a total, and left out.")
+        texts, labels = texts[:-1], labels[:-1]
+    texts, labels = texts[:limit], labels[:limit]
+    if "" in labels:
+        raise InputError(f"line {table.lines[labels.index('')]} has no label. Give it one, or delete the line.")
+    if not any(texts):
+        raise InputError(f"column {text_at + 1} should hold the texts, but it is empty.")
+    if empty := texts.count(""):
+        first = table.lines[texts.index("")]
+        notice(f"{path}: {empty:,} example(s) have a label but no text, the first on line {first}.")
+    return texts, labels
 
 
-def _without_total(rows: list[Row], label_at: int, path: FilePath) -> list[Row]:
-    """A spreadsheet's last row may add up the others."""
-    *others, last = rows
-    says_total = any(cell.casefold().rstrip("s:") == "total" for cell in last.cells)
-    if says_total and others and all(row.cells[label_at] != last.cells[label_at] for row in others):
-        notice(f"{path}: line {last.line} was read as a total, and left out.")
-        return others
-    return rows
+def _tidy(labels: list[str], path: FilePath) -> list[str]:
+    """Without fastText's prefix or a colon, and with 1.0 as 1. Labels that look like mistakes are pointed out."""
+    colon = ":" if all(label.endswith(":") and len(label) > 1 for label in labels) else ""
+    spelling = {label: label.removeprefix("__label__").removesuffix(colon) for label in labels}
+    if all(map(_NUMBER.fullmatch, spelling.values())):
+        spelling = {label: _whole(number) for label, number in spelling.items()}
+    labels = [spelling[label] for label in labels]
+
+    counts = Counter(labels)
+    likeness = {label: unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in counts}
+    likenesses = Counter(likeness.values())
+    if alike := sorted(label for label in counts if likenesses[likeness[label]] > 1):
+        notice(f"{path}: the labels {alike[:6]} differ only in letter case or form, yet are separate classes.")
+    once = [label for label, count in counts.items() if count == 1]
+    if once and len(labels) >= 5 * len(counts):
+        notice(f"{path}: each of the labels {once[:6]} occurs only once. Check that they are meant.")
+    return labels
 
 
-def _examples(rows: list[Row], text_at: int, label_at: int, path: FilePath) -> tuple[list[str], list[str]]:
-    for line, cells in rows:
-        if not cells[label_at]:
-            raise InputError(f"line {line} has no label. Give it one, or delete the line.")
-    if empty := [line for line, cells in rows if not cells[text_at]]:
-        if len(empty) == len(rows):
-            raise InputError(f"column {text_at + 1} should hold the texts, but it is empty.")
-        notice(f"{path}: {len(empty):,} example(s) have a label but no text, the first on line {empty[0]}.")
-    return [row.cells[text_at] for row in rows], [row.cells[label_at] for row in rows]
+def _whole(number: str) -> str:
+    value = float(number.replace(",", "."))
+    is_code = number.isascii() and number.isdigit()  # such as 007
+    return str(int(value)) if value.is_integer() and not is_code else number

@@ -3,19 +3,22 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
 import regex
 
 from minigrad.files import FilePath
 
 from ..errors import InputError, check_choice, notice
-from .columns import Column
+from .columns import TEXT_NAMES, Column, is_name, plain_name
 from .corpus import Corpus
 from .files import read_text
 from .limits import check_first
-from .unlabelled import column_of_texts
+from .rows import halved_rows, separated_rows
+from .tables import as_table, find_table, unfenced
 
 UNITS = ("line", "sentence", "paragraph")
+TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 
 _SENTENCE_END = regex.compile(
     r"""
@@ -49,7 +52,12 @@ def read(
     check_choice("by", by, UNITS)
     check_first(limit)
     text = read_text(path, encoding)
-    cells = column_of_texts(text, path, text_column, header)
+    cells = None
+    if text.strip() and (text_column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES):
+        try:
+            cells = _column_of_texts(unfenced(text), path, text_column, header)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     if cells is not None:
         text = "\n\n".join(cells)  # each cell is one line, and a paragraph of its own
     if by == "line":
@@ -87,6 +95,20 @@ def sentences(paragraph: str) -> Iterator[str]:
         start = end.end()
     if rest := paragraph[start:].strip():
         yield rest
+
+
+def _column_of_texts(content: str, path: FilePath, column: Column, header: bool | None) -> list[str] | None:
+    """The column given, or that which the header calls the text."""
+    first = plain_name(content.lstrip().partition("\n")[0].strip('" '))
+    if header is not False and first in ({plain_name(str(column))} if is_name(column) else TEXT_NAMES):
+        return [" ".join(row.cells) for row in separated_rows(content, "\t")[1:]]  # one column, so commas are text
+    table = find_table(content, path, header, [column])
+    if table is None and column is not None:
+        table = as_table(halved_rows(content, None, str(column) == "1"), path, header, [column])
+    if table and (at := 0 if len(table.columns) == 1 else table.find(column, "text", TEXT_NAMES)) is not None:
+        return table.columns[at]
+    notice(f"{path} has no column called text, so its lines were read whole. To read one, give --text-column.")
+    return None
 
 
 def _is_hard_wrapped(text: str) -> bool:

@@ -1,125 +1,123 @@
-"""Cutting a file into rows and cells, when nobody has said what separates them."""
+"""Finding the table in a file: its separator, and which rows are title, header and body."""
 
-import csv
-import io
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from pathlib import Path
 
-from ..errors import InputError
-from . import limits
+from minigrad.files import FilePath
+
+from ..errors import InputError, notice
+from .columns import Column, Table, are_labels, is_name, names_columns, stands_out
+from .rows import Row, halved_rows, separated_rows, usual_width
 
 SEPARATORS = "\t,;|"
-
-_BLANK = re.compile(r"\s*+(:?[-=]{3,}:?)?\s*")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+TITLE_ROWS = 10  # how far down a header is looked for
 
 
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip())
+def unfenced(content: str) -> str:
+    """Without the ``` lines around a table that was copied from a chat or a README."""
+    return re.sub(r"(?m)^```\w*$", "", content) if content.lstrip().startswith("```") else content
 
 
-def usual_width(rows: list[Row]) -> int:
-    """The commonest number of cells; of two equally common ones the larger, since a title has one cell."""
-    widths = Counter(len(row.cells) for row in rows)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
+def find_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table | None:
+    """JSON, or the table under the first separator that gives a header or a column of labels. Else the likeliest."""
+    suffix = Path(path).suffix.lower()
+    if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
+        return _json_table(content)
+    doubtful = []
+    for separator in SEPARATORS:
+        rows = separated_rows(content, separator) if separator in content else []
+        if 2 * sum(len(row.cells) > 1 for row in rows) <= len(rows):
+            continue
+        named = _named_header(rows, given)
+        if given == [None] and (named is None or header is False):
+            continue  # only a header's name can point to the texts of a table without labels
+        rows = _unsplit(rows, named, content, separator)
+        if named is not None or any(map(are_labels, zip(*(row.cells for row in rows if row.cells[1:])))):
+            return as_table(rows, path, header, given)
+        tight = len(re.findall(f"(?m)^.*[{separator}][^ ]", content + "\n")) >= len(rows)  # unlike a sentence's comma
+        if tight or separator == "\t" or suffix == ".csv":
+            doubtful.append((not tight, len({len(row.cells) for row in rows}), rows))
+    return as_table(min(doubtful)[-1], path, header, given) if doubtful else None
 
 
-def separated_rows(text: str, separator: str) -> list[Row]:
-    """The rows of a CSV or TSV file. Quotes protect a cell if they are used for that, and else are text."""
-    previous_limit = csv.field_size_limit(limits.FILE_BYTES)
-    try:
-        plain = _filled(Row(number, _cells(line, separator)) for number, line in numbered_lines(text))
-        try:
-            quoted = _filled(_quoted_rows(text, separator))
-        except csv.Error:
-            return plain
-    finally:
-        csv.field_size_limit(previous_limit)
-    # Two stray quotes on different lines pass for one quoted cell that swallows the rows between them.
-    swallowed = len(plain) > len(quoted) and _irregularity(plain) <= _irregularity(quoted)
-    return plain if swallowed else quoted
+def as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[Column]) -> Table:
+    """The rows by column, below their header if there is one. A title above them is left out."""
+    start = None if header is False else _named_header(rows, given)
+    if start is not None:
+        header = True
+    elif wanted := [str(column) for column in given if is_name(column)]:
+        found = ", ".join(repr(cell[:30]) for cell in rows[0].cells)
+        raise InputError(f"no header has a column {' and a column '.join(wanted)}. The first row is {found}.")
+    else:
+        start = _below_title(rows)
+        first, *below = (row.cells for row in rows[start:])
+        if header is None and len(below) > 1 and stands_out(first, below):
+            notice(f"{path}: line {rows[start].line} was read as a header. If it is not, give --no-header.")
+            header = True
+        while start and not header and _continues(rows[start - 1], rows[start]):
+            start -= 1  # no title after all, but an example with an empty cell
+    if start:
+        notice(f"{path}: what stands above line {rows[start].line} was read as a title, and left out.")
+    names = rows[start].cells if header else []
+    body = [row for row in rows[start:] if row.cells != names]  # files joined end to end repeat the header
+    if not body:
+        raise InputError("there is a header but no example.")
+    width = len(names) or usual_width(body)
+    for line, cells in body:
+        if any(cells[width:]) or (len(cells) < width and not names):
+            raise InputError(
+                f"line {line} has {len(cells)} cell(s) where the table has {width}. "
+                'Give each row every column, and put a text that holds the separator in "quotes".'
+            )
+    columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(width)]
+    return Table(names, [row.line for row in body], columns)
 
 
-def two_columns(rows: list[Row], text: str, separator: str) -> list[Row]:
-    """For a table whose texts hold unquoted separators: long rows are cut once, at the label's end."""
+def _unsplit(rows: list[Row], header: int | None, content: str, separator: str) -> list[Row]:
+    """In a table of two columns, a longer row is a text with unquoted separators."""
+    widths = [len(row.cells) for row in rows if row.cells[1:]]
+    width = usual_width(rows) if header is None else len(rows[header].cells)
+    if max(widths) == 2 or (width > 2 and (header is not None or widths.count(width) > 0.7 * len(widths))):
+        return rows
     firsts, lasts = ({row.cells[end] for row in rows} for end in (0, -1))
-    cut = str.split if sum(map(len, firsts)) <= sum(map(len, lasts)) else str.rsplit  # labels are few and short
-    lines = text.split("\n")
-    return [Row(line, cut(lines[line - 1], separator, 1) if cells[2:] else cells) for line, cells in rows]
+    halves = dict(halved_rows(content, separator, sum(map(len, lasts)) < sum(map(len, firsts))))  # labels are few
+    return [Row(line, halves.get(line, cells) if cells[2:] else cells) for line, cells in rows]
 
 
-def spaced_rows(text: str, *, cut_last: bool) -> list[Row]:
-    """Each line as its first word and the rest, or as the rest and its last word."""
-    rows = []
-    for number, line in numbered_lines(text):
-        cells = line.rsplit(maxsplit=1) if cut_last else line.split(maxsplit=1)
-        rows.append(Row(number, [*cells, ""][:2]))
-    return rows
+def _named_header(rows: list[Row], given: list[Column]) -> int | None:
+    top = [row.cells for row in rows[:1000]]
+    return next((at for at, cells in enumerate(top[:TITLE_ROWS]) if names_columns(cells, top[at + 1 :], given)), None)
 
 
-def json_rows(text: str, suffix: str) -> list[Row] | None:
-    """JSON objects, in a list or one a line, as a header and rows. None for any other file."""
-    if suffix not in (".json", ".jsonl") and not re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return None
-    records = _json_list(text) if text.lstrip().startswith("[") else _json_lines(text)
-    names = list(dict.fromkeys(name for record in records.values() for name in record))
-    rows = [Row(0, names)]
-    for number, record in records.items():
-        rows.append(Row(number, ["" if record.get(name) is None else str(record[name]) for name in names]))
-    return rows
+def _below_title(rows: list[Row]) -> int:
+    """A title is a lone cell; or, like "Reviews, 2024", it stands apart and has none of the table's labels."""
+    start = next((at for at, row in enumerate(rows[:TITLE_ROWS]) if sum(map(bool, row.cells)) > 1), 0)
+    first, *below = rows[start:]
+    if len(below) > 2 and below[0].line > first.line + 1 and _continues(below[0], below[1]):
+        cells = [row.cells for row in below]
+        foreign = any(are_labels(column) and cell not in column for cell, *column in zip(first.cells, *cells))
+        return start + (foreign and not stands_out(first.cells, cells))
+    return start
 
 
-def _json_list(text: str) -> dict[int, dict[str, object]]:
-    """Each object by its place in the list, which stands in for a line number."""
+def _continues(above: Row, below: Row) -> bool:
+    return above.line + 1 == below.line and len(above.cells) == len(below.cells)
+
+
+def _json_table(content: str) -> Table:
+    """Objects, one a line or in a list, where an object's place stands in for its line."""
+    records, number = {}, 0
     try:
-        return {number: dict(record.items()) for number, record in enumerate(json.loads(text), start=1)}
+        if content.lstrip().startswith("["):
+            records = {place: dict(record.items()) for place, record in enumerate(json.loads(content), 1)}
+        else:
+            for number, line in enumerate(content.split("\n"), 1):
+                if line.strip():
+                    records[number] = dict(json.loads(line).items())
     except (ValueError, AttributeError, RecursionError) as error:
-        raise InputError(f"it is not a JSON list of objects ({error}).") from None
-
-
-def _json_lines(text: str) -> dict[int, dict[str, object]]:
-    records = {}
-    for number, line in numbered_lines(text):
-        try:
-            records[number] = dict(json.loads(line).items())
-        except (ValueError, AttributeError, RecursionError):
-            raise InputError(f"line {number} is not one whole JSON object. Give one object a line.") from None
-    return records
-
-
-def _quoted_rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=True)
-    line = 1
-    for cells in reader:
-        yield Row(line, cells)
-        line = reader.line_num + 1
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if '"' in line:
-        try:
-            return next(_quoted_rows(line, separator)).cells
-        except csv.Error:
-            pass
-    return line.split(separator)
-
-
-def _filled(rows: Iterable[Row]) -> list[Row]:
-    """Without empty rows and ruled lines, and without empty cells beyond the table's right edge."""
-    kept = [row for row in rows if not all(map(_BLANK.fullmatch, row.cells))]
-    width = usual_width(kept)
-    return [Row(line, cells if "".join(cells[width:]).strip() else cells[:width]) for line, cells in kept]
-
-
-def _irregularity(rows: list[Row]) -> tuple[int, int]:
-    """(Rows of an unusual width, different values in the most repetitive column): low for a right reading."""
-    width = usual_width(rows)
-    regular = [row.cells for row in rows if len(row.cells) == width]
-    return len(rows) - len(regular), min((len(set(column)) for column in zip(*regular)), default=0)
+        fault = f"line {number} is not one whole JSON object" if number else "it is not a JSON list of objects"
+        raise InputError(f"{fault} ({error}).") from None
+    names = list(dict.fromkeys(name for record in records.values() for name in record))
+    cells = [[record.get(name) for record in records.values()] for name in names]
+    return Table(names, list(records), [["" if c is None else " ".join(str(c).split()) for c in row] for row in cells])
