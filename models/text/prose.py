@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import regex
-
 from minigrad.files import FilePath
 
 from ..errors import InputError, check_choice, notice
@@ -20,14 +18,16 @@ from .tables import as_table, find_table, unfenced
 UNITS = ("line", "sentence", "paragraph")
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 
-_SENTENCE_END = regex.compile(
-    r"""
-      (?<! \b (?: Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Fig|vs|cf|e\.g|i\.e|[A-HJ-Z] ) (?=\.) )  # not Dr. or J. Smith
-      (?<![.!?…]) [.!?…]++ ["'”’»)\]_*]*+   # a stop with its closing quotes,
-      (?= \ ["'“‘«(\[_*¿¡]*+ \P{Ll} )       # unless the sentence goes on: "Oh!" she said
+_ABBREVIATIONS = r"Mr Mrs Ms Dr Prof St Mt Jr Sr Fig vs cf e\.g i\.e [A-HJ-Z]".split()  # noqa: SIM905
+_SENTENCE_END = re.compile(
+    "(?=[.!?…])"
+    + "".join(rf"(?<!\b{abbreviation}(?=\.))" for abbreviation in _ABBREVIATIONS)
+    + r"""
+      (?<![.!?…]) [.!?…]++ ["'”’»)\]_*]*+    # a stop with its closing quotes,
+      (?= \ ["'“‘«(\[_*¿¡]*+ (?P<next>.) )   # and the first letter after it
     | [।॥。！？؟]++ [”’」』]*+
     """,
-    regex.VERBOSE,
+    re.VERBOSE,
 )
 _GUTENBERG_BOOK = re.compile(r"^\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG.*$", re.MULTILINE)
 _GUTENBERG_LICENCE = re.compile(r"^\*\*\* ?END OF TH(?:E|IS) PROJECT GUTENBERG", re.MULTILINE)
@@ -88,11 +88,12 @@ def paragraphs(text: str) -> Iterator[str]:
 
 def sentences(paragraph: str) -> Iterator[str]:
     # In text without capitals, a small letter after a stop is no sign that the sentence goes on.
-    guide = paragraph if not paragraph.islower() else regex.sub(r"(?<=[.!?] )\p{Ll}", "I", paragraph)
+    guide = paragraph if not paragraph.islower() else re.sub(r"(?<=[.!?] )[^\W_]", "I", paragraph)
     start = 0
     for end in _SENTENCE_END.finditer(guide):
-        yield paragraph[start : end.end()].strip()
-        start = end.end()
+        if not (end["next"] or "").islower():  # or the sentence goes on: "Oh!" she said
+            yield paragraph[start : end.end()].strip()
+            start = end.end()
     if rest := paragraph[start:].strip():
         yield rest
 

@@ -1,33 +1,44 @@
 """Cutting a text into tokens, and joining them again."""
 
+import re
 import sys
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-import regex
+from functools import cache
 
 from ..errors import check_choice
 
 KINDS = ("words", "spaces", "chars")
 UNKNOWN_TOKEN = "<unk>"
 
-_LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}]]"  # or a digit; these two scripts have no spaces to go by
-_WORD_OR_SYMBOL = regex.compile(
-    rf"""
-      <unk>
-    | {_LETTER}++                    # a word starts with letters and goes on through
-      (?: [\p{{M}}\u200c\u200d]      #   combining marks and joiners,
-        | ['_-]? {_LETTER}++         #   more letters, also after the inner sign of don't or well-known,
-        | (?<=\d) [.,:] (?=\d)       #   and the inner sign of 3.14 or 10:30
-      )*+
-    | (?=[^\s\x1c-\x1f]) \X          # anything else, one visible character at a time: ? or an emoji
-    """,
-    regex.VERBOSE | regex.VERSION1,
-)
-_CURLY_APOSTROPHE = regex.compile(r"(?<=\w)’(?=\w)")
-_INVISIBLE = regex.compile("[\ufeff\u00ad\ud800-\udfff]")  # a byte order mark, a soft hyphen, half an emoji
-_SPACE_BESIDE_PUNCTUATION = regex.compile(r" (?=[.,;:!?%)\]}”’।](?: |$))|(?<=(?:^| )[(\[{“‘¿¡]) ")
+# Chinese characters and hiragana have no spaces to go by, so each is a token.
+_UNSPACED = "\u3005\u3007\u3021-\u3029\u3038-\u303b\u3041-\u309f\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_CURLY_APOSTROPHE = re.compile(r"(?<=[\w\u0300-\u1dff])’(?=\w)")  # \w leaves out combining marks
+_INVISIBLE = re.compile("[\ufeff\u00ad\ud800-\udfff]")  # a byte order mark, a soft hyphen, half an emoji
+_SPACE_BESIDE_PUNCTUATION = re.compile(r" (?=[.,;:!?%)\]}”’।](?: |$))|(?<=(?<![^ ])[(\[{“‘¿¡]) ")
+
+
+@cache
+def _word_or_symbol() -> re.Pattern[str]:
+    letter = rf"[^\W_{_UNSPACED}]"  # or a digit
+    marks = "".join(sign for sign in map(chr, range(0x20000)) if unicodedata.category(sign)[0] == "M")
+    marks += "\u200c\u200d\U000e0020-\U000e01ef"  # joiners, and the tags that pick a glyph or a flag
+    return re.compile(
+        rf"""
+          <unk>
+        | {letter}+                         # a word starts with letters and goes on through
+          (?: (?![\0-\xff]) [{marks}]       #   combining marks,
+            | ['_-]? {letter}+              #   more letters, also after the inner sign of don't or well-known,
+            | (?<=\d) [.,:] (?=\d)          #   and the inner sign of 3.14 or 10:30
+          )*
+        | (?: [\U0001f1e6-\U0001f1ff]{{2}} | \S )  # anything else is one visible character, such as a flag or ?,
+          (?: \u200d [\u2190-\u2bff\U0001f300-\U0001faff]  #   with the emoji that are joined to it,
+            | (?![\0-\xff]) [{marks}\U0001f3fb-\U0001f3ff]  #   its marks and its skin tone
+          )*
+        """,
+        re.VERBOSE,
+    )
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,7 @@ class Tokenizer:
         if self.tokens == "spaces":
             words = text.split()
         else:
-            words = _WORD_OR_SYMBOL.findall(_CURLY_APOSTROPHE.sub("'", text) if "’" in text else text)
+            words = _word_or_symbol().findall(_CURLY_APOSTROPHE.sub("'", text) if "’" in text else text)
         return list(map(sys.intern, words))  # a million "the"s share one string
 
     def join(self, tokens: Iterable[str]) -> str:
