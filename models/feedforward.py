@@ -5,25 +5,33 @@
     P  = softmax(V h₂ + b₂)
 
 With bias=False it is the fixed-window model, whose W₁ and W₂ are W and V here.
+`linear(x, W, b)` is W x + b. In the shapes, B counts the windows of a batch; one window alone has no such axis.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 import minigrad as mg
 
+from .batching.windows import WindowModel
 from .interface.checks import check_count, check_parameters, generator
-from .interface.language_model import WindowModel
-from .interface.model import Plan, Recipe, Scores
-from .interface.steps import affine, mean_loss, output_loss, subscripted, superscript
-from .layers import weights
+from .interface.model import Recipe
+from .layers import linear, weights
 from .text import Vocabulary
-from .text.batches import Ids, Stream, minibatches
+from .text.batches import Ids
 
 
 class FeedForward(WindowModel):
     """`tied` makes V the same matrix as C. `carry` lets the window reach back into the line before."""
+
+    def scores(self, window: Iterable[Ids | int]) -> mg.Tensor:
+        """From the window's words, the oldest first, to a score for each next word. The loss takes the softmax."""
+        c = [self.C[w] for w in window]  # each [B, embedding]
+        h_1 = mg.concatenate(c, axis=-1)  # [B, context · embedding]
+        z = linear(self.dropout(h_1), self.W, self.b_1)  # dropout acts only in training
+        h_2 = self.f(z)  # [B, hidden]
+        return linear(self.dropout(h_2), self.V, self.b_2)  # [B, words in the vocabulary]
 
     recipe = Recipe(epochs=10, batch_size=256, lr=0.008)
 
@@ -56,32 +64,3 @@ class FeedForward(WindowModel):
         self.V = self.C if tied else weights.matrix("V", len(vocab), hidden, rng, vocab.tokens)
         self.b_2 = weights.unigram_bias("b₂", vocab) if bias else None
         self.dropout = mg.nn.Dropout(dropout, seed=rng)
-
-    def loss(self, text: str, target: str | None = None) -> mg.Tensor:
-        steps = [step for step in self._steps(text, target) if step.target is not None]
-        losses = []
-        for step in steps:
-            t = "" if step.alone else superscript(step.t)  # the subscripts here count words and layers
-            with mg.group(step.label):
-                window = self._window(step.window(self.context))
-                c = [self.C[w].named(subscripted("c", i) + t) for i, w in enumerate(window, start=1)]
-                h_1 = mg.concatenate(c).named(f"h₁{t}")
-                z = affine(self.W, h_1, self.b_1).named(step.name("z"))
-                h_2 = self.f(z).named(f"h₂{t}")
-                losses.append(output_loss(affine(self.V, h_2, self.b_2), step, "P", self.vocab.tokens))
-        return mean_loss(losses)
-
-    def logits(self, windows: Ids) -> mg.Tensor:
-        """The same equations for many windows at once: [..., context] -> [..., V]."""
-        h_1 = self.C[windows].reshape((*windows.shape[:-1], -1))
-        h_2 = self.f(mg.linear(self.dropout(h_1), self.W, self.b_1))
-        s: mg.Tensor = mg.linear(self.dropout(h_2), self.V, self.b_2)
-        return s
-
-    def forward(self, ids: Ids) -> mg.Tensor:
-        return self.logits(self._windows(ids))
-
-    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
-        for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng):
-            windows = stream.windows(positions, self.context, self.carry)
-            yield Scores(self.logits(stream.ids[windows]), positions)

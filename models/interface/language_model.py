@@ -13,7 +13,7 @@ from ..text import BOUNDARY
 from ..text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
 from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
-from .model import Model, Plan, Scores
+from .model import Batch, Model, Plan
 from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step
 
@@ -80,12 +80,11 @@ class LanguageModel(Model):
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
         steps = self._steps(text, target)
-        ids = self._inputs(steps[0].words)
-        was_training = self.training
-        try:
-            logits = self.eval()._logits(ids[None]).named("s", labels={2: self.vocab.tokens})
-        finally:
-            self.train(was_training)
+        with self.without_dropout():
+            return self._loss(steps)
+
+    def _loss(self, steps: list[Step]) -> mg.Tensor:
+        logits = self._shown_logits(self._inputs(steps[0].words)[None]).named("s", labels={2: self.vocab.tokens})
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])
         L: mg.Tensor = mg.cross_entropy(logits, targets, mask=None if mask.all() else mask)
@@ -107,11 +106,11 @@ class LanguageModel(Model):
         history += tokens
         return self.next_probabilities(history), history
 
-    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
+    def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         spans = self._spans(stream, plan.bptt or self.max_length)
         for rows in minibatches(len(spans), plan.batch_size, plan.rng):
             positions, mask = padded(spans[rows], lengths(spans[rows]).max())
-            yield Scores(self._logits(stream.ids[positions])[mask], positions[mask])
+            yield Batch(stream.ids[positions], lambda ids: self._logits(ids)[mask], positions[mask])  # noqa: B023
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         spans = cut(stream.lines, bptt or self.max_length)
@@ -142,6 +141,10 @@ class LanguageModel(Model):
             raise InputError(f"Give one token, but {token!r} is {len(tokens)} tokens to this model.")
         return int(self.vocab.encode(tokens)[0])
 
+    def _shown_logits(self, ids: Ids) -> mg.Tensor:
+        with mg.naming():
+            return self._logits(ids)
+
     def _logits(self, ids: Ids) -> mg.Tensor:
         """`forward`, checked, since users write it."""
         logits, shape = self.forward(ids), (*ids.shape, len(self.vocab))
@@ -151,24 +154,3 @@ class LanguageModel(Model):
                 f"it gave shape {np.shape(logits)}."
             )
         return logits if isinstance(logits, mg.Tensor) else mg.Tensor(logits, requires_grad=False)
-
-
-class WindowModel(LanguageModel):
-    """A model of the last `context` tokens. Its examples are single predictions, shuffled across lines."""
-
-    context: int
-
-    def next_probabilities(self, history: list[str]) -> Array:
-        return super().next_probabilities(history[-self.context :])
-
-    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
-        return len(stream.targets), 1
-
-    def _windows(self, ids: Ids) -> Ids:
-        """ids[B, T] -> the window that ends at each step, [B, T, context], filled up with start markers."""
-        filled = np.pad(ids, ((0, 0), (self.context - 1, 0)), constant_values=BOUNDARY)
-        return np.lib.stride_tricks.sliding_window_view(filled, self.context, axis=1)
-
-    def _window(self, words: list[str]) -> list[int]:
-        """The ids of at most `context` words, filled up with start markers."""
-        return [BOUNDARY] * (self.context - len(words)) + list(self.vocab.encode(words).tolist())

@@ -18,6 +18,8 @@ from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
 
 BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
+UNSEEN = -1  # the target of a label that training never saw
+Gather = Callable[[mg.Tensor, Ids], mg.Tensor]
 T = TypeVar("T")
 
 
@@ -41,6 +43,10 @@ class Recipe(NamedTuple):
     bptt: int = 0
 
 
+def columns_of(W: mg.Tensor, columns: Ids) -> mg.Tensor:
+    return W[:, columns]
+
+
 @dataclass(frozen=True)
 class Plan:
     """How to go through a text once."""
@@ -48,15 +54,16 @@ class Plan:
     batch_size: int
     bptt: int = 0
     rng: np.random.Generator | None = None  # shuffles; None when evaluating
-    gather: Callable[[Ids], mg.Tensor] | None = None  # see training/sparse.py
+    gather: Gather = columns_of  # how to take columns of the model's `sparse_matrix`
 
 
-class Scores(NamedTuple):
-    """A model's answer for one batch."""
+class Batch(NamedTuple):
+    """Some predictions to make: `scores(ids)` runs the model, and gives [predictions, classes]."""
 
-    logits: mg.Tensor  # [predictions, classes]
-    positions: Ids  # which of the stream's targets they are for
-    unfinished: bool = False  # the next Scores belong to the same update
+    ids: Ids  # the words to read
+    scores: Callable[[Ids], mg.Tensor]
+    positions: Ids  # which of the stream's targets are predicted
+    unfinished: bool = False  # the next batch belongs to the same update
 
 
 class Model(mg.nn.Module):
@@ -143,9 +150,13 @@ class Model(mg.nn.Module):
     def stream(self, corpus: Corpus) -> Stream:
         return Stream.of(corpus.sequences, self.vocab)
 
-    def score_batches(self, stream: Stream, plan: Plan) -> Iterator[Scores]:
-        """The logits for every target of the stream, a batch at a time."""
+    def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
+        """Every target of the stream, a batch at a time. Each is to be scored once, before the next is asked for."""
         raise NotImplementedError
+
+    def sparse_matrix(self) -> mg.Tensor | None:
+        """A matrix of which each batch gathers only a few columns, so that only those need an update."""
+        return None
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         """How many of the things that `batch_size` counts are in the stream, and the most steps in one."""
@@ -161,30 +172,47 @@ class Model(mg.nn.Module):
         """The most numbers that one step puts in one array: its scores, or else a generous hidden layer."""
         return max(len(self.vocab), 2048)
 
-    def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[Scores]:
-        """`score_batches` as evaluation does it, for use inside `with model.evaluating():`."""
+    def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[tuple[mg.Tensor, Ids]]:
+        """Each batch's scores and positions, for use inside `with model.evaluating():`."""
         bptt = self.recipe.bptt
         size = min(batch_size or 256, self.room(stream, bptt))
-        return self.score_batches(stream, Plan(size, bptt))
+        return ((batch.scores(batch.ids), batch.positions) for batch in self.make_batches(stream, Plan(size, bptt)))
 
     def target_losses(self, stream: Stream, batch_size: int | None = None) -> Array:
         """−ln P of each of the stream's targets."""
         losses = np.zeros(len(stream.targets))
         with self.evaluating():
-            for logits, positions, _ in self.judge(stream, batch_size):
+            for logits, positions in self.judge(stream, batch_size):
                 losses[positions] = mg.cross_entropy(logits, stream.targets[positions], reduction="none").data
         return losses
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """No dropout and no graph inside this block."""
+        with self.without_dropout(), mg.no_grad():
+            yield
+
+    @contextmanager
+    def without_dropout(self) -> Iterator[None]:
         was_training = self.training
-        self.eval()
         try:
-            with mg.no_grad():
-                yield
+            self.eval()
+            yield
         finally:
             self.train(was_training)
+
+    @contextmanager
+    def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
+        """In this block, the equations find other tensors in the place of these weights."""
+        holders = [vars(module) for module in self.modules()]
+        found = [(at, name, x) for at in holders for name, x in at.items() if type(x) is mg.Tensor and x in stand_ins]
+        try:
+            for holder, name, weight in found:
+                holder[name] = stand_ins[weight]
+            yield
+        finally:
+            for holder, name, weight in found:
+                holder[name] = weight
 
     def split(self, text: str) -> list[str]:
         """The tokens of a text that the user typed, with a notice that names the unknown ones."""

@@ -1,11 +1,19 @@
-"""The parts shared by the step-by-step graphs, which `model.loss(text)` builds to be drawn and explained."""
+"""The graph of one text, as `model.loss` builds it to be drawn and explained: the model's own equations, named."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import minigrad as mg
+from minigrad.core import watching
+from minigrad.functions import ops
 
+from ..text import Vocabulary
 from ..text.vocabulary import START_TOKEN
+
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉", "_")
+SUPERSCRIPTS = str.maketrans("(0123456789)", "⁽⁰¹²³⁴⁵⁶⁷⁸⁹⁾")
 
 
 @dataclass(frozen=True)
@@ -17,37 +25,48 @@ class Step:
     target: int | None  # the id to predict here, if any
     alone: bool = False  # the graph's only prediction, whose symbols need no subscript
 
-    @property
-    def label(self) -> str:
-        token = self.words[self.t - 2] if self.t > 1 else START_TOKEN
-        return f"step {self.t}: {token if token.strip() else repr(token)}"
-
-    def name(self, symbol: str) -> str:
-        return symbol if self.alone else subscripted(symbol, self.t)
+    def label(self, vocab: Vocabulary) -> str:
+        return f"step {self.t}: {as_read(self.words[self.t - 2], vocab) if self.t > 1 else START_TOKEN}"
 
     def window(self, context: int) -> list[str]:
         """The last `context` words read, or fewer near the start."""
         return list(self.words[max(0, self.t - 1 - context) : self.t - 1])
 
+    def named(self, value: mg.Tensor, symbol: str, numbered: bool = True) -> mg.Tensor:
+        """At step 3, h becomes h₃. A symbol that has a subscript already, such as h_2, becomes h₂⁽³⁾."""
+        if match := re.fullmatch(r"([^\W_]+?)_?([0-9₀-₉]+)", symbol):
+            t = f"({self.t})".translate(SUPERSCRIPTS)
+            symbol = match[1] + match[2].translate(SUBSCRIPTS)
+        else:
+            t = str(self.t).translate(SUBSCRIPTS)
+        return value.named(symbol + t if numbered else symbol)
 
-def subscripted(symbol: str, number: int) -> str:
-    return symbol + str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+    def run(self, equations: Callable[..., Any], *inputs: Any, numbered: bool = True) -> Any:
+        """Call the equations, and name each value after its variable there. The rows looked up are c₁, c₂, …"""
+        made: list[mg.Tensor] = []
+        with watching(lambda node, *_: made.append(node)):
+            result = _named_by_variables(equations, inputs)
+        for i, c in enumerate([node for node in made if node.op is ops.index and not node.name], start=1):
+            c.name = f"c_{i}"
+        for node in made:
+            if node.name:
+                self.named(node, node.name, numbered)
+        return result
+
+    def loss(self, scores: mg.Tensor, classes: Sequence[str]) -> mg.Tensor:
+        """L = −ln softmax(s)[target], by the op that training uses."""
+        s = self.named(scores.named("s", labels={0: classes}), "s", not self.alone)
+        return self.named(mg.cross_entropy(s, self.target), "L", not self.alone)
 
 
-def superscript(number: int) -> str:
-    return f"({number})".translate(str.maketrans("(0123456789)", "⁽⁰¹²³⁴⁵⁶⁷⁸⁹⁾"))
+def _named_by_variables(equations: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """A function of its own, since a variable of the caller would give its name first."""
+    with mg.naming():
+        return equations(*inputs)
 
 
-def affine(W: mg.Tensor, x: mg.Tensor, b: mg.Tensor | None) -> mg.Tensor:
-    return W @ x if b is None else W @ x + b
-
-
-def output_loss(scores: mg.Tensor, step: Step, output: str, classes: Sequence[str]) -> mg.Tensor:
-    """Name the scores s and their softmax `output`, and give L = −ln output[target]."""
-    s = scores.named(step.name("s"), labels={0: classes})
-    y = mg.softmax(s).named(step.name(output), labels={0: classes})
-    L: mg.Tensor = -mg.log(y[step.target])
-    return L.named(step.name("L"))
+def as_read(token: str, vocab: Vocabulary) -> str:
+    return (token if token.strip() else repr(token)) + ("" if token in vocab else " → <unk>")
 
 
 def mean_loss(losses: list[mg.Tensor]) -> mg.Tensor:

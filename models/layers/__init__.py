@@ -1,1 +1,5 @@
-"""What the neural models are built from: their first weights, and the recurrent cells."""
+"""What the neural models are built from: their first weights, the product W x + b, and the gated cells."""
+
+from .products import linear
+
+__all__ = ["linear"]

@@ -1,52 +1,65 @@
-"""One time step of each recurrent network, written once for a single text and for a batch.
+"""The gated steps, which can stand in for the plain `step` of rnn.py. `net` is the model that has the weights.
 
-A cell is given `z`, where z(gate, h) = W_h h + W_e c + b with that gate's own weights and this step's
-embedding c. `named` labels a value in the step-by-step graph. A state is (h,), or (h, m) in the LSTM.
+A gate is a vector of numbers between 0 and 1 that says how much of each entry to let through.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any
+
+import numpy as np
 
 import minigrad as mg
+from minigrad import sigmoid
 
-from .weights import Activation
+from ..errors import check_choice
+from . import weights
+from .products import linear
 
-State = tuple[mg.Tensor, ...]
-Sum = Callable[[str, mg.Tensor], mg.Tensor]
-Namer = Callable[[str, mg.Tensor], mg.Tensor]
-
-
-def elman(state: State, z: Sum, activation: Activation, named: Namer) -> State:
-    (h,) = state
-    return (named("h", activation(named("z", z("", h)))),)
+State = tuple[mg.Tensor, ...]  # (h,), or (h, m) in the LSTM
+GATES = {"elman": "", "gru": "ru", "lstm": "ifo"}
 
 
-def gru(state: State, z: Sum, activation: Activation, named: Namer) -> State:
-    (h,) = state
-    r = named("r", mg.sigmoid(z("r", h)))  # reset: how much of the old state the candidate sees
-    u = named("u", mg.sigmoid(z("u", h)))  # update: how much of the candidate is taken
-    g = named("g", activation(z("", r * h)))
-    return (named("h", (1 - u) * h + u * g),)
+def gru(net: Any, h: mg.Tensor, c: mg.Tensor) -> Any:
+    r = sigmoid(linear(h, net.W_hr) + linear(c, net.W_er, net.b_r))  # reset: how much of h the candidate sees
+    u = sigmoid(linear(h, net.W_hu) + linear(c, net.W_eu, net.b_u))  # update: how much of the candidate is taken
+    g = net.f(linear(r * h, net.W_h) + linear(c, net.W_e, net.b_1))  # the candidate
+    return (1 - u) * h + u * g
 
 
-def lstm(state: State, z: Sum, activation: Activation, named: Namer) -> State:
-    h, m = state  # the memory is m, as c is the embedding
-    i = named("i", mg.sigmoid(z("i", h)))  # input: how much of the candidate is stored
-    f = named("f", mg.sigmoid(z("f", h)))  # forget: how much of the memory stays
-    o = named("o", mg.sigmoid(z("o", h)))  # output: how much of the memory shows
-    g = named("g", activation(z("", h)))
-    m = named("m", f * m + i * g)
-    return named("h", o * activation(m)), m
+def lstm(net: Any, h: mg.Tensor, m: mg.Tensor, c: mg.Tensor) -> State:
+    """The memory is m, as c is the embedding."""
+    i = sigmoid(linear(h, net.W_hi) + linear(c, net.W_ei, net.b_i))  # input: how much of the candidate is stored
+    f = sigmoid(linear(h, net.W_hf) + linear(c, net.W_ef, net.b_f))  # forget: how much of the memory stays
+    o = sigmoid(linear(h, net.W_ho) + linear(c, net.W_eo, net.b_o))  # output: how much of the memory shows
+    g = net.f(linear(h, net.W_h) + linear(c, net.W_e, net.b_1))  # the candidate
+    m = f * m + i * g
+    return o * net.f(m), m
 
 
-class Cell(NamedTuple):
-    step: Callable[[State, Sum, Activation, Namer], State]
-    gates: tuple[str, ...]  # "" is the candidate, whose weights are plain W_h, W_e and b_1
-    state: tuple[str, ...]
+def first_state(net: Any, *batch: int) -> State:
+    """h₀ = 0, for one text or for a batch."""
+    zeros = np.zeros((*batch, net.W_h.shape[0]), net.W_h.dtype)
+    names = ("h₀", "m₀") if net.cell == "lstm" else ("h₀",)
+    return tuple(mg.Tensor(zeros, name=name, requires_grad=False) for name in names)
 
 
-CELLS = {
-    "elman": Cell(elman, ("",), ("h",)),
-    "gru": Cell(gru, ("", "r", "u"), ("h",)),
-    "lstm": Cell(lstm, ("", "i", "f", "o"), ("h", "m")),
-}
+def next_state(net: Any, state: State, c: mg.Tensor) -> State:
+    if net.cell == "lstm":
+        return lstm(net, state[0], state[1], c)
+    return (gru(net, state[0], c) if net.cell == "gru" else net.step(state[0], c),)
+
+
+def add_gates(net: Any, rng: np.random.Generator) -> None:
+    """Give each gate, such as f, weights W_hf, W_ef and b_f in the shapes of W_h, W_e and b₁."""
+    hidden, embedding = net.W_e.shape
+    for gate in GATES[net.cell]:
+        W_h, W_e, b = f"W_h{gate}", f"W_e{gate}", f"b_{gate}"
+        start = 1.0 if gate == "f" else 0.0  # an LSTM starts out remembering
+        setattr(net, W_h, weights.matrix(W_h, hidden, hidden, rng))
+        setattr(net, W_e, weights.matrix(W_e, hidden, embedding, rng))
+        setattr(net, b, None if net.b_1 is None else weights.parameter(b, np.full(hidden, start)))
+
+
+def size(cell: str, embedding: int, hidden: int) -> int:
+    """The number of a cell's parameters."""
+    check_choice("cell", cell, GATES)
+    return (1 + len(GATES[cell])) * hidden * (hidden + embedding + 1)

@@ -7,8 +7,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..interface.model import Model, Plan
-from ..logistic import Logistic
+from ..interface.model import Model, Plan, columns_of
 from ..text.batches import Stream
 from .held_out import hide_rare
 from .options import FULL, OPTIMIZERS, SCHEDULES, Options
@@ -33,8 +32,11 @@ class Descent:
     def _optimizer(self) -> mg.optim.Optimizer | ColumnOptimizer:
         model, name, decay = self.model, self.options.optimizer, self.options.weight_decay
         momentum = {"momentum": self.options.momentum} if self.options.momentum else {}
-        if isinstance(model, Logistic) and name in ("sgd", "adagrad") and not momentum and self.passes == 1:
-            return ColumnOptimizer(model.W, model.b, name == "adagrad", decay)
+        sparse = model.sparse_matrix()
+        if sparse is not None and name in ("sgd", "adagrad") and not momentum and self.passes == 1:
+            others = [parameter for parameter in model.parameters() if parameter is not sparse]
+            if sparse.requires_grad and len(others) <= 1:
+                return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
         return OPTIMIZERS[name][0](model.parameters(), self.options.lr, weight_decay=decay, **momentum)
 
     def epoch(self, epoch: int) -> Iterator[tuple[float, int]]:
@@ -46,18 +48,18 @@ class Descent:
             if isinstance(module, mg.nn.Dropout):
                 module.rng = rng
         stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
-        gather = optimizer.gather if isinstance(optimizer, ColumnOptimizer) else None
+        gather = optimizer.gather if isinstance(optimizer, ColumnOptimizer) else columns_of
 
         model.train()
         model.zero_grad()
         done, loss, count, passes = 0, 0.0, 0, 0
-        for logits, positions, unfinished in model.score_batches(
+        for ids, scores, positions, unfinished in model.make_batches(
             stream, Plan(self.pass_size, options.bptt, rng, gather)
         ):
-            L = mg.cross_entropy(logits, stream.targets[positions], reduction="sum")
+            L = mg.cross_entropy(scores(ids), stream.targets[positions], reduction="sum")
             L.backward()
             loss, count, passes = loss + L.item(), count + len(positions), passes + (not unfinished)
-            del L, logits  # frees the graph before the next one is built
+            del L  # frees the graph before the next one is built
             if passes >= self.passes or done + count == len(stream.targets):
                 self._update(count, (epoch - 1 + done / len(stream.targets)) / options.epochs)
                 yield loss, count

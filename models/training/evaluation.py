@@ -8,11 +8,11 @@ import numpy as np
 
 import minigrad as mg
 
-from ..classifier import UNSEEN, Classifier
+from ..batching.pooling import PoolingModel
 from ..errors import notice
 from ..interface.checks import check_count
 from ..interface.language_model import LanguageModel
-from ..interface.model import Model, check_model
+from ..interface.model import UNSEEN, Model, check_model
 from ..interface.predictions import exp
 from ..text import UNKNOWN, Corpus, Labelled
 
@@ -44,7 +44,7 @@ class Accuracy:
 @overload
 def evaluate(model: LanguageModel, text: Corpus, *, batch_size: int | None = None) -> Evaluation: ...
 @overload
-def evaluate(model: Classifier, text: Corpus, *, batch_size: int | None = None) -> Accuracy: ...
+def evaluate(model: PoolingModel, text: Corpus, *, batch_size: int | None = None) -> Accuracy: ...
 @overload
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy: ...
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy:
@@ -63,7 +63,7 @@ def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Ev
     seen = stream.targets != UNSEEN
     right, total = 0, 0.0
     with model.evaluating():
-        for logits, rows, _ in model.judge(stream, batch_size):
+        for logits, rows in model.judge(stream, batch_size):
             targets = stream.targets[rows]
             right += int(np.sum(logits.argmax(axis=-1) == targets))
             total += float(mg.cross_entropy(logits, np.maximum(targets, 0), reduction="none").data @ seen[rows])

@@ -21,12 +21,12 @@ class ColumnOptimizer:
         self.squares = np.zeros(W.shape[1] + 1, W.dtype)  # summed squared gradient norms; the last is b's
         self.params: list[mg.Tensor] = []
 
-    def gather(self, columns: Ids) -> mg.Tensor:
-        """Those columns of W, which must all differ, as the rows of a new leaf."""
+    def gather(self, W: mg.Tensor, columns: Ids) -> mg.Tensor:
+        """Those columns of W, which must all differ, from a new leaf that has them as its rows."""
         self.columns = columns
-        leaf = mg.Tensor(self.W.data.T[columns])
+        leaf = mg.Tensor(W.data.T[columns])
         self.params = [leaf] if self.b is None else [leaf, self.b]
-        return leaf
+        return leaf.T
 
     def step(self) -> None:
         self.W.data.T[self.columns] = self._descend(self.params[0], self.columns)

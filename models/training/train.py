@@ -7,10 +7,9 @@ import numpy as np
 
 from minigrad.files import expanded
 
-from ..classifier import UNSEEN
 from ..errors import InputError, notice
 from ..interface.language_model import LanguageModel
-from ..interface.model import Model, check_model
+from ..interface.model import UNSEEN, Model, check_model
 from ..storage.history import History
 from ..storage.model_file import Checkpoint, ModelFile, PathLike, check_saveable
 from ..text import BOUNDARY, Corpus

@@ -35,8 +35,8 @@ def test_the_step_by_step_graph_equals_the_batched_one(ready, gradients, pool, h
     text = mm.Labelled(["so so", "", "what a truly so film +", "book"], ["fair", "bad", "good", "bad"])
     stepwise = sum(map(model.loss, text.texts, text.labels)) / 4
     stream = model.eval().stream(text)
-    [scores] = model.score_batches(stream, Plan(4, rng=np.random.default_rng(0)))
-    batched = mg.cross_entropy(scores.logits, stream.targets[scores.positions])
+    [batch] = model.make_batches(stream, Plan(4, rng=np.random.default_rng(0)))
+    batched = mg.cross_entropy(batch.scores(batch.ids), stream.targets[batch.positions])
     assert stepwise.item() == pytest.approx(batched.item(), rel=1e-5)
     np.testing.assert_allclose(gradients(model, stepwise), gradients(model, batched), atol=1e-5)
 

@@ -17,8 +17,8 @@ def test_it_is_the_lectures_equations(vocab, scramble):
 def test_the_graph_has_the_lectures_symbols(vocab, named_nodes):
     model = mm.FeedForward(vocab, context=2, embedding=2, hidden=3, dropout=0.5)
     nodes = named_nodes(model.loss("red fox", "runs"))
-    assert set(nodes) == {"C", "W", "b₁", "V", "b₂", "c₁", "c₂", "h₁", "z", "h₂", "s", "P", "L"}
-    assert nodes["P"].labels[0] == vocab.tokens
+    assert set(nodes) == {"C", "W", "b₁", "V", "b₂", "c₁", "c₂", "h₁", "z", "h₂", "s", "L"}
+    assert nodes["s"].labels[0] == vocab.tokens
     assert nodes["C"].labels[0][0] == "<s>"
     assert named_nodes(model.loss("red fox"))["h₂⁽³⁾"].group.label == "step 3: fox"
 

@@ -32,14 +32,14 @@ def test_each_cell_is_its_equations(vocab, scramble, cell):
 def test_the_graph_has_a_named_group_for_each_step(vocab, named_nodes):
     model = mm.RNN(vocab, embedding=2, hidden=3, bias=False, dropout=0.5)
     nodes = named_nodes(model.loss("red"))
-    assert set(nodes) == {"C", "W_h", "W_e", "W₂", "h₀", "L", *(f"{s}{t}" for s in "czhsŷL" for t in "₁₂")}
+    assert set(nodes) == {"C", "W_h", "W_e", "W₂", "h₀", "L", *(f"{s}{t}" for s in "czhsL" for t in "₁₂")}
     assert [nodes[name].group.label for name in ("h₁", "h₂")] == ["step 1: <s>", "step 2: red"]
 
 
 def summed_loss(model, text, plan):
     stream = model.stream(text)
-    batches = model.score_batches(stream, plan)
-    return sum(mg.cross_entropy(s.logits, stream.targets[s.positions], reduction="sum") for s in batches)
+    batches = model.make_batches(stream, plan)
+    return sum(mg.cross_entropy(b.scores(b.ids), stream.targets[b.positions], reduction="sum") for b in batches)
 
 
 @pytest.mark.parametrize("cell", ["elman", "lstm"])
@@ -56,8 +56,8 @@ def test_truncation_keeps_the_state_and_cuts_the_gradient(vocab, scramble):
     text = mm.Corpus(["red fox runs"])
     plan = Plan(1, 2, np.random.default_rng(0))
     assert summed_loss(model, text, plan).item() == pytest.approx(4 * model.loss("red fox runs").item(), rel=1e-5)
-    _, second = model.score_batches(model.stream(text), plan)
-    second.logits.sum().backward()
+    _, second = (batch.scores(batch.ids) for batch in model.make_batches(model.stream(text), plan))
+    second.sum().backward()
     assert vocab.decode(np.flatnonzero(model.C.grad.any(axis=1))) == ["fox", "runs"]
 
 
@@ -80,6 +80,6 @@ def test_only_a_carried_state_learns_which_line_comes_next(carry):
 def test_sampling_reads_each_token_once(vocab, monkeypatch):
     model = mm.RNN(vocab, embedding=2, hidden=3)
     model.b_2.data[0] = -100  # never ends
-    steps, run = [], model.run
-    monkeypatch.setattr(model, "run", lambda c, alive, state: steps.extend(alive) or run(c, alive, state))
+    steps, step = [], model.step
+    monkeypatch.setattr(model, "step", lambda h, c: steps.append(c) or step(h, c))
     assert len(model.generate(max_tokens=50, seed=0).split()) == len(steps) == 50
