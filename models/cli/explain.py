@@ -7,13 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 
 import minigrad as mg
+from minigrad.show.formula.parser import FormulaError, Formulas, plain_name
 
 from .. import Classifier, LanguageModel, load
 from ..errors import InputError, check_choice, notice
 from ..text.limits import check_limit
 from .flags import Json, ModelPath, argument, check_output, flag, refuse
-from .formulas import Formulas
-from .symbols import plain_name
 from .terminal import say, say_json, tell
 
 PICTURES = (".html", ".svg", ".png", ".pdf", ".dot")
@@ -36,10 +35,13 @@ def explain(
 ) -> None:
     """Derive the last formula's gradient by the chain rule, in symbols and in numbers."""
     _check(out, form)
-    reader = Formulas()
-    for values in at or []:
-        reader.read(values, need_names=True)
-    L = reader.read(formulas)
+    reader = Formulas("--at ")
+    try:
+        for values in at or []:
+            reader.read(values, need_names=True)
+        L = reader.read(formulas)
+    except FormulaError as error:
+        raise InputError(str(error)) from None
     if L is None:
         raise InputError('Give a formula, such as: minigrad explain "y = x^2" --at x=3')
     if L.size != 1:

@@ -1,17 +1,17 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from minigrad_models.cli.formulas import Formulas
-from minigrad_models.errors import InputError
+from minigrad.show.formula.parser import BINARY, UNARY, FormulaError, Formulas
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
 def read(source, at="x=3, y=2, v=[1, 2], W=[[1, 2], [3, 4]]"):
-    formulas = Formulas()
+    formulas = Formulas("--at ")
     formulas.read(at, need_names=True)
     return formulas.read(source), formulas.tensors
 
@@ -50,6 +50,8 @@ def test_the_neuron_in_every_spelling(source):
         ("1/(1 + e^-x) - σ(x)", 0),
         ("|y - x| + √(x + 1) + max(x, y) + cos π", 5),
         ("f(x, y) = x y", 6),
+        ("sum(2[1, 2]) + x[y + 1]", 15),
+        ("नम = 2; नम x", 6),
         ("a = 5; a x", 15),
         ("sum(W v)", 16),
         ("(Wᵀ v)[0] + sum(W^T @ v) + W[1, 0]", 7 + 17 + 3),
@@ -75,7 +77,7 @@ def test_another_name_for_a_value_leaves_the_first_alone():
         ("x 2", 2, "Expected ; or a sign"),
         ("x + z", 4, "--at z=1"),
         ("2 xy", 2, r"write x\*y"),
-        ("tan(x)", 0, "no function tan"),
+        ("erf(x)", 0, "no function erf"),
         ("exp(x, y)", 0, "takes 1 argument"),
         ("x = 1", 0, "already has a value"),
         ("x + 1; y", 0, "without a name"),
@@ -85,32 +87,45 @@ def test_another_name_for_a_value_leaves_the_first_alone():
         ("v + [1, 2, 3]", 2, r"\(3,\)"),
         ("v[2]", 1, "out of bounds"),
         ("__import__('os')", 0, "no meaning"),
+        ("p = sigmoid(y x); L = -ln p[0]", 27, "one number"),
+        ("v[0][1]", 4, "one number"),
+        ("x[y]", 1, "one number"),
+        ("x*(2@3)", 4, "For a number, write"),
+        ("v @ x", 2, "For a number, write"),
         ("x.real", 1, "no meaning"),
     ],
 )
 def test_a_mistake_gets_a_caret(source, position, message):
-    with pytest.raises(InputError, match=message) as caught:
+    with pytest.raises(FormulaError, match=message) as caught:
         read(source)
     assert str(caught.value).split("\n")[-2:] == ["  " + source, "  " + " " * position + "^"]
 
 
 @pytest.mark.parametrize("source", ["(" * 999 + "x", "-" * 999 + "x", "x^" * 999 + "x", "ln " * 999 + "x"])
 def test_depth_is_bounded(source):
-    with pytest.raises(InputError, match="nested over 50 deep"):
+    with pytest.raises(FormulaError, match="nested over 50 deep"):
         read(source)
 
 
 def test_a_decimal_comma_is_refused():
-    with pytest.raises(InputError, match="decimal point"):
+    with pytest.raises(FormulaError, match="decimal point"):
         read("x", at="x=1,5")
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from([*"xvWe02½²ᵀ+-*/^@·√|()[],;= ", "max", "ln ", "sum", "dot", "softmax"])))
-def test_any_input_gives_a_named_tensor_or_an_input_error(pieces):
+ATOMS = st.sampled_from([*"xyvWe02½", "-1", "1e308", "[]", "[1, 2]", "π"])
+FORMS = ["({})", "-{}", "|{}|", "{}ᵀ", "{}²", "{}⁻¹", "[{}, {}]", "{}[{}]", "{}[{}, {}]", "a = {}; a {}"]
+FORMS += [f"{{}}{sign}{{}}" for sign in "+-*/^@· "]
+FORMS += [f"{name}({{}})" for name in UNARY] + [f"{name}({{}}, {{}})" for name in BINARY]
+WELL_FORMED = st.recursive(ATOMS, lambda part: st.builds(str.format, st.sampled_from(FORMS), part, part, part))
+JUMBLED = st.lists(st.sampled_from([*"xvWe02½²ᵀ+-*/^@·√|()[],;= ", "max", "ln ", "sum", "dot", "softmax"])).map("".join)
+
+
+@settings(max_examples=10 * settings().max_examples)
+@given(WELL_FORMED | JUMBLED | st.text())
+def test_any_input_gives_a_finite_tensor_or_an_error_with_a_caret(source):
     try:
-        result, _ = read("".join(pieces))
-    except InputError as error:
-        assert str(error).endswith("^")
+        result, _ = read(source)
+    except FormulaError as error:
+        assert str(error).endswith("^") and 0 <= error.position <= len(source)
     else:
-        assert result is None or result.name
+        assert result is None or (result.name and np.isfinite(result.data).all())
