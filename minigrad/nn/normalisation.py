@@ -33,7 +33,7 @@ class LayerNorm(Module):
             raise ValueError(f"LayerNorm needs an input whose shape ends in {shape}, not {np.shape(x)}")
         axes = -1 if len(shape) == 1 else tuple(range(-len(shape), 0))
         centred = x - np.mean(x, axes, keepdims=True)
-        y = centred / np.sqrt(np.mean(centred**2, axes, keepdims=True) + self.eps)
+        y = centred / np.sqrt(np.mean(np.square(centred), axes, keepdims=True) + self.eps)
         y = y if self.weight is None else y * self.weight
         return y if self.bias is None else y + self.bias
 
@@ -75,7 +75,7 @@ class BatchNorm1d(Module):
                 raise ValueError("BatchNorm1d needs a batch of at least 2 to find a variance. To predict, call .eval()")
             mean = np.mean(x, 0)
             centred = x - mean
-            variance = np.mean(centred**2, 0)
+            variance = np.mean(np.square(centred), 0)
             if self.track_running_stats:
                 self._remember(plain(mean), plain(variance) * shape[0] / (shape[0] - 1))
         else:
