@@ -27,7 +27,8 @@ class Owner:
         resized = isinstance(held, Tensor | PLAIN) and held.ndim and held.size != getattr(value, "size", held.size)
         empty = held is None or (isinstance(held, list | tuple | dict) and not held)
         if empty or (resized and not is_parameter(held)):
-            starts[name] = SCRATCH if _set_by_running_module() else _checksum(value)
+            scratch = _set_by_running_module() and not any(is_parameter(m.value) for m in members([value]))
+            starts[name] = SCRATCH if scratch else _checksum(value)
         super().__setattr__(name, value)
 
 

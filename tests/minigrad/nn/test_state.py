@@ -78,6 +78,17 @@ def test_a_frozen_weight_is_saved_and_stays_frozen():
         frozen.load_state_dict({"weight": np.ones((1, 4)), "bias": np.ones(2)})
 
 
+def test_a_weight_that_a_method_made_is_saved_once_frozen():
+    class Late(nn.Module):
+        def prepare(self):
+            self.V = mg.Tensor(1)
+
+    layer = Late()
+    layer.prepare()
+    layer.V.requires_grad = False
+    assert layer.state_dict() == {"V": 1}
+
+
 def test_a_state_of_parameters_alone_opens_and_names_what_it_lacks():
     layer = nn.BatchNorm1d(2)
     with pytest.warns(UserWarning, match="no running_mean, running_var"):
