@@ -1,1 +1,6 @@
-"""The page that steps through forward, backward and the update."""
+"""The step-through page: `explore` saves it, and `Steps` with `assets` puts it into another page."""
+
+from .explorer import Explorer, explore
+from .page import Steps, assets
+
+__all__ = ["Explorer", "Steps", "assets", "explore"]

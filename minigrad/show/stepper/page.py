@@ -1,17 +1,24 @@
-"""A story as one HTML file: the figure as SVG, the frames as JSON, and explorer.js to play them."""
+"""What stepper.js plays: the figure as SVG and the frames as JSON, in one HTML file or in another page."""
 
+import hashlib
 import json
+import math
+import numbers
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
+
+from ...core import Tensor
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot
-from ..pictures.figure import Moment
+from ..pictures.figure import Moment, Style
 from ..pictures.fonts import FONT
-from .details import Details, details
+from ..pictures.scene import Scene
+from .panels import Panel, Panels
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
@@ -20,44 +27,103 @@ _DEFAULTS = {("text-anchor", "start"), ("stroke", "none"), ("font-size", f"{SIZE
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
-def page(story: Story) -> str:
-    colours = "".join(f"--{name.lower()}:{getattr(palette, name)};" for name in _COLOURS)
-    parts = {
-        "style": f":root{{{colours}--font:{FONT}}}\n{_source('explorer.css')}",
-        "graph": _svg(story),
+class Steps:
+    """One loss's frames, for `new Stepper(element).load(steps.data(), steps.svg())`. The options are `explore`'s."""
+
+    def __init__(
+        self,
+        L: Tensor,
+        *,
+        names: Mapping[str, Any] | None = None,
+        lr: float = 0.1,
+        update: Iterable[Tensor] | None = None,
+        view: str | None = None,
+        boxes: str = "equations",
+        steps: str | None = None,
+        digits: int = 4,
+        direction: str | None = None,
+        limit: int = 400,
+    ) -> None:
+        if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
+            raise ValueError(f"lr is a positive number, not {lr!r}")
+        style, scene = Style(digits, direction, live=True), Scene(L, names, boxes=boxes, steps=steps, limit=limit)
+        self.story = Story(scene, style, float(lr), update)
+        self.update = self.story.moved
+        self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
+
+    def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
+        """Behind a frame's question: the tensor, the cell, and whether the answer is its whole gradient."""
+        question = self.story.frames[frame].question
+        return question and (question.tensor, question.index, question.is_gradient)
+
+    def data(self, panels: bool = True) -> dict[str, Any]:
+        """All the words and numbers. Its "shape" stays the same as long as the same `svg()` can show them."""
+        story, figure, packed = self.story, self.story.figure, _Packed(self.story)
+        about = Panels(story).about
+        with np.errstate(all="ignore"):
+            boxes = {box.id: packed.panel(about(box)) if panels else {"name": box.title} for box in story.scene.boxes}
+        drawn = [
+            [(box.kind, box.title, card.equation) for box, card in figure.cards.items()],
+            [(arrow.tail.id, arrow.head.id, len(lines)) for arrow, lines in figure.labels.items()],
+            [(key, slot.window) for key, slot in figure.slots().items()],
+        ]
+        return {
+            "shape": hashlib.sha256(ascii(drawn).encode()).hexdigest()[:16],
+            "frames": list(map(packed.frame, story.frames)),
+            "boxes": boxes,
+            "arrows": {arrow.id: [*stroke, figure.labels[arrow]] for arrow, stroke in figure.strokes.items()},
+            "tags": {tag: arrow.tail.id for arrow, tag in figure.layout.tags.items()},
+            "key": [(*palette.KINDS.get(mark, (mark, "")), meaning) for mark, meaning in figure.key()],
+            "notices": story.scene.notices,
+            "grids": list(map(json.loads, packed.grids)),
+            "windows": list(map(json.loads, packed.windows)),
+        }
+
+    def svg(self) -> str:
+        """The graph with every arrow lit and every slot blank, in as few bytes as will do."""
+        figure, blank = self.story.figure, {}
+        for key, slot in figure.slots().items():
+            if not slot.window or slot.has_numbers:  # room for the numbers that a later `data()` may bring
+                slot.read(np.broadcast_to(-0.8888, slot.window.shape if slot.window else ()))
+            blank[key] = [("", palette.PAPER)] * len(slot.readings[0])
+        arrows = {arrow.id for arrow in self.story.scene.arrows}
+        root = ElementTree.fromstring(figure.picture(Moment(blank, done=arrows, lit=arrows)).pipe(format="svg"))
+        for element in root.iter():
+            element.tag, element.tail = element.tag.removeprefix(_SVG), None
+            if element.tag == "g":
+                element.text = None
+                if (id := element.attrib.pop("id", "")).startswith("a_"):  # a slot, which Graphviz wraps in a link
+                    element[:], id = element[0][:], id.removeprefix("a_")
+                element[:] = [part for part in element if part.tag != f"{_SVG}text" or (part.text or "").strip()]
+                element.set("data-id", id)
+            elif element.get("fill") == palette.HIGHLIGHT:
+                element.set("class", "marker")
+            element.attrib = dict(_lean(element))
+        return ElementTree.tostring(root, encoding="unicode")
+
+    def html(self) -> str:
         # With no < in it, no name can end the script element.
-        "story": json.dumps(_Data(story).whole, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-        "script": "\n".join(map(_source, ("view.js", "panels.js", "explorer.js"))),
+        data = json.dumps(self.data(), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+        parts = {**assets(), "data": data, "graph": self.svg()}
+        return re.sub(r"\{\{([\w.]+)\}\}", lambda match: parts[match[1]], _source("page.html"))
+
+
+def assets() -> dict[str, str]:
+    """The script, which defines `Stepper`, and its style sheet, by their file names."""
+    colours = "".join(f"--{name.lower()}:{getattr(palette, name)};" for name in _COLOURS)
+    script = "\n".join(map(_source, ("panels.js", "view.js", "stepper.js")))
+    return {
+        "stepper.css": f".stepper{{{colours}--font:{FONT}}}\n{_source('stepper.css')}",
+        "stepper.js": f"{{\nconst CONTROLS = `{_source('controls.html')}`;\n{script}\nwindow.Stepper = Stepper;\n}}",
     }
-    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _source("explorer.html"))
 
 
 def _source(name: str) -> str:
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
-def _svg(story: Story) -> str:
-    """The figure with every arrow lit and in its last colour, and every slot blank, in as few bytes as will do."""
-    figure = story.figure
-    blank = {key: [("", palette.PAPER)] * len(slot.readings[0]) for key, slot in figure.slots().items()}
-    arrows = {arrow.id for arrow in story.scene.arrows}
-    root = ElementTree.fromstring(figure.picture(Moment(blank, done=arrows, lit=arrows)).pipe(format="svg"))
-    for element in root.iter():
-        element.tag, element.tail = element.tag.removeprefix(_SVG), None
-        if element.tag == "g":
-            element.text = None
-            if (id := element.attrib.pop("id", "")).startswith("a_"):  # a slot, which Graphviz wraps in a link
-                element[:], id = element[0][:], id.removeprefix("a_")
-            element[:] = [part for part in element if part.tag != f"{_SVG}text" or (part.text or "").strip()]
-            element.set("data-id", id)
-        elif element.get("fill") == palette.HIGHLIGHT:
-            element.set("class", "marker")
-        element.attrib = dict(_lean(element))
-    return ElementTree.tostring(root, encoding="unicode")
-
-
 def _lean(element: ElementTree.Element) -> Iterator[tuple[str, str]]:
-    """Its attributes, less those that explorer.css sets once, with positions to a tenth of a point."""
+    """Its attributes, less those that stepper.css sets once, with positions to a tenth of a point."""
     for key, value in element.items():
         if key in ("d", "points", "x", "y"):
             yield key, re.sub(r"(\.\d)\d+", r"\1", value)
@@ -65,22 +131,30 @@ def _lean(element: ElementTree.Element) -> Iterator[tuple[str, str]]:
             yield key, value
 
 
-class _Data:
-    """What the scripts read. Numbers are shown many times over, so each set is stored once, in `grids`."""
+class _Packed:
+    """Frames and panels as JSON. Numbers are shown many times over, so each set is stored once, in `grids`."""
 
     def __init__(self, story: Story) -> None:
-        self._grids: dict[str, int] = {}
-        self._windows: dict[str, int] = {}
-        self._figure = figure = story.figure
-        self._slots = figure.slots()
-        self.whole: dict[str, Any] = {
-            "frames": [self._frame(frame) for frame in story.frames],
-            "boxes": {box.id: self._details(about) for box, about in details(story).items()},
-            "tags": {tag: arrow.tail.id for arrow, tag in figure.layout.tags.items()},
-            "key": [(*palette.KINDS.get(mark, (mark, "")), meaning) for mark, meaning in figure.key()],
-            "notices": story.scene.notices,
+        self.grids: dict[str, int] = {}
+        self.windows: dict[str, int] = {}
+        self._figure, self._slots = story.figure, story.figure.slots()
+
+    def frame(self, frame: Frame) -> dict[str, Any]:
+        asked = ("label", "answer", "slack", "mistakes")
+        return {
+            "phase": frame.phase,
+            **{part: getattr(frame, part).split(EMPHASIS) for part in ("title", "words", "moral")},
+            "terms": self._terms(frame.terms),
+            "readings": {key: self._grid(self._slots[key], reading) for key, reading in frame.readings.items()},
+            "lit": self._figure.lit(frame.boxes, frame.arrows),
+            "question": frame.question and {part: getattr(frame.question, part) for part in asked},
         }
-        self.whole |= {"grids": list(map(json.loads, self._grids)), "windows": list(map(json.loads, self._windows))}
+
+    def panel(self, panel: Panel) -> dict[str, Any]:
+        return {**vars(panel), "terms": self._terms(panel.terms), "uses": list(map(vars, panel.uses))}
+
+    def _terms(self, terms: Iterable[Term]) -> list[Any]:
+        return [(t.sign, t.role, t.lines, t.slot and self._grid(t.slot, t.slot.readings[0])) for t in terms]
 
     def _grid(self, slot: Slot, reading: Reading) -> int:
         *cells, (summary, fill) = reading
@@ -88,26 +162,10 @@ class _Data:
         if w := slot.window:
             axes = {"rows": w.rows.labels, "columns": w.columns.labels, "telling": [w.rows.telling, w.columns.telling]}
             look = {"extent": w.extent, "numbers": slot.has_numbers, "upright": w.upright}
-            grid["window"] = _stored(self._windows, axes | look)
+            grid["window"] = _stored(self.windows, axes | look | {"indices": w.indices()})
             grid["texts"] = " ".join(words for words, _ in cells)
             grid["fills"] = "".join(colour[1:] for _, colour in cells)
-        return _stored(self._grids, grid)
-
-    def _frame(self, frame: Frame) -> dict[str, Any]:
-        return {
-            "phase": frame.phase,
-            "title": frame.title.split(EMPHASIS),
-            "words": frame.words.split(EMPHASIS),
-            "terms": self._terms(frame.terms),
-            "readings": {key: self._grid(self._slots[key], reading) for key, reading in frame.readings.items()},
-            "lit": self._figure.lit(frame.boxes, frame.arrows),
-        }
-
-    def _terms(self, terms: Iterable[Term]) -> list[Any]:
-        return [(t.sign, t.role, t.lines, t.slot and self._grid(t.slot, t.slot.readings[0])) for t in terms]
-
-    def _details(self, about: Details) -> dict[str, Any]:
-        return {**vars(about), "terms": self._terms(about.terms)}
+        return _stored(self.grids, grid)
 
 
 def _stored(table: dict[str, int], entry: object) -> int:

@@ -1,4 +1,6 @@
-// The parts of the page that are text: terms, heat maps, derivations. A user's names enter only as text nodes.
+// The parts of the page that are text: terms, heat maps, a box's panel. A user's names enter only as text nodes.
+
+const SOUGHT = /^(result|local derivative|contribution|gradient|running total|new value)/; // what a question hides
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -12,9 +14,20 @@ function proseOf(parts) {
   return parts.map((part, i) => (i % 2 ? element("b", "", part) : part));
 }
 
-function heatMap(grid, symbol) {
-  const window = story.windows[grid.window], cells = cellsOf(grid);
-  const { rows, columns, telling: [rowsTell, columnsTell] } = window;
+/** A grid's cells, as [text, colour]. The last is a scalar, or an array's norm. */
+function cellsOf(grid) {
+  const texts = grid.window === undefined ? [] : grid.texts.split(" ");
+  return [...texts.map((text, i) => [text, `#${grid.fills.slice(6 * i, 6 * i + 6)}`]), [grid.summary, grid.fill]];
+}
+
+/** A cell's index, in words where its tensor has them. */
+function placeIn({ rows, columns, upright }, i) {
+  const labels = [rows[Math.floor(i / columns.length)], upright ? "" : columns[i % columns.length]];
+  return `[${labels.filter(Boolean).join(", ")}]`;
+}
+
+function heatMap(grid, window, symbol, hidden) {
+  const { rows, columns, telling: [rowsTell, columnsTell] } = window, cells = cellsOf(grid);
   const heading = (label, scope) => Object.assign(element("th", "", label), { scope, title: label });
   const table = element("table");
   if (columnsTell) table.insertRow().append(...(rowsTell ? ["", ...columns] : columns).map((c) => heading(c, "col")));
@@ -22,22 +35,29 @@ function heatMap(grid, symbol) {
     const row = table.insertRow();
     if (rowsTell) row.append(heading(label, "row"));
     columns.forEach((_, c) => {
-      const i = r * columns.length + c, [words, colour] = cells[i], cell = row.insertCell();
+      const i = r * columns.length + c, [words, colour] = hidden ? ["?", ""] : cells[i], cell = row.insertCell();
       cell.style.background = colour;
       cell.dataset.cell = i;
-      cell.tip = `${symbol} at ${placeIn(window, i)}  =  ${words}`;
-      if (window.numbers) cell.append(words);
+      cell.tip = `${symbol} at ${placeIn(window, i)}`;
+      cell.append(words);
     });
   });
-  return element("div", "map", table, `${window.extent}, ${grid.summary}`);
+  return element("div", "map", table, element("span", "", window.extent + (hidden ? "" : ", ")), !hidden && element("span", "", grid.summary));
 }
 
-function termOf([sign, role, [symbol, ...lines], index]) {
-  const grid = story.grids[index];
-  const value = grid && (grid.window === undefined ? element("div", "number", grid.summary) : heatMap(grid, symbol));
-  const written = [element("div", "symbol", symbol), ...lines.map((line) => element("div", "", line))];
+function termOf(data, [sign, role, [symbol, ...lines], index], hidden = false) {
+  const grid = data.grids[index], window = data.windows[grid?.window];
+  const value = window ? heatMap(grid, window, symbol, hidden) : grid && element("div", "number", hidden ? "?" : grid.summary);
+  const steps = lines.filter((line) => !hidden || /\p{L}/u.test(line)).slice(0, hidden ? 1 : undefined);
+  const written = [element("div", "symbol", symbol), ...steps.map((line) => element("div", "", line))];
   const card = element("div", "card", element("div", "role", role), ...written, value);
   return element("div", "term", sign && element("div", "sign", sign), card);
+}
+
+/** A frame's terms. While its question is open, those that the student is to work out have no numbers. */
+function termsOf(data, { phase, terms }, asking) {
+  const sought = (role, i) => (phase === "backward" ? SOUGHT.test(role) : i === terms.length - 1);
+  return terms.map((term, i) => termOf(data, term, asking && sought(term[1], i)));
 }
 
 /** Lines of a derivation, lined up at their signs. Lines of prose run together. */
@@ -56,21 +76,62 @@ function blockOf(lines) {
   return block;
 }
 
-/** All that is told of one box. Choosing a cell of its heat maps shows that cell's numbers and arithmetic. */
-function detailsOf({ title, words, terms, derivation, cells }) {
-  const maps = element("div", "terms", ...terms.map(termOf));
-  const inspected = element("div", "inspected", element("p", "role", "Click a cell to inspect it."));
-  maps.addEventListener("click", ({ target }) => {
-    const i = target.dataset.cell;
-    if (!i) return;
-    for (const cell of maps.querySelectorAll("td")) cell.classList.toggle("chosen", cell.dataset.cell === i);
-    const numbers = [...maps.querySelectorAll("td.chosen")].map((cell) => element("p", "", cell.tip));
-    inspected.replaceChildren(...numbers, cells[i] ? blockOf(cells[i]) : "");
+/** A bar for each use: its contribution to the whole gradient, or to one cell. Its label leads to its own panel. */
+function chartOf(uses, cell) {
+  const rows = uses.map((use) => {
+    const stages = cell === undefined ? [use.text] : use.cells[cell].split(" = "), text = stages.pop();
+    const size = cell === undefined ? use.size : Number(text.replaceAll("−", "-")) || 0;
+    return { ...use, text, size, working: [use.rule, ...stages].join(" = ") };
   });
-  const parts = [element("h2", "", title), element("p", "role", words), maps];
-  if (maps.querySelector("td")) parts.push(inspected);
-  if (derivation.length) parts.push(element("h3", "", "Where its gradient comes from"), ...derivation.map(blockOf));
-  return parts;
+  const largest = Math.max(...rows.map((row) => Math.abs(row.size))) || 1;
+  return element("div", "chart", ...rows.flatMap(({ label, box, working, text, size }) => {
+    const link = element("button", "", label), isNorm = cell === undefined && uses[0].cells.length;
+    const bar = element("i", isNorm ? "" : size < 0 ? "negative" : "positive");
+    link.dataset.box = box;
+    bar.style.width = `${(100 * Math.abs(size)) / largest}%`;
+    return [link, element("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
+  }));
+}
+
+/** All that is told of one box. A cell that is clicked, or reached with the arrow keys, shows its arithmetic. */
+function panelOf(data, { title, words, terms: [value, after, gradient], cells, uses, derivation }, updated) {
+  const values = updated && after?.[3] !== value?.[3] ? [["", "before the update", ...value.slice(2)], after] : [value];
+  const maps = element("div", "terms", ...[...values, gradient].filter(Boolean).map((term) => termOf(data, term)));
+  const window = data.windows[data.grids[value?.[3]]?.window], inspected = element("div", "inspected");
+
+  function inspect(cell) {
+    const place = cell === undefined ? "" : placeIn(window, cell), whole = cell === undefined && window;
+    const entryOf = (term) => cellsOf(data.grids[term[3]]).at(cell ?? -1)[0];
+    const parts = whole ? [element("p", "role", "Click a cell for its arithmetic.")] : [];
+    if (place) parts.push(element("p", "working", element("b", "", value[2][0] + place), ` = ${cells[cell] ?? entryOf(value)}`));
+    if (uses.length) {
+      const sum = uses.length > 1 ? `the sum of ${uses.length} contributions` : "one contribution";
+      const total = whole ? ` is ${sum}, with ${uses[1] ? "these sizes (norms)" : "this size (norm)"}:` : ` = ${entryOf(gradient)}, ${sum}:`;
+      parts.push(element("p", "", element("b", "", gradient[2][0] + place), total), chartOf(uses, cell));
+    } else if (place) {
+      parts.push(element("p", "", gradient ? `${gradient[2][0]}${place} = ${entryOf(gradient)}` : "No gradient is computed for it."));
+    }
+    inspected.replaceChildren(...parts);
+  }
+
+  for (const table of maps.querySelectorAll("table")) {
+    const own = table.querySelectorAll("td");
+    own.forEach((td, i) => (td.tabIndex = i ? -1 : 0));
+    table.addEventListener("focusin", ({ target }) => {
+      for (const td of maps.querySelectorAll("td")) td.classList.toggle("chosen", td.dataset.cell === target.dataset.cell);
+      inspect(Number(target.dataset.cell));
+      inspected.scrollIntoView({ block: "nearest" });
+    });
+    table.addEventListener("keydown", (event) => {
+      const width = window.columns.length, move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -width, ArrowDown: width }[event.key];
+      if (!move) return;
+      event.preventDefault();
+      own[Number(event.target.dataset.cell) + move]?.focus();
+    });
+  }
+  inspect();
+  const further = derivation.length ? [element("h4", "", "All the way from the loss"), ...derivation.map(blockOf)] : [];
+  return [element("h3", "", title), element("p", "role", words), maps, inspected, ...further];
 }
 
 function keyOf([fill, border, meaning]) {

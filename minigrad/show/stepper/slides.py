@@ -55,7 +55,7 @@ def _largest(tables: list[str]) -> tuple[int, int]:
 
 def _caption(frame: Frame) -> str:
     heading = _prose(f"{frame.phase.capitalize()}  |  {frame.title}", INK, SIZE + 4)
-    unbroken = re.sub(f"{EMPHASIS}.*?{EMPHASIS}", lambda name: name[0].replace(" ", "\xa0"), frame.words)
+    unbroken = re.sub(f"{EMPHASIS}.*?{EMPHASIS}", lambda name: name[0].replace(" ", "\xa0"), frame.words + frame.moral)
     lines = textwrap.wrap(unbroken, 124, break_long_words=False, break_on_hyphens=False)
     rows = [[cell(heading, height=34)], *([cell(_prose(line, MUTED, SIZE))] for line in lines)]
     if frame.terms:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,13 +15,16 @@ from ..derivation.remarks import remarks
 from ..formula.notation import Text
 from ..pictures.cards import Reading
 from ..pictures.cells import Window
-from ..pictures.figure import Figure
+from ..pictures.figure import Figure, Style
 from ..pictures.folding import enclosing
 from ..pictures.markup import shortened
-from ..pictures.scene import Arrow, Box
+from ..pictures.scene import Arrow, Box, Scene
+from .practice import Practice, Question
 from .terms import Term, Terms
+from .update import data_leaves, parameters, recomputed
 
 _MOST_TERMS = 4  # inputs shown side by side
+_MOST_NAMES = 8  # listed in a sentence
 _SHORT_SUM = 48  # characters
 EMPHASIS = "\x02"  # stands on both sides of each name in a title or a sentence, since "a" could be read as a word
 
@@ -35,20 +38,44 @@ class Frame:
     readings: dict[str, Reading] = field(default_factory=dict)  # of the slots that change in this frame
     boxes: Sequence[Box] = ()  # those that are lit
     arrows: Sequence[Arrow] = ()
+    question: Question | None = None
+    moral: str = ""  # what the result means, which would give away the answer
 
 
 class Story:
-    def __init__(self, figure: Figure, lr: float, parameters: Sequence[Tensor]) -> None:
-        self.figure, self.scene, self.chain = figure, figure.scene, figure.scene.chain
-        self.terms = Terms(self.chain, figure.style.digits)
-        self.loss = self._name(self.chain.root)
-        self._slots = figure.slots()
+    """`moved` lists the tensors that the update moves, and `after` has every node's value once it has."""
+
+    def __init__(self, scene: Scene, style: Style, lr: float, update: Iterable[Tensor] | None) -> None:
+        self.scene, self.chain = scene, scene.chain
+        data = data_leaves(self.chain)
+        self.moved = parameters(self.chain, update, data)
+        for box in (scene.box_of[t] for t in data.difference(self.moved)):
+            box.kind = "input" if box.is_leaf else box.kind
+        self.figure = Figure(scene, style)
+        self.terms = Terms(self.chain, style.digits)
+        self._practice, self._slots = Practice(self.terms), self.figure.slots()
+        self._loss, self._moves = self._name(self.chain.root), self._what_moves(guessed=update is None)
         with np.errstate(all="ignore"):
-            self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr, parameters)]
+            self.after = recomputed(self.chain.nodes, {t: t.data - lr * self.chain.grads[t] for t in self.moved})
+            self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr), self._end()]
 
     def _name(self, part: Tensor | Box) -> str:
         name = part.title if isinstance(part, Box) else self.chain.name(part)
         return EMPHASIS + shortened(self.terms.write.words(name), 48) + EMPHASIS
+
+    def _listed(self, tensors: Sequence[Tensor]) -> str:
+        names = [self._name(t) for t in tensors[:_MOST_NAMES]]
+        *first, last = names + [f"{len(tensors) - len(names):,} more"] * (len(tensors) > len(names)) or ["nothing"]
+        return f"{', '.join(first)} and {last}" if first else last
+
+    def _what_moves(self, guessed: bool) -> str:
+        moved = set(self.moved)
+        still = [t for t in self.chain.stops if not t.op and t in self.chain.grads and t not in moved]
+        words = f"The update moves {self._listed(self.moved)}"
+        words += f", and leaves {self._listed(still)} alone." if still else "."
+        if guessed and len(moved) > 1 and not all(map(self.chain.is_named, moved)):
+            words += " A value without a name counts as a weight: to choose, give update=."
+        return words
 
     def _read(self, box: Box, slot: str, array: Value) -> dict[str, Reading]:
         key = box.id + slot
@@ -62,45 +89,50 @@ class Story:
                 readings |= self._read(box, "v", values.get(box.tensor)) | self._read(box, "g", None)
         return readings
 
-    def _titled(self, title: str, box: Box) -> str:
+    def step_of(self, box: Box) -> str:
+        """The label of the time step, or other group, that a box lies in."""
         steps = [g for g in enclosing(box.group) if g.module is None and g not in self.scene.outside]
-        return f"{title}  ({self.terms.write.words(steps[0].label)})" if steps else title
+        return self.terms.write.words(steps[0].label) if steps else ""
+
+    def _titled(self, title: str, box: Box) -> str:
+        return f"{title}  ({step})" if (step := self.step_of(box)) else title
 
     def _row(self, tensors: Sequence[Tensor], result: Tensor | None = None) -> list[Term]:
-        row = [self.terms.operand(self.scene.kind(t), t, result) for t in tensors[:_MOST_TERMS]]
+        boxes = {t: self.scene.box_of[t] for t in tensors[:_MOST_TERMS]}
+        row = [
+            self.terms.operand(box.kind if box.is_leaf else self.scene.kind(t), t, result) for t, box in boxes.items()
+        ]
         return row + ([Term("", "", [f"and {len(tensors) - len(row):,} more"])] if len(tensors) > len(row) else [])
 
     def _start(self) -> Frame:
-        given = [box.tensor for box in self.scene.boxes if box.tensor is not None and box.is_leaf]
+        leaves = sorted((box for box in self.scene.boxes if box.is_leaf), key=lambda box: box.kind != "parameter")
+        given = [box.tensor for box in leaves if box.tensor is not None]
         words = (
-            f"The loss {self.loss} says how wrong the model is. We compute it, go backward to find how it responds "
-            "to each parameter, and then change them to make it smaller."
+            f"The loss {self._loss} says how wrong the model is. We compute it, go backward to find how it responds "
+            f"to each value, and take a step to make it smaller. {self._moves}"
         )
-        row = self._row(sorted(given, key=lambda t: not t.requires_grad))
-        return Frame("forward", "What is given", words, row, self._values({t: t.data for t in given}))
+        return Frame("forward", "What is given", words, self._row(given), self._values({t: t.data for t in given}))
 
     def _forward(self) -> Iterator[Frame]:
         entering = defaultdict(list)
         for arrow in self.scene.arrows:
             entering[arrow.head].append(arrow)
-        computed = [box for box in self.scene.boxes if not box.is_leaf]
-        for box in sorted(computed, key=lambda box: box.born):
-            t, arrows = box.tensor, entering[box]
+        for box in sorted((box for box in self.scene.boxes if not box.is_leaf), key=lambda box: box.born):
+            t, arrows, question = box.tensor, entering[box], None
             row = self._row(list(dict.fromkeys(x for arrow in arrows for x, _ in arrow.uses)), t)
             if box.fold or t is None:
-                words = "Several equations are folded into this box. They are computed one after another."
+                words = "This box stands for several equations. They are computed one after another."
                 row += [] if t is None else [self.terms.value("→", "result", t)]
             else:
                 words = "The values that it needs are known, so put them into its equation."
                 words += " This is the loss, which ends the forward pass." if t is self.chain.root else ""
                 row.append(self.terms.computed(t))
-            title = self._titled(f"Compute {self._name(box)}", box)
-            yield Frame(
-                "forward", title, words, row, self._read(box, "v", None if t is None else t.data), [box], arrows
-            )
+                question = self._practice.value(row, t)
+            title, readings = f"Compute {self._name(box)}", self._read(box, "v", None if t is None else t.data)
+            yield Frame("forward", self._titled(title, box), words, row, readings, [box], arrows, question)
 
     def _backward(self) -> Iterator[Frame]:
-        root, L = self.chain.root, self.loss
+        root, L = self.chain.root, self._loss
         words = (
             f"A value's gradient, marked ∇, says how fast {L} changes when that value changes a little. "
             f"{L} changes exactly as fast as itself, so its own gradient is 1."
@@ -110,71 +142,80 @@ class Story:
 
         # Newest first, so that a gradient is complete before it is passed on.
         arrows = sorted(filter(self.scene.flows, self.scene.arrows), key=lambda a: -max(y.born for _, y in a.uses))
-        uses = Counter(arrow.tail for arrow in arrows)
-        tallies: dict[Box, _Tally] = {}
+        tallies = {box: _Tally(uses) for box, uses in Counter(arrow.tail for arrow in arrows).items()}
         for arrow in arrows:
-            tally = tallies.setdefault(arrow.tail, _Tally(uses[arrow.tail]))
-            yield self._along(arrow, tally)
+            yield self._along(arrow, tallies[arrow.tail])
 
     def _along(self, arrow: Arrow, tally: _Tally) -> Frame:
         terms, link, tail = self.terms, arrow.link, arrow.tail
         x = link.input if link else tail.tensor
         head, name = self._name(arrow.head), self._name(tail if x is None else x)
-        share = self.scene.contribution(arrow)
+        share, rule = self.scene.contribution(arrow), rule_of(arrow)
         if link:
-            (row, window), rule = terms.factors(link), link.rule()
+            row, window = terms.factors(link)
             words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
             words += [line for _, lines in remarks([link], Text()) for line in lines]
         else:
-            row, rule = [], f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
-            window = None if x is None else terms.window(x)
+            row, window = [], None if x is None else terms.window(x)
             words = ["The chain rule is applied to each equation that this arrow stands for."]
-        readings: dict[str, Reading] = {}
-        if x is not None and share is not None:
-            row.append(terms.term("=" if row else "", "contribution", [rule], share, window))
-            if tail.fold:  # it may have other uses inside the fold, where no arrow shows them
-                readings = self._read(tail, "g", self.chain.grads.get(tail.tensor) if tail.tensor is not None else None)
+        readings, question, moral = {}, None, ""
+        sign = "=" if len(row) > 1 else "→" if row else ""
+        if x is not None and share is not None and tail.fold:  # it may have other uses, which no arrow shows
+            row.append(terms.term(sign, "contribution", [rule], share, window))
+            readings = self._read(tail, "g", self.chain.grads.get(tail.tensor) if tail.tensor is not None else None)
+        elif x is not None and share is not None:
+            looked_up = link is not None and link.path[-1].op is ops.index  # the total then shows other rows too
+            before = tally.add(rule, share)
+            if tally.uses == 1:
+                row.append(terms.term(sign, "gradient", [terms.partial(x), rule], share, window))
             else:
-                looked_up = link is not None and link.path[-1].op is ops.index  # the total then shows other rows too
-                row.append(tally.add(terms, x, rule, share, terms.window(x) if looked_up else window))
-                words.insert(1, self._verdict(x, tally))
-                readings = self._read(tail, "g", tally.total)
+                row.append(terms.term(sign, "contribution", [rule], share, window))
+                row.append(tally.term(terms, x, before, share, terms.window(x) if looked_up else window))
+                ending = "this one completes its gradient" if tally.done else "more are to come"
+                words.insert(1, f"The {tally.uses:,} uses of {name} each contribute, and these add up: {ending}.")
+            readings, moral = self._read(tail, "g", tally.total), self._meaning(x, tally)
+            question = link and self._practice.gradient(row, link, before, tally.total, tally.done)
         title = self._titled(f"From {head} back to {name}", arrow.head)
-        return Frame("backward", title, " ".join(words), row, readings, [tail, arrow.head], [arrow])
+        return Frame("backward", title, " ".join(words), row, readings, [tail, arrow.head], [arrow], question, moral)
 
-    def _verdict(self, x: Tensor, tally: _Tally) -> str:
-        name, done = self._name(x), len(tally.rules) == tally.uses
-        if tally.uses == 1:
-            verdict = f"There is no other use of {name}, so that is its whole gradient."
-        else:
-            ending = "this one completes its gradient" if done else "more are to come"
-            verdict = f"The {tally.uses:,} uses of {name} each contribute, and the contributions add up: {ending}."
-        if done and not x.op and not x.ndim and tally.total and math.isfinite(tally.total):
-            sign, effect = ("positive", "raise") if tally.total > 0 else ("negative", "lower")
-            verdict += f" It is {sign}: a slightly larger {name} would {effect} {self.loss}."
-        return verdict
+    def _meaning(self, x: Tensor, tally: _Tally) -> str:
+        if not tally.done or x.op or x.ndim or not 0 < abs(tally.total) < math.inf:
+            return ""
+        sign, effect = ("positive", "raise") if tally.total > 0 else ("negative", "lower")
+        return f" The gradient is {sign}: a slightly larger {self._name(x)} would {effect} {self._loss}."
 
-    def _update(self, lr: float, parameters: Sequence[Tensor]) -> Iterator[Frame]:
-        terms, root = self.terms, self.chain.root
-        values = {t: t.data - lr * self.chain.grads[t] for t in parameters}
-        words = f"The gradient points uphill, towards a larger {self.loss}, so take a small step the other way."
-        for t, new in values.items():
+    def _update(self, lr: float) -> Iterator[Frame]:
+        terms = self.terms
+        words = f"The gradient points uphill, towards a larger {self._loss}, so take a small step the other way."
+        for t in self.moved:
             if (box := self.scene.box_of[t]).tensor is t:
-                rate = terms.term("−", "learning rate", ["η"], np.float64(lr))
+                new, rate = self.after[t], terms.term("−", "learning rate", ["η"], np.float64(lr))
                 row = [terms.value("", "old value", t), rate, terms.gradient("×", "gradient", t)]
                 row.append(terms.value("=", "new value", t, new))
-                yield Frame("update", f"Update {self._name(t)}", words, row, self._read(box, "v", new), [box])
-        values = _recomputed(self.chain.nodes, values)
-        old, new = root.item(), float(np.ravel(values[root])[0])
+                title, question = f"Update {self._name(t)}", self._practice.update(row, t, lr, new)
+                readings = self._read(box, "v", new)
+                yield Frame("update", title, f"{words} {self._moves}", row, readings, [box], [], question)
+
+    def _end(self) -> Frame:
+        root = self.chain.root
+        old, new = root.item(), float(np.ravel(self.after[root])[0])
         if new < old:
             outcome = "The loss fell. Training is these three passes, repeated many times."
         elif new == old or not math.isfinite(old):
             outcome = "The loss did not fall."
         else:
-            outcome = "The loss did not fall: the step was too long. Try a smaller learning rate."
-        row = [terms.value("", "loss before", root), terms.value("→", "loss after", root, values[root])]
-        words = f"Every value is computed again from the new parameters. {outcome}"
-        yield Frame("update", "The new loss", words, row, self._values(values), [self.scene.box_of[root]])
+            outcome = "The loss rose" if new > old else "The loss is not a number"
+            outcome += ": the step was too long. Try a smaller learning rate, with lr= or --lr."
+        row = [self.terms.value("", "loss before", root), self.terms.value("→", "loss after", root, self.after[root])]
+        words = f"{self._moves} Every other value is then computed again. {outcome}"
+        return Frame("update", "The new loss", words, row, self._values(self.after), [self.scene.box_of[root]])
+
+
+def rule_of(arrow: Arrow) -> str:
+    """What an arrow sends back, in symbols."""
+    if arrow.link:
+        return arrow.link.rule()
+    return f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
 
 
 @dataclass
@@ -185,27 +226,24 @@ class _Tally:
     rules: list[str] = field(default_factory=list)
     total: Value = 0
 
-    def add(self, terms: Terms, x: Tensor, rule: str, share: Value, window: Window | None) -> Term:
+    @property
+    def done(self) -> bool:
+        return len(self.rules) == self.uses
+
+    def add(self, rule: str, share: Value) -> Value:
+        """Gives the total as it was before."""
         before, self.total = self.total, self.total + share
         self.rules.append(rule)
+        return before
+
+    def term(self, terms: Terms, x: Tensor, before: Value, share: Value, window: Window | None) -> Term:
         lines = [terms.partial(x)]
         if len(self.rules) > 1:
             symbols = _summed(self.rules[:_SHORT_SUM])
-            lines.append(symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this contribution")
+            lines.append(symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this")
             lines += [] if x.ndim else [_summed([terms.write.number(before), terms.write.number(share)])]
-        role = f"running total: {len(self.rules):,} of {self.uses:,} {'use' if self.uses == 1 else 'uses'}"
-        return terms.term("→", role, lines, self.total, window)
+        return terms.term("→", f"running total: {len(self.rules):,} of {self.uses:,} uses", lines, self.total, window)
 
 
 def _summed(terms: list[str]) -> str:
     return " + ".join(terms).replace(" + −", " − ")
-
-
-def _recomputed(nodes: list[Tensor], leaves: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
-    """Every node's value if some leaves held other values. The graph itself is left as it is."""
-    new = dict(leaves)
-    for node in nodes:
-        if node.op and any(x in new for x in node.inputs):
-            inputs = [new.get(x, old) for x, old in zip(node.inputs, node.values)]
-            new[node] = np.asarray(node.op.forward(*inputs, **node.params))[()]
-    return {node: new.get(node, node.data) for node in nodes}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,11 +28,12 @@ class Term:
     slot: Slot | None = None  # its one reading is the term's value
 
 
-class _Numbers(Text):
+class Numbers(Text):
     """Formulas with each scalar's value in place of its name."""
 
     def written(self, x: Symbol) -> Written:
-        return super().written(constant(x.value) if x.head == "name" and not x.ndim else x)
+        is_entry = not x.ndim and x.head in ("name", "gradient", operator.getitem)
+        return super().written(constant(x.value) if is_entry else x)
 
 
 class Terms:
@@ -75,7 +77,7 @@ class Terms:
 
     def _spelled(self, formula: Symbol) -> list[str]:
         """In symbols, and with the numbers put in."""
-        return [self.write.formula(formula), _Numbers(self.digits).formula(formula)]
+        return [self.write.formula(formula), Numbers(self.digits).formula(formula)]
 
     def computed(self, t: Tensor) -> Term:
         return self.term("→", "result", [self.name(t), *self._spelled(self.chain.formula(t))], t.data, self.window(t))
@@ -96,10 +98,10 @@ class Terms:
         if rule is g:
             return [upstream, self.term("×", LOCAL, [link.partial], np.float64(1))], below
         others = [constant(part) for part in rule.args if part is not g] if rule.head in _PRODUCTS else []
-        if len(others) != 1 or _quotes(others[0], g):  # no plain product, so the rule stands whole
+        if len(others) != 1 or _quotes(others[0], g):  # no plain product: the next term has the whole rule
             if link.path[-1].op is ops.index:
                 below = _window(x.data, x.labels, link.contribution)
-            return [upstream, Term("→", "local rule", [self.write.formula(rule)])], below
+            return [upstream], below
 
         (local,) = others
         first, written = rule.args[0] is g, self.write.formula(local)

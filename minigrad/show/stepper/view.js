@@ -1,107 +1,72 @@
-// One drawing of the graph, which can show any frame and be panned and zoomed. Nothing in it ever moves a box.
+// The pictures, which can show any frame and be panned and zoomed. Nothing in them ever moves a box.
 
-const story = JSON.parse(document.getElementById("story").textContent);
-
-/** A grid's cells, as [text, colour]. The last is a scalar, or an array's norm. */
-function cellsOf(grid) {
-  const texts = grid.window === undefined ? [] : grid.texts.split(" ");
-  return [...texts.map((text, i) => [text, `#${grid.fills.slice(6 * i, 6 * i + 6)}`]), [grid.summary, grid.fill]];
-}
-
-/** What every slot holds at a frame, and which boxes and arrows have had their turn. */
-function stateAt(index) {
-  const readings = {}, reached = new Set(), done = new Set();
-  for (const frame of story.frames.slice(0, index + 1)) {
-    Object.assign(readings, frame.readings);
-    for (const id of frame.lit) (frame.phase === "backward" ? done : reached).add(id);
-  }
-  if (index === story.frames.length - 1) done.clear(); // those gradients belong to the old parameters
-  return { readings, reached, done, lit: new Set(story.frames[index].lit) };
-}
+const LEGIBLE = 0.68; // the smallest scale at which their text can be read
 
 class View {
-  constructor(svg) {
-    this.svg = svg;
-    const { width, height } = svg.viewBox.baseVal;
-    this.whole = { x: 0, y: 0, width, height };
+  constructor(markup, stage) {
+    stage.insertAdjacentHTML("beforeend", markup);
+    const svg = stage.lastElementChild, { width, height } = svg.viewBox.baseVal;
+    Object.assign(this, { svg, stage, whole: { x: 0, y: 0, width, height }, x: 0, y: 0, scale: 1 });
     Object.assign(svg.style, { width: `${width}px`, height: `${height}px` });
-    this.parts = new Map([...svg.querySelectorAll("[data-id]")].map((g) => [g.dataset.id, g]));
+    this.parts = new Map([...svg.querySelectorAll("[data-id]")].reverse().map((g) => [g.dataset.id, g]));
     this.nodes = [...svg.querySelectorAll(".node")];
     this.edges = [...svg.querySelectorAll(".edge")];
-    this.computed = new Set(story.frames.filter((f) => f.phase === "forward").flatMap((f) => f.lit));
-    this.shown = {};
-    for (const node of this.nodes) node.firstElementChild.classList.add("outline");
-  }
-
-  paint({ readings, reached, done, lit }) {
-    for (const [id, grid] of Object.entries(readings)) {
-      if (this.shown[id] !== grid) this.fill(this.parts.get(id), story.grids[grid]);
-    }
-    this.shown = readings;
     for (const node of this.nodes) {
-      const id = node.dataset.id;
-      node.classList.toggle("waiting", id in story.boxes && this.computed.has(id) && !reached.has(id));
-      node.classList.toggle("lit", lit.has(id));
-    }
-    for (const edge of this.edges) {
-      const id = edge.dataset.id;
-      edge.classList.toggle("done", done.has(id));
-      if (edge.classList.contains("lit") === lit.has(id)) continue;
-      if (edge.classList.toggle("lit")) {
-        edge.prepend(edge.querySelector("path").cloneNode());
-        edge.firstElementChild.classList.add("halo");
-      } else {
-        edge.firstElementChild.remove();
-      }
+      node.firstElementChild.classList.add("outline");
+      Object.assign(node, { tabIndex: 0, role: "button" });
     }
   }
 
-  /** Write a grid into a slot, whose polygons are its cells. */
-  fill(slot, grid) {
-    const cells = cellsOf(grid), window = story.windows[grid.window];
-    slot.querySelectorAll(".reading").forEach((text) => text.remove());
-    slot.querySelectorAll("polygon").forEach((polygon, i) => {
-      const [words, colour] = cells[i], last = i === cells.length - 1;
-      polygon.setAttribute("fill", colour);
-      polygon.tip = last || !words ? null : `${placeIn(window, i)}  ${words}`;
-      if (!words || !(last || window.numbers)) return;
-      const text = document.createElementNS(this.svg.namespaceURI, "text");
-      const [a, , b] = polygon.points, size = window ? 14 : 16;
-      const attributes = { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 0.35 * size, "font-size": size };
-      Object.assign(attributes, { class: "reading", "text-anchor": "middle" });
-      for (const [name, value] of Object.entries(attributes)) text.setAttribute(name, value);
-      if (words.endsWith("?")) text.setAttribute("fill-opacity", 0.4);
-      text.textContent = words;
-      slot.append(text);
-    });
+  light(ids) {
+    this.lit = ids;
+    for (const part of [...this.nodes, ...this.edges]) part.classList.toggle("lit", ids.includes(part.dataset.id));
+    for (const halo of this.svg.querySelectorAll(".halo")) halo.remove();
+    for (const path of this.svg.querySelectorAll(".edge.lit > path:first-of-type")) {
+      path.before(path.cloneNode());
+      path.previousSibling.classList.add("halo");
+    }
   }
 
   /** The rectangle around some parts, in the units of the view box. */
   around(ids) {
-    const boxes = [...ids].map((id) => this.parts.get(id).getBBox());
-    const { e, f } = this.svg.firstElementChild.transform.baseVal.consolidate().matrix;
-    const x = Math.min(...boxes.map((b) => b.x)), y = Math.min(...boxes.map((b) => b.y));
-    const right = Math.max(...boxes.map((b) => b.x + b.width)), bottom = Math.max(...boxes.map((b) => b.y + b.height));
-    return { x: x + e, y: y + f, width: right - x, height: bottom - y };
+    const page = this.svg.getBoundingClientRect(), scale = page.width / this.whole.width;
+    const boxes = ids.map((id) => this.parts.get(id).getBoundingClientRect());
+    const left = Math.min(...boxes.map((b) => b.left)), top = Math.min(...boxes.map((b) => b.top));
+    const width = Math.max(...boxes.map((b) => b.right)) - left, height = Math.max(...boxes.map((b) => b.bottom)) - top;
+    return { x: (left - page.left) / scale, y: (top - page.top) / scale, width: width / scale, height: height / scale };
   }
 
   scaleToFit({ width, height }) {
-    const { clientWidth, clientHeight } = this.svg.parentElement;
-    return Math.min((clientWidth - 24) / width, (clientHeight - 16) / height, 1.5);
+    return Math.min((this.stage.clientWidth - 16) / width, (this.stage.clientHeight - 8) / height, 1.5);
   }
 
-  show(area, scale = this.scaleToFit(area)) {
-    this.look(area.x + area.width / 2, area.y + area.height / 2, scale);
+  /** The whole picture, or as much of it as can be read. */
+  fit(legibly) {
+    const scale = this.scaleToFit(this.whole);
+    this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < LEGIBLE ? 0.9 : scale);
+  }
+
+  /** Bring as many of these parts into sight as will go, the first above all, by the shortest way. */
+  reveal([first, ...others]) {
+    if (!first || !this.stage.clientWidth) return;
+    const kept = [first];
+    for (const id of others) if (this.scaleToFit(this.around([...kept, id])) >= this.scale) kept.push(id);
+    const area = this.around(kept);
+    const towards = (centre, start, length, room, whole) => {
+      const half = room / this.scale / 2, isSeen = centre - half <= start && start + length <= centre + half;
+      return isSeen ? centre : whole < 2 * half ? whole / 2 : Math.min(Math.max(start + length / 2, half - 8), whole - half + 8);
+    };
+    const x = towards(this.x, area.x, area.width, this.stage.clientWidth, this.whole.width);
+    this.look(x, towards(this.y, area.y, area.height, this.stage.clientHeight, this.whole.height), this.scale);
   }
 
   /** Centre the view on a point, at so many pixels to a unit. */
   look(x, y, scale) {
     if (!(scale > 0)) return; // a notebook may make the page while it is hidden
-    const { clientWidth, clientHeight } = this.svg.parentElement;
     Object.assign(this, { x, y, scale });
     this.svg.classList.toggle("distant", scale < 0.18);
     // A transform only repaints, where a new view box would lay out every box again.
-    const left = clientWidth / 2 - x * scale, top = clientHeight / 2 - y * scale;
+    const left = this.stage.clientWidth / 2 - x * scale, top = this.stage.clientHeight / 2 - y * scale;
     this.svg.style.transform = `translate(${left}px, ${top}px) scale(${scale})`;
   }
 
@@ -109,23 +74,69 @@ class View {
     this.look(this.x - dx / this.scale, this.y - dy / this.scale, this.scale);
   }
 
-  /** Zoom, keeping still the point that lies so many pixels from the centre. */
-  zoom(factor, dx = 0, dy = 0) {
+  /** Zoom, keeping still a point of the window, or else the middle. */
+  zoom(factor, clientX, clientY) {
+    const { x, y, width, height } = this.stage.getBoundingClientRect();
     const scale = Math.min(Math.max(this.scale * factor, this.scaleToFit(this.whole) / 2), 6);
     const shift = 1 / this.scale - 1 / scale;
-    this.look(this.x + dx * shift, this.y + dy * shift, scale);
-  }
-
-  /** If the middle of an area is out of sight, go there. */
-  reveal(area) {
-    const { clientWidth, clientHeight } = this.svg.parentElement;
-    const across = Math.abs(area.x + area.width / 2 - this.x), down = Math.abs(area.y + area.height / 2 - this.y);
-    if (2 * across * this.scale > clientWidth || 2 * down * this.scale > clientHeight) this.show(area, this.scale);
+    this.look(this.x + (clientX - x - width / 2 || 0) * shift, this.y + (clientY - y - height / 2 || 0) * shift, scale);
   }
 }
 
-/** A cell's index, in words where its tensor has them. */
-function placeIn({ rows, columns, upright }, i) {
-  const labels = [rows[Math.floor(i / columns.length)], upright ? "" : columns[i % columns.length]];
-  return `[${labels.filter(Boolean).join(", ")}]`;
+/** Graphviz's picture, whose slots are blank. */
+class GraphView extends View {
+  number(data) {
+    this.data = data;
+    this.shown = {};
+    for (const node of this.nodes) node.ariaLabel = data.boxes[this.boxOf(node)]?.name;
+    for (const [id, [colour, width, lines]] of Object.entries(data.arrows)) {
+      const edge = this.parts.get(id), marker = edge.querySelector(".marker");
+      edge.style.setProperty("--flow", colour);
+      edge.style.setProperty("--width", width);
+      edge.querySelectorAll("text").forEach((text, i) => {
+        text.textContent = lines[i];
+        text.setAttribute("x", (marker.points[0].x + marker.points[2].x) / 2);
+      });
+    }
+  }
+
+  boxOf(node) {
+    return this.data.tags[node.dataset.id] ?? node.dataset.id;
+  }
+
+  /** Light the frame `at`, and show what the frames up to `known` have found. */
+  paint(at, known) {
+    const { frames, grids } = this.data, readings = {}, done = new Set(), waiting = new Set();
+    frames.forEach(({ phase, lit, readings: found }, i) => {
+      if (i <= known) Object.assign(readings, found);
+      if (i <= known && phase === "backward") lit.forEach((id) => done.add(id));
+      if (i > at && phase === "forward") waiting.add(lit[0]);
+    });
+    if (at === frames.length - 1) done.clear(); // those gradients belong to the old parameters
+    for (const [id, grid] of Object.entries(readings)) if (this.shown[id] !== grid) this.fill(this.parts.get(id), grids[grid]);
+    this.shown = readings;
+    for (const node of this.nodes) node.classList.toggle("waiting", waiting.has(node.dataset.id));
+    for (const edge of this.edges) edge.classList.toggle("done", done.has(edge.dataset.id));
+    this.light(frames[at].lit);
+  }
+
+  /** Write a grid into a slot, whose polygons are its cells. */
+  fill(slot, grid) {
+    const cells = cellsOf(grid), window = this.data.windows[grid.window];
+    slot.querySelectorAll(".reading").forEach((text) => text.remove());
+    slot.querySelectorAll("polygon").forEach((polygon, i) => {
+      const [words, colour] = cells[i], last = i === cells.length - 1;
+      polygon.setAttribute("fill", colour);
+      polygon.index = window?.indices[i];
+      polygon.tip = last || !words ? null : `${placeIn(window, i)}  ${words}`;
+      if (!words || !(last || window.numbers)) return;
+      const text = document.createElementNS(this.svg.namespaceURI, "text"), [a, , b] = polygon.points;
+      const size = Math.min(window ? 14 : 16, Math.abs(b.x - a.x) / (0.56 * words.length));
+      const attributes = { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 + 0.35 * size, "font-size": size, class: "reading" };
+      for (const [name, value] of Object.entries(attributes)) text.setAttribute(name, value);
+      text.classList.toggle("unknown", words.endsWith("?"));
+      text.textContent = words;
+      slot.append(text);
+    });
+  }
 }

@@ -9,6 +9,7 @@ from matplotlib.image import imread
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad.show.stepper import Steps
 
 
 def story_of(L, **options):
@@ -26,12 +27,12 @@ def test_the_neurons_backward_pass_and_update_are_the_lectures():
     story = story_of(net.L)
     assert sums(story, "backward") == [
         ("Start at L", ["1"]),
-        ("From L back to o", ["1", "−1.188", "−1.188", "−1.188"]),
-        ("From o back to a", ["−1.188", "0.9646", "−1.146", "−1.146"]),
-        ("From a back to w₂", ["−1.146", "0.6351", "−0.728", "−0.728"]),
-        ("From a back to h", ["−1.146", "−0.3", "0.3438", "0.3438"]),
-        ("From h back to b", ["0.3438", "0.5966", "0.2051", "0.2051"]),
-        ("From b back to w₁", ["0.2051", "1.5", "0.3077", "0.3077"]),
+        ("From L back to o", ["1", "−1.188", "−1.188"]),
+        ("From o back to a", ["−1.188", "0.9646", "−1.146"]),
+        ("From a back to w₂", ["−1.146", "0.6351", "−0.728"]),
+        ("From a back to h", ["−1.146", "−0.3", "0.3438"]),
+        ("From h back to b", ["0.3438", "0.5966", "0.2051"]),
+        ("From b back to w₁", ["0.2051", "1.5", "0.3077"]),
     ]
     assert [values[-1] for _, values in sums(story, "update")] == ["0.4692", "−0.2272", "0.6464"]
     assert (net.w1.item(), net.w1.grad) == (0.5, None)
@@ -52,9 +53,83 @@ def test_the_rate_and_the_parameters_can_be_chosen():
     assert new_loss[1][-1] == f"{mm.neuron(w2=0.063989).L:.4g}"
 
 
+def ending(L, **options):
+    """The last frame's words, and the new loss."""
+    story = Steps(L, **options).data(panels=False)
+    return "".join(story["frames"][-1]["words"]), sums(story, "update")[-1][1][-1]
+
+
+def test_the_update_moves_the_weights_and_says_so():
+    w1, w2, x, y = map(mg.Tensor, (0.5, -0.3, 1.5, 1.0))
+    L = 0.5 * (y - mg.tanh(w2 * mg.tanh(w1 * x))) ** 2
+    words, loss = ending(L, names=locals())
+    assert loss == "0.6464" and "moves w1 and w2, and leaves x and y alone" in words
+    assert "moves x, and leaves w1, w2 and y alone" in ending(L, names=locals(), update=[x])[0]
+    assert "without a name counts as a weight" in ending(L)[0]
+
+
+@pytest.mark.parametrize(
+    "names, loss, moved",
+    [
+        ("w x₁ X_train inputs y_true target", lambda w, *data: w * sum(data), "w"),
+        ("W_h h0 c1", lambda W_h, h0, c1: W_h * h0 + c1, "W_h c1"),
+        ("input_weights x", lambda a, x: a * x, "input_weights"),
+        ("x y", lambda x, y: x**2 + y**2, "x y"),
+        ("slope price", lambda a, d: (d - 2 * a) ** 2, "slope"),
+        ("slope price", lambda a, d: mg.mse(2 * a, d), "slope"),
+        ("slope offset y", lambda a, c, y: (y - 2 * a - c) ** 2, "slope offset"),
+        ("w b", lambda w, b: (2 * w - b) ** 2, "w b"),
+        ("p q", lambda p, q: (p - q) ** 2 + (2 * p - q), "p q"),
+    ],
+)
+def test_inputs_and_targets_are_known_by_name_or_by_use(names, loss, moved):
+    L = loss(*(mg.Tensor(i + 0.5, name=name) for i, name in enumerate(names.split())))
+    assert [t.name for t in Steps(L).update] == moved.split()
+
+
+def test_unnamed_data_around_a_layer_stays():
+    layer = mg.nn.Linear(2, 1)
+    assert set(Steps(mg.mse(layer(mg.Tensor([1, 2])), mg.Tensor([3]))).update) == set(layer.parameters())
+
+
 def test_a_step_that_is_too_long_is_told():
-    w = mg.Tensor(1.0)
-    assert "the step was too long" in "".join(story_of(w**2, lr=2)["frames"][-1]["words"])
+    words, loss = ending(mg.Tensor(1.0) ** 2, lr=2)
+    assert loss == "9" and "The loss rose: the step was too long" in words and "--lr" in words
+
+
+def test_every_cell_of_an_lstm_has_arithmetic_that_adds_up(vocab):
+    data = Steps(mm.RNN(vocab, cell="lstm", embedding=2, hidden=3).loss("the keys are here now")).data()
+    for box in data["boxes"].values():
+        gradient = data["grids"][box["terms"][-1][3]]
+        if box["uses"] and "window" in gradient:
+            parts = np.array([[as_number(cell.split(" = ")[-1]) for cell in use["cells"]] for use in box["uses"]])
+            totals = list(map(as_number, gradient["texts"].split()))
+            assert np.all(abs(parts.sum(axis=0) - totals) <= 0.011 * abs(parts).sum(axis=0))
+        written = "".join(str(line) for block in box["derivation"] for line in block)
+        assert all(f"{delta} = " in written for delta in re.findall("δ[₀-₉]+", written))
+    (W_h,) = (box for box in data["boxes"].values() if box["name"] == "W_h")
+    assert [use["label"][:6] for use in W_h["uses"]] == [f"step {t}" for t in range(1, 7)]
+    for working, result in (cell.split(" = ") for use in W_h["uses"] for cell in use["cells"]):
+        worked = eval(working.replace("·", "*").replace("²", "**2").replace("−", "-"))
+        assert worked == pytest.approx(as_number(result), rel=0.03)
+
+
+def as_number(text):
+    return float(text.replace("−", "-"))
+
+
+def test_an_answer_worked_from_the_rounded_numbers_is_within_the_slack():
+    w = mg.Tensor(4.2, name="w")
+    (asked,) = (
+        f["question"] for f in Steps(mg.tanh(w)).data()["frames"] if f["question"] and "∂" in f["question"]["label"]
+    )
+    assert 0.1 * asked["answer"] < abs(1 - 0.9996**2 - asked["answer"]) <= asked["slack"]
+
+
+def test_the_shape_changes_with_the_graph_and_not_with_its_numbers():
+    losses = mm.neuron().L, mm.neuron(w1=-7, y=0).L, mm.two_step_rnn().L
+    first, second, third = (Steps(L).data(panels=False)["shape"] for L in losses)
+    assert first == second != third
 
 
 def test_an_operand_shows_the_same_words_as_its_result(feedforward_loss):
@@ -82,7 +157,7 @@ def test_slides_are_numbered_and_share_one_layout(tmp_path):
 @pytest.mark.parametrize(
     "call, error, message",
     [
-        (lambda net: mg.explore(net.L, "steps.svg"), ValueError, ".html .pdf .png"),
+        (lambda net: mg.explore(net.L, "steps.svg"), ValueError, ".html, .pdf, .png"),
         (lambda net: mg.explore(net.L, lr=0), ValueError, "positive number"),
         (lambda net: mg.explore(net.L, update=[net.h]), ValueError, "computed from others"),
         (lambda net: mg.explore(net.L * np.ones(2)), ValueError, "scalar loss"),

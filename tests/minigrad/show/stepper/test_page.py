@@ -6,33 +6,13 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-
-# Steps through every frame, and reports what a reader would find wrong with any.
-FAULTS = """() => {
-  const faults = new Set(), nodes = [...document.querySelectorAll("#graph .node > .outline")];
-  const places = () => String(nodes.map((node) => JSON.stringify(node.getBoundingClientRect()))), first = places();
-  const within = (a, b) => Math.max(b.left - a.left, a.right - b.right, b.top - a.top, a.bottom - b.bottom) <= 1;
-  const caption = document.getElementById("caption"), next = document.getElementById("next");
-  let said = "";
-  for (let more = true; more; more = next.ariaDisabled !== "true", next.click()) {
-    if (places() !== first) faults.add("a box moved");
-    if (caption.scrollHeight > caption.clientHeight + 1) faults.add(`cut off: ${caption.innerText}`);
-    for (const text of document.querySelectorAll("#graph .node.lit text")) {
-      const box = text.closest(".node").firstElementChild.getBoundingClientRect();
-      if (text.getClientRects().length && !within(text.getBoundingClientRect(), box)) faults.add(text.textContent);
-    }
-    said += document.body.innerText;
-  }
-  const stage = document.getElementById("graph").getBoundingClientRect();
-  if (!nodes.every((node) => within(node.getBoundingClientRect(), stage))) faults.add("a box is out of sight");
-  return [[...faults], said];
-}"""
+from minigrad.show.stepper import Steps, assets
 
 
 @pytest.fixture
 def explored(visit, tmp_path):
-    def of(L):
-        mg.explore(L, tmp_path / "steps.html")
+    def of(L, **options):
+        mg.explore(L, tmp_path / "steps.html", **options)
         return visit(tmp_path / "steps.html")
 
     return of
@@ -72,52 +52,151 @@ def test_a_backward_step_lights_one_arrow_and_shows_its_product(explored):
     page.locator("#scrub").fill("12")
     assert page.locator("#graph .edge.lit").count() == 1
     assert " ".join(page.locator("#terms").inner_text().split()) == (
-        "upstream gradient ∂L/∂b 0.2051 × local derivative ∂b/∂w₁ = x 1.5 = contribution ∂L/∂b · x 0.3077 "
-        "→ running total: 1 of 1 use ∂L/∂w₁ 0.3077"
+        "upstream gradient ∂L/∂b 0.2051 × local derivative ∂b/∂w₁ = x 1.5 = gradient ∂L/∂w₁ = ∂L/∂b · x 0.3077"
     )
     assert "∇ 0.3077" in page.locator("#graph").text_content()
     page.keyboard.press("ArrowLeft")
     assert "∇ 0.3077" not in page.locator("#graph").text_content()
 
 
-@pytest.mark.parametrize("name", ["neuron", "two-step", "feed-forward", "rnn"])
-def test_in_every_frame_the_layout_is_still_and_nothing_is_cut_off(name, explored, rnn, feedforward_loss):
+@pytest.mark.parametrize("name, width", [("neuron", 390), ("two-step", 1280), ("feed-forward", 1280), ("rnn", 1280)])
+def test_in_every_frame_the_step_is_in_sight_and_legible(name, width, explored, rnn, feedforward_loss, faults_script):
     losses = {"neuron": mm.neuron().L, "two-step": mm.two_step_rnn().L, "feed-forward": feedforward_loss}
-    faults, said = explored(losses.get(name) or rnn.loss("the keys are here now")).evaluate(FAULTS)
+    page = explored(losses.get(name) or rnn.loss("the keys are"))
+    resize(page, width)
+    faults, said = page.evaluate(faults_script)
     assert not faults
     assert "The new loss" in said and not re.findall(r"undefined|NaN|null|scatter_add|getitem|\[object|\x02", said)
 
 
+def resize(page, width):
+    page.set_viewport_size({"width": width, "height": 720})
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+
+
+def box(page, name):
+    return page.locator(f"#graph .node[aria-label='{name}']:visible").first
+
+
 def test_a_click_shows_the_derivation_and_a_cells_arithmetic(explored, feedforward_loss):
-    page = explored(feedforward_loss)
-    page.locator("#graph .node", has_text="of 4×9").click()
+    page = explored(feedforward_loss, view="graph")
+    page.click("#fit")
+    box(page, "W").click(position={"x": 20, "y": 4})
     assert re.search(r"∂L/∂W\s*=\s*∂L/∂z · h₁ᵀ", page.locator("#about").inner_text())
     page.locator("#about td[data-cell='1']").last.click()
-    assert "∂L/∂W[0, 1]" in page.locator(".inspected .block").inner_text()
+    assert re.search(r"∂L/∂W\[0, 1\] = .*h₁ᵀ = \S+·\S+", page.locator(".inspected").inner_text(), re.DOTALL)
+    page.locator(".chart button").click()
+    assert page.locator("#about h3").inner_text().startswith("z = ")
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_a_shared_weights_panel_by_keyboard(explored, rnn, width):
+    page = explored(rnn.loss("the keys are here now"), view="graph")
+    resize(page, width)
+    box(page, "W_h").focus()
+    page.keyboard.press("Enter")
+    assert page.locator(".chart .bar i").count() == 6
+    for key in ("Tab", "Tab", "ArrowDown", "ArrowRight"):
+        page.keyboard.press(key)
+    assert "∂L/∂W_h[1, 1] = " in page.locator(".inspected").inner_text()
+    assert page.locator(".chart").bounding_box()["y"] < 600 and title(page) == "What is given"
+    heights = page.eval_on_selector_all("#about td, .amount", "(all) => all.map((cell) => cell.offsetHeight)")
+    assert max(heights) < 24  # one line each
     page.keyboard.press("Escape")
-    assert page.locator("#details").is_hidden()
+    assert page.locator("#details").is_hidden() and page.evaluate("document.activeElement.ariaLabel") == "W_h"
+
+
+def test_after_the_update_a_panel_labels_both_values(explored):
+    page = explored(mm.neuron().L)
+    page.keyboard.press("End")
+    box(page, "L").click()
+    assert "before the update L 0.706 after the update L 0.6464" in " ".join(page.inner_text("#about").split())
+
+
+def test_space_plays_after_a_passs_button_and_a_reload_keeps_the_frame(explored):
+    page = explored(mm.neuron().L)
+    page.click("[data-phase=backward]")
+    page.keyboard.press("Space")
+    assert (page.inner_text("#play"), title(page)) == ("Pause", "From L back to o")
+    page.keyboard.press("Space")
+    page.reload()
+    assert title(page) == "From L back to o"
+
+
+def test_practice_hides_a_number_until_it_is_typed(explored):
+    page = explored(mm.neuron().L)
+
+    def verdict(typed):
+        page.fill("#answer", typed)
+        page.keyboard.press("Enter")
+        return page.inner_text(".verdict")
+
+    page.click("#practise")
+    assert "0.75" not in page.inner_text("body") and page.get_by_text("New numbers").is_hidden()
+    assert verdict("0,75") == "Right." and "0.75" in page.text_content("#graph")
+    page.keyboard.press("Enter")
+    assert title(page) == "Compute h"
+    page.locator("#scrub").fill("12")
+    assert not re.search("0.3077|positive:", page.inner_text("body"))
+    advice = {"": "Type a number", "-0.308": "sign", "1.5": "upstream gradient.", "0.205": "local derivative."}
+    advice |= {"0.3": "more digits", "0.312": "close", "7": "none of the usual", "0.31": "Right"}
+    assert [typed for typed, words in advice.items() if words not in verdict(typed)] == []
+
+
+def test_a_pinch_zooms_about_the_fingers(explored):
+    page = explored(mm.neuron().L)
+    start, touch = box(page, "a").bounding_box(), page.context.new_cdp_session(page)
+    x, y = start["x"], start["y"]
+    for kind, apart in [("touchStart", 40), ("touchMove", 60), ("touchMove", 80)]:
+        fingers = [{"x": x - apart, "y": y, "id": 0}, {"x": x + apart, "y": y, "id": 1}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    doubled = start | {"width": 2 * start["width"], "height": 2 * start["height"]}
+    assert box(page, "a").bounding_box() == pytest.approx(doubled, abs=2)
+
+
+def test_another_page_can_mount_it_and_give_it_new_numbers(visit, tmp_path):
+    parts = "<meta charset=utf-8><style>{}</style><div style='height:480px'></div><script>{}</script>"
+    (tmp_path / "host.html").write_text(parts.format(*assets().values()), "utf-8")
+    page, steps = visit(tmp_path / "host.html"), Steps(mm.neuron().L)
+    mount = """([data, svg]) => {
+      window.s = new Stepper(document.querySelector("div"), { diagnose: async (frame, x) => `${x} in ${frame}` });
+      s.load(data, svg);
+      s.go(s.finished);
+    }"""
+    page.evaluate(mount, [steps.data(), steps.svg()])
+    place = box(page, "h").bounding_box()
+    assert page.evaluate("(data) => s.renumber(data)", Steps(mm.neuron(w1=2).L).data(panels=False))
+    assert box(page, "h").bounding_box() == place
+    assert "0.9951" in box(page, "h").text_content() and "0.009866" in page.text_content("#graph")
+    assert not page.evaluate("(data) => s.renumber(data)", Steps(mm.two_step_rnn().L).data(panels=False))
+    page.click("#practise")
+    page.keyboard.type("77\n")
+    assert page.inner_text(".verdict") == "Not yet. 77 in 1"
 
 
 def test_pan_zoom_and_fit(explored):
     page = explored(mm.neuron().L)
-    box = page.locator("#graph .node").first
-    start = box.bounding_box()
+    node = box(page, "h")
+    start = node.bounding_box()
     page.mouse.move(600, 80)
     page.mouse.down()
     page.mouse.move(650, 80)
     page.mouse.up()
-    assert box.bounding_box()["x"] == pytest.approx(start["x"] + 50, abs=1)
+    assert node.bounding_box()["x"] == pytest.approx(start["x"] + 50, abs=1)
+    page.keyboard.press("Shift+ArrowRight")
+    assert node.bounding_box()["x"] == pytest.approx(start["x"] - 10, abs=1)
     page.click("#in")
-    assert box.bounding_box()["width"] == pytest.approx(1.4 * start["width"], abs=1)
+    assert node.bounding_box()["width"] == pytest.approx(1.4 * start["width"], abs=1)
     page.click("#fit")
-    assert box.bounding_box() == pytest.approx(start, abs=0.1)
+    assert node.bounding_box() == pytest.approx(start, abs=0.1)
 
 
-def test_names_that_look_like_markup_stay_text(explored, markup):
+def test_names_that_look_like_markup_stay_text(explored, markup, faults_script):
     names, L = markup
     page = explored(L)
-    _, said = page.evaluate(FAULTS)
-    assert all(f"back to {name}" in said and f"Update {name}" in said for name in names)
+    _, said = page.evaluate(faults_script)
+    assert all(f"back to {name}" in said for name in names) and "Update </script>" in said
 
 
 def test_two_pages_in_one_notebook_keep_apart(visit, tmp_path):

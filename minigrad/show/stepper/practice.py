@@ -1,0 +1,104 @@
+"""The question that a frame asks in practice mode, with the answers that the usual mistakes would give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...core import Tensor, Value, fitted
+from ..derivation.chain import Link
+from .terms import Term, Terms
+from .update import computed_from, recomputed
+
+_ROUNDING = 0.0025  # of the answer: what working to three digits may cost
+
+
+@dataclass(frozen=True)
+class Question:
+    tensor: Tensor
+    index: tuple[int, ...] | None  # of an array, one cell is asked
+    is_gradient: bool  # the answer is that tensor's whole gradient
+    label: str
+    answer: float
+    slack: float
+    mistakes: list[tuple[float, str]]
+
+
+class Practice:
+    """A student works from the rounded numbers on the page, so an answer may be as far off as those lead."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms, self.chain = terms, terms.chain
+
+    def _rounded(self, x: Value) -> Value:
+        if np.size(x) > 64 or np.asarray(x).dtype.kind != "f":  # the page shows only part of such an array
+            return x
+        digits = min(self.terms.digits, 3) if np.ndim(x) else self.terms.digits
+        return np.reshape([float(f"{entry:.{digits}g}") for entry in np.ravel(x)], np.shape(x))[()]
+
+    @cached_property
+    def _shown(self) -> dict[Tensor, Value]:
+        return recomputed(self.chain.nodes, {t: self._rounded(t.data) for t in self.chain.stops})
+
+    def value(self, row: list[Term], t: Tensor) -> Question | None:
+        return self._ask(row, t, self.terms.name(t), t.data, computed_from(t, self._shown), {})
+
+    def gradient(self, row: list[Term], link: Link, before: Value, total: Value, complete: bool) -> Question | None:
+        x, upstream, share = link.input, self.chain.grads[link.output], self._rounded(self.chain.grads[link.output])
+        for edge in link.path:
+            operands = (self._shown[y] if y.dtype.kind == "f" else y.data for y in edge.node.inputs)
+            share = edge.rule(share, self._shown[edge.node], *operands, **edge.node.params)
+            share = fitted(share, edge.node, edge.input)
+        mistakes = {"That is this contribution alone. Add the total so far.": total - before}
+        if link.is_scalar:
+            local = link.local_value
+            mistakes |= {
+                "That leaves out the upstream gradient. Multiply the local derivative by it.": before + local,
+                "That leaves out the local derivative. Multiply the upstream gradient by it.": before + upstream,
+                "That adds the two factors. The chain rule multiplies them.": before + upstream + local,
+            }
+        label = self.terms.partial(x)
+        return self._ask(row, x, label, total, self._rounded(before) + share, mistakes, gradient=complete)
+
+    def update(self, row: list[Term], t: Tensor, lr: float, new: Value) -> Question | None:
+        old, grad = self._shown[t], self._rounded(self.chain.grads[t])
+        mistakes = {
+            "That goes uphill. Subtract the step.": old + lr * grad,
+            "That leaves out the learning rate.": old - grad,
+            "That is the step. Subtract it from the old value.": lr * grad,
+        }
+        return self._ask(row, t, f"new {self.terms.name(t)}", new, old - lr * grad, mistakes)
+
+    def _ask(
+        self,
+        row: list[Term],
+        t: Tensor,
+        label: str,
+        answer: Value,
+        from_shown: Value,
+        mistakes: Mapping[str, Value],
+        gradient: bool = False,
+    ) -> Question | None:
+        """Of an array, its largest cell; nothing if some numbers that it needs are not on the page."""
+        *others, window = (term.slot.window for term in row if term.slot)
+        index = None
+        if t.ndim:
+            if not window or not all(other is None or other.whole or other == window for other in others):
+                return None
+            index = max(window.indices(), key=lambda i: abs(answer[i]))
+            label += f"[{self.terms.write.key(index, t.labels)}]"
+
+        def cell(x: Value) -> float:
+            return float(x if index is None else x[index])
+
+        right = cell(answer)
+        if not np.isfinite(right):
+            return None
+        slack = _ROUNDING * abs(right) + float(np.nan_to_num(abs(cell(from_shown) - right), posinf=0))
+        wrong = [(cell(value), advice) for advice, value in mistakes.items()]
+        wrong += [(-right, "The size is right, and the sign is not.")]
+        wrong += [(right * n, f"That is {words} the right value.") for n, words in ((2, "twice"), (0.5, "half"))]
+        return Question(
+            t, index, gradient, label, right, slack, [w for w in wrong if slack < abs(w[0] - right) < np.inf]
+        )

@@ -1,0 +1,322 @@
+// The controls: stepping and playing, practising, panning and zooming, and opening a box.
+
+const SECONDS_A_FRAME = 2.5;
+const SMALLEST_TERMS = 0.8;
+const KEYS = {
+  ArrowLeft: "back", ArrowRight: "next", PageUp: "back", PageDown: "next", Home: "first", End: "last",
+  " ": "play", "+": "in", "=": "in", "-": "out", 0: "fit", Escape: "close",
+};
+const PANS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+
+/** Whether a typed number is the value, rounded to the digits typed if those are two or more. */
+function agrees(typed, value, slack) {
+  const [mantissa, exponent = 0] = typed.split(/e/i), digits = mantissa.replace(/\D/g, "").replace(/^0+/, "").length;
+  const rounding = digits < 2 ? 0 : 0.5 * 10 ** (exponent - (mantissa.split(".")[1] ?? "").length);
+  return Math.abs(typed - value) <= slack + rounding + 1e-12 * Math.abs(value);
+}
+
+/**
+ * It fills `root`, which needs a height. The options, each of which may be left out:
+ *   onChange({frame, view, practising})   onChoose(name, id), in place of the panel   newNumbers(), for a button
+ *   diagnose(frame, number), which may promise a sentence on a wrong answer           keysFrom, by default root
+ */
+class Stepper {
+  at = 0;
+  views = {};
+  practising = false;
+  answered = new Set();
+
+  constructor(root, options = {}) {
+    Object.assign(this, { root, options });
+    root.classList.add("stepper");
+    root.tabIndex = -1;
+    root.innerHTML = CONTROLS;
+    this.$("[data-action=newNumbers]").hidden = !options.newNumbers;
+    this.listen();
+    this.listenToPointers(this.$("#graph"));
+    // Not the window's resize event: a notebook makes the page off screen, with no size, and sends none later.
+    new ResizeObserver(() => this.data && this.arrange()).observe(root);
+  }
+
+  $(selector) {
+    return this.root.querySelector(selector);
+  }
+
+  get view() {
+    return this.views[this.viewName];
+  }
+
+  get last() {
+    return this.data.frames.length - 1;
+  }
+
+  /** The frame in which every value and every gradient stands. */
+  get finished() {
+    return this.data.frames.findLastIndex((frame) => frame.phase === "backward");
+  }
+
+  get asking() {
+    return this.practising && Boolean(this.data.frames[this.at].question) && !this.answered.has(this.at);
+  }
+
+  // Content
+
+  load(data, svg) {
+    this.views.graph?.svg.remove();
+    this.views.graph = new GraphView(svg, this.$("#graph"));
+    this.viewName = data.view ?? "graph";
+    this.take(data);
+    this.show(this.viewName);
+  }
+
+  /** New numbers in the old layout. False if they do not fit it. */
+  renumber(data) {
+    if (data.shape !== this.data?.shape) return false;
+    this.take(data);
+    this.go(this.at);
+    return true;
+  }
+
+  take(data) {
+    this.data = data;
+    this.at = Math.min(this.at, this.last);
+    this.answered.clear();
+    this.views.graph.number(data);
+    this.$("#scrub").max = this.last;
+    this.$("#details").hidden = true;
+  }
+
+  show(name) {
+    if (name in this.views) this.viewName = name;
+    for (const [other, view] of Object.entries(this.views)) view.svg.classList.toggle("away", other !== this.viewName);
+    for (const tab of this.root.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === this.viewName;
+    const key = [...(this.viewName === "graph" ? this.data.key : []), ["", "", "Click a box to see more."]].map(keyOf);
+    this.$("#key").replaceChildren(...key, ...this.data.notices.map((notice) => element("span", "notice", notice)));
+    this.arrange();
+  }
+
+  // Frames
+
+  go(index) {
+    this.at = Math.min(Math.max(index, 0), this.last);
+    const frame = this.data.frames[this.at];
+    this.view.paint(this.at, this.at - this.asking);
+    this.view.reveal(this.view.lit.length ? this.view.lit : [this.view.nodes[0].dataset.id]);
+    this.tell(frame, this.asking);
+    this.$("#scrub").value = this.at;
+    this.$("#count").textContent = `${this.at + 1} of ${this.last + 1}`;
+    this.$("#back").ariaDisabled = this.at === 0;
+    this.$("#next").ariaDisabled = this.at === this.last;
+    this.$("#tip").hidden = true;
+    for (const tab of this.root.querySelectorAll("[data-phase]")) tab.ariaCurrent = tab.dataset.phase === frame.phase;
+    if (!this.$("#details").hidden) this.fillPanel();
+    if (this.at === this.last || this.asking) this.pause();
+    this.options.onChange?.({ frame: this.at, view: this.viewName, practising: this.practising });
+  }
+
+  jump(index) {
+    this.pause();
+    this.$("#answer").value = this.$(".verdict").textContent = "";
+    this.go(index);
+  }
+
+  tell(frame, asking) {
+    const terms = this.$("#terms"), form = this.$(".question");
+    this.$("#title").replaceChildren(...proseOf(frame.title));
+    this.$("#words").replaceChildren(...proseOf(frame.words), ...(asking ? [] : proseOf(frame.moral)));
+    if (form.contains(document.activeElement) && !frame.question) this.$("#next").focus({ preventScroll: true });
+    this.$("#words").hidden = !(form.hidden = !(this.practising && frame.question));
+    this.$(".asked").textContent = frame.question?.label;
+    this.$(".check").textContent = asking ? "Check" : "Go on";
+    terms.replaceChildren(...termsOf(this.data, frame, asking));
+    // A second row would take room from the graph in every frame, so a row that is a little too wide shrinks.
+    terms.style.cssText = "width: max-content";
+    const zoom = Math.min(1, this.$("#title").offsetWidth / (terms.offsetWidth + 8));
+    terms.style.cssText = zoom >= SMALLEST_TERMS ? `zoom: ${zoom}; flex-wrap: nowrap` : "";
+  }
+
+  pause() {
+    this.timer = clearInterval(this.timer);
+    this.$("#play").textContent = "Play";
+  }
+
+  playOrPause() {
+    if (this.timer) return this.pause();
+    this.timer = setInterval(() => this.go(this.at + 1), 1000 * SECONDS_A_FRAME);
+    this.$("#play").textContent = "Pause";
+    this.go(this.at === this.last ? 0 : this.at + 1);
+  }
+
+  /** Give the caption the height of the tallest, so that the picture stays still. Frames of one build are alike. */
+  arrange() {
+    const { frames, grids, windows } = this.data, caption = this.$("#caption");
+    const build = ({ words, moral, terms, question }) => [(words + moral).length >> 4, !question, terms.map(([, , lines, grid]) => {
+      const window = windows[grids[grid]?.window];
+      return [lines.map((line) => line.length >> 3), window?.rows.length, window?.columns.length, window?.telling];
+    })];
+    const focused = document.activeElement;
+    caption.style.height = "";
+    const heights = [...new Map(frames.map((frame) => [String(build(frame)), frame])).values()].map((frame) => {
+      this.tell(frame, false);
+      return caption.offsetHeight;
+    });
+    caption.style.height = `${Math.max(...heights) + 1}px`;
+    this.view.steered ? this.view.pan(0, 0) : this.view.fit(true);
+    this.go(this.at);
+    if (caption.contains(focused)) focused.focus({ preventScroll: true });
+  }
+
+  /** The view, which from now on keeps the size that the reader gives it. */
+  steer() {
+    return Object.assign(this.view, { steered: true });
+  }
+
+  // Practice
+
+  practise(on) {
+    this.$("#practise").ariaPressed = this.practising = on;
+    this.answered.clear();
+    this.arrange();
+    if (on) this.askFrom(this.at < this.finished ? this.at : 0);
+  }
+
+  askFrom(start) {
+    const index = this.data.frames.findIndex((frame, i) => i >= start && frame.question);
+    this.jump(index < 0 ? this.last : index);
+  }
+
+  async check() {
+    if (!this.asking) return this.askFrom(this.at + 1);
+    const at = this.at, { answer, slack, mistakes } = this.data.frames[at].question;
+    const typed = this.$("#answer").value.trim().replaceAll("−", "-").replace(",", "."), number = Number(typed || NaN);
+    if (!Number.isFinite(number)) return this.judge("wrong", "Type a number, such as −0.25 or 3e−5.");
+    if (agrees(typed, answer, slack)) return this.judge("right", "Right.");
+    const close = Math.abs(number - answer) < 0.03 * Math.abs(answer) || number === Number(answer.toPrecision(1));
+    const advice = mistakes.find(([value]) => agrees(typed, value, 0.003 * Math.abs(value)))?.[1]
+      ?? (close ? "It is close. Work with more digits." : await this.options.diagnose?.(at, number));
+    if (at === this.at && this.asking) this.judge("wrong", `Not yet. ${advice ?? "It matches none of the usual mistakes."}`);
+  }
+
+  judge(kind, words) {
+    if (kind !== "wrong") this.answered.add(this.at);
+    this.go(this.at);
+    Object.assign(this.$(".verdict"), { className: `verdict ${kind}`, textContent: words });
+    this.$("#answer").select();
+    this.$("#answer").focus();
+  }
+
+  // A box's panel
+
+  /** Open the panel of a box, perhaps at one of its cells. Closing it gives the focus back to `node`. */
+  choose(id, node, index) {
+    const box = this.data.boxes[id], details = this.$("#details"), within = details.contains(document.activeElement);
+    if (box && this.options.onChoose) return this.options.onChoose(box.name, id);
+    for (const other of this.view.nodes) other.classList.toggle("chosen", Boolean(id) && this.view.boxOf(other) === id);
+    details.hidden = !box?.terms;
+    if (details.hidden) return within && this.opener?.focus({ preventScroll: true });
+    this.pause();
+    this.chosen = id;
+    if (node) {
+      const { left, right } = (this.opener = node).getBoundingClientRect(), page = this.root.getBoundingClientRect();
+      details.classList.toggle("left", left + right > page.left + page.right); // on the side away from the box
+    }
+    this.fillPanel();
+    details.scrollTop = 0;
+    const cell = this.data.windows[this.data.grids[box.terms[0]?.[3]]?.window]?.indices.findIndex((at) => `${at}` === `${index}`);
+    (details.querySelector(`td[data-cell="${cell}"]`) ?? details).focus({ preventScroll: true });
+  }
+
+  fillPanel() {
+    const box = this.data.boxes[this.chosen], within = this.$("#about").contains(document.activeElement);
+    const withheld = [element("h3", "", box.title), element("p", "role", "Its numbers are hidden while you practise.")];
+    this.$("#about").replaceChildren(...(this.practising ? withheld : panelOf(this.data, box, this.data.frames[this.at].phase === "update")));
+    if (within) this.$("#details").focus({ preventScroll: true });
+  }
+
+  // Events
+
+  actions = {
+    back: () => this.jump(this.at - 1),
+    next: () => this.jump(this.at + 1),
+    first: () => this.jump(0),
+    last: () => this.jump(this.last),
+    play: () => this.playOrPause(),
+    in: () => this.steer().zoom(1.4),
+    out: () => this.steer().zoom(1 / 1.4),
+    fit: () => {
+      this.view.fit(false);
+      this.view.steered = this.view.scale < LEGIBLE;
+    },
+    close: () => this.choose(null),
+    practise: () => this.practise(!this.practising),
+    check: () => this.check(),
+    reveal: () => this.judge("shown", ""),
+    newNumbers: async () => {
+      await this.options.newNumbers();
+      this.askFrom(0);
+    },
+  };
+
+  listen() {
+    this.root.addEventListener("click", ({ target, detail: byPointer }) => {
+      const button = target.closest("button"), { phase, view, box, action = button?.id } = button?.dataset ?? {};
+      if (!button || !this.data) return;
+      if (phase) this.jump(this.data.frames.findIndex((frame) => frame.phase === phase));
+      if (view) this.show(view);
+      if (box) this.choose(box);
+      this.actions[action]?.();
+      // Left on the button, the focus would make the space bar press it again.
+      if (this.asking && (byPointer || action === "practise")) this.$("#answer").focus();
+      else if (phase || (byPointer && document.activeElement === button)) this.$("#play").focus({ preventScroll: true });
+    });
+    this.$("#scrub").addEventListener("input", ({ target }) => this.jump(Number(target.value)));
+    (this.options.keysFrom ?? this.root).addEventListener("keydown", (event) => {
+      const { key, target } = event;
+      if (!this.data || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
+      if (target.id === "answer" && key === "Enter") this.check();
+      else if ((target.id === "answer" && !key.startsWith("Page")) || (key === " " && target.matches("button"))) return;
+      else if (key === "Enter" && target.matches(".node")) this.choose(this.view.boxOf(target), target);
+      else if (event.shiftKey && key in PANS) this.steer().pan(...PANS[key].map((way) => 60 * way));
+      else if (key in KEYS && (key === "Escape" || !target.closest("#details"))) this.actions[KEYS[key]]();
+      else return;
+      event.preventDefault();
+    });
+  }
+
+  /** One pointer drags the picture or clicks a box; two pinch. */
+  listenToPointers(stage) {
+    const pointers = new Map(), tip = this.$("#tip");
+    let clicked = null;
+    stage.addEventListener("pointerdown", ({ pointerId, button, target, clientX: x, clientY: y }) => {
+      if (button === 0) clicked = pointers.set(pointerId, { x, y }).size === 1 ? target : null;
+    });
+    addEventListener("pointermove", ({ pointerId, buttons, target, clientX: x, clientY: y }) => {
+      if (!buttons) pointers.delete(pointerId); // it was let go outside the page
+      const was = pointers.get(pointerId), other = [...pointers.values()].find((pointer) => pointer !== was);
+      if (was && (!clicked || Math.hypot(x - was.x, y - was.y) > 4)) {
+        const apart = (pointer) => Math.hypot(pointer.x - other.x, pointer.y - other.y) || 1;
+        this.steer().pan((x - was.x) / pointers.size, (y - was.y) / pointers.size);
+        if (other) this.view.zoom(apart({ x, y }) / apart(was), (x + other.x) / 2, (y + other.y) / 2);
+        Object.assign(was, { x, y });
+        clicked = null;
+      }
+      if ((tip.hidden = !target.tip || Boolean(buttons))) return;
+      const page = this.root.getBoundingClientRect();
+      tip.textContent = target.tip;
+      tip.style.left = `${Math.max(0, Math.min(x - page.x - tip.offsetWidth / 2, page.width - tip.offsetWidth))}px`;
+      tip.style.top = `${y - page.y - 36}px`;
+    });
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, ({ pointerId }) => pointers.delete(pointerId));
+    stage.addEventListener("click", ({ target, detail: byPointer }) => {
+      const node = target.closest(".node");
+      if (this.data && (clicked || !byPointer)) this.choose(node && this.view.boxOf(node), node, target.index);
+      clicked = null;
+    });
+    stage.addEventListener("focusin", ({ target }) => target.matches(".node:focus-visible") && this.view.reveal([target.dataset.id]));
+    stage.addEventListener("wheel", (event) => {
+      if ((window !== top || !this.options.keysFrom) && !event.ctrlKey) return; // the wheel scrolls the page around
+      event.preventDefault();
+      this.steer().zoom(1.004 ** -Math.max(-60, Math.min(event.deltaY, 60)), event.clientX, event.clientY);
+    }, { passive: false });
+  }
+}
