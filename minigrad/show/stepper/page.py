@@ -48,7 +48,7 @@ class Steps:
             raise ValueError(f"lr is a positive number, not {lr!r}")
         style, scene = Style(digits, direction, live=True), Scene(L, names, boxes=boxes, steps=steps, limit=limit)
         self.story = Story(scene, style, float(lr), update)
-        self.update = self.story.moved
+        self.chain, self.update = scene.chain, self.story.moved
         self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
 
     def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
@@ -113,7 +113,7 @@ def assets() -> dict[str, str]:
     colours = "".join(f"--{name.lower()}:{getattr(palette, name)};" for name in _COLOURS)
     script = "\n".join(map(_source, ("panels.js", "view.js", "stepper.js")))
     return {
-        "stepper.css": f".stepper{{{colours}--font:{FONT}}}\n{_source('stepper.css')}",
+        "stepper.css": f":root{{{colours}--font:{FONT}}}\n{_source('stepper.css')}",
         "stepper.js": f"{{\nconst CONTROLS = `{_source('controls.html')}`;\n{script}\nwindow.Stepper = Stepper;\n}}",
     }
 

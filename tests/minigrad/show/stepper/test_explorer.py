@@ -135,8 +135,8 @@ def test_the_shape_changes_with_the_graph_and_not_with_its_numbers():
 def test_an_operand_shows_the_same_words_as_its_result(feedforward_loss):
     story = story_of(feedforward_loss)
     (frame,) = (frame for frame in story["frames"] if "".join(frame["title"]) == "Compute s")
-    V, _, b, s = (story["windows"][story["grids"][term[3]]["window"]]["rows"] for term in frame["terms"])
-    assert V == b == s and "books" in s
+    rows = {term[2][0]: story["windows"][story["grids"][term[3]]["window"]]["rows"] for term in frame["terms"]}
+    assert rows["V"] == rows["b₂"] == rows["s"] and "books" in rows["s"]
 
 
 @pytest.mark.parametrize("width", [(), (16,)])

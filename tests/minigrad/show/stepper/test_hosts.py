@@ -99,4 +99,3 @@ def test_a_page_made_off_screen_by_run_all_is_laid_out_when_it_is_reached(lab, b
         stage, boxes = steps.locator("#graph").bounding_box(), steps.locator("#graph .graph").bounding_box()
         assert boxes["width"] > 0.8 * stage["width"] and boxes["height"] <= stage["height"]
         assert steps.evaluate(faults_script)[0] == []
-        page.screenshot(path="/tmp/st/lab.png")
