@@ -1,10 +1,15 @@
 """Colours. Signs are blue and orange, which readers with any common colour blindness can tell apart."""
 
 import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..formula import number
 
 INK, MUTED, LINE, FAINT, PAPER = "#1b2330", "#566174", "#8a94a6", "#d5dae3", "#ffffff"
 POSITIVE, NEGATIVE, MIXED = "#d55e00", "#0072b2", "#6f6291"  # an array's entries have both signs
-HIGHLIGHT, NOT_FINITE, GROUP = "#ffe27a", "#b5b5b5", "#f5f7fa"
+HIGHLIGHT, NOT_FINITE, GROUP, TARGET = "#ffe27a", "#b5b5b5", "#f5f7fa", "#1d7a4c"
 
 # The fill and the border of each kind of box
 KINDS = {
@@ -31,3 +36,26 @@ def shade(x: float, largest: float) -> str:
     if not math.isfinite(x):
         return NOT_FINITE
     return tint(hue(x), 0.6 * (abs(x) / largest) ** 0.7) if x else PAPER
+
+
+class Scale:
+    """One logarithmic scale for all the gradients of a picture, from pale to deep purple."""
+
+    INK = "#86198f"
+
+    def __init__(self, sizes: Iterable[float]) -> None:
+        self.sizes = [size for size in sizes if 0 < size < math.inf]
+        self._high = math.ceil(math.log10(max(self.sizes, default=1)))
+        lowest = math.floor(math.log10(min(self.sizes, default=1)))
+        self._low = min(self._high - 2, max(lowest, self._high - 8))  # or one speck would make all others look alike
+        self.ends = "≤ " * (lowest < self._low) + number(10.0**self._low), number(10.0**self._high)
+        self.ramp = [self.colour(size) for size in np.logspace(self._low, self._high, 7)]
+
+    def _strength(self, size: float) -> float:
+        return float(np.interp(math.log10(size), [self._low, self._high], [0, 1])) if size > 0 else 0
+
+    def colour(self, size: float) -> str:
+        return tint(self.INK, 0.12 + 0.88 * self._strength(size)) if 0 < size < math.inf else FAINT
+
+    def weight(self, size: float) -> float:
+        return 1 + 3 * self._strength(size)

@@ -1,0 +1,275 @@
+"""How a part looks: a strip of cells, a row of circles, a gated cell's stack of strips, or bars."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....core import Value
+from ...formula import number
+from ..canvas import LINE_HEIGHT, Drawing
+from ..lettering import width, word
+from ..palette import FAINT, GROUP, INK, LINE, MUTED, PAPER, TARGET, shade, tint
+from ..shapes import Label, Line, Rect, Shape
+from .equations import entry
+from .parts import Part
+
+CELL, NUMBERED, CIRCLE = 20, 50, 48  # points: a cell, a cell with its number, a neuron with its number
+GAP = -1  # among the indices of a strip's cells: some are left out here
+
+
+@dataclass(eq=False)
+class Block:
+    """What stands at one place of the diagram. x is its centre and y its top."""
+
+    parts: list[Part]
+    symbols: list[str]
+    width: float = 0
+    height: float = CELL
+    x: float = 0
+    y: float = 0
+    row: int = 0
+    cells: list[int] = field(default_factory=list)  # the entries that show
+    largest: float = 1  # the value with the strongest colour, or the longest bar
+
+    @property
+    def part(self) -> Part:
+        return self.parts[-1]
+
+    @property
+    def bounds(self) -> Rect:
+        return Rect(self.x - self.width / 2, self.y, self.width, self.height)
+
+    def fit(self, room: float) -> None:
+        """Choose a size, if possible no wider than `room`."""
+        raise NotImplementedError
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        raise NotImplementedError
+
+    def left_of(self, text: str) -> list[Shape]:
+        return [Label(self.bounds.x - 6, self.y + self.height / 2, text, anchor=1)] if text else []
+
+
+def brief(x: float) -> str:
+    """A number in five characters, or nearly."""
+    if 0.005 <= abs(x) < 9.995:
+        return f"{x:.2f}".replace("-", "−").removesuffix(".00")
+    return number(x, 3 if 1 < abs(x) < 999.5 else 1) if not 1e4 < abs(x) < math.inf else f"{x:.0e}".replace("+0", "")
+
+
+def _first(size: int, room: int) -> list[int]:
+    return list(range(size)) if size <= room else [*range(room - 1), GAP]
+
+
+def _cells(frame: Rect, indices: list[int], fills: list[str], upright: bool = False) -> Iterator[Shape]:
+    """Equal cells that fill the frame. Three dots stand for those left out."""
+    count = len(indices)
+    w, h = (frame.width, frame.height / count) if upright else (frame.width / count, frame.height)
+    for i, (index, fill) in enumerate(zip(indices, fills)):
+        x, y = frame.x + w * i * (not upright), frame.y + h * i * upright
+        yield Rect(x, y, w, h, PAPER if index == GAP else fill, LINE, 0.6)
+        for shift in (-3.5, 0, 3.5) if index == GAP else ():
+            yield Rect(x + w / 2 - 1 + shift * (not upright), y + h / 2 - 1 + shift * upright, 2, 2, MUTED, radius=1)
+
+
+def _outline(frame: Rect) -> Rect:
+    return frame._replace(stroke=MUTED, weight=1.6)
+
+
+class Strip(Block):
+    """A vector's first cells, with their numbers if all of them fit."""
+
+    taken: Value = None  # under max pooling, which entries won
+    cell: float = CELL
+
+    def fit(self, room: float) -> None:
+        size = self.part.value.size
+        self.cell = NUMBERED if size * NUMBERED <= room and size <= 8 else CELL if room > 4 * CELL else 14
+        self.cells = _first(size, min(16, max(3, int(room // self.cell))))
+        self.width = self.cell * len(self.cells)
+        self.height = 24 if self.cell == NUMBERED else CELL
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        value, frame = shown(self.part), self.bounds
+        drawing.add("node", self.part.id, [_outline(frame), *self.left_of(self.symbols[0]), *self.words()])
+        marks = list(_cells(frame, self.cells, [self.fill(value[i]) for i in self.cells]))
+        for i, index in enumerate(self.cells):
+            x = frame.x + self.cell * i
+            if index != GAP and (text := self.text(value[index])):
+                marks.append(Label(x + self.cell / 2, frame.y + self.height / 2, *text))
+            if index != GAP and self.taken is not None and self.taken[index]:
+                marks.append(Rect(x, frame.y, self.cell, self.height, stroke=INK, weight=2.4))
+        drawing.add("node", self.part.id, marks, "value")
+
+    def fill(self, x: float) -> str:
+        return shade(x, self.largest)
+
+    def text(self, x: float) -> tuple[str, str] | None:
+        return (brief(x), INK) if self.cell == NUMBERED else None
+
+    def words(self) -> list[Shape]:
+        return []
+
+
+class Joined(Strip):
+    """Vectors end to end. It shows the same cells as they do, so that each is seen again."""
+
+    def join(self, strips: list[Block], room: float) -> None:
+        starts = np.cumsum([0, *(strip.part.value.size for strip in strips)]).tolist()
+        self.cells = [GAP if i == GAP else start + i for strip, start in zip(strips, starts) for i in strip.cells]
+        rest = self.part.value.size - starts[-1]
+        self.cells += [GAP if i == GAP else starts[-1] + i for i in _first(rest, 4)]
+        self.cell = min(strips[0].width / len(strips[0].cells), room / len(self.cells))
+        self.width, self.height = self.cell * len(self.cells), strips[0].height
+        self._seams = np.cumsum([len(strip.cells) for strip in strips]).tolist()[: None if rest else -1]
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        super().draw(drawing, shown)
+        xs = (self.bounds.x + self.cell * seam for seam in self._seams)
+        seams = [Line([(x, self.y), (x, self.y + self.height)], INK, 1.6) for x in xs]
+        drawing.add("node", self.part.id, seams, "value")
+
+    def text(self, x: float) -> tuple[str, str] | None:
+        return ("0", MUTED) if x == 0 and CELL * 0.7 <= self.cell < NUMBERED else super().text(x)
+
+
+class OneHot(Strip):
+    """Zeros and a few ones. Each 1 shows among its neighbours, with its word below."""
+
+    def fit(self, room: float) -> None:
+        value = self.part.value
+        self.hot = np.flatnonzero(value).tolist()
+        self.cell = 24
+        for near in (value.size, 4, 3, 2, 1, 0):
+            picked = sorted({j for i in self.hot for j in range(max(0, i - near), min(value.size, i + near + 1))})
+            steps = zip([-1, *picked], [*picked, value.size])
+            self.cells = [index for before, i in steps for index in [GAP] * (i > before + 1) + [i]][:-1]
+            if len(self.cells) * self.cell <= room:
+                break
+        self.width, self.height = self.cell * len(self.cells), 24
+
+    def fill(self, x: float) -> str:
+        return INK if x else PAPER
+
+    def text(self, x: float) -> tuple[str, str]:
+        return ("1", PAPER) if x else ("0", MUTED)
+
+    def words(self) -> list[Shape]:
+        """Side by side, each with a line to its cell."""
+        xs = [self.bounds.x + self.cell * (self.cells.index(i) + 0.5) for i in self.hot]
+        texts = [word(self.part.labels[i], 20) if self.part.labels else f"entry {i}" for i in self.hot]
+        places, y = spread(xs, [width(text) + 16 for text in texts]), self.y + self.height
+        lines: list[Shape] = [Line([(x, y), (place, y + 16)], LINE) for x, place in zip(xs, places)]
+        return lines + [Label(place, y + 27, text) for place, text in zip(places, texts)]
+
+
+class State(Block):
+    """A recurrent state stands upright, which leaves room for the arrow to the next."""
+
+    def fit(self, room: float) -> None:
+        self.cells = _first(self.part.value.size, 6)
+        self.width, self.height = CELL, 16 * max(3, len(self.cells))
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        symbol = Label(self.x - 7, self.y - 13, self.symbols[0], anchor=1)
+        drawing.add("node", self.part.id, [_outline(self.bounds), symbol])
+        fills = [shade(shown(self.part)[i], self.largest) for i in self.cells]
+        drawing.add("node", self.part.id, list(_cells(self.bounds, self.cells, fills, upright=True)), "value")
+
+
+class Gates(Block):
+    """One step of a gated cell: its gates and states from the bottom up, in the order computed."""
+
+    def fit(self, room: float) -> None:
+        self._margin = max(map(width, self.symbols)) + 8
+        self.width, self.height = self._margin + 36 + 4, LINE_HEIGHT * len(self.parts) + 6
+
+    def level(self, part: Part) -> float:
+        return self.y + self.height - 3 - LINE_HEIGHT * (self.parts.index(part) + 0.5)
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        drawing.add("frame", f"{self.part.id}f", [self.bounds._replace(fill=GROUP, stroke=LINE, radius=6)])
+        for part, symbol in zip(self.parts, self.symbols):
+            frame, cells = Rect(self.bounds.x + self._margin, self.level(part) - 7, 36, 14), _first(part.value.size, 3)
+            label = Label(frame.x - self._margin / 2, self.level(part) - 1, symbol)
+            drawing.add("node", part.id, [frame._replace(stroke=MUTED), label])
+            fills = [shade(shown(part)[i], self.largest) for i in cells]
+            drawing.add("node", part.id, list(_cells(frame, cells, fills)), "value")
+
+
+class Neurons(Block):
+    """A circle for each entry, with its number if there is room."""
+
+    def fit(self, room: float) -> None:
+        size = self.part.value.size
+        self.cells = list(range(size))
+        self.pitch = min(110, room / size)
+        self.height = CIRCLE if self.pitch >= CIRCLE + 4 else self.pitch - 6
+        self.width = self.pitch * (size - 1) + self.height
+
+    def circle(self, index: int) -> Rect:
+        return Rect(self.bounds.x + self.pitch * index, self.y, self.height, self.height, radius=self.height / 2)
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        part, circles = self.part, [self.circle(i) for i in self.cells]
+        around = self.bounds._replace(radius=self.height / 2)
+        rings = [circle._replace(fill=PAPER, stroke=MUTED, weight=1.6) for circle in circles]
+        in_time = part.layer.loop or self.symbols[0].endswith("0\ue003")
+        symbol = [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)] if in_time else self.left_of(self.symbols[0])
+        drawing.add("node", part.id, [around, *rings, *symbol])
+        for i, (circle, x) in enumerate(zip(circles, shown(part))):
+            centre, marks = circle.x + self.height / 2, list[Shape]()
+            marks.append(circle._replace(fill=shade(x, self.largest), stroke=MUTED))
+            marks += [Label(centre, self.y + self.height / 2, brief(x))] if self.height == CIRCLE else []
+            drawing.add("node", part.id, marks, "value")
+            if part.is_distribution and i == part.target:
+                drawing.add("node", part.id, [circle._replace(stroke=TARGET, weight=5), Label(centre, self.y - 14, "target", TARGET)])
+
+
+class Bars(Block):
+    """The likeliest words, and the target even if it is not among them."""
+
+    def fit(self, room: float) -> None:
+        part = self.part
+        self.wide = room > 280
+        count = 5 if self.wide and not part.sources[0].layer.loop and not part.sources[0].attention else 4 if self.wide else 3
+        self.cells = np.argsort(-part.value, kind="stable")[:count].tolist()
+        if part.target is not None and part.target not in self.cells:
+            self.cells[-1] = part.target
+        self._words = max(width(entry(part, i)) for i in self.cells) + 16
+        self.width = self._words + 236 if self.wide else max(room, self._words - 4)
+        self.height = 20 * len(self.cells) + 8
+
+    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+        part, frame, P = self.part, self.bounds, shown(self.part)
+        heading = self.left_of(self.symbols[0]) if self.wide else [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
+        drawing.add("node", part.id, [frame._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6), *heading])
+        marks: list[Shape] = []
+        for row, i in enumerate(self.cells):
+            y, is_target = self.y + 14 + 20 * row, i == part.target
+            ink, fill = (TARGET, TARGET) if is_target else (INK, LINE)
+            start, room = (frame.x + self._words, 110) if self.wide else (frame.x + 3, self.width - 6)
+            length = max(1, room * min(1, np.nan_to_num(P[i] / self.largest)))
+            marks.append(Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28), radius=0.5))
+            if self.wide:
+                marks.append(Label(start - 8, y, entry(part, i), ink, 1))
+                marks.append(Label(start + length + 6, y, number(P[i], 2) + "  ← target".replace("  ", " ") * is_target, ink, 0))
+            else:
+                marks.append(Label(start + 3, y, entry(part, i), ink, 0))
+                marks += [Label(frame.x + self.width - 2, self.y - 12, brief(P[i]), ink, 1)] * is_target
+        drawing.add("node", part.id, marks, "value")
+
+
+def spread(wanted: list[float], widths: list[float]) -> list[float]:
+    """Centres for things in a row, each as near as it can be to where it is wanted without touching the next."""
+    offsets = (np.cumsum(widths) - np.divide(widths, 2)).tolist()
+    runs: list[list[float]] = []  # of things that touch: where each would have the row begin
+    for x, offset in zip(wanted, offsets):
+        runs.append([x - offset])
+        while len(runs) > 1 and np.mean(runs[-2]) > np.mean(runs[-1]):
+            runs[-2:] = [runs[-2] + runs[-1]]
+    return [float(np.mean(run)) + offset for run, offset in zip((run for run in runs for _ in run), offsets)]

@@ -1,0 +1,236 @@
+"""What one picture shows of a network: a prediction, and the rows of each layer that it was computed from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....core import Tensor, Value
+from .network import Layer, Network, op_name, reach
+
+MOST_COLUMNS = 12  # words or time steps side by side
+_SOFTMAXES = {"softmax", "log_softmax", "cross_entropy", "logsumexp"}
+
+
+@dataclass(eq=False)
+class Part:
+    """One vector: a layer's values for one example or position."""
+
+    layer: Layer
+    row: int
+    value: Value  # of an output with classes, the probabilities
+    grad: Value  # None if no gradient reaches it
+    labels: Sequence[str] | None  # a word for each entry
+    word: str = ""  # the one that was looked up
+    sources: list[Part] = field(default_factory=list)
+    joins: str = ""  # "concatenation", "mean", "sum" or "max", if that is all it does to its sources
+    shares: dict[Part, Value] = field(default_factory=dict)  # how much of each entry of a source that takes
+    attention: dict[Part, float] = field(default_factory=dict)  # on each source, averaged over the heads
+    is_distribution: bool = False
+    target: int | None = None
+    id: str = ""
+    name: str = ""
+    equation: str = ""
+
+    @property
+    def tensor(self) -> Tensor:
+        return self.layer.tensor
+
+    @property
+    def kind(self) -> str:
+        return self.layer.kind
+
+    @property
+    def nodes(self) -> list[Tensor]:
+        """Its tensor, then the nodes between its sources and itself."""
+        return self.layer.nodes[::-1] or [self.tensor]
+
+
+def softmax(scores: Value) -> Value:
+    with np.errstate(all="ignore"):
+        powers = np.exp(np.float64(scores) - np.max(scores))
+        return powers / powers.sum()
+
+
+class Selection:
+    """`parts` are in the order computed. `values` stand in for the tensors' own in `shown`, and nowhere else."""
+
+    def __init__(self, network: Network, limit: int, values: Mapping[Tensor, Value] | None = None) -> None:
+        self.network, self._values = network, values or {}
+        self.notices: list[str] = []
+        self._found: dict[tuple[Layer, int], Part] = {}
+        outputs = [layer for layer in network.layers.values() if layer.kind == "output"]
+        predictions = self._predictions(outputs)
+        # The last word of a text has the longest history. In a batch of points, any one will do.
+        has_words = any(layer.kind == "word" or layer.loop for layer in network.layers.values())
+        chosen = predictions[-1 if has_words else 0]
+        self._gather(self._part(*chosen), limit)
+        self._drop_early_steps()
+        for layer, row in predictions:  # the others join in if they need nothing more, as at each step of an RNN
+            if (layer, row) not in self._found and self._reads_only_shown(layer, row):
+                self._read_sources(self._part(layer, row))
+        self.parts = sorted(self._found.values(), key=lambda part: (part.tensor.born, part.row))
+        for i, part in enumerate(self.parts):
+            part.id = f"p{i}"
+        self.outputs = [part for part in self.parts if part.kind == "output"]
+        self.is_whole = len(self.outputs) == len(predictions)
+        if not self.is_whole and not self.notices:
+            number, what = predictions.index(chosen) + 1, "Prediction" if has_words else "Example"
+            self.notices.append(f"{what} {number:,} of {len(predictions):,}.")
+
+    def shown(self, part: Part) -> Value:
+        if part.tensor not in self._values:
+            return part.value
+        value = self.network.rows(self._values[part.tensor])[part.row]
+        return softmax(value) if part.is_distribution else value
+
+    def _predictions(self, outputs: list[Layer]) -> list[tuple[Layer, int]]:
+        """The rows of the outputs, less those of a text that the loss masks out."""
+        network, every, used = self.network, [], []
+        for layer in outputs:
+            rows = range(len(network.rows(layer.tensor.data)))
+            grad = network.chain.grads.get(layer.tensor)
+            masked = grad is not None and any(network.moves(t) for t in network.readers[layer.tensor])
+            every += [(layer, row) for row in rows]
+            used += [(layer, row) for row in rows if not masked or network.rows(grad)[row].any()]
+        return used or every
+
+    def _part(self, layer: Layer, row: int) -> Part:
+        if (layer, row) not in self._found:
+            t, network = layer.tensor, self.network
+            grad = network.rows(network.chain.grads[t])[row] if t in network.chain.grads else None
+            part = self._found[layer, row] = Part(layer, row, network.rows(t.data)[row], grad, self._labels([t], t))
+            if layer.kind == "word":
+                id, words = int(np.ravel(t.params["key"])[row]), (t.inputs[0].labels or {}).get(0)
+                part.word = words[id] if words else f"row {id}"
+            elif layer.kind == "input":  # a one-hot picks one of its weight's columns, which may have the words
+                part.labels = part.labels or self._labels([w for w, x in network.products.values() if x is t][:1], t)
+            elif layer.kind == "output":
+                self._read_classes(part)
+        return self._found[layer, row]
+
+    def _labels(self, holders: list[Tensor], t: Tensor) -> Sequence[str] | None:
+        size = self.network.width(t)
+        lists = (words for x in holders for _, words in sorted((x.labels or {}).items(), reverse=True))
+        return next((words for words in lists if len(words) == size), None) if t.ndim else None
+
+    def after(self, t: Tensor) -> list[Tensor]:
+        """An output, and what is made of it in the next few steps towards the loss."""
+        found = [t]
+        for x in found:  # the list grows as we go
+            found += self.network.readers[x] if len(found) < 12 else []
+        return found
+
+    def _read_classes(self, part: Part) -> None:
+        """Scores that go through a softmax, however that was written, get the gradient ŷ − one_hot(target)."""
+        after = self.after(part.tensor)
+        part.labels = self._labels([*after, *part.layer.parameters], part.tensor)
+        if part.value.size < 2:
+            return
+        P = softmax(part.value)
+        if part.grad is not None and part.grad.any():
+            target = int(np.argmin(part.grad))
+            error = P - (np.arange(len(P)) == target)
+            scaled = error * np.abs(part.grad).sum() / (np.abs(error).sum() or 1)
+            part.target = target if np.allclose(part.grad, scaled, rtol=1e-2, atol=1e-4 * np.ptp(part.grad)) else None
+        through_softmax = any(op_name(t) in _SOFTMAXES for t in after)
+        part.is_distribution = through_softmax or (part.target is not None and any(op_name(t) == "exp" for t in after))
+        for loss in (t for t in self.network.readers[part.tensor] if op_name(t) == "cross_entropy"):
+            if (targets := np.ravel(loss.inputs[1].data)).dtype.kind in "iu":  # certain, even with a gradient of 0
+                part.target = int(targets[part.row])
+        part.value, part.target = (P, part.target) if part.is_distribution else (part.value, None)
+
+    def _gather(self, output: Part, limit: int) -> None:
+        queue = [output]
+        for part in queue:  # the list grows as we go: breadth first
+            if len(queue) > limit and not part.layer.loop and part.layer.sources:
+                self.notices = [f"Cut to the {len(queue):,} values nearest the output; raise limit= to see more."]
+            elif not part.layer.loop or part.layer.step >= self._last_step(part.layer, queue) - MOST_COLUMNS:
+                self._read_sources(part)
+                queue += [x for x in part.sources if x not in queue]
+
+    @staticmethod
+    def _last_step(layer: Layer, parts: list[Part]) -> int:
+        return max(part.layer.step for part in parts if part.layer.loop == layer.loop)
+
+    def _drop_early_steps(self) -> None:
+        """Of a long run, keep the last few steps."""
+        parts = list(self._found.values())
+        steps = max(part.layer.step for part in parts)
+        if steps > MOST_COLUMNS:
+            early = {part for part in parts if 0 < part.layer.step <= self._last_step(part.layer, parts) - 6}
+            kept = parts[:1]
+            for part in kept:
+                part.sources = [x for x in part.sources if x not in early]
+                kept += [x for x in part.sources if x not in kept]
+            self._found = {(part.layer, part.row): part for part in kept}
+            self.notices = [f'The last 6 of {steps:,} steps; view="flow" has them all.']
+
+    def _rows_read(self, layer: Layer, row: int) -> list[tuple[Layer, int]]:
+        """Send NaN back from one row: unlike a real gradient, it also passes a weight of 0 or a dead unit."""
+        network, found = self.network, []
+        count = len(network.rows(layer.tensor.data))
+        for t, marks in network.sent(layer, row, np.nan).items():
+            rows = np.flatnonzero(np.isnan(marks).any(axis=1)).tolist()
+            if len(rows) == len(marks) == count > 1:  # every row feeds every row: attention, or batch statistics
+                mixed = any(op_name(x) == "matmul" and x not in network.products for x in layer.nodes)
+                rows = rows if mixed else [row]
+            found += [(network.layers[t], i) for i in rows]
+        return found
+
+    def _reads_only_shown(self, layer: Layer, row: int) -> bool:
+        shown = {known for known, _ in self._found}
+        return shown.issuperset(layer.sources) and set(self._rows_read(layer, row)) <= set(self._found)
+
+    def _read_sources(self, part: Part) -> None:
+        read = self._rows_read(part.layer, part.row) if part.layer.sources else []
+        shares: dict[tuple[Layer, int], Value] = {}
+        if len(read) > 1 and not part.layer.parameters and not part.layer.loop:
+            sent = self.network.sent(part.layer, part.row, 1)
+            shares = {(layer, row): sent[layer.tensor][row] for layer, row in read}
+            part.joins, read = self._joining(part.value, read, shares)
+        weights = self._attention(part, len(read))
+        attention = {} if weights is None else dict(zip(read, weights.tolist()))
+        read = [source for source in read if attention.get(source) != 0 or source[1] == part.row]
+        if len(read) > MOST_COLUMNS and (part.joins or attention):
+            self.notices.append(f"Of {len(read):,} words, 8 are shown.")
+            taken = sorted(read, key=lambda source: -shares[source].sum())[:8] if part.joins == "max" else read[:8]
+            read = read[-8:] if attention else [source for source in read if source in taken]
+        part.sources = [self._part(*source) for source in read]
+        part.shares = {x: shares[x.layer, x.row] for x in part.sources if part.joins}
+        part.attention = {x: attention[x.layer, x.row] for x in part.sources if attention}
+        self.notices = list(dict.fromkeys(self.notices))[:1]
+
+    def _joining(
+        self, value: Value, read: list[tuple[Layer, int]], shares: Mapping[tuple[Layer, int], Value]
+    ) -> tuple[str, list[tuple[Layer, int]]]:
+        """Told by the numbers, since there are many ways to write each. Padding that is masked out is no source."""
+        unmasked = [source for source in read if shares[source].any()]
+        ways = [("mean", np.mean, unmasked), ("sum", np.sum, unmasked), ("max", np.max, read)]
+        for name, combine, sources in [("concatenation", None, unmasked), *ways] if unmasked else []:
+            rows = [self.network.rows(layer.tensor.data)[row] for layer, row in sources]
+            if combine is None:
+                result = np.concatenate(rows)
+                result = np.pad(result, (0, max(0, value.size - result.size)))
+            else:
+                result = combine(rows, axis=0) if len({row.size for row in rows}) == 1 else np.zeros(0)
+            if result.shape == value.shape and np.allclose(result, value, rtol=1e-4, atol=1e-7):
+                return name, sources
+        return "", read
+
+    def _attention(self, part: Part, count: int) -> Value:
+        for t in self.network.attention.intersection(part.layer.nodes):
+            T = t.shape[-1]
+            if T == count == t.shape[-2]:
+                examples = len(self.network.rows(part.tensor.data)) // T
+                return t.data.reshape(examples, -1, T, T)[part.row // T, :, part.row % T].mean(axis=0)
+        return None
+
+    def weights_between(self, source: Part, part: Part) -> list[Tensor]:
+        """Those that act on this source on its way to the part."""
+        inside = set(part.layer.nodes)
+        products = [t for t in part.layer.nodes if t in self.network.products]
+        acting = [t for t in products if any(source.tensor in x.inputs for x in reach([t], inside))]
+        return self.network.weights(acting)

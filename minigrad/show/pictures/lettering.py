@@ -1,0 +1,103 @@
+"""Text with italics and subscripts, and how wide it is. It needs no font file, so it also runs in a browser."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..formula.spelling import printable
+
+# Arial's widths are matched by a font on every system, so an SVG made on one machine fits its boxes on another.
+FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"
+SIZE = 16  # points
+ITALIC, BELOW, ABOVE, UPRIGHT = "\ue000\ue001\ue002\ue003"  # private characters, each of which starts a style
+
+_ARIAL = {
+    0.22: "ijl'‘’|",
+    0.28: " !,./:;I[\\]ft·",
+    0.34: '"()-`r{}“”*',
+    0.5: "Jcksvxyzŷ^∂",
+    0.56: "#$0123456789?L_abdeghnopqu",
+    0.59: "+<=>~−×≤≥√",
+    0.67: "&ABEKPSVXYFTZ",
+    0.73: "CDHNRUw",
+    0.84: "GOQMm⊙",
+    0.94: "W%",
+    1.02: "@…→←",
+}
+_EM = {letter: width for width, letters in _ARIAL.items() for letter in letters}
+_LOWERED, _RAISED = "[₀-₉ₜ₋]+", "[⁰¹²³⁴-⁹⁻⁽⁾ᵀ]+"
+
+
+class Run(NamedTuple):
+    """A stretch of text in one style."""
+
+    text: str
+    italic: bool
+    scale: float
+    drop: float  # below the baseline, in points
+
+    @property
+    def width(self) -> float:
+        return SIZE * self.scale * sum(map(_em, self.text))
+
+
+def _em(letter: str) -> float:
+    if unicodedata.combining(letter):
+        return 0
+    base = unicodedata.normalize("NFD", letter)[0]
+    return _EM.get(base, 1.1 if unicodedata.east_asian_width(letter) in "WF" else 0.7)
+
+
+def runs(text: str) -> Iterator[Run]:
+    for style, piece in re.findall("([\ue000-\ue003]?)([^\ue000-\ue003]+)", text):
+        drop = {BELOW: 4, ABOVE: -6}.get(style, 0)
+        yield Run(piece, style == ITALIC, 0.75 if drop else 1, drop)
+
+
+def width(text: str) -> float:
+    return sum(run.width for run in runs(text))
+
+
+def word(text: str, most: int = 14) -> str:
+    """A user's word as it was typed, without its end if it is too long. A blank one is quoted."""
+    shown = re.sub("[\ue000-\ue003]", "\ufffd", printable(text if text.strip() else repr(text)))
+    return shown if len(shown) <= most else shown[: most - 1] + "…"
+
+
+def symbol(name: str, index: str = "") -> str:
+    """A name as mathematics: W_h, h1 and h₁ get a subscript, to which `index` is added."""
+    name = word(name, 24)
+    if not (match := re.fullmatch(rf"([^\W\d_]′*)(?:_([^\W_]{{1,3}}|\w?\*)|([0-9]+|{_LOWERED}))?({_RAISED})?", name)):
+        return raised(name) + (BELOW + index + UPRIGHT if index else "")
+    below = ",".join(filter(None, [match[2] or unicodedata.normalize("NFKC", match[3] or ""), index]))
+    return ITALIC + match[1] + BELOW + below + UPRIGHT + raised(match[4] or "")
+
+
+def raised(text: str) -> str:
+    """With real subscripts and superscripts for Unicode's, which many fonts lack."""
+    for style, letters in ((BELOW, _LOWERED), (ABOVE, _RAISED)):
+        pieces = enumerate(re.split(f"({letters})", text))
+        text = "".join(style + unicodedata.normalize("NFKC", p) + UPRIGHT if i % 2 else p for i, p in pieces)
+    return text
+
+
+def unstyled(text: str) -> str:
+    """For a terminal or a caption: h_t, and h_(t−1)."""
+    marks = {4: "_", -6: "^"}
+    return "".join(
+        marks[run.drop] + (run.text if run.text.isalnum() else f"({run.text})") if run.drop else run.text
+        for run in runs(text)
+    )
+
+
+def lines(text: str, room: float) -> list[str]:
+    """Broken at spaces to fit `room` points; a formula, before a sign if it can be."""
+    found: list[str] = []
+    for term in re.split(r" (?=[+−=] )", text):
+        for piece in term.split(" ") if width(term) > room else [term]:
+            if found and width(f"{found[-1]} {piece}") <= room:
+                found[-1] += f" {piece}"
+            else:
+                found.append(piece)
+    return found
