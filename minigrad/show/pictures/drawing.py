@@ -4,17 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...core import Tensor
+from ...files import FilePath
+from ..derivation.chain import Chain
+from .canvas import Drawing
 from .figure import Figure, Moment, Style
-from .picture import FilePath, Picture, check_dpi, checked_path
+from .flow import Flow
+from .layers import Layers
+from .picture import Picture, check_dpi, checked_path
 from .scene import Scene
 
 __all__ = ["draw"]
+VIEWS = ("graph", "layers", "flow")
 
 
 def draw(
     L: Tensor,
     path: FilePath | None = None,
     *,
+    view: str = "graph",
     names: Mapping[str, Any] | None = None,
     wrt: Tensor | None = None,
     boxes: str = "equations",
@@ -26,9 +33,11 @@ def draw(
     direction: str | None = None,
     dpi: float = 192,
     limit: int = 150,
-) -> Picture:
-    """The graph behind L as a graphviz.Digraph, also written to `path` (.svg, .png, .pdf or .dot) if that is given.
+) -> Picture | Drawing:
+    """A picture of what L was computed from, also written to `path` (.svg, .png or .pdf) if that is given.
 
+    view:        "graph", every equation, as a graphviz.Digraph (which .dot also takes); "layers", the diagram that
+                 textbooks draw; or "flow", the gradient's size at each layer or time step
     names:       a dict such as locals(), to label tensors by their variables
     wrt:         highlight the paths from L back to this tensor
     boxes:       one box for each of the "equations", "ops" or "modules"
@@ -40,14 +49,35 @@ def draw(
     dpi:         a PNG's resolution
     limit:       past this many boxes the picture is folded or cut, and says so
     """
-    file = None if path is None else checked_path(path, (".svg", ".png", ".pdf", ".dot"))
+    if view not in VIEWS:
+        raise ValueError(f"view is one of {', '.join(VIEWS)}, not {view!r}")
+    suffixes = (".svg", ".png", ".pdf", ".dot") if view == "graph" else (".svg", ".png", ".pdf")
+    file = None if path is None else checked_path(path, suffixes)
     check_dpi(dpi)
     style = Style(digits, direction, values, gradients, derivatives)
-    scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)
-    picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt), dpi)
+    picture: Picture | Drawing
+    if view == "graph":
+        scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)
+        picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt), dpi)
+    elif (boxes, steps, derivatives, direction) != ("equations", None, None, None):
+        raise ValueError(f'boxes, steps, derivatives and direction are options of view="graph", not of "{view}"')
+    else:
+        chain = Chain(L, names)
+        picture = Flow(chain).drawing if view == "flow" else _layers(chain, style, wrt, limit)
+        picture.dpi = dpi
     if file:
         picture.write(file)
     return picture
+
+
+def _layers(chain: Chain, style: Style, wrt: Tensor | None, limit: int) -> Drawing:
+    layers = Layers(chain, digits=min(style.digits, 4), limit=limit)
+    drawing = layers.drawing
+    if wrt is not None:
+        chain.require(wrt)
+        drawing = drawing.staged(lit=layers.showing(wrt))
+    drawing = drawing if style.values else drawing.without("value")
+    return drawing if style.gradients else drawing.without("gradient")
 
 
 def _finished(figure: Figure, wrt: Tensor | None) -> Moment:

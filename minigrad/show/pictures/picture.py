@@ -2,34 +2,43 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection, Iterable
+from html import escape
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import graphviz
 
-from .fonts import font_settings, package_folder, warn_of_missing_letters
+from ...files import FilePath, check_writable, write
+from .painting import LONGEST_SIDE, warn_of_missing_letters
 
-FilePath = str | os.PathLike[str]
+# pygraphviz's folder comes last: before the standard library, an old backport in it would hide the real module.
 _GRAPHVIZ = """
-import sys, pygraphviz
+import sys
+sys.path.append(sys.argv[3])
+import pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(prog=sys.argv[1], format=sys.argv[2]))
 """
+# A server may have no fonts but matplotlib's.
+_FONTS = """<fontconfig>
+  <include ignore_missing="yes">/etc/fonts/fonts.conf</include>
+  <dir>{}</dir>
+  <cachedir prefix="xdg">fontconfig</cachedir>
+  <selectfont><rejectfont><glob>*/LastResort*</glob></rejectfont></selectfont>
+  <match><edit name="hintstyle"><const>hintnone</const></edit></match>
+</fontconfig>"""
 
 
 def checked_path(path: FilePath, suffixes: Collection[str]) -> Path:
-    """Refuse a file that cannot be written before any work is done for it."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"the second argument is a file to write, not {path!r:.60}; pass options by keyword")
-    file = Path(path).expanduser()
-    if file.suffix.lower() not in suffixes:
-        raise ValueError(f"cannot tell what to write to {str(file)!r}: end its name with one of {' '.join(suffixes)}")
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {str(file)!r}: there is no folder {str(file.parent)!r}")
-    return file
+    return check_writable(path, suffixes)
 
 
 def check_dpi(dpi: float) -> None:
@@ -37,12 +46,31 @@ def check_dpi(dpi: float) -> None:
         raise ValueError(f"dpi is a number from 10 to 2400, not {dpi!r}")
 
 
+def _package_folder(name: str) -> Path | None:
+    """Found without the cost of importing the package."""
+    spec = find_spec(name)
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def _command(engine: str, format: str) -> list[str]:
+    if folder := _package_folder("pygraphviz"):
+        return [sys.executable, "-P", "-c", _GRAPHVIZ, engine, format, str(folder.parent)]
+    if dot := shutil.which("dot"):
+        return [dot, f"-K{engine}", f"-T{format}"]
+    raise RuntimeError(
+        "Drawing a graph needs Graphviz: `pip install pygraphviz`, or install the `dot` program from graphviz.org. "
+        'A .dot file, view="layers" and view="flow" need neither.'
+    )
+
+
 def _run_graphviz(source: str, engine: str, format: str) -> bytes:
     """In a process of its own: Graphviz aborts on some graphs, and would take a notebook's kernel with it."""
-    with font_settings() as settings:
-        environment = {**os.environ, **settings, "PYTHONPATH": str(package_folder("pygraphviz").parent)}
-        command = [sys.executable, "-P", "-c", _GRAPHVIZ, engine, format]
-        run = subprocess.run(command, input=source.encode(), capture_output=True, env=environment)
+    with tempfile.TemporaryDirectory() as folder:
+        environment = dict(os.environ)
+        if sys.platform == "linux" and (matplotlib := _package_folder("matplotlib")):
+            fonts = _FONTS.format(escape(str(matplotlib / "mpl-data" / "fonts" / "ttf")))
+            environment.setdefault("FONTCONFIG_FILE", str(write(Path(folder, "fonts.conf"), fonts)))
+        run = subprocess.run(_command(engine, format), input=source.encode(), capture_output=True, env=environment)
     if run.returncode:
         said = [line for line in run.stderr.decode(errors="replace").splitlines() if not line.startswith("Fontconfig")]
         raise RuntimeError(
@@ -59,7 +87,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
     def write(self, file: Path) -> None:
         format = file.suffix[1:].lower()
-        file.write_bytes(self.source.encode() if format == "dot" else self.pipe(format=format))
+        write(file, self.source if format == "dot" else self.pipe(format=format))
 
     def _pipe_lines(self, engine: str, format: str, lines: Iterable[str], **_: Any) -> bytes:
         source = "".join(lines)
@@ -68,7 +96,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         if format in ("png", "jpg", "jpeg"):
             # In an SVG, dpi would change the size. `size` keeps a bitmap within the 32,767 pixels that cairo allows.
             # Both come first, so that the user's own attributes win.
-            source = source.replace("{\n", f"{{\ngraph [dpi={self.dpi} size={16_000 / self.dpi}]\n", 1)
+            source = source.replace("{\n", f"{{\ngraph [dpi={self.dpi} size={LONGEST_SIDE / self.dpi}]\n", 1)
         drawn = _run_graphviz(source, engine, format)
         # A browser would show the titles, which hold DOT's names for the nodes, as tooltips.
         return re.sub(rb"<title>[^<]*</title>\n", b"", drawn) if format == "svg" else drawn
@@ -80,5 +108,4 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
         file = Path(outfile or f"{source}.{format}")
         if options.get("raise_if_result_exists") and file.exists():
             raise graphviz.FileExistsError(f"output file exists: {str(file)!r}")
-        file.write_bytes(self._pipe_lines(engine, format, self))
-        return str(file)
+        return str(write(file, self._pipe_lines(engine, format, self)))

@@ -74,6 +74,11 @@ class Layers:
         self._draw_key()
         self.drawing = self.drawing if values is None else self.drawing.without("gradient")
 
+    def showing(self, t: Tensor) -> set[str]:
+        """The ids of the arrows that carry this weight, or else of the parts that it belongs to."""
+        parts = {part.id for part in self.parts if t in part.nodes or t in part.layer.parameters}
+        return {a.id for a in self.arrows if t in a.weights} or parts
+
     def _arrows(self) -> list[Arrow]:
         found: dict[tuple[Part, Block], Arrow] = {}
         for part in self.parts:

@@ -33,6 +33,10 @@ class Symbols:
             self.names[t] = name or self._letter(layer) + str(layer.step or "").translate(SUBSCRIPTS)
         self._name_weights()
 
+    def general(self, t: Tensor, index: str) -> str:
+        """Its symbol with an index such as "t−1" in place of its own number."""
+        return symbol(split_subscript(self.names[t])[0], index)
+
     def _fresh(self, name: str) -> str:
         while name in self._taken:
             name = name[0] + "′" + name[1:]

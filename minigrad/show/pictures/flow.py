@@ -1,0 +1,185 @@
+"""The flow view: the gradient's size at each layer or time step, beside how many units let almost none of it pass."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core import Tensor
+from ..derivation.chain import Chain
+from ..formula import number
+from .canvas import SLIDE, Drawing
+from .cells import norm
+from .layers.equations import Symbols
+from .layers.network import ACTIVATIONS, Layer, Network, op_name
+from .lettering import ABOVE, UPRIGHT, symbol, width
+from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
+from .shapes import Label, Line, Rect, Shape
+
+FLAT = 0.05  # a unit is saturated where its slope is under this part of its function's steepest
+_SIZES, _UNITS = Rect(74, 104, 500, 300), Rect(660, 104, 284, 300)  # the two plots
+
+
+@dataclass
+class Station:
+    """A layer, or a time step."""
+
+    name: str
+    sizes: dict[str, float]  # the gradient's norm, for each curve
+    stuck: float | None  # the part of its units that are saturated or dead; None if it has no activation
+
+
+class Flow:
+    def __init__(self, chain: Chain) -> None:
+        chain.require(chain.root)
+        self._network = network = Network(chain)
+        self._symbols = Symbols(network)
+        layers = [layer for layer in network.layers.values() if layer.kind in ("hidden", "output")]
+        self._in_time = any(layer.loop for layer in layers)
+        self._activations: set[str] = set()
+        self.stations = self._steps(layers) if self._in_time else self._depths(layers)
+        self.drawing = Drawing(*SLIDE)
+        self._draw_sizes()
+        self._draw_units()
+
+    def _size(self, tensors: Iterable[Tensor]) -> float:
+        grads = self._network.chain.grads
+        return norm(np.array([norm(grads[t]) for t in set(tensors) if t in grads]))
+
+    def _depths(self, layers: list[Layer]) -> list[Station]:
+        depth: dict[Layer, int] = defaultdict(int)
+        levels = defaultdict(list)
+        for layer in layers:
+            depth[layer] = 1 + max(depth[x] for x in layer.sources)
+            levels[depth[layer]].append(layer)
+        stations = []
+        for n, level in sorted(levels.items()):
+            sizes = {"of the layer’s values": self._size(layer.tensor for layer in level)}
+            if weights := [w for layer in level for w in self._network.weights(layer.nodes) if w.requires_grad]:
+                sizes["of its weights"] = self._size(weights)
+            name = symbol(self._symbols.names[level[0].tensor]) if len({x.role for x in level}) == 1 else str(n)
+            stations.append(Station("out" if level[0].kind == "output" else name, sizes, self._stuck(level)))
+        return stations
+
+    def _steps(self, layers: list[Layer]) -> list[Station]:
+        """A curve for each state, which is what the next step reads."""
+        states = {x.role for layer in layers for x in layer.sources if x.loop == layer.loop and x.step < layer.step}
+        names: dict[Hashable, str] = {}
+        steps = defaultdict(list)
+        for layer in (layer for layer in layers if layer.loop):
+            steps[layer.step].append(layer)
+            if layer.role in states and layer.role not in names:
+                name = "of " + self._symbols.general(layer.tensor, "t")
+                names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
+        return [
+            Station(
+                str(step),
+                {name: self._size(x.tensor for x in level if x.role == role) for role, name in names.items()},
+                self._stuck(level),
+            )
+            for step, level in sorted(steps.items())
+        ]
+
+    def _stuck(self, layers: list[Layer]) -> float | None:
+        """The slopes come from each op's own rule. A ReLU unit is dead only if it is flat for every example."""
+        flat: dict[Hashable, list[np.ndarray]] = defaultdict(list)
+        for layer in layers:
+            for i, t in enumerate(t for t in layer.nodes if op_name(t) in ACTIVATIONS):
+                steepest = np.abs(_slope(t, np.linspace(-4, 4, 81))).max()
+                flat[layer.role, i, op_name(t)].append(self._network.rows(np.abs(_slope(t, t.inputs[0].data)) < FLAT * steepest))
+                self._activations.add(op_name(t))
+        parts = [np.concatenate(rows) for rows in flat.values()]
+        units = [rows.mean(axis=0) if key[2] in ("tanh", "sigmoid") else rows.all(axis=0) for key, rows in zip(flat, parts)]
+        return float(np.concatenate(units).mean()) if units else None
+
+    def _across(self, plot: Rect) -> list[float]:
+        """Draw the axis along the bottom, and give each station's place on it."""
+        pitch, bottom = plot.width / len(self.stations), plot.y + plot.height
+        xs = [plot.x + pitch * (i + 0.5) for i in range(len(self.stations))]
+        every = _round_step((max(width(station.name) for station in self.stations) + 10) / pitch)
+        shapes: list[Shape] = [Line([(plot.x, bottom), (plot.x + plot.width, bottom)], LINE, 1.2)]
+        shapes += [Label(x, bottom + 18, s.name) for x, s in list(zip(xs, self.stations))[every - 1 :: every]]
+        title = "time step" if self._in_time else "layer, from the input on"
+        self.drawing.add("axis", "axis", [*shapes, Label(plot.x + plot.width / 2, bottom + 46, title, MUTED)])
+        return xs
+
+    def _rule(self, plot: Rect, y: float, text: str) -> None:
+        line = Line([(plot.x, y), (plot.x + plot.width, y)], FAINT, 0.8)
+        self.drawing.add("axis", "axis", [line, Label(plot.x - 10, y, text, MUTED, 1)])
+
+    def _up(self, sizes: list[float]) -> Callable[[float], float]:
+        """Draw the logarithmic axis, with lines of their own for 0 and for overflow if they occur."""
+        powers = [math.log10(size) for size in sizes if 0 < size < math.inf] or [0]
+        step = _round_step((max(powers) - min(powers)) / 6)
+        high = step * math.ceil(max(powers) / step)
+        low = min(step * math.floor(min(powers) / step), high - 3)
+        top, bottom = _SIZES.y, _SIZES.y + _SIZES.height
+        first, last = top + 34 * (not np.isfinite(sizes).all()), bottom - 34 * (0 in sizes)
+        for y, text in ([(top, "∞, NaN")] if first > top else []) + ([(bottom, "0")] if last < bottom else []):
+            self._rule(_SIZES, y, text)
+        for power in range(low, high + 1, step):
+            text = f"10{ABOVE}{number(power)}{UPRIGHT}" if power else "1"
+            self._rule(_SIZES, float(np.interp(power, [low, high], [last, first])), text)
+
+        def height(size: float) -> float:
+            if not 0 < size < math.inf:
+                return bottom if size == 0 else top
+            return float(np.interp(math.log10(size), [low, high], [last, first]))
+
+        return height
+
+    def _draw_sizes(self) -> None:
+        height = self._up([size for station in self.stations for size in station.sizes.values()])
+        xs, key = self._across(_SIZES), 16.0
+        curves = list(dict.fromkeys(name for station in self.stations for name in station.sizes))
+        for i, (name, colour) in enumerate(zip(curves, (Scale.INK, TARGET, NEGATIVE, MUTED))):
+            points = [(x, height(s.sizes[name])) for x, s in zip(xs, self.stations) if name in s.sizes]
+            dots = [Rect(x - 4, y - 4, 8, 8, colour, radius=4) for x, y in points if len(points) <= 50]
+            legend = [Line([(key, 72), (key + 22, 72)], colour, 3), Label(key + 28, 72, name, colour, 0)]
+            self.drawing.add("curve", f"curve{i}", [Line(points, colour, 2.4), *dots, *legend])
+            key += width(name) + 52
+        titles = [Label(16, 22, "The gradient’s size (norm)", anchor=0), Label(16, 46, self.summary, MUTED, 0)]
+        self.drawing.add("title", "title", titles)
+
+    @property
+    def summary(self) -> str:
+        """What the first curve does between its ends."""
+        sizes = [(s.name, next(iter(s.sizes.values()))) for s in self.stations]
+        (first, early), (last, late) = sizes[0], sizes[-1]
+        if self._in_time:
+            first, last = f"step {first}", f"step {last}"
+        last = "the output" if last == "out" else last
+        if len(sizes) == 1:
+            return f"{number(late, 2)} at {last}"
+        return f"Going back, it goes from {number(late, 2)} at {last} to {number(early, 2)} at {first}"
+
+    def _draw_units(self) -> None:
+        saturating, dying = self._activations & {"tanh", "sigmoid"}, self._activations - {"tanh", "sigmoid"}
+        words = ["saturated"] * bool(saturating) + ["dead"] * bool(dying)
+        notes = [f"saturated: slope under {FLAT:.0%} of the steepest"] * bool(saturating)
+        notes += ["dead: flat for every example here"] * bool(dying)
+        title = f"{' or '.join(words).capitalize()} units" if words else "No activation here can saturate or die"
+        shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
+        shapes += [Label(_UNITS.x - 50, 46 + 24 * i, note, MUTED, 0) for i, note in enumerate(notes)]
+        bottom, pitch = _UNITS.y + _UNITS.height, _UNITS.width / len(self.stations)
+        for part in (0, 0.25, 0.5, 0.75, 1):
+            self._rule(_UNITS, bottom - part * _UNITS.height, f"{part:.0%}")
+        for x, station in zip(self._across(_UNITS), self.stations):
+            if station.stuck is not None:
+                across, height = min(0.7 * pitch, 44), max(station.stuck * _UNITS.height, 1.5)
+                shapes.append(Rect(x - across / 2, bottom - height, across, height, tint(POSITIVE, 0.75)))
+                shapes += [Label(x, bottom - height - 11, f"{station.stuck:.0%}", INK)] * (pitch > 44)
+        self.drawing.add("bars", "units", shapes)
+
+
+def _slope(t: Tensor, x: np.ndarray) -> np.ndarray:
+    assert t.op and (rule := t.op.rule(0))
+    with np.errstate(all="ignore"):
+        return np.asarray(rule(np.ones_like(x), t.op.forward(x, **t.params), x, **t.params))
+
+
+def _round_step(least: float) -> int:
+    """1, 2, 5, 10, 20 and so on: the first that is large enough."""
+    return next(step for power in range(12) for digit in (1, 2, 5) if (step := digit * 10**power) >= least)
