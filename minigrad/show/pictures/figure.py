@@ -16,8 +16,8 @@ from ..formula.spelling import number
 from .cards import SIZE, Card, Reading, Slot
 from .cells import norm
 from .folding import enclosing
-from .fonts import FONT
 from .layout import DIRECTIONS, Layout
+from .lettering import FONT
 from .markup import cell, shortened, table, text, wrapped
 from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
 from .picture import Picture

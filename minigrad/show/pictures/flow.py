@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core import Tensor
 from ..derivation.chain import Chain
-from ..formula import number
+from ..formula.spelling import number
 from .canvas import SLIDE, Drawing
 from .cells import norm
 from .layers.equations import Symbols
@@ -88,10 +88,14 @@ class Flow:
         for layer in layers:
             for i, t in enumerate(t for t in layer.nodes if op_name(t) in ACTIVATIONS):
                 steepest = np.abs(_slope(t, np.linspace(-4, 4, 81))).max()
-                flat[layer.role, i, op_name(t)].append(self._network.rows(np.abs(_slope(t, t.inputs[0].data)) < FLAT * steepest))
+                flat[layer.role, i, op_name(t)].append(
+                    self._network.rows(np.abs(_slope(t, t.inputs[0].data)) < FLAT * steepest)
+                )
                 self._activations.add(op_name(t))
         parts = [np.concatenate(rows) for rows in flat.values()]
-        units = [rows.mean(axis=0) if key[2] in ("tanh", "sigmoid") else rows.all(axis=0) for key, rows in zip(flat, parts)]
+        units = [
+            rows.mean(axis=0) if key[2] in ("tanh", "sigmoid") else rows.all(axis=0) for key, rows in zip(flat, parts)
+        ]
         return float(np.concatenate(units).mean()) if units else None
 
     def _across(self, plot: Rect) -> list[float]:

@@ -13,7 +13,7 @@ SIZE = 16  # points
 ITALIC, BELOW, ABOVE, UPRIGHT = "\ue000\ue001\ue002\ue003"  # private characters, each of which starts a style
 
 _ARIAL = {
-    0.22: "ijl'‘’|",
+    0.22: "ijl'‘’|′",
     0.28: " !,./:;I[\\]ft·",
     0.34: '"()-`r{}“”*',
     0.5: "Jcksvxyzŷ^∂",

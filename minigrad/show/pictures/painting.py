@@ -37,7 +37,7 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
     from matplotlib import style
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
-    from matplotlib.patches import BoxStyle, FancyBboxPatch, Polygon
+    from matplotlib.patches import BoxStyle, Circle, FancyBboxPatch, Patch, Polygon
     from matplotlib.transforms import Affine2D
 
     fonts = [name for name in FONT.split(",") if name in get_font_names()]
@@ -57,7 +57,9 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
                     x += run.width
                 continue
             if isinstance(shape, Line):
-                patch: Polygon | FancyBboxPatch = Polygon(shape.points, closed=False, joinstyle="round")
+                patch: Patch = Polygon(shape.points, closed=False, joinstyle="round")
+            elif shape.width == shape.height == 2 * shape.radius:
+                patch = Circle((shape.x + shape.radius, shape.y + shape.radius), shape.radius)
             else:
                 corners = BoxStyle("round", pad=0, rounding_size=shape.radius)
                 patch = FancyBboxPatch((shape.x, shape.y), shape.width, shape.height, boxstyle=corners)

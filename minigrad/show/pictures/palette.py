@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..formula import number
+from ..formula.spelling import number
 
 INK, MUTED, LINE, FAINT, PAPER = "#1b2330", "#566174", "#8a94a6", "#d5dae3", "#ffffff"
 POSITIVE, NEGATIVE, MIXED = "#d55e00", "#0072b2", "#6f6291"  # an array's entries have both signs
@@ -45,17 +45,17 @@ class Scale:
 
     def __init__(self, sizes: Iterable[float]) -> None:
         self.sizes = [size for size in sizes if 0 < size < math.inf]
-        self._high = math.ceil(math.log10(max(self.sizes, default=1)))
-        lowest = math.floor(math.log10(min(self.sizes, default=1)))
-        self._low = min(self._high - 2, max(lowest, self._high - 8))  # or one speck would make all others look alike
-        self.ends = "≤ " * (lowest < self._low) + number(10.0**self._low), number(10.0**self._high)
-        self.ramp = [self.colour(size) for size in np.logspace(self._low, self._high, 7)]
+        smallest, high = min(self.sizes, default=1), max(self.sizes, default=1)
+        low = min(high / 30, max(smallest, high / 1e8))  # or one speck would make all the others look alike
+        self._powers = math.log10(low), math.log10(high)
+        self.ends = "≤ " * (smallest < low) + number(low, 1), number(high, 2)
+        self.ramp = [self.colour(size) for size in np.logspace(*self._powers, 7)]
 
     def _strength(self, size: float) -> float:
-        return float(np.interp(math.log10(size), [self._low, self._high], [0, 1])) if size > 0 else 0
+        return float(np.interp(math.log10(size), self._powers, [0, 1])) if size > 0 else 0
 
     def colour(self, size: float) -> str:
-        return tint(self.INK, 0.12 + 0.88 * self._strength(size)) if 0 < size < math.inf else FAINT
+        return tint(self.INK, 0.16 + 0.84 * self._strength(size)) if 0 < size < math.inf else FAINT
 
     def weight(self, size: float) -> float:
         return 1 + 3 * self._strength(size)

@@ -16,7 +16,7 @@ from ...core import Tensor
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot
 from ..pictures.figure import Moment, Style
-from ..pictures.fonts import FONT
+from ..pictures.lettering import FONT
 from ..pictures.scene import Scene
 from .panels import Panel, Panels
 from .story import EMPHASIS, Frame, Story

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..pictures.cards import SIZE, SMALL, Reading
 from ..pictures.figure import Moment
-from ..pictures.fonts import FONT
+from ..pictures.lettering import FONT
 from ..pictures.markup import cell, table, text, wrapped
 from ..pictures.palette import INK, MUTED
 from ..pictures.picture import Picture

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....core import Value
-from ...formula import number
+from ...formula.spelling import number
 from ..canvas import LINE_HEIGHT, Drawing
 from ..lettering import width, word
 from ..palette import FAINT, GROUP, INK, LINE, MUTED, PAPER, TARGET, shade, tint
-from ..shapes import Label, Line, Rect, Shape
+from ..shapes import Label, Line, Rect, Shape, arrow
 from .equations import entry
 from .parts import Part
 
@@ -143,8 +143,7 @@ class OneHot(Strip):
     def fit(self, room: float) -> None:
         value = self.part.value
         self.hot = np.flatnonzero(value).tolist()
-        self.cell = 24
-        for near in (value.size, 4, 3, 2, 1, 0):
+        for self.cell, near in [(24, value.size), (14, value.size), (24, 4), (24, 2), (14, 2), (14, 1), (14, 0)]:
             picked = sorted({j for i in self.hot for j in range(max(0, i - near), min(value.size, i + near + 1))})
             steps = zip([-1, *picked], [*picked, value.size])
             self.cells = [index for before, i in steps for index in [GAP] * (i > before + 1) + [i]][:-1]
@@ -161,10 +160,14 @@ class OneHot(Strip):
     def words(self) -> list[Shape]:
         """Side by side, each with a line to its cell."""
         xs = [self.bounds.x + self.cell * (self.cells.index(i) + 0.5) for i in self.hot]
-        texts = [word(self.part.labels[i], 20) if self.part.labels else f"entry {i}" for i in self.hot]
-        places, y = spread(xs, [width(text) + 16 for text in texts]), self.y + self.height
-        lines: list[Shape] = [Line([(x, y), (place, y + 16)], LINE) for x, place in zip(xs, places)]
-        return lines + [Label(place, y + 27, text) for place, text in zip(places, texts)]
+        names = [self.part.labels[i] if self.part.labels else f"entry {i}" for i in self.hot]
+        pairs = [(word(name), word(place) if place else "") for place, _, name in (x.rpartition(": ") for x in names)]
+        places, y = spread(xs, [max(map(width, pair)) + 16 for pair in pairs]), self.y + self.height
+        shapes: list[Shape] = []
+        for x, place, (name, where) in zip(xs, places, pairs):
+            shapes += [*arrow([(place, y + 24), (x, y + 2)], MUTED, 1.5), Label(place, y + 36, name)]
+            shapes += [Label(place, y + 56, where.replace("-", "−"), MUTED)] * bool(where)
+        return shapes
 
 
 class State(Block):
@@ -175,7 +178,7 @@ class State(Block):
         self.width, self.height = CELL, 16 * max(3, len(self.cells))
 
     def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        symbol = Label(self.x - 7, self.y - 13, self.symbols[0], anchor=1)
+        symbol = Label(self.bounds.x - 5, self.y + 6, self.symbols[0], anchor=1)
         drawing.add("node", self.part.id, [_outline(self.bounds), symbol])
         fills = [shade(shown(self.part)[i], self.largest) for i in self.cells]
         drawing.add("node", self.part.id, list(_cells(self.bounds, self.cells, fills, upright=True)), "value")
@@ -219,7 +222,9 @@ class Neurons(Block):
         around = self.bounds._replace(radius=self.height / 2)
         rings = [circle._replace(fill=PAPER, stroke=MUTED, weight=1.6) for circle in circles]
         in_time = part.layer.loop or self.symbols[0].endswith("0\ue003")
-        symbol = [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)] if in_time else self.left_of(self.symbols[0])
+        symbol = (
+            [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)] if in_time else self.left_of(self.symbols[0])
+        )
         drawing.add("node", part.id, [around, *rings, *symbol])
         for i, (circle, x) in enumerate(zip(circles, shown(part))):
             centre, marks = circle.x + self.height / 2, list[Shape]()
@@ -227,7 +232,11 @@ class Neurons(Block):
             marks += [Label(centre, self.y + self.height / 2, brief(x))] if self.height == CIRCLE else []
             drawing.add("node", part.id, marks, "value")
             if part.is_distribution and i == part.target:
-                drawing.add("node", part.id, [circle._replace(stroke=TARGET, weight=5), Label(centre, self.y - 14, "target", TARGET)])
+                drawing.add(
+                    "node",
+                    part.id,
+                    [circle._replace(stroke=TARGET, weight=5), Label(centre, self.y - 14, "target", TARGET)],
+                )
 
 
 class Bars(Block):
@@ -236,7 +245,13 @@ class Bars(Block):
     def fit(self, room: float) -> None:
         part = self.part
         self.wide = room > 280
-        count = 5 if self.wide and not part.sources[0].layer.loop and not part.sources[0].attention else 4 if self.wide else 3
+        count = (
+            5
+            if self.wide and not part.sources[0].layer.loop and not part.sources[0].attention
+            else 4
+            if self.wide
+            else 3
+        )
         self.cells = np.argsort(-part.value, kind="stable")[:count].tolist()
         if part.target is not None and part.target not in self.cells:
             self.cells[-1] = part.target
@@ -246,7 +261,9 @@ class Bars(Block):
 
     def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
         part, frame, P = self.part, self.bounds, shown(self.part)
-        heading = self.left_of(self.symbols[0]) if self.wide else [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
+        heading = (
+            self.left_of(self.symbols[0]) if self.wide else [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
+        )
         drawing.add("node", part.id, [frame._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6), *heading])
         marks: list[Shape] = []
         for row, i in enumerate(self.cells):
@@ -257,7 +274,9 @@ class Bars(Block):
             marks.append(Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28), radius=0.5))
             if self.wide:
                 marks.append(Label(start - 8, y, entry(part, i), ink, 1))
-                marks.append(Label(start + length + 6, y, number(P[i], 2) + "  ← target".replace("  ", " ") * is_target, ink, 0))
+                marks.append(
+                    Label(start + length + 6, y, number(P[i], 2) + "  ← target".replace("  ", " ") * is_target, ink, 0)
+                )
             else:
                 marks.append(Label(start + 3, y, entry(part, i), ink, 0))
                 marks += [Label(frame.x + self.width - 2, self.y - 12, brief(P[i]), ink, 1)] * is_target

@@ -15,9 +15,9 @@ from ...derivation.chain import Chain
 from ..canvas import LINE_HEIGHT, SLIDE, Drawing
 from ..cells import norm
 from ..lettering import lines, symbol, unstyled, width, word
-from ..palette import FAINT, GROUP, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, hue, tint
+from ..palette import INK, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, hue, tint
 from ..shapes import Label, Line, Point, Rect, Shape, arrow
-from .blocks import Bars, Block, Gates, Neurons, OneHot, brief
+from .blocks import Bars, Block, Gates, Joined, Neurons, OneHot, brief
 from .equations import Equations
 from .grid import Grid
 from .network import Network, op_name
@@ -34,7 +34,7 @@ class Arrow:
     tail: Part
     head: Part
     weights: list[Tensor] = field(default_factory=list)
-    flow: Value = None  # the gradient that comes back along it
+    flow: Value = None  # the gradient that comes back along it; from an input that needs none, its weight's
 
 
 class Layers:
@@ -59,7 +59,7 @@ class Layers:
         natural = max(width(text) for texts in side for _, text, _ in texts) + 4
         side_room = max(min(natural, 230), min(natural, 400, SLIDE[0] - 60 - grid.narrowest))
         grid.place_across(max(grid.narrowest, min(640, SLIDE[0] - 60 - side_room)))
-        words = 54 if any(x.word for x in self.parts) else 38 if any(isinstance(x, OneHot) for x in grid.blocks) else 0
+        words = 54 if any(x.word for x in self.parts) else 64 if any(isinstance(x, OneHot) for x in grid.blocks) else 0
         top = grid.rows[-1][0]
         headed = (isinstance(top, Bars) and not top.wide) or (isinstance(top, Neurons) and top.part.is_distribution)
         above = _MARGIN + 22 * headed
@@ -76,8 +76,8 @@ class Layers:
 
     def showing(self, t: Tensor) -> set[str]:
         """The ids of the arrows that carry this weight, or else of the parts that it belongs to."""
-        parts = {part.id for part in self.parts if t in part.nodes or t in part.layer.parameters}
-        return {a.id for a in self.arrows if t in a.weights} or parts
+        parts = {part.id for part in self.parts if t in {*part.nodes, *part.layer.parameters}}
+        return {a.id for a in self.arrows if t in set(a.weights)} or parts
 
     def _arrows(self) -> list[Arrow]:
         found: dict[tuple[Part, Block], Arrow] = {}
@@ -96,6 +96,9 @@ class Layers:
                     found_arrow.flow = before + sent[tail.tensor][tail.row]
         for found_arrow in found.values():
             found_arrow.weights = list(dict.fromkeys(found_arrow.weights))
+            grads = self._network.chain.grads
+            if found_arrow.flow is None and not self._grid.in_time and len(found_arrow.weights) == 1:
+                found_arrow.flow = grads.get(found_arrow.weights[0])
         return list(found.values())
 
     # The diagram
@@ -107,10 +110,17 @@ class Layers:
             block.draw(drawing, self._selection.shown)
             if part.word:
                 y, table = block.y + block.height, symbol(self._equations.names[part.layer.parameters[0]])
-                marks = [*arrow([(block.x, y + 32), (block.x, y + 2)], MUTED, 1.5), Label(block.x, y + 44, word(part.word))]
+                marks = [
+                    *arrow([(block.x, y + 32), (block.x, y + 2)], MUTED, 1.5),
+                    Label(block.x, y + 44, word(part.word)),
+                ]
                 drawing.add("node", part.id, [*marks, Label(block.x - 7, y + 21, table, anchor=1)])
             if isinstance(block, Neurons) and part.grad is not None and not part.is_distribution:
-                rings = [block.circle(i)._replace(stroke=self._scale.colour(abs(g)), weight=4) for i, g in enumerate(part.grad) if g]
+                rings = [
+                    block.circle(i)._replace(stroke=self._scale.colour(abs(g)), weight=3.5)
+                    for i, g in enumerate(part.grad)
+                    if g
+                ]
                 drawing.add("node", part.id, rings, "gradient")
 
     def _draw_arrows(self) -> None:
@@ -122,7 +132,7 @@ class Layers:
             for i, a in enumerate(arrows):
                 tail = grid.block_of[a.tail]
                 path = self._path(tail, head, (i + 0.5) / len(arrows), len(arrows))
-                if isinstance(head, Neurons) and (head.cells[1:] or tail.cells[1:] or len(arrows) > 3):
+                if isinstance(head, Neurons) and (head.cells[1:] or tail.cells[1:] or len(arrows) > 1):
                     if self._draw_edges(a, tail, head):
                         if not (head.cells[1:] or tail.cells[1:]):
                             continue
@@ -140,16 +150,20 @@ class Layers:
         between = [block.bounds for row in self._grid.rows[tail.row + 1 : head.row] for block in row]
         if any(b.x - 12 < x < b.x + b.width + 12 for b in between for x in (tail.x, head.x)):
             x = max(b.x + b.width for b in [t, h, *between] if b.x < max(tail.x, head.x) + 12) + 24
-            start, end = t.y + t.height / 2 - _BESIDE / 2, h.y + h.height / 2 + _BESIDE
-            return [(t.x + t.width + 3, start), (x, start), (x, end), (h.x + h.width + 3, end)]
+            top, bottom = t.y - 3, h.y + h.height + 3
+            return [(t.x + t.width - 14, top), (x, top - 34), (x, bottom + 34), (h.x + h.width - 14, bottom)]
         straight = h.x + 8 < tail.x < h.x + h.width - 8 and (count == 1 or head.part.attention)
         x = tail.x if straight else h.x + h.width * fraction
-        if head.part.joins == "concatenation":
+        if isinstance(head, Joined):
             x = h.x + h.width * fraction * sum(len(b.cells) for b in self._grid.sources(head)) / len(head.cells)
+        elif not straight:  # near the middle, lest each seem to fill cells of its own
+            x = head.x + (fraction - 0.5) * min(h.width, 30 * count)
         pooled = 22 * (head.part.joins in ("mean", "max"))
         return [(tail.x, t.y - 3 - pooled), (x, h.y + h.height + 3)]
 
-    def _draw_arrow(self, a: Arrow, path: list[Point], sideways: bool, count: int) -> list[tuple[Arrow, str, list[Label]]]:
+    def _draw_arrow(
+        self, a: Arrow, path: list[Point], sideways: bool, count: int
+    ) -> list[tuple[Arrow, str, list[Label]]]:
         """Gives its labels, each with the places that would do."""
         (x0, y0), (x1, y1) = path[len(path) // 2 - 1], path[len(path) // 2]
         length = math.hypot(x1 - x0, y1 - y0)
@@ -169,13 +183,17 @@ class Layers:
             if sideways:
                 return [Label(x, y + (_BESIDE + 16 if side > 0 else -15), text, colour) for x, y in points]
             slant = abs(x1 - x0) / length * 10
-            return [Label(x + (right[0] + 8 + slant if side > 0 else -7 - slant), y, text, colour, side < 0) for x, y in points]
+            return [
+                Label(x + (right[0] + 8 + slant if side > 0 else -7 - slant), y, text, colour, side < 0)
+                for x, y in points
+            ]
 
         labels = [(a, "", beside(text, -1, INK))] if (text := self._weight_label(a, sideways)) else []
         if a.flow is not None:
             size = norm(a.flow)
-            shifts = [right] * 2 if len(path) == 2 else [(0, _BESIDE), (_BESIDE, _BESIDE), (_BESIDE, -_BESIDE), (0, -_BESIDE)]
-            back = [(x + dx, y + dy) for (x, y), (dx, dy) in zip(path, shifts)][::-1]
+            back = [(x + right[0], y + right[1]) for x, y in reversed(path)]
+            if a.tail.grad is None:  # it ends at the weight
+                back[-1] = (x0 + x1) / 2 + right[0], (y0 + y1) / 2 + 10
             drawing.add("edge", a.id, arrow(back, self._scale.colour(size), self._scale.weight(size)), "gradient")
             if sideways or (count == 1 and len(self._grid.rows[self._grid.block_of[head].row]) == 1):
                 labels.append((a, "gradient", beside(brief(size), 1, Scale.INK)))
@@ -186,7 +204,11 @@ class Layers:
         if self._network.attention and a.head.kind == "hidden":
             return ""
         if len(names) > 2 or (len(names) == 2 and a.head.layer.loop):  # the gates' weights: the equations have each
-            return symbol(os.path.commonprefix(names).rstrip("_") + "*" if "_" in os.path.commonprefix(names).rstrip("_") else "W_*")
+            return symbol(
+                os.path.commonprefix(names).rstrip("_") + "*"
+                if "_" in os.path.commonprefix(names).rstrip("_")
+                else "W_*"
+            )
         block = self._grid.block_of[a.tail]
         carried = block.symbols[block.parts.index(a.tail)] if sideways else ""
         return ", ".join(map(symbol, names)) or carried
@@ -204,7 +226,7 @@ class Layers:
     def _draw_edges(self, a: Arrow, tail: Block, head: Neurons) -> bool:
         """An edge for each weight, if the arrow is one matrix."""
         products = [t for t in a.head.layer.nodes if t in self._network.products]
-        products = [t for t in products if self._network.weights([t]) == a.weights]
+        products = [t for t in products if set(self._network.weights([t])) == set(a.weights)]
         if len(products) != 1 or not isinstance(tail, Neurons):
             return False
         weight = self._network.products[products[0]][0]
@@ -218,8 +240,8 @@ class Layers:
             start, end = tail.circle(j), head.circle(i)
             points = [(start.x + start.radius, start.y - 1), (end.x + end.radius, end.y + end.height + 1)]
             strength = float(np.nan_to_num(abs(w) / largest)) if largest else 0
-            thickest = 3.2 if W.size * len(row) < 60 else 1.4
-            edges.append(Line(points, tint(hue(w), 0.2 + 0.65 * strength), 0.5 + thickest * strength))
+            thickest, darkest = (3.2, 0.65) if W.size * len(row) < 60 else (0.9, 0.4)
+            edges.append(Line(points, tint(hue(w), 0.2 + darkest * strength), 0.5 + thickest * strength))
         self.drawing.add("edge", a.id, sorted(edges, key=lambda edge: edge.weight))
         return True
 
@@ -244,7 +266,7 @@ class Layers:
             texts = [(part.id, equations.equation(part, general), INK) for part in reversed(block.parts)]
             note = equations.note(block.part) if not isinstance(block, Gates | Neurons) else ""
             if isinstance(block, OneHot):
-                texts, note = [(texts[0][0], f"{texts[0][1]}: one-hot, 1 for each word read", INK)], note
+                texts, note = [(texts[0][0], f"{texts[0][1]}: one-hot, a 1 for each word", INK)], note
             elif block.part.kind == "input":
                 texts = [(texts[0][0], f"{texts[0][1]}: the input" if len(row) == 1 or general else "the inputs", INK)]
             side.append(texts + [(block.part.id, note, MUTED)] * bool(note))
@@ -268,7 +290,12 @@ class Layers:
 
     def _draw_key(self) -> None:
         drawing, y = self.drawing, self.drawing.height + 12
-        entries: list[tuple[str, list[str], str, str]] = [("", [tint(NEGATIVE, 0.6)], "negative", ""), ("", [tint(POSITIVE, 0.6)], "positive", "")]
+        entries: list[tuple[str, list[str], str, str]] = [
+            ("", [tint(NEGATIVE, 0.6)], "negative", ""),
+            ("", [tint(POSITIVE, 0.6)], "positive", ""),
+        ]
+        if all(isinstance(block, Bars | OneHot) for block in self._grid.blocks):
+            entries = []
         if any(isinstance(block, Bars) and not block.wide for block in self._grid.blocks):
             entries.append(("", [tint(TARGET, 0.8)], "target", ""))
         if self._network.attention:
@@ -286,6 +313,8 @@ class Layers:
             shapes: list[Shape] = [Rect(start + 14 * i, y - 7, 14, 14, colour) for i, colour in enumerate(colours)]
             ink = Scale.INK if waits_for else MUTED
             shapes += [Label(x, y, before, ink, 0), Label(start + 14 * len(colours) + 6, y, after, ink, 0)]
-            drawing.add("key", "key", [shape for shape in shapes if not isinstance(shape, Label) or shape.text], waits_for)
+            drawing.add(
+                "key", "key", [shape for shape in shapes if not isinstance(shape, Label) or shape.text], waits_for
+            )
             x += needs + 14
         drawing.crop(_MARGIN)

@@ -1,15 +1,18 @@
 """The symbols of a network's layers and weights, and its equations in them."""
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Hashable
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from ....core import Constant, Tensor
-from ...derivation import expanded
-from ...formula import Text, number, shape
-from ...formula.spelling import SUBSCRIPTS, split_subscript
+from ...formula.notation import Text
+from ...formula.spelling import SUBSCRIPTS, number, shape, split_subscript
+from ...formula.symbols import Symbol, constant, of_op
+from ..folding import enclosing
 from ..lettering import raised, symbol, width, word
 from .network import Layer, Network, op_name, reach
 from .parts import Part, Selection
@@ -22,11 +25,11 @@ class Symbols:
 
     def __init__(self, network: Network) -> None:
         self.network, chain = network, network.chain
-        self.given = {t: chain.name(t) for t in chain.stops if chain.is_named(t)}
+        self.given = {t: re.sub("⁽.*⁾$", "", chain.name(t)) for t in chain.stops if chain.is_named(t)}
         self._taken = {split_subscript(name)[0] for name in self.given.values()} | set(self.given.values())
         self.names: dict[Tensor, str] = {}
         self._roles: dict[Hashable, str] = {}
-        self._depth = itertools.count(1)
+        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
         for t, layer in network.layers.items():
             copies = (x for x in network.readers[t] if network.moves(x) and len(x.inputs) == 1 and x.size == t.size)
             name = next((self.given[x] for x in (t, *copies) if x in self.given), None)
@@ -55,14 +58,16 @@ class Symbols:
                 is_state = not layer.parameters or len(layer.loop) == 1
                 name = ("m" if self._is_memory(layer) else "h") if is_state else gate
             elif layer.kind == "hidden":
-                name = self._numbered("h") if layer.parameters else "x"
+                joins_words = not layer.parameters and all(x.kind == "word" for x in layer.sources)
+                name = "x" if joins_words else self._numbered("h")
             else:
                 name = "c" if layer.kind == "word" else "ŷ"
             self._roles[key] = name if name == "h₀" else self._fresh(name)
         return self._roles[key]
 
     def _numbered(self, letter: str) -> str:
-        return next(name for n in itertools.count(1) if (name := letter + str(n).translate(SUBSCRIPTS)) not in self._taken)
+        numbered = (letter + str(n).translate(SUBSCRIPTS) for n in self._counts[letter])
+        return next(name for name in numbered if not {name, unicodedata.normalize("NFKC", name)} & self._taken)
 
     def _is_memory(self, layer: Layer) -> bool:
         """A state that no weight reads."""
@@ -72,22 +77,25 @@ class Symbols:
     def starts(self, given: Layer, layer: Layer) -> bool:
         """Whether an input is h₀: a later step reads the state before it with the weight that reads this."""
         network = self.network
-        weights = network.weights(t for t in network.readers[given.tensor] if t in layer.nodes)
+        weights = network.weights(t for t in network.readers[given.tensor] if t in set(layer.nodes))
         states = (x for t, (_, x) in network.products.items() if not set(network.weights([t])).isdisjoint(weights))
         return any(t in network.layers and network.layers[t].loop for x in states for t in network.beneath(x))
 
     def _name_weights(self) -> None:
         """A path such as layers.0.weight is too long for an arrow."""
-        network, counts = self.network, Counter[str]()
+        network = self.network
         for layer in network.layers.values():
-            matrices = network.weights(layer.nodes)
+            factors = set(network.weights(layer.nodes))
             for t in (t for t in layer.parameters if t not in self.names):
                 name = self.given.get(t, "")
-                if not name or "." in name or "[" in name:
-                    letter = "C" if layer.kind == "word" else "bWPw"[(t.ndim > 1) + 2 * ((t in matrices) != (t.ndim > 1))]
-                    counts[letter] += 1
-                    name = self._fresh(letter if letter in "CP" else self._numbered(letter))
-                self.names[t] = name
+                if name and not re.search(r"[.\[]|weight|bias", name):
+                    self.names[t] = name
+                elif layer.kind == "word" or (any(op_name(x) == "index" for x in network.readers[t]) and t.ndim > 1):
+                    self.names[t] = self._fresh("C" if layer.kind == "word" else "W" if t in factors else "P")
+                else:
+                    is_gain = op_name(network.readers[t][0]) == "multiply"
+                    letter = ("W" if t.ndim > 1 else "w") if t in factors else "γ" if is_gain else "b"
+                    self.names[t] = self._fresh(self._numbered(letter))
 
 
 class Equations(Symbols):
@@ -137,6 +145,8 @@ class Equations(Symbols):
         terms = [self.symbol(x) for x in part.sources]
         cut = bool(self.selection.notices) and len(terms) == 8
         terms = [*terms[:2], "…"] if cut else terms if len(terms) < 5 else [terms[0], "…", terms[-1]]
+        if part.joins == "sum":
+            return " + ".join(terms)
         if part.joins != "concatenation":
             return f"{part.joins}({', '.join(terms)})"
         padded = not cut and sum(x.value.size for x in part.sources) < part.value.size
@@ -148,11 +158,13 @@ class Equations(Symbols):
             return f"{op_name(layer.tensor)}(…)" if op_name(layer.tensor) != "add" else "a weighted sum"
         names = self._names_in(layer.nodes)
         for t in (*(x.tensor for x in layer.sources), *(x for x in layer.nodes[:-1] if network.moves(x))):
-            beneath = network.beneath(t)
+            beneath = set(network.beneath(t))
             read = [x for x in part.sources if x.tensor in beneath]
-            if len(read) == 1 and not any(op_name(x) == "multiply" for x in reach([t], set(layer.nodes)) if x in layer.nodes):
+            if len(read) == 1 and not any(
+                op_name(x) == "multiply" for x in reach([t], set(layer.nodes)) if x not in beneath
+            ):
                 earlier = read[0].layer.loop == layer.loop and read[0].layer.step < layer.step
-                varies = letter and len(self.alike[read[0].layer.role]) > 1 or letter and read[0].layer.loop
+                varies = (letter and len(self.alike[read[0].layer.role]) > 1) or (letter and read[0].layer.loop)
                 names[t] = self.symbol(read[0], letter + "−1" * earlier if varies else "")
         return self._printed(layer.tensor, self._with_modules(layer, names))
 
@@ -169,16 +181,15 @@ class Equations(Symbols):
 
     def _with_modules(self, layer: Layer, names: dict[Tensor, str]) -> dict[Tensor, str]:
         """Write a module of many ops, such as attention, as a call."""
-        inside = defaultdict(list)
+        inside, around = defaultdict(list), set(enclosing(layer.tensor.group))
         for t in layer.nodes:
-            group, outermost = t.group, None
-            while group and group is not layer.tensor.group:
-                group, outermost = group.parent, group if group.module is not None else outermost
-            if outermost and group is layer.tensor.group:
-                inside[outermost].append(t)
+            if modules := [group for group in enclosing(t.group) if group.module is not None and group not in around]:
+                inside[modules[-1]].append(t)
         for group, nodes in inside.items():
             if len(nodes) > 2:
-                read = dict.fromkeys(x for t in nodes for x in t.inputs if x in self.network.active and x not in nodes)
+                read = dict.fromkeys(
+                    x for t in nodes for x in t.inputs if x in self.network.active and x not in set(nodes)
+                )
                 arguments = (names.get(x) or self._printed(x, names) for x in read)
                 names[nodes[-1]] = f"{word(group.label, 24)}({', '.join(arguments)})"
         return names
@@ -193,10 +204,10 @@ class Equations(Symbols):
             table = part.layer.parameters[0]
             return f"the word’s row of a {shape(table.shape)} table"
         if part.joins == "max":
-            return f"%: how many of its {size:,} a word gave"
+            return f"{size:,} numbers; each word won the percentage that stands over it"
         if part.is_distribution:
             return f"the likeliest of {size:,}" if size > 5 else ""
-        return f"{size:,} numbers" if size > 4 else ""
+        return f"{size:,} numbers" if size > 6 else ""
 
     def loss(self, value: float, digits: int) -> str:
         """Its formula, if that is short or is the usual one, and its value."""
@@ -220,3 +231,15 @@ class Equations(Symbols):
 def entry(part: Part, index: int) -> str:
     """The word of one entry, or else its number."""
     return word(part.labels[index]) if part.labels else str(index)
+
+
+def expanded(t: Tensor, names: dict[Tensor, str]) -> Symbol:
+    if not t.op:
+        return constant(t.data)
+    inputs = [Symbol("name", [names[x]], x.data) if x in names else expanded(x, names) for x in t.inputs]
+    if t.op.name == "linear":
+        product = Symbol(np.matmul, inputs[1::-1], t.data)
+        return Symbol(np.add, [product, inputs[2]], t.data) if inputs[2:] else product
+    if t.op.name == "add" and inputs[1].head is np.add:
+        return Symbol(np.add, [Symbol(np.add, [inputs[0], inputs[1].args[0]], t.data), inputs[1].args[1]], t.data)
+    return of_op(t.op, inputs, t.params, t.data)

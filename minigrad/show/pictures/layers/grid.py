@@ -73,8 +73,13 @@ class Grid:
         """The least width that the diagram can do with."""
         for block in self.blocks:
             block.fit(0 if not isinstance(block, Neurons) else 38 * block.part.value.size)
-        return max(380, self.columns * max(self._needs(block) for row in self.rows if row[1:] for block in row) if self.columns > 1 else 0,
-                   max(block.width + 90 for block in self.blocks))
+        return max(
+            380,
+            self.columns * max(self._needs(block) for row in self.rows if row[1:] for block in row)
+            if self.columns > 1
+            else 0,
+            max(block.width + 90 for block in self.blocks),
+        )
 
     def _needs(self, block: Block) -> float:
         if block.part in self.starts:
@@ -91,7 +96,11 @@ class Grid:
         for row in self.rows:
             for block in row:
                 self._fit(block, room - 90 if len(row) == 1 and not (self.in_time and block.part.word) else pitch)
-            shown = [np.abs(part.value[block.cells if len(block.parts) == 1 else slice(3)]) for block in row for part in block.parts]
+            shown = [
+                np.abs(part.value[block.cells if len(block.parts) == 1 else slice(3)])
+                for block in row
+                for part in block.parts
+            ]
             largest = max((float(x) for values in shown for x in values if np.isfinite(x)), default=1)
             for block in row:
                 block.largest = largest or 1
@@ -141,9 +150,11 @@ class Grid:
 
     def _least_gap(self, row: list[Block]) -> float:
         part = row[-1].part
-        if part.joins in ("max", "mean", "sum"):
+        if part.joins in ("max", "mean"):
             return 70
-        return 52 if part.attention or self.has_neurons else 26 if part.joins or self.equations.network.attention else 38
+        return (
+            52 if part.attention or self.has_neurons else 26 if part.joins or self.equations.network.attention else 38
+        )
 
 
 def _is_one_hot(part: Part) -> bool:

@@ -213,14 +213,14 @@ class Network:
         for t, layer in self.layers.items():
             if layer.kind in ("word", "input"):
                 layer.parameters = [t.inputs[0]] if layer.kind == "word" else []
-                layer.role = layer.kind, self.width(t), *layer.parameters
+                layer.role = layer.kind, self.width(t), frozenset(layer.parameters)
                 continue
             layer.nodes = reach([t], between)
             read = dict.fromkeys(x for node in layer.nodes for x in node.inputs)
             layer.sources = [self.layers[x] for x in read if x in self.layers]
             given = reach(x for x in read if x not in self.active)
-            layer.parameters = [x for x in given if not x.op and x.requires_grad]
-            layer.parameters += [w for w in self.weights(layer.nodes) if w not in layer.parameters]
+            learned = [x for x in given if not x.op and x.requires_grad]
+            layer.parameters = list(dict.fromkeys([*self.weights(layer.nodes), *learned]))
             gates = (x.role for x in layer.sources if x.parameters)
             layer.role = op_name(t), frozenset(layer.parameters or gates), self._slice(layer)
 

@@ -232,5 +232,5 @@ class Selection:
         """Those that act on this source on its way to the part."""
         inside = set(part.layer.nodes)
         products = [t for t in part.layer.nodes if t in self.network.products]
-        acting = [t for t in products if any(source.tensor in x.inputs for x in reach([t], inside))]
+        acting = [t for t in products if any(source.tensor in set(x.inputs) for x in reach([t], inside))]
         return self.network.weights(acting)
