@@ -144,26 +144,24 @@ class Flow:
             legend = [Line([(key, 72), (key + 22, 72)], colour, 3), Label(key + 28, 72, name, colour, 0)]
             self.drawing.add("curve", f"curve{i}", [Line(points, colour, 2.4), *dots, *legend])
             key += width(name) + 52
-        titles = [Label(16, 22, "The gradient’s size (norm)", anchor=0), Label(16, 46, self.summary, MUTED, 0)]
+        titles = [Label(16, 22, "The gradient’s size (norm)", anchor=0), Label(16, 46, self._summary, MUTED, 0)]
         self.drawing.add("title", "title", titles)
 
     @property
-    def summary(self) -> str:
+    def _summary(self) -> str:
         """What the first curve does between its ends."""
-        sizes = [(s.name, next(iter(s.sizes.values()))) for s in self.stations]
-        (first, early), (last, late) = sizes[0], sizes[-1]
-        if self._in_time:
-            first, last = f"step {first}", f"step {last}"
-        last = "the output" if last == "out" else last
-        if len(sizes) == 1:
-            return f"{number(late, 2)} at {last}"
-        return f"Going back, it goes from {number(late, 2)} at {last} to {number(early, 2)} at {first}"
+        early, late = (next(iter(station.sizes.values())) for station in (self.stations[0], self.stations[-1]))
+        if len(self.stations) == 1:
+            return f"It is {number(late, 2)}."
+        verb = "shrinks" if early < late / 2 else "grows" if early > 2 * late else "goes"
+        first = "step" if self._in_time else "layer"
+        return f"On its way back to the first {first} it {verb} from {number(late, 2)} to {number(early, 2)}."
 
     def _draw_units(self) -> None:
         saturating, dying = self._activations & {"tanh", "sigmoid"}, self._activations - {"tanh", "sigmoid"}
         words = ["saturated"] * bool(saturating) + ["dead"] * bool(dying)
-        notes = [f"saturated: slope under {FLAT:.0%} of the steepest"] * bool(saturating)
-        notes += ["dead: flat for every example here"] * bool(dying)
+        notes = [f"Saturated: slope under {FLAT:.0%} of its steepest."] * bool(saturating)
+        notes += ["Dead: flat for every example given."] * bool(dying)
         title = f"{' or '.join(words).capitalize()} units" if words else "No activation here can saturate or die"
         shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
         shapes += [Label(_UNITS.x - 50, 46 + 24 * i, note, MUTED, 0) for i, note in enumerate(notes)]
@@ -171,10 +169,12 @@ class Flow:
         for part in (0, 0.25, 0.5, 0.75, 1):
             self._rule(_UNITS, bottom - part * _UNITS.height, f"{part:.0%}")
         for x, station in zip(self._across(_UNITS), self.stations):
-            if station.stuck is not None:
+            if station.stuck:
                 across, height = min(0.7 * pitch, 44), max(station.stuck * _UNITS.height, 1.5)
                 shapes.append(Rect(x - across / 2, bottom - height, across, height, tint(POSITIVE, 0.75)))
                 shapes += [Label(x, bottom - height - 11, f"{station.stuck:.0%}", INK)] * (pitch > 44)
+        if words and not any(station.stuck for station in self.stations):
+            shapes.append(Label(_UNITS.x + _UNITS.width / 2, bottom - 36, "none", MUTED))
         self.drawing.add("bars", "units", shapes)
 
 

@@ -44,7 +44,8 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
     size = SIZE if len(fonts) > 1 else SIZE * 0.87  # alone, DejaVu Sans is wider than the room that was left
     file = io.BytesIO()
     # Type 42 keeps a PDF's text as text. The user's own matplotlib settings are for their plots.
-    with style.context(["default", {"pdf.fonttype": 42, "font.family": fonts}]), pointing_to_svg():
+    settings = {"pdf.fonttype": 42, "font.family": fonts, "text.hinting": "no_hinting"}
+    with style.context(["default", settings]), pointing_to_svg():
         figure = Figure((width / 72, height / 72))
         points = Affine2D().scale(1 / width, -1 / height).translate(0, 1) + figure.transFigure
         for order, shape in enumerate(shapes):

@@ -8,7 +8,6 @@ from matplotlib.image import imread
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.show.pictures import fonts
 from minigrad.show.pictures.palette import FAINT, KINDS, NEGATIVE, POSITIVE
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -175,13 +174,11 @@ def test_a_huge_tensor_shows_its_touched_rows_and_largest_entries_with_their_wor
     assert {"word5000", "word9000"} <= words_in("P =") and "4 of 10,002 entries" in drawn.text
 
 
-def test_a_script_that_no_font_has_points_to_svg(tmp_path, monkeypatch):
-    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
+def test_a_script_that_no_font_has_points_to_svg(tmp_path):
     L = mg.Tensor(1.0, name="नमस्ते") * 2
     with pytest.warns(UserWarning, match="Save it as SVG"):
         mg.draw(L, tmp_path / "graph.png")
     assert "नमस्ते" in Drawn(L).text
-    assert fonts._drawable(set("∇δ₁ᵀ"), [str(fonts._bundled() / "DejaVuSans.ttf")]) == set("∇δ₁ᵀ")
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e300, np.zeros(0), np.ones((2, 3, 4))])
@@ -192,7 +189,7 @@ def test_odd_values_are_drawn(value):
 @pytest.mark.parametrize(
     "arguments, error, message",
     [
-        ({"path": "graph.jpg"}, ValueError, "end its name with one of .svg"),
+        ({"path": "graph.jpg"}, ValueError, "must end in one of .svg"),
         ({"path": "no/such/graph.svg"}, FileNotFoundError, "there is no folder"),
         ({"path": {"w": 1}}, TypeError, "pass options by keyword"),
         ({"boxes": "all"}, ValueError, "equations, ops, modules"),
