@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..errors import InputError
+from minigrad.files import FilePath
+
+from ..errors import InputError, notice
 
 Column = str | int | None  # a name in the header, a number from 1, or None to work it out
 
@@ -13,6 +15,8 @@ TEXT_NAMES = {"text", "texts", "sentence", "review", "tweet", "message", "commen
 LABEL_NAMES = {"label", "labels", "class", "category", "sentiment", "target"}
 # These mark a header too, but do not settle which column is meant.
 OTHER_NAMES = {"id", "name", "title", "content", "body", "phrase", "rating", "score", "topic", "intent"}
+OTHER_NAMES |= {"v1", "v2", "column1", "column2"}  # as R and Excel call columns
+NESTED = "\0"  # stands for a JSON list or object, which is neither a text nor a label
 
 _NAME = re.compile(r"(\S+( \S+){0,2}(?<![.!?,]))?")  # up to three words, and no sentence
 _NUMBER = re.compile(r"[-+−]?\d+([.,]\d+)?([eE][-+]\d+)?")
@@ -25,6 +29,30 @@ class Table(NamedTuple):
 
     def name(self, at: int) -> str:
         return plain_name(self.names[at]) if self.names else ""
+
+    def cells(self, at: int) -> list[str]:
+        if NESTED in self.columns[at]:
+            line = self.lines[self.columns[at].index(NESTED)]
+            raise InputError(f"{self.names[at]!r} of example {line} is a list or an object, where a string is wanted.")
+        return self.columns[at]
+
+    def width(self) -> int:
+        """Not counting unnamed, almost empty columns on the right, into which a few rows have spilled over."""
+        width, few = len(self.columns), min(len(self.lines) / 2, max(1, len(self.lines) / 10))
+        while width > 2 and not self.name(width - 1) and sum(map(bool, self.columns[width - 1])) <= few:
+            width -= 1
+        return width
+
+    def texts(self, at: int, path: FilePath) -> list[str]:
+        """A column, with what has spilled over from it."""
+        width, texts = self.width(), self.cells(at)
+        spilled = [line for line, *cells in zip(self.lines, *self.columns[width:]) if any(cells)]
+        if spilled and at < width:
+            fate = "joined to the text" if at == width - 1 else "left out"
+            notice(f"{path}: {len(spilled):,} row(s), first line {spilled[0]}, have extra cells, which were {fate}.")
+            if at == width - 1:
+                return [", ".join(filter(None, cells)) for cells in zip(*self.columns[at:])]
+        return texts
 
     def find(self, column: Column, usual: str, names: set[str]) -> int | None:
         """The position of the column that was given, or else of the only one with a usual name."""
@@ -48,20 +76,22 @@ class Table(NamedTuple):
             if text_column is not None and label_column is not None:
                 raise InputError("the text and the label cannot be the same column.")
             text, label = (None, label) if text_column is None else (text, None)
-        free = [at for at, column in enumerate(self.columns) if any(column) and at not in (text, label)]
+        free = [at for at in range(self.width()) if at not in (text, label) and self._may_be_chosen(at)]
 
         def spaced(at: int) -> bool:
             return any(" " in cell for cell in self.columns[at])
 
-        def numbers(at: int) -> bool:
-            return are_numbers(self.columns[at])
-
         if label is None:
-            of_two = [lambda at: not spaced(at), numbers] if len(free) == 2 and text is None else []
-            label = _narrowed(free, lambda at: are_labels(self.columns[at]), *of_two)
+            signs: list[Callable[[int], bool]] = [lambda at: are_labels(self.columns[at])]
+            if sum(map(any, self.columns[: self.width()])) == 2:
+                signs += [lambda at: not spaced(at), lambda at: are_numbers(self.columns[at])]
+            label = _narrowed(free, *signs)
         if text is None:
-            text = _narrowed([at for at in free if at != label], lambda at: not numbers(at), spaced)
+            wordy = [at for at in free if at != label and any(re.search(r"[^\d\s,./:+-]", c) for c in self.columns[at])]
+            text = _narrowed(wordy, spaced)
         if text is None or label is None:
+            for at in range(len(self.columns)):
+                self.cells(at)  # the likelier cause
             firsts = self.names or [column[0] for column in self.columns]
             listed = ", ".join(f"{number} ({first[:30]!r})" for number, first in enumerate(firsts, start=1))
             raise InputError(
@@ -69,6 +99,12 @@ class Table(NamedTuple):
                 f"The columns are {listed}. Say which with --text-column and --label-column."
             )
         return text, label
+
+    def _may_be_chosen(self, at: int) -> bool:
+        """Without being asked for: not if it is empty, nested, or the rows' ids."""
+        column = self.columns[at]
+        is_id = self.name(at).split(" ")[-1] in ("id", "idx", "index") and len(set(column)) == len(column)
+        return any(column) and NESTED not in column and not is_id
 
 
 def plain_name(name: str) -> str:
@@ -92,7 +128,7 @@ def are_labels(values: Sequence[str]) -> bool:
 
 def names_columns(cells: list[str], below: list[list[str]], given: list[Column]) -> bool:
     """Whether a row is a header, by its words: those that the user gave, or the usual ones."""
-    names = set(map(plain_name, cells))
+    names = set(map(plain_name, cells)) - {""}
     if sum(map(bool, cells)) < 2:
         return False
     if wanted := {plain_name(str(column)) for column in given if is_name(column)}:

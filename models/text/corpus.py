@@ -6,12 +6,12 @@ import json
 import os
 import unicodedata
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..errors import InputError
-from .tokens import Tokenizer
+from ..errors import InputError, notice
+from .tokens import Tokenizer, unmarked
 
 
 class Corpus:
@@ -23,7 +23,11 @@ class Corpus:
 
     def __init__(self, texts: Iterable[str], tokens: str = "words", lowercase: bool = False) -> None:
         self.tokenizer = Tokenizer(tokens, lowercase)
-        self.texts = _stripped(texts)
+        self.reading: dict[str, Any] = {}  # the arguments that said where in its file the text is, such as by=
+        written = _stripped(texts)
+        self.texts = self._cut_at_markers(written)
+        if self.texts != written:
+            notice("The text has <s> or </s> written out. They were left out, as every sequence gets its own.")
         self.sequences = [self.tokenizer.split(text) for text in self.texts]
         self._drop_empty()
         if not self.sequences:
@@ -56,6 +60,9 @@ class Corpus:
             digest.update(json.dumps(sequence).encode())
         return digest.hexdigest()
 
+    def _cut_at_markers(self, texts: list[str]) -> list[str]:
+        return [sentence for text in texts for sentence in unmarked(text)]
+
     def _drop_empty(self) -> None:
         self._keep([row for row, sequence in enumerate(self.sequences) if sequence])
 
@@ -77,6 +84,9 @@ class Labelled(Corpus):
 
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps([super().fingerprint(), self.labels]).encode()).hexdigest()
+
+    def _cut_at_markers(self, texts: list[str]) -> list[str]:
+        return [" ".join(unmarked(text)) for text in texts]  # one label, so one text
 
     def _drop_empty(self) -> None:
         """An empty text stays: it still has its label."""

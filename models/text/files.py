@@ -44,7 +44,8 @@ def encoding_of(data: bytes | bytearray) -> str:
     """One of the ENCODINGS that the bytes are valid in, however odd the text; Windows-1252 is the last choice."""
     from charset_normalizer import from_bytes  # the playground has no files, and runs without it
 
-    matches = from_bytes(data, cp_isolation=ENCODINGS + UNMARKED_UTF_16 * (0 in data), threshold=math.inf)
+    among = ENCODINGS + UNMARKED_UTF_16 if 0 in data else ENCODINGS
+    matches = from_bytes(data, cp_isolation=among, threshold=math.inf, preemptive_behaviour=False)
     return min((match.encoding for match in matches), key=lambda name: name == "cp1252", default="utf_8")
 
 

@@ -1,18 +1,23 @@
 """Reading labelled texts. What cannot be worked out safely is an error that names the flag to give."""
 
+import os
 import re
 import unicodedata
 from collections import Counter
+from pathlib import Path
 
-from minigrad.files import FilePath
+from minigrad.files import FilePath, expanded
 
 from ..errors import InputError, notice
+from . import limits
 from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, are_labels, are_numbers
 from .corpus import Labelled
 from .files import read_text
-from .limits import check_first
+from .limits import check_first, check_limit
 from .rows import halved_rows
 from .tables import as_table, find_table, unfenced
+
+Examples = tuple[list[str], list[str]]  # the texts up to the limit, and all the labels
 
 HANDFUL = 10  # among so few examples, labels need not repeat
 
@@ -30,29 +35,65 @@ def read_labelled(
     limit: int | None = None,
     encoding: str | None = None,
 ) -> Labelled:
-    """A file of texts with their labels. The separator, header and columns are detected.
+    """A file of texts with their labels, or a folder with a folder of files for each label.
 
-    A column is given by its name in the header or by its number, from 1. `header` says whether
-    there is one. `limit` keeps only that many examples, from the start.
+    The separator, header and columns are detected. A column is given by its name in the header or by its
+    number, from 1. `header` says whether there is one. `limit` keeps only that many examples, from the start.
     """
     check_first(limit)
-    content, given = unfenced(read_text(path, encoding)), [text_column, label_column]
-    try:
-        if not re.search(r"\w", content):
-            raise InputError("the file is empty. Give one example a line: a label and a text.")
-        table = find_table(content, path, header, given)
-        if table is None:
-            label_last = _label_is_last(content, path) if given == [None, None] else _says_last(*given)
-            table = as_table(halved_rows(content, None, label_last), path, header, given)
-            label_column = 1 + label_last if given == [None, None] else label_column
-        text_at, label_at = table.choose(text_column, label_column)
-        named = {table.name(text_at), table.name(label_at)} <= TEXT_NAMES | LABEL_NAMES
-        if len(table.columns) > 2 and None in given and not named:
-            notice(f"{path}: column {text_at + 1} was read as the text, and column {label_at + 1} as the label.")
-        texts, labels = _examples(table, text_at, label_at, limit, path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return Labelled(texts, _tidy(labels, path), tokens, lowercase)
+    if os.path.isdir(expanded(path)):
+        if (text_column, label_column, header) != (None, None, None):
+            raise InputError(f"{path} is a folder, so it has no columns and no header.")
+        texts, labels = _from_folders(expanded(path), limit, encoding)
+    else:
+        content = unfenced(read_text(path, encoding))
+        try:
+            texts, labels = _from_table(content, path, [text_column, label_column], header, limit)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    if len(set(labels[:limit])) == 1 < len(set(labels)):
+        notice(f"{path}: --limit {limit} leaves only the label {labels[0]!r}. Shuffle the examples, or raise it.")
+    examples = Labelled(texts, _tidy(labels[:limit], path), tokens, lowercase)
+    examples.reading = {"text_column": text_column, "label_column": label_column, "header": header}
+    return examples
+
+
+def _from_folders(folder: Path, limit: int | None, encoding: str | None) -> Examples:
+    """A folder for each label, and in it a file for each text."""
+    files = [file for file in sorted(folder.glob("[!._]*/**/[!.]*")) if file.is_file()]
+    if not files:
+        raise InputError(f"{folder} is a folder. Name a file, or a folder with one for each label: pos/1.txt.")
+    size = sum(file.stat().st_size for file in files[:limit])
+    check_limit(str(folder), size, limits.FILE_BYTES, "bytes", "Use a part of it.")
+    texts = [" ".join(read_text(file, encoding).split()) for file in files[:limit]]
+    return texts, [file.relative_to(folder).parts[0] for file in files]
+
+
+def _from_table(content: str, path: FilePath, given: list[Column], header: bool | None, limit: int | None) -> Examples:
+    table = find_table(content, path, header, given)
+    if table is None:
+        guessing = given == [None, None]
+        label_last = _label_is_last(content, path) if guessing else _says_last(*given)
+        table = as_table(halved_rows(content, None, label_last), path, header, given)
+        if guessing:
+            given = [None, 1 + label_last]
+            _mind_prose(table.columns[not label_last], table.columns[label_last], path)
+    text_at, label_at = table.choose(*given)
+    named = {table.name(text_at), table.name(label_at)} <= TEXT_NAMES | LABEL_NAMES
+    if table.width() > 2 and None in given and not named:
+        notice(f"{path}: column {text_at + 1} was read as the text, and column {label_at + 1} as the label.")
+    return _examples(table, text_at, label_at, limit, path)
+
+
+def _mind_prose(texts: list[str], labels: list[str], path: FilePath) -> None:
+    """Lines that all start with "the" or "a" look labelled, but such words occur further on too."""
+    words = {label.casefold() for label in labels if not label.startswith("__label__")}
+    inside = [found for text in texts if (found := words.intersection(text.casefold().split()))]
+    if len(inside) > len(texts) / 20:
+        notice(
+            f"{path}: the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
+            "plain prose. If it is labelled, say so with --label-column."
+        )
 
 
 def _says_last(text_column: Column, label_column: Column) -> bool:
@@ -62,7 +103,7 @@ def _says_last(text_column: Column, label_column: Column) -> bool:
 def _label_is_last(content: str, path: FilePath) -> bool:
     """In lines with only spaces, the label is the first word unless it plainly is the last."""
     starts, ends = ([row.cells[last] for row in halved_rows(content, None, last)] for last in (False, True))
-    if 2 * sum(map(bool, ends)) > len(ends):
+    if not ends or 2 * sum(map(bool, ends)) > len(ends):
         at_end = (are_labels(ends) or are_numbers(ends)) and len(set(ends)) > 1
         if at_end and not are_labels(starts):
             notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
@@ -80,14 +121,17 @@ def _label_is_last(content: str, path: FilePath) -> bool:
     )
 
 
-def _examples(table: Table, text_at: int, label_at: int, limit: int | None, path: FilePath) -> tuple[list[str], ...]:
-    texts, labels = table.columns[text_at], table.columns[label_at]
+def _examples(table: Table, text_at: int, label_at: int, limit: int | None, path: FilePath) -> Examples:
+    texts, labels = table.texts(text_at, path), table.cells(label_at)
     says_total = any(column[-1].casefold().rstrip("s:") == "total" for column in table.columns)
     if says_total and len(labels) > 1 and labels[-1] not in labels[:-1]:
         notice(f"{path}: line {table.lines[-1]} was read as a total, and left out.")
         texts, labels = texts[:-1], labels[:-1]
-    texts, labels = texts[:limit], labels[:limit]
-    if "" in labels:
+    texts = texts[:limit]
+    for line, text, label in zip(table.lines, texts, labels):
+        if label.startswith("__label__") and "__label__" in label[1:] + text:
+            raise InputError(f"line {line} has two labels. A classifier takes one for each text.")
+    if "" in labels[:limit]:
         raise InputError(f"line {table.lines[labels.index('')]} has no label. Give it one, or delete the line.")
     if not any(texts):
         raise InputError(f"column {text_at + 1} should hold the texts, but it is empty.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from minigrad.files import FilePath
 
 from ..errors import InputError, check_choice, notice
-from .columns import TEXT_NAMES, Column, is_name, plain_name
+from .columns import TEXT_NAMES, Column, are_labels, is_name, plain_name
 from .corpus import Corpus
 from .files import read_text
 from .limits import check_first
@@ -24,11 +24,15 @@ _SENTENCE_END = re.compile(
     + "".join(rf"(?<!\b{abbreviation}(?=\.))" for abbreviation in _ABBREVIATIONS)
     + r"""
       (?<![.!?…]) [.!?…]++ ["'”’»)\]_*]*+    # a stop with its closing quotes,
+      (?! \ </s> )
       (?= \ ["'“‘«(\[_*¿¡]*+ (?P<next>.) )   # and the first letter after it
     | [।॥。！？؟]++ [”’」』]*+
     """,
     re.VERBOSE,
 )
+_COLUMN_BREAK = re.compile(r'\t|\| *\w|^\{ *"|^__label__')
+_LABEL_FIRST = re.compile(r"^(-?\d\d? |\w+[,;])(?=[^\d\s])")
+_LABEL_LAST = re.compile(r"[,;]\w+$")
 _GUTENBERG_BOOK = re.compile(r"^\*\*\* ?START OF TH(?:E|IS) PROJECT GUTENBERG.*$", re.MULTILINE)
 _GUTENBERG_LICENCE = re.compile(r"^\*\*\* ?END OF TH(?:E|IS) PROJECT GUTENBERG", re.MULTILINE)
 
@@ -52,12 +56,14 @@ def read(
     check_choice("by", by, UNITS)
     check_first(limit)
     text = read_text(path, encoding)
-    cells = None
-    if text.strip() and (text_column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES):
+    cells, is_table = None, text_column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES
+    if text.strip() and is_table:
         try:
             cells = _column_of_texts(unfenced(text), path, text_column, header)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+    elif has_columns(text):
+        notice(f"{path} seems to have labels, which were read as text. To leave them out, give --text-column.")
     if cells is not None:
         text = "\n\n".join(cells)  # each cell is one line, and a paragraph of its own
     if by == "line":
@@ -74,6 +80,7 @@ def read(
     if not kept:
         raise InputError(f"{path} is empty. Give a file with at least one line of text.")
     corpus = Corpus(kept, tokens, lowercase)
+    corpus.reading = {"by": by, "text_column": text_column, "header": header}
     if tokens != "chars" and len(corpus) >= 20 and sum(map(len, corpus.sequences)) < 1.1 * len(corpus):
         notice(f"Nearly every line of {path} is a single word. To model its letters, give --tokens chars.")
     return corpus
@@ -98,6 +105,16 @@ def sentences(paragraph: str) -> Iterator[str]:
         yield rest
 
 
+def has_columns(text: str) -> bool:
+    """Whether nearly every line is JSON, has a tab or a bar, or starts or ends with one of a few labels."""
+    lines = [line for line in map(str.strip, text[:100_000].split("\n")[:100]) if line]
+    for pattern in _COLUMN_BREAK, _LABEL_FIRST, _LABEL_LAST:
+        found = [match[0] for line in lines if (match := pattern.search(line))]
+        if lines and len(found) >= 0.9 * len(lines) and (pattern is _COLUMN_BREAK or are_labels(found)):
+            return True
+    return False
+
+
 def _column_of_texts(content: str, path: FilePath, column: Column, header: bool | None) -> list[str] | None:
     """The column given, or that which the header calls the text."""
     first = plain_name(content.lstrip().partition("\n")[0].strip('" '))
@@ -107,7 +124,9 @@ def _column_of_texts(content: str, path: FilePath, column: Column, header: bool 
     if table is None and column is not None:
         table = as_table(halved_rows(content, None, str(column) == "1"), path, header, [column])
     if table and (at := 0 if len(table.columns) == 1 else table.find(column, "text", TEXT_NAMES)) is not None:
-        return table.columns[at]
+        if not any(texts := table.texts(at, path)):
+            raise InputError(f"column {at + 1} should hold the texts, but it is empty.")
+        return texts
     notice(f"{path} has no column called text, so its lines were read whole. To read one, give --text-column.")
     return None
 

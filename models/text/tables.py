@@ -3,14 +3,16 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from minigrad.files import FilePath
 
 from ..errors import InputError, notice
-from .columns import Column, Table, are_labels, is_name, names_columns, stands_out
+from .columns import NESTED, Column, Table, are_labels, is_name, names_columns, stands_out
 from .rows import Row, halved_rows, separated_rows, usual_width
 
 SEPARATORS = "\t,;|"
+EMPTY = "the file is empty. Give one example a line."
 TITLE_ROWS = 10  # how far down a header is looked for
 
 
@@ -20,29 +22,34 @@ def unfenced(content: str) -> str:
 
 
 def find_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table | None:
-    """JSON, or the table under the first separator that gives a header or a column of labels. Else the likeliest."""
+    """JSON, or the table under the separator that gives a header, or else a column of labels, or else even rows."""
     suffix = Path(path).suffix.lower()
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
         return _json_table(content)
-    doubtful = []
+    if " ||| " in content.partition("\n")[0] and "4" not in map(str, given):  # column 4 counts every bar
+        content = content.replace(" ||| ", "\t")
+    candidates: list[tuple[bool, bool, int, int, list[Row]]] = []
     for separator in SEPARATORS:
         rows = separated_rows(content, separator) if separator in content else []
         if 2 * sum(len(row.cells) > 1 for row in rows) <= len(rows):
             continue
-        named = _named_header(rows, given)
-        if given == [None] and (named is None or header is False):
+        rows = _unsplit(rows, _named_header(rows, given), content, separator)
+        named = _named_header(rows, given) is not None
+        if given == [None] and (not named or header is False):
             continue  # only a header's name can point to the texts of a table without labels
-        rows = _unsplit(rows, named, content, separator)
-        if named is not None or any(map(are_labels, zip(*(row.cells for row in rows if row.cells[1:])))):
+        if named:
             return as_table(rows, path, header, given)
+        labelled = any(map(are_labels, zip(*(row.cells for row in rows if row.cells[1:]))))
         tight = len(re.findall(f"(?m)^.*[{separator}][^ ]", content + "\n")) >= len(rows)  # unlike a sentence's comma
-        if tight or separator == "\t" or suffix == ".csv":
-            doubtful.append((not tight, len({len(row.cells) for row in rows}), rows))
-    return as_table(min(doubtful)[-1], path, header, given) if doubtful else None
+        if labelled or tight or separator == "\t" or suffix == ".csv":
+            candidates.append((not labelled, not tight, len({len(row.cells) for row in rows}), len(candidates), rows))
+    return as_table(min(candidates)[-1], path, header, given) if candidates else None
 
 
 def as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[Column]) -> Table:
     """The rows by column, below their header if there is one. A title above them is left out."""
+    if not rows:
+        raise InputError(EMPTY)
     start = None if header is False else _named_header(rows, given)
     if start is not None:
         header = True
@@ -106,18 +113,42 @@ def _continues(above: Row, below: Row) -> bool:
 
 
 def _json_table(content: str) -> Table:
-    """Objects, one a line or in a list, where an object's place stands in for its line."""
-    records, number = {}, 0
+    """Objects, one a line or in a list, where an object's place stands in for its line; or one object of columns."""
     try:
+        whole = json.loads(content)
+    except (ValueError, RecursionError) as error:
         if content.lstrip().startswith("["):
-            records = {place: dict(record.items()) for place, record in enumerate(json.loads(content), 1)}
-        else:
-            for number, line in enumerate(content.split("\n"), 1):
-                if line.strip():
-                    records[number] = dict(json.loads(line).items())
-    except (ValueError, AttributeError, RecursionError) as error:
-        fault = f"line {number} is not one whole JSON object" if number else "it is not a JSON list of objects"
-        raise InputError(f"{fault} ({error}).") from None
+            raise InputError(f"it is not a JSON list of objects ({error}).") from None
+        records = {at: _json_object(line, at) for at, line in enumerate(content.split("\n"), 1) if line.strip()}
+    else:
+        records = dict(enumerate(_json_records(whole), 1))
     names = list(dict.fromkeys(name for record in records.values() for name in record))
-    cells = [[record.get(name) for record in records.values()] for name in names]
-    return Table(names, list(records), [["" if c is None else " ".join(str(c).split()) for c in row] for row in cells])
+    if not names:
+        raise InputError(EMPTY)
+    columns = [[_json_cell(record.get(name)) for record in records.values()] for name in names]
+    return Table(names, list(records), columns)
+
+
+def _json_records(whole: Any) -> list[dict[str, Any]]:
+    if isinstance(whole, dict) and all(isinstance(column, list | dict) for column in whole.values()):
+        # pandas writes a column as {"0": …, "1": …}.
+        columns = {name: dict(enumerate(cells)) if isinstance(cells, list) else cells for name, cells in whole.items()}
+        rows = dict.fromkeys(row for column in columns.values() for row in column)
+        return [{name: column.get(row) for name, column in columns.items()} for row in rows]
+    records = whole if isinstance(whole, list) else [whole]
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError('it is not a JSON list of objects, such as [{"text": "a fine film"}].')
+    return records
+
+
+def _json_object(line: str, number: int) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line).items())
+    except (ValueError, AttributeError, RecursionError):
+        raise InputError(f"line {number} is not one whole JSON object. Give one object a line.") from None
+
+
+def _json_cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return NESTED
+    return "" if value is None else " ".join(str(value).replace(NESTED, "").split())

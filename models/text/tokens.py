@@ -14,9 +14,18 @@ UNKNOWN_TOKEN = "<unk>"
 
 # Chinese characters and hiragana have no spaces to go by, so each is a token.
 _UNSPACED = "\u3005\u3007\u3021-\u3029\u3038-\u303b\u3041-\u309f\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_MARKER = re.compile("</?s>", re.IGNORECASE)
+_MARKED_LINE = re.compile(r"^\s*<s>|</s>\s*(<s>|$)", re.IGNORECASE)
 _CURLY_APOSTROPHE = re.compile(r"(?<=[\w\u0300-\u1dff])’(?=\w)")  # \w leaves out combining marks
 _INVISIBLE = re.compile("[\ufeff\u00ad\ud800-\udfff]")  # a byte order mark, a soft hyphen, half an emoji
 _SPACE_BESIDE_PUNCTUATION = re.compile(r" (?=[.,;:!?%)\]}”’।](?: |$))|(?<=(?<![^ ])[(\[{“‘¿¡]) ")
+
+
+def unmarked(text: str) -> list[str]:
+    """The sentences of a text that has its <s> and </s> written out, without them. Any other text stays whole."""
+    if ">" not in text or not _MARKED_LINE.search(text):
+        return [text]
+    return [sentence for part in _MARKER.split(text) if (sentence := part.strip())]
 
 
 @cache
@@ -52,6 +61,7 @@ class Tokenizer:
         check_choice("tokens", self.tokens, KINDS)
 
     def split(self, text: str) -> list[str]:
+        text = " ".join(unmarked(text))
         if self.lowercase:
             text = text.lower()
         if not text.isascii():

@@ -1,17 +1,17 @@
-"""Word vectors as text: a token and its numbers on each line (GloVe), after a line of sizes (word2vec)."""
+"""Word vectors: a token and its numbers on each line (GloVe), after a line of sizes (word2vec), as text or binary."""
 
 import io
 import re
 import unicodedata
 from collections.abc import Container, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, count, islice
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from minigrad.files import FilePath
+from minigrad.files import FilePath, replacing
 
-from ..errors import InputError, notice
+from ..errors import InputError, notice, write_errors
 from . import limits
 from .files import encoding_of, opened
 
@@ -20,7 +20,11 @@ from .files import encoding_of, opened
 _NEEDS_CODE = re.compile(r"[\s\x00-\x1f]|<(?=U\+[0-9A-F]{4}>)")
 _CODE = re.compile(r"<U\+([0-9A-F]{4})>")
 _SIZES = re.compile(r"(\d{1,18})[ \t]+(\d{1,18})")
+_GAPS = " \t"
 _LONGEST_LINE = 50 * limits.VECTOR_WIDTH
+_FASTTEXT_MODEL = b"\xba\x16\x4f\x2f"
+
+Rows = Iterator[tuple[str, str, ArrayLike]]  # where in the file, the token, and its numbers
 
 
 def write_vectors(path: FilePath, tokens: Sequence[str], vectors: ArrayLike) -> None:
@@ -28,67 +32,103 @@ def write_vectors(path: FilePath, tokens: Sequence[str], vectors: ArrayLike) -> 
     matrix = np.asarray(vectors, dtype=np.float32)
     if matrix.ndim != 2 or len(matrix) != len(tokens):
         raise InputError(f"{len(tokens)} tokens need a matrix with as many rows; got shape {matrix.shape}.")
-    try:
-        with open(path, "w", encoding="utf-8", newline="\n") as file:
-            print(*matrix.shape, file=file)
-            for token, row in zip(tokens, matrix):
-                print(_NEEDS_CODE.sub(lambda match: f"<U+{ord(match[0]):04X}>", token), *row, file=file)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    with write_errors(), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
+        print(*matrix.shape, file=file)
+        for token, row in zip(tokens, matrix):
+            print(_NEEDS_CODE.sub(lambda match: f"<U+{ord(match[0]):04X}>", token), *row, file=file)
 
 
 def read_vectors(path: FilePath, *, only: Container[str] | None = None) -> dict[str, NDArray[np.float32]]:
-    """The vectors of a word2vec, fastText or GloVe text file, by token: all, or those `only` holds."""
-    lines = _lines(path)
-    opening = list(islice(lines, 2))
-    promised, width = _sizes([line for _, line in opening], path)
-    limits.check_limit(f"A vector of {path}", width, limits.VECTOR_WIDTH, "numbers", "Use narrower ones.")
-    advice = "Read a part of it, with only=."
-    if promised and only is None:
-        limits.check_limit(str(path), promised * width, limits.VECTOR_NUMBERS, "numbers", advice)
-
+    """The vectors of a word2vec, fastText or GloVe file, by token: all, or those `only` holds."""
     vectors: dict[str, NDArray[np.float32]] = {}
-    rows = 0
-    for number, line in chain(opening if promised is None else opening[1:], lines):
-        rows += 1
-        token, numbers = _token_and_numbers(line, width, f"{path}, line {number}")
-        if token not in vectors and (only is None or token in only):  # of two rows, the first counts
-            limits.check_limit(str(path), (len(vectors) + 1) * width, limits.VECTOR_NUMBERS, "numbers", advice)
-            vectors[token] = _vector(numbers, f"{path}, line {number}")
-    if promised not in (None, rows):
-        notice(f"{path} announces {promised:,} vectors but holds {rows:,}. It may have been cut short.")
+    held, skipped, advice = 0, [], "Read a part of it, with only=."
+    with opened(path, limits.VECTOR_FILE_BYTES) as file:
+        promised, width, rows = _contents(file, path)
+        if promised and only is None:
+            limits.check_limit(str(path), promised * width, limits.VECTOR_NUMBERS, "numbers", advice)
+        for place, written, numbers in rows:
+            held += 1
+            token = unicodedata.normalize("NFC", _CODE.sub(lambda match: chr(int(match[1], 16)), written))
+            if not token or "\ufffd" in token:
+                skipped.append(place)
+            elif token not in vectors and (only is None or token in only):  # of two rows, the first counts
+                limits.check_limit(str(path), (len(vectors) + 1) * width, limits.VECTOR_NUMBERS, "numbers", advice)
+                vectors[token] = _vector(numbers, place)
+    if skipped:
+        notice(f"{skipped[0]}: the token is blank or unreadable. {len(skipped):,} such row(s) were skipped.")
+    if promised not in (None, held):
+        notice(f"{path} announces {promised:,} vectors but holds {held:,}. It may have been cut short.")
     return vectors
 
 
 def vector_width(path: FilePath) -> int:
-    return _sizes([line for _, line in islice(_lines(path), 2)], path)[1]
-
-
-def _lines(path: FilePath) -> Iterator[tuple[int, str]]:
-    """The lines that are not empty, one at a time, since published files run to gigabytes."""
     with opened(path, limits.VECTOR_FILE_BYTES) as file:
-        start = file.peek()
-        while len(start) >= 4096 and start[-1] > 127:  # not in the middle of a character
-            start = start[:-4]
-        with io.TextIOWrapper(file, encoding_of(start), errors="replace") as text:
-            for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
-                if "\0" in line:
-                    raise InputError(f"{path} is a binary file. Give the vectors as text (.vec or .txt).")
-                if len(line) == _LONGEST_LINE:
-                    raise InputError(f"{path}, line {number}: over the limit of {_LONGEST_LINE:,} characters.")
-                if line := line.strip(" \t\n\x1a\ufeff"):
-                    yield number, line
+        return _contents(file, path)[1]
+
+
+def _contents(file: io.BufferedReader, path: FilePath) -> tuple[int | None, int, Rows]:
+    """(The number of vectors, if it is announced; their width; the rows, one at a time, as there may be gigabytes)."""
+    start = file.peek()
+    if start.startswith(_FASTTEXT_MODEL):
+        raise InputError(f"{path} is a whole fastText model. Give the .vec file that comes with it.")
+    promised: int | None
+    if (sizes := re.match(rb"(\d{1,18}) (\d{1,18})\n", start)) and _is_binary(start[sizes.end() :], int(sizes[2])):
+        file.readline()
+        promised, width = int(sizes[1]), int(sizes[2])
+        rows = _binary_rows(file, width, path)
+    else:
+        lines = _lines(file, path)
+        opening = list(islice(lines, 2))
+        promised, width = _sizes([line for _, line in opening], path)
+        rows = (_text_row(line, width, place) for place, line in chain(opening[promised is not None :], lines))
+    limits.check_limit(f"A vector of {path}", width, limits.VECTOR_WIDTH, "numbers", "Use narrower ones.")
+    return promised, width, rows
+
+
+def _is_binary(rows: bytes, width: int) -> bool:
+    """Whether the first token is followed by bytes that no written number has."""
+    after_token = re.sub(rb"^\s*\S*[ \t]", b"", rows)
+    is_text = re.match(rb"[-+.\deE \t]{2,}\r?\n|\d\r?\n[^\0]*$", after_token)  # a line may be shorter than 4 · width
+    return not is_text and re.search(rb"[^ -~\s]", after_token[: 4 * width]) is not None
+
+
+def _binary_rows(file: io.BufferedReader, width: int, path: FilePath) -> Rows:
+    """A token, a space, the float32s, and perhaps a line break."""
+    for number in count(1):
+        token = bytearray()
+        while (byte := file.read(1)) not in (b" ", b"") and len(token) < _LONGEST_LINE:
+            token += byte
+        if len(numbers := file.read(4 * width)) < 4 * width or not width:
+            return
+        yield f"{path}, vector {number}", token.decode(errors="replace").strip("\n\t"), np.frombuffer(numbers, "<f4")
+
+
+def _lines(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[str, str]]:
+    start = file.peek()
+    while len(start) >= 4096 and start[-1] > 127:  # not in the middle of a character
+        start = start[:-4]
+    if (encoding := encoding_of(start)) == "cp1252" and 0 not in start:
+        notice(f"{path} is not UTF-8, so it was read as Windows-1252.")
+    with io.TextIOWrapper(file, encoding, errors="replace") as text:
+        for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
+            if "\0" in line:
+                raise InputError(f"{path} is a binary file, but not word2vec's. Give the vectors as text.")
+            if len(line) == _LONGEST_LINE:
+                raise InputError(f"{path}, line {number}: over the limit of {_LONGEST_LINE:,} characters.")
+            if line := line.lstrip("\ufeff").rstrip(" \t\n\x1a"):
+                yield f"{path}, line {number}", line
 
 
 def _sizes(opening: list[str], path: FilePath) -> tuple[int | None, int]:
     """(The number of vectors, if a first line announces it; their width)."""
     if not opening:
         raise InputError(f"{path} is empty. Give a word2vec or GloVe text file.")
-    width = len(_fields(opening[0])) - 1
-    sizes = _SIZES.fullmatch(opening[0])
+    first, second = opening[0], opening[-1]
+    sizes = _SIZES.fullmatch(first)
     # "7 3" is a header unless the next line shows vectors of one number, which makes it the word 7.
-    if sizes and (int(sizes[2]) == 1 or len(_fields(opening[-1])) != 2 or len(opening) == 1):
+    if sizes and (int(sizes[2]) == 1 or len(opening) == 1 or len(_fields(second)) != 2 or second[0] in _GAPS):
         return int(sizes[1]), int(sizes[2])
+    width = len(_fields(second if first[0] in _GAPS else first)) - 1
     if width < 1:
         raise InputError(f"{path} does not start with a token and its numbers, separated by spaces.")
     return None, width
@@ -98,17 +138,18 @@ def _fields(line: str) -> list[str]:
     return [field for field in line.replace("\t", " ").split(" ") if field]  # a no-break space is no gap
 
 
-def _token_and_numbers(line: str, width: int, place: str) -> tuple[str, list[str]]:
+def _text_row(line: str, width: int, place: str) -> tuple[str, str, list[str]]:
     fields = _fields(line)
+    if len(fields) == width and line[0] in _GAPS:  # the token is empty, or itself a gap
+        return place, "", fields
     words, numbers = fields[: len(fields) - width], fields[-width:]
     # A few published tokens hold spaces (". . ."), but a number there means that the row is too long.
     if len(fields) <= width or (len(words) > 1 and re.fullmatch(r"[-+]?\d[-+.,\deE]*", words[-1])):
         raise InputError(f"{place}: expected a token and {width} numbers, but found {len(fields) - 1}.")
-    token = _CODE.sub(lambda match: chr(int(match[1], 16)), " ".join(words))
-    return unicodedata.normalize("NFC", token), numbers
+    return place, " ".join(words), numbers
 
 
-def _vector(numbers: list[str], place: str) -> NDArray[np.float32]:
+def _vector(numbers: ArrayLike, place: str) -> NDArray[np.float32]:
     try:
         vector = np.array(numbers, dtype=np.float64)
     except ValueError as error:

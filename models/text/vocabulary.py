@@ -41,6 +41,7 @@ class Vocabulary:
         limits.check_limit("The vocabulary", len(kept) + 2, limits.VOCABULARY_TOKENS, "tokens", advice)
         known = [count for _, count in kept]
         tokens = [END_TOKEN, UNKNOWN_TOKEN, *(token for token, _ in kept)]
+        self.reading = corpus.reading  # which `minigrad eval` takes as its default
         self._fill(corpus.tokenizer, tokens, [len(corpus), total - sum(known), *known])
 
     def _fill(self, tokenizer: Tokenizer, tokens: list[str], counts: list[int]) -> None:
@@ -69,13 +70,14 @@ class Vocabulary:
 
     def to_dict(self) -> dict[str, Any]:
         tokenizer = {"tokens": self.tokenizer.tokens, "lowercase": self.tokenizer.lowercase}
-        return {"tokenizer": tokenizer, "tokens": self.tokens, "counts": self.counts.tolist()}
+        return {"tokenizer": tokenizer, "tokens": self.tokens, "counts": self.counts.tolist(), "reading": self.reading}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         vocab = cls.__new__(cls)
         try:
             vocab._fill(Tokenizer(**saved["tokenizer"]), list(saved["tokens"]), saved["counts"])
+            vocab.reading = dict(saved.get("reading", {}))
         except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError(f"The saved vocabulary is damaged ({error!r}).") from error
         if (

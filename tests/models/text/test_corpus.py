@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from minigrad_models.errors import InputError
+import minigrad_models as mm
+from minigrad_models.errors import InputError, Notice
 from minigrad_models.text import BOUNDARY, UNKNOWN, Corpus, Labelled, Vocabulary, limits, read
 
 SMALL = ["red fox runs", "red fox naps", "old dog runs"]
@@ -55,9 +56,9 @@ def test_a_capped_vocabulary_counts_the_rest_as_unknown():
 
 
 @pytest.mark.parametrize("kind", ["words", "spaces"])
-def test_written_markers_are_text_but_a_written_unk_is_the_unknown_word(kind):
-    vocab = Vocabulary(Corpus(["<s> a <unk> </s>"], kind))
-    assert not {BOUNDARY, UNKNOWN} & set(vocab.encode("<s> </s>").tolist())
+def test_markers_inside_a_line_are_text_but_a_written_unk_is_the_unknown_word(kind):
+    vocab = Vocabulary(Corpus(["a <s> b </s> <unk>"], kind))
+    assert not {BOUNDARY, UNKNOWN} & set(vocab.encode("b <s> </s> a").tolist())
     assert vocab.encode("<unk>").tolist() == [UNKNOWN]
     assert vocab.counts[UNKNOWN] == 1
 
@@ -84,3 +85,21 @@ def test_the_vocabulary_limit_points_to_the_cap(monkeypatch):
 def test_colour_codes_from_a_terminal_are_no_tokens(tmp_path):
     (tmp_path / "saved.txt").write_text("\x1b[1;32mred\x1b[0m fox\n")
     assert read(tmp_path / "saved.txt").sequences == [["red", "fox"]]
+
+
+@pytest.mark.parametrize("kind", ["words", "spaces", "chars"])
+@pytest.mark.parametrize("form", ["<s> {} </s>\n", "<S><S>{}</S>\n", "{} </s>\n", "<s> {} </s> "])
+@pytest.mark.parametrize("by", ["line", "sentence"])
+def test_a_text_with_written_markers_reads_as_without_them(file_with, kind, form, by):
+    lines = ["We like tea .", "Tea we like", "We drink ."]
+    with pytest.warns(Notice, match="written out"):
+        assert read(file_with("".join(map(form.format, lines))), kind, by=by).sequences == Corpus(lines, kind).sequences
+
+
+@pytest.mark.filterwarnings("ignore:.*written out")
+def test_written_markers_are_not_counted_twice():
+    text = Corpus(["<s> we like tea </s>", "<s> tea we like </s>", "<s> we drink </s>"])
+    mm.train(bigram := mm.NGram(Vocabulary(text), 1, "none"), text)
+    assert mm.evaluate(bigram, text).tokens == 11
+    assert dict(bigram.predict("<s>"))["we"] == pytest.approx(2 / 3)
+    assert bigram.score("<s> we drink </s>") == bigram.score("we drink")

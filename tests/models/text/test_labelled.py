@@ -1,11 +1,15 @@
 import csv
 import io
 import json
+import warnings
+from contextlib import suppress
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from minigrad_models.errors import InputError, Notice
-from minigrad_models.text import read_labelled
+from minigrad_models.text import read, read_labelled
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,6 +21,7 @@ EXAMPLES = [
     ("I loved it", "pos"),
     ("never again", "neg"),
 ]
+TEXTS, LABELS = zip(*EXAMPLES)
 
 
 def table(rows, separator=",", **options):
@@ -57,6 +62,10 @@ def test_every_table_layout_gives_the_same_examples(file_with, separator, header
         table([("", "text", "label"), *((number, *row) for number, row in enumerate(EXAMPLES))]),
         "\n".join(json.dumps({"label": label, "text": text}) for text, label in EXAMPLES),
         json.dumps([{"label": label, "text": text} for text, label in EXAMPLES], indent=2),
+        json.dumps({"text": dict(enumerate(TEXTS)), "label": dict(enumerate(LABELS))}),
+        json.dumps({"text": TEXTS, "label": LABELS}, indent=2),
+        "\n".join(json.dumps({"label": label, "text": text, "tags": [1]}) for text, label in EXAMPLES),
+        lines("{label} ||| {text}"),
         "```csv\n" + table(EXAMPLES) + "```\n",
         "| text | label |\n|:---|---|\n" + lines("| {text} | {label} |"),
         lines("{label}: {text}"),
@@ -180,6 +189,16 @@ def test_unclear_columns_are_named_and_can_be_chosen(file_with):
         ("cat,animal\nred,colour\n", {}, "not clear which column"),
         ("".join(f"w{n} and then w{n}\n" for n in range(30)), {}, "no labels were found"),
         ("a x up\nthe y down\na z up\nthe w down\nmy v up\nmy u down\n", {}, "first word .* or its last"),
+        ("id,label\n0,pos\n", {}, "which column holds the text"),
+        ("review_id,label\na7,pos\nb2,neg\n", {}, "which column holds the text"),
+        ("day,label\n2024-01-11,pos\n2024-01-12,neg\n", {}, "which column holds the text"),
+        ("1,pos\n2,neg\n3,pos\n4,pos\n", {}, "which column holds the text"),
+        ("id,text\n1,good film\n2,bad film\n", {}, "which column holds the label"),
+        ("__label__a __label__b good film\n", {}, "line 1 has two labels"),
+        ("__label__a good\n__label__a bad film __label__b\n", {}, "line 2 has two labels"),
+        ("__label__a __label__b\tgood film\n", {"label_column": 1}, "line 1 has two labels"),
+        ('{"text": "a", "label": [1, 2]}', {}, "'label' of example 1 is a list"),
+        ('{"data": [{"text": "a", "label": 1}]}', {}, "'data' of example 1 is a list or an object"),
         ('{"text": "a", "label": 1}\n{"text": ', {}, "line 2"),
         ('{"text": "a"}\n{"text": "b", "label": 1}', {}, "line 1 has no label"),
         ('[{"text": "a", "label": 1}, 2]', {}, "not a JSON list of objects"),
@@ -195,3 +214,77 @@ def test_labels_that_look_like_slips_are_pointed_out(file_with):
         read_labelled(file_with(table([*EXAMPLES, ("fine film", "Pos")])))
     with pytest.warns(Notice, match=r"\['psoo'\] occurs only once"):
         read_labelled(file_with(table([*EXAMPLES * 6, ("fine film", "psoo")])))
+
+
+@pytest.mark.parametrize("header", ["v1,v2,,,\n", "Klasse,Satz,,,\n", ""])
+def test_a_text_that_spills_into_unnamed_columns_is_read_whole(file_with, header):
+    content = header + "ham,see you at noon,,,\nspam,win a prize,,,\n" * 2 + "ham,fine,thanks,and you?,\n"
+    with pytest.warns(Notice) as notices:
+        assert pairs(read_labelled(file_with(content)))[-2:] == [
+            ("win a prize", "spam"),
+            ("fine, thanks, and you?", "ham"),
+        ]
+    assert "joined to the text" in str(notices[-1].message)
+
+
+def test_prose_that_passes_for_labelled_gets_a_notice(file_with):
+    path = file_with("the fox saw a dog\na dog ran\nthe end came\na cat sat on the mat\n")
+    with pytest.warns(Notice, match=r"\['a', 'the'\] also occur inside the texts"):
+        read_labelled(path)
+    assert len(read_labelled(path, label_column=1)) == 4
+
+
+def test_a_folder_for_each_label(tmp_path):
+    files = {
+        "pos/1.txt": "a fine\nfilm\n",
+        "pos/2.txt": "good",
+        "neg/1.txt": "dull",
+        "neg/.DS_Store": "\0",
+        "README": "x",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert pairs(read_labelled(tmp_path)) == [("dull", "neg"), ("a fine film", "pos"), ("good", "pos")]
+    with pytest.warns(Notice, match="--limit 1 leaves only the label 'neg'"):
+        read_labelled(tmp_path, limit=1)
+    with pytest.raises(InputError, match="one for each label"):
+        read_labelled(tmp_path / "pos")
+
+
+PIECES = st.sampled_from(
+    [*'\t,;| "\n\n\n{}[]:', "text", "label", "id", "pos", "0", "1.0", "a b", "---", "```", "Total"]
+)
+JSON = st.recursive(
+    st.none() | st.floats() | st.integers() | PIECES,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(PIECES, inner, max_size=3),
+    max_leaves=8,
+)
+CONTENTS = st.one_of(
+    st.lists(PIECES | st.characters(codec="utf-8"), max_size=30).map("".join),
+    st.builds(table, st.lists(st.lists(PIECES, max_size=4), max_size=6), st.sampled_from(",\t;|")),
+    st.lists(JSON.map(json.dumps), max_size=3).map("\n".join),
+    st.binary(max_size=20),
+)
+COLUMNS = st.sampled_from([None, None, None, 0, 1, "2", 3, "text", "label", "", "²"])
+FUZZ = settings(derandomize=True, max_examples=300, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+@FUZZ
+@given(CONTENTS, st.sampled_from(["a.txt", "a.csv", "a.json"]), COLUMNS, COLUMNS, st.none() | st.booleans())
+def test_any_file_gives_a_result_or_our_own_error(file_with, content, name, text_column, label_column, header):
+    path = file_with(content, name)
+    warnings.simplefilter("ignore", Notice)
+    with suppress(InputError):
+        assert all(read_labelled(path, text_column=text_column, label_column=label_column, header=header).labels)
+    with suppress(InputError):
+        assert all(read(path, text_column=text_column, header=header).sequences)
+
+
+@FUZZ
+@given(st.lists(st.text('\t,;| "\na', max_size=6), min_size=1, max_size=6), st.sampled_from(",\t;|"))
+def test_what_the_csv_module_wrote_comes_back(file_with, texts, separator):
+    rows = [(f"{text}x", "pos" if at % 2 else "neg") for at, text in enumerate(texts)]
+    warnings.simplefilter("ignore", Notice)
+    found = read_labelled(file_with(table([("text", "label"), *rows], separator)))
+    assert pairs(found) == [(" ".join(text.split()), label) for text, label in rows]

@@ -41,6 +41,7 @@ def test_windows_1252_is_read_with_a_notice_and_any_encoding_can_be_named(file_w
         (b"PK\x03\x04...", {}, "zip archive"),
         (b"\x01\0\0\0\0\0\0\0", {}, "not a text file"),
         (CLEAN.encode() + b"\xe9", {}, "line 3: the byte 0xe9"),
+        ("café naïve\n".encode() + b"\xe9", {}, "line 2: the byte 0xe9"),
         (CLEAN, {"encoding": "klingon"}, "no text encoding"),
         (CLEAN, {"by": "page"}, "line, sentence, paragraph"),
         (CLEAN, {"limit": 0}, "at least 1"),
@@ -101,3 +102,16 @@ def test_a_gutenberg_book_is_read_without_its_frame(file_with):
     path = file_with(f"Header\n{mark.format('START')}\nThe book.\n{mark.format('END')}\nLicence")
     with pytest.warns(Notice, match="Gutenberg"):
         assert read(path, by="sentence").texts == ["The book."]
+
+
+@pytest.mark.parametrize("text", ["£5 – ok…\n", "x © !!! !!! x\n", "+AGE-\n", "coding: cp1252 é\n", "ÀÉÎÕÜ½¾\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_valid_unicode_is_never_taken_for_another_encoding(file_with, text, encoding):
+    assert read(file_with(text.encode(encoding))).texts == [text.strip()]
+
+
+def test_a_tilde_is_the_home_folder(file_with, monkeypatch):
+    home = str(file_with(CLEAN).parent)
+    monkeypatch.setenv("HOME", home)
+    monkeypatch.setenv("USERPROFILE", home)
+    assert read("~/data.txt").sequences == TOKENS

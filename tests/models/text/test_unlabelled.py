@@ -18,6 +18,10 @@ TEXTS = ["a fine, warm film", "never again"]
         ("a.csv", "Nr;Satz\n1;a fine, warm film\n2;never again\n", {"text_column": "satz"}),
         ("a.csv", "Satz\na fine, warm film\nnever again\n", {"text_column": "satz"}),
         ("a.txt", "a fine, warm film\t1\nnever again\t0\n", {"text_column": 1}),
+        ("a.json", '{"paragraphs": ["a fine, warm film", "never again"]}', {}),
+        ("a.json", '{"id": {"0": 7, "1": 8}, "text": {"0": "a fine, warm film", "1": "never again"}}', {}),
+        ("a.txt", "1 ||| a fine, warm film\n0 ||| never again\n", {"text_column": 2}),
+        ("a.txt", "1 ||| a fine, warm film\n0 ||| never again\n", {"text_column": 4}),
         ("a.txt", "1 a fine, warm film\n0 never again\n", {"text_column": 2}),
     ],
 )
@@ -37,3 +41,35 @@ def test_a_table_that_names_no_text_is_read_whole_with_a_notice(tmp_path):
 def test_a_plain_file_is_never_taken_for_a_table(tmp_path):
     (tmp_path / "a.txt").write_text("text\nnever, ever again\n")
     assert read(tmp_path / "a.txt").texts == ["text", "never, ever again"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "The soup was lovely.\t1\n",
+        "1 ||| a fine film\n",
+        "__label__pos a fine film\n",
+        '{"text": "a fine film"}\n',
+        "1 a fine film\n0 never again\n" * 3,
+        "pos,a fine film\nneg,never again\n" * 3,
+        "a fine film;pos\nnever again;neg\n" * 3,
+    ],
+)
+def test_labels_that_are_read_as_text_get_a_notice(file_with, content):
+    with pytest.warns(Notice, match="--text-column"):
+        read(file_with(content))
+
+
+@pytest.mark.parametrize("content", ["\tIndented, yes.\n" * 3, "1 2 3 4\n" * 3, "1 In the start\n2 And then\n3 So\n"])
+def test_plain_text_gets_none(file_with, content):
+    assert len(read(file_with(content))) == 3
+
+
+def test_prose_in_a_csv_file_is_no_ragged_table(file_with):
+    with pytest.warns(Notice, match="read whole"):
+        assert len(read(file_with("one, two\nthree, four\nfive\n", "a.csv"))) == 3
+
+
+def test_a_nested_cell_is_no_text(file_with):
+    with pytest.raises(InputError, match="'text' of example 2 is a list or an object"):
+        read(file_with('{"text": "a b"}\n{"text": ["c", "d"]}\n', "a.jsonl"))

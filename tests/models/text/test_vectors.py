@@ -54,7 +54,8 @@ def test_an_export_round_trips_exactly_whatever_its_tokens(tmp_path, width):
         ("a 1 2\nb 0,5 2\n", "line 2.*0,5"),
         ("a 1 nan\n", "NaN"),
         ("a 1 1e99\n", "too large"),
-        (b"1 2\nword \0\0\x80?\0\0\0@", "binary"),
+        (b"word \0\0\x80?\0\0\0@", "binary"),
+        (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
         ("1 99999999\na 1 2\n", "over the limit"),
         ("99999999999 300\na 1 2\n", "over the limit"),
     ],
@@ -67,3 +68,26 @@ def test_a_bad_file_names_its_cause(file_with, content, message):
 def test_a_file_cut_short_gets_a_notice(file_with):
     with pytest.warns(Notice, match="announces 9 vectors but holds 4"):
         read_vectors(file_with("9 2\n" + GLOVE))
+
+
+@pytest.mark.parametrize("line_end", [b"", b"\n"])
+@pytest.mark.parametrize("width", [1, 2, 50])
+def test_word2vecs_binary_format(file_with, line_end, width):
+    for seed in range(20):
+        vectors = dict(zip(["the", "हु", "7"], np.random.default_rng(seed).normal(size=(3, width)).astype("<f4")))
+        rows = [token.encode() + b" " + vector.tobytes() + line_end for token, vector in vectors.items()]
+        assert as_lists(read_vectors(file_with(b"3 %d\n" % width + b"".join(rows)))) == as_lists(vectors)
+    with pytest.warns(Notice, match="announces 3 vectors but holds 2"):
+        read_vectors(file_with(b"3 %d\n" % width + b"".join(rows)[:-3]))
+
+
+@pytest.mark.parametrize("blank", ["", "\t", " "])
+@pytest.mark.parametrize("form", ["5 2\n{row}{glove}", "5 2\n{glove}{row}", "{row}{glove}"])
+def test_a_row_with_a_blank_token_is_skipped(file_with, blank, form):
+    with pytest.warns(Notice, match="1 such row"):
+        assert as_lists(read_vectors(file_with(form.format(row=f"{blank} 8 9\n", glove=GLOVE)))) == VECTORS
+
+
+def test_windows_1252_is_read_with_a_notice(file_with):
+    with pytest.warns(Notice, match="Windows-1252"):
+        assert as_lists(read_vectors(file_with("café 1 2\n".encode("cp1252")))) == {"café": [1, 2]}
