@@ -1,62 +1,26 @@
-"""minigrad: reverse-mode autodiff on NumPy that draws and explains its gradients.
+"""minigrad: reverse-mode autodiff on NumPy that draws and explains its gradients. Each line builds on those above.
 
-To read the engine, start with op.py, ops.py, tensor.py and backward.py.
+core/         the whole idea: start here
+functions/    the rest of NumPy, a family of ops to a file
+fast/         shortcuts for training, each tested equal to the core's plain way
+nn/, optim    layers, and ways to go downhill
+show/         formulas, derivations, pictures and the step-through page
+check/        finding wrong gradients; testing.py has its property tests
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import fast, nn, optim  # noqa: F401 (importing `fast` attaches the fast paths)
+from . import backward, conditions, functions, methods, nn, optim  # noqa: F401
 from .check.checking import gradcheck
 from .check.debugging import debug
-from .errors import GradientError, GraphError
-from .functions import (
-    broadcast_to,
-    clip,
-    concatenate,
-    cross_entropy,
-    dot,
-    expand_dims,
-    linear,
-    log_softmax,
-    logsumexp,
-    max,
-    mean,
-    min,
-    mse,
-    outer,
-    reshape,
-    softmax,
-    squeeze,
-    stack,
-    sum,
-    transpose,
-)
-from .mode import group, no_grad
-from .op import Op
-from .ops import absolute as abs
-from .ops import (
-    add,
-    cos,
-    divide,
-    exp,
-    log,
-    matmul,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    power,
-    relu,
-    sigmoid,
-    sin,
-    sqrt,
-    subtract,
-    tanh,
-    where,
-)
-from .tensor import Tensor
-from .transforms import grad, jacobian, value_and_grad
+from .core import GraphError, Op, Tensor, grad, value_and_grad
+from .errors import GradientError
+from .fast import use_shortcuts
+from .functions import *  # noqa: F403
+from .groups import group
+from .jacobians import jacobian
+from .untracked import no_grad
 
 if TYPE_CHECKING:
     from .check.comparison import compare_gradient
@@ -90,57 +54,22 @@ __all__ = [
     "GraphError",
     "Op",
     "Tensor",
-    "abs",
-    "add",
-    "broadcast_to",
-    "clip",
     "compare_gradient",
-    "concatenate",
-    "cos",
-    "cross_entropy",
     "debug",
-    "divide",
-    "dot",
     "draw",
-    "exp",
-    "expand_dims",
     "explain",
     "explore",
     "grad",
     "gradcheck",
     "group",
     "jacobian",
-    "linear",
-    "log",
-    "log_softmax",
-    "logsumexp",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "mse",
-    "multiply",
     "naming",
-    "negative",
     "nn",
     "no_grad",
     "optim",
-    "outer",
-    "power",
-    "relu",
-    "reshape",
-    "sigmoid",
-    "sin",
-    "softmax",
-    "sqrt",
-    "squeeze",
-    "stack",
-    "subtract",
-    "sum",
-    "tanh",
-    "transpose",
+    "use_shortcuts",
     "value_and_grad",
-    "where",
 ]
+__all__ += functions.__all__
+
+use_shortcuts(True)

@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as hnp
 
 import minigrad
 import minigrad_models
-from minigrad import Op, ops
+from minigrad.functions import ops
 from minigrad.testing import axes, shapes
 
 settings.register_profile(
@@ -84,7 +84,7 @@ def visit(browser):
 
 def pytest_generate_tests(metafunc):
     if "calls" in metafunc.fixturenames:
-        table = list(dict.fromkeys(op for op in vars(ops).values() if isinstance(op, Op)))
+        table = list(vars(ops).values())
         if only := metafunc.definition.get_closest_marker("ops"):
             table = list(filter(only.kwargs["where"], table))
         metafunc.parametrize("op, calls", [(op, calls_of(op.name)) for op in table], ids=[op.name for op in table])

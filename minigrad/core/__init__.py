@@ -1,10 +1,16 @@
-"""The whole idea of minigrad."""
+"""The whole idea of minigrad. Read it in this order; it needs NumPy and nothing else.
 
-from ..backward import ancestors, backpropagate, broadcast_axes, descendants, fitted, pull_back
-from ..errors import GraphError, describe
-from ..mode import current, no_grad, switched, watching
-from ..op import Op, Rule, Traced, Value
-from ..tensor import Constant, Tensor, plain
+op.py        an op is a forward function with its derivative rules
+rules.py     the table of ops
+tensor.py    a tensor records the ops that are called on it
+backward.py  the chain rule, over what was recorded
+grad.py      derivatives of functions, to any order
+"""
+
+from .backward import GraphError, ancestors, backpropagate, broadcast_axes, descendants, describe, fitted, pull_back
+from .grad import as_parameters, grad, leaves, rebuilt, value_and_grad
+from .op import Op, Rule, Traced, Value
+from .tensor import Constant, Tensor, current, plain, switched, watching
 
 __all__ = [
     "Constant",
@@ -15,15 +21,19 @@ __all__ = [
     "Traced",
     "Value",
     "ancestors",
+    "as_parameters",
     "backpropagate",
     "broadcast_axes",
     "current",
     "descendants",
     "describe",
     "fitted",
-    "no_grad",
+    "grad",
+    "leaves",
     "plain",
     "pull_back",
+    "rebuilt",
     "switched",
+    "value_and_grad",
     "watching",
 ]

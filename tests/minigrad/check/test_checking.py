@@ -63,7 +63,7 @@ def test_the_faulty_op_is_found_in_a_large_graph(factor, hint):
 
 
 def test_a_rule_that_leaves_the_graph_fails_at_the_second_order_only():
-    square = mg.Op("square", np.square, lambda g, out, x: g * 2 * mg.tensor.plain(x))
+    square = mg.Op("square", np.square, lambda g, out, x: g * 2 * mg.core.plain(x))
     assert mg.gradcheck(square, 3.0).comparisons == 1
     with pytest.raises(mg.GradientError, match=r"derivative of order 2 is wrong.*\n.*op square"):
         mg.gradcheck(square, 3.0, order=2)

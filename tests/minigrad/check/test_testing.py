@@ -32,7 +32,7 @@ WRONG = {
     "a thousandth": (np.exp, lambda g, out, x: g * out * 1.001, "ratio is 1.001"),
     "a transpose": (np.transpose, lambda g, out, x: g, "mine"),
     "negative inputs only": (np.abs, lambda g, out, x: g, "op mine"),
-    "the second order only": (np.exp, lambda g, out, x: g * mg.tensor.plain(out), "order 2"),
+    "the second order only": (np.exp, lambda g, out, x: g * mg.core.plain(out), "order 2"),
     "a write into g": (lambda x: 2 * x, in_place, "writes into its arguments"),
     "a write into x": (lambda x: x.__imul__(2), lambda g, out, x: 2 * g, "writes into its input"),
 }

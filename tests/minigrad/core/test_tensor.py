@@ -66,7 +66,7 @@ def test_printing():
 def test_comparisons_give_numpy_and_hashing_is_by_identity():
     x, twin = mg.Tensor([1, 3]), mg.Tensor([1, 3])
     results = [x == twin, x != 3, x < 2, operator.le(2, x), np.array([2, 2]) > x, x >= twin, x == "a", np.isfinite(x)]
-    assert all(type(result) is np.ndarray for result in results)
+    assert all(isinstance(result, np.ndarray) for result in results)
     assert np.array(results).tolist() == [[1, 1], [1, 0], [1, 0], [0, 1], [1, 0], [1, 1], [0, 0], [1, 1]]
     assert (x.argmax(), np.argmin(x), bool(x[0]), bool(x[0] - 1)) == (1, 0, True, False)
     assert len({x, twin}) == 2

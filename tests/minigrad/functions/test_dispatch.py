@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import dispatch
 from minigrad.check.differences import numerical_gradient
+from minigrad.conditions import GRADIENT_FREE
+from minigrad.core.rules import NUMPY
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
 CUBE = np.random.default_rng(1).uniform(0.5, 2, (4, 3, 2))
@@ -43,7 +44,7 @@ def assert_same_with_gradients(results):
         np.testing.assert_allclose(mg.grad(loss)(X), numerical_gradient(loss, X), atol=1e-6)
 
 
-@pytest.mark.parametrize("f", dispatch.DIFFERENTIABLE, ids=lambda f: f.__name__)
+@pytest.mark.parametrize("f", [f for f in NUMPY if f not in GRADIENT_FREE], ids=lambda f: f.__name__)
 def test_numpys_functions(f):
     assert_same_with_gradients(lambda x: CALLS[f](f, x) if f in CALLS else [f(x)])
 
@@ -66,11 +67,11 @@ def test_a_function_is_also_a_method(name):
     assert getattr(x, name)().op.name == name
 
 
-@pytest.mark.parametrize("f", sorted(dispatch.GRADIENT_FREE, key=lambda f: f.__name__), ids=lambda f: f.__name__)
+@pytest.mark.parametrize("f", sorted(GRADIENT_FREE, key=lambda f: f.__name__), ids=lambda f: f.__name__)
 def test_gradient_free_functions_give_plain_numpy(f):
     others = [X[::-1]] * (f in (np.isclose, np.allclose, np.array_equal) or getattr(f, "nin", 1) == 2)
     result = f(mg.Tensor(X), *others)
-    assert type(result) is type(f(X, *others))
+    assert isinstance(result, type(f(X, *others)))
     np.testing.assert_array_equal(result, f(X, *others))
 
 

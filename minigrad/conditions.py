@@ -1,0 +1,188 @@
+"""Comparisons and signs of tensors. They have no gradient, and yet they are part of the formula.
+
+`w > 0` is a NumPy array, as ever, that also knows the node it came from. When an op takes it, as `where(w > 0, a, b)`
+does, that node enters the graph. So an explanation prints `w > 0`, and running the graph at another w decides anew.
+"""
+
+import operator
+import weakref
+from collections.abc import Callable
+from functools import cache, partial, partialmethod
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from .core import Op, Tensor, Traced, Value, current, leaves, plain, rebuilt, rules, tensor
+
+# Their results stay the same under a small change of input, so they lose no gradient by being NumPy's own.
+DECISIONS = {
+    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *(np.sign, np.isnan, np.isinf, np.isfinite, np.isclose),
+}
+GRADIENT_FREE = DECISIONS | {
+    *(np.allclose, np.array_equal, np.any, np.all, np.argmax, np.argmin, np.argsort),
+    *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like),
+}
+# A node holds truth values as 0.0 and 1.0, so `a & b` needs the function that reads them as true and false.
+_LOGICAL = {
+    np.invert: np.logical_not,
+    **dict.fromkeys([np.bitwise_and, np.logical_and, np.multiply], np.logical_and),
+    **dict.fromkeys([np.bitwise_or, np.logical_or, np.add], np.logical_or),
+    **dict.fromkeys([np.bitwise_xor, np.logical_xor], np.logical_xor),
+    **{function: function for function in (np.logical_not, np.any, np.all)},
+}
+
+
+class Decided:
+    """A NumPy value that was computed from a comparison. What is computed from it in turn is one too."""
+
+    node: Tensor | None = None
+
+    def as_node(self) -> Value:
+        """Its node; or plain numbers, if it or the tensors behind it have changed since."""
+        if self.node is not None and _is_fresh(self.node) and np.array_equal(_bare(self), self.node.data):
+            return self.node
+        return _bare(self)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
+        if any(isinstance(x, Traced) for x in args):
+            return NotImplemented
+        return _decided(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
+        if any(issubclass(kind, Traced) for kind in types):
+            return NotImplemented
+        return _decided(function, *args, **kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _bare(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(_bare(self))
+
+    def _method(self, function: Any, *args: Any, **kwargs: Any) -> Value:
+        return _decided(function, self, *args, **kwargs)
+
+    sum, mean = partialmethod(_method, np.sum), partialmethod(_method, np.mean)
+    any, all = partialmethod(_method, np.any), partialmethod(_method, np.all)
+    ravel, __getitem__ = partialmethod(_method, np.ravel), partialmethod(_method, operator.getitem)
+    T = property(partial(_method, function=np.transpose))
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> Value:
+        return _decided(np.reshape, self, shape[0] if len(shape) == 1 else shape, **kwargs)
+
+    def astype(self, *args: Any, **kwargs: Any) -> Value:
+        return _remembering(_bare(self).astype(*args, **kwargs), self.node)
+
+
+class Condition(Decided, np.ndarray):  # type: ignore[misc]
+    """An array, or one truth value: NumPy's True and False are only two objects, which cannot remember anything."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(_bare(self))
+
+
+@cache
+def _number_class(kind: type) -> type:
+    """For one number, such as `(x > 0).sum()`. It is a float or an integer to any code that asks."""
+    operators = {name: f for name, f in vars(NDArrayOperatorsMixin).items() if callable(f) and name[:3] != "__i"}
+    return type(kind.__name__, (Decided, kind), operators | {"__hash__": kind.__hash__})
+
+
+def _bare(x: Value) -> Value:
+    if isinstance(x, Condition):
+        return np.asarray(x) if x.ndim else np.asarray(x)[()]
+    return np.dtype(x.dtype.char).type(x.item()) if isinstance(x, Decided) else plain(x)
+
+
+def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
+    """NumPy's own result, with a node that computes the same from the arguments' nodes."""
+    given = [args, kwargs]
+    bare_args, bare_kwargs = rebuilt(given, map(_bare, leaves(given)))
+    value = function(*bare_args, **bare_kwargs)
+    if "out" in kwargs or not current().recording or not isinstance(value, np.ndarray | np.generic):
+        return value
+    nodes = rebuilt(args, (x.as_node() if isinstance(x, Decided) else x for x in leaves(args)))
+    try:
+        with np.errstate(all="ignore"):
+            return _remembering(value, _node_of(function, nodes, bare_kwargs, truth=value.dtype == bool))
+    except (TypeError, ValueError, IndexError):  # NumPy can do it and no op can, so it is a constant from here on
+        return value
+
+
+def _node_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Any], truth: bool) -> Value:
+    if function in (np.any, np.all):
+        axis = dict(zip(["axis"], args[1:]))
+        return _without_gradient(function, 1)(args[0], **axis, **kwargs)
+    if function in DECISIONS or (truth and function in _LOGICAL):
+        return _without_gradient(_LOGICAL.get(function, function), len(args))(*args, **kwargs)
+    if function is operator.getitem:
+        return rules.index(args[0], key=args[1])
+    return rules.NUMPY[function](*args, **kwargs) if function in rules.NUMPY else None
+
+
+@cache
+def _without_gradient(function: Any, count: int) -> Op:
+    return Op(function.__name__, function, *[None] * count)
+
+
+def _remembering(value: Value, node: Value) -> Value:
+    if not isinstance(node, Tensor):
+        return value
+    is_number = isinstance(value, np.number)
+    decided = _number_class(type(value))(value) if is_number else np.asarray(value).view(Condition)
+    decided.node = node
+    _forget_after_a_change()
+    _living[id(decided)] = decided
+    return decided
+
+
+# A mask may outlive the training step that made it. Then it is a constant, and must not keep that step's graph alive.
+
+_living: weakref.WeakValueDictionary[int, Decided] = weakref.WeakValueDictionary()
+_fresh: set[int] = set()  # the births of the nodes that were found up to date since the last change of any tensor
+_seen_change = 0
+
+
+def _forget_after_a_change() -> None:
+    global _seen_change
+    if _seen_change != tensor.last_change or len(_fresh) > 1_000_000:
+        _seen_change = tensor.last_change
+        _fresh.clear()
+        for key, decided in list(_living.items()):
+            if decided.node is not None and not _is_fresh(decided.node):
+                decided.node = None
+                del _living[key]
+
+
+def _is_fresh(root: Tensor) -> bool:
+    _forget_after_a_change()
+    births, waiting = set(), [root]
+    while waiting:
+        node = waiting.pop()
+        if node.born not in births and node.born not in _fresh:
+            if any(x.changed > node.born for x in node.inputs):
+                return False
+            births.add(node.born)
+            waiting += node.inputs
+    _fresh.update(births)
+    return True
+
+
+def _compare(self: Tensor, how: Callable[[Value, Value], Value], function: np.ufunc, other: Value) -> Value:
+    is_numeric = isinstance(other, Tensor | int | float | np.ndarray | np.number | np.bool_ | list | tuple)
+    return _decided(function, self, other) if is_numeric else how(self.data, other)
+
+
+def _on_data(function: Any, *args: Value, **kwargs: Any) -> Value:
+    return function(*map(plain, args), **{key: plain(value) for key, value in kwargs.items()})
+
+
+for function in GRADIENT_FREE:
+    rules.NUMPY[function] = partial(_decided if function in DECISIONS else _on_data, function)
+for name, function in zip(
+    ["eq", "ne", "lt", "le", "gt", "ge"],
+    [np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal],
+):
+    setattr(Tensor, f"__{name}__", partialmethod(_compare, getattr(operator, name), function))

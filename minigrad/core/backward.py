@@ -1,0 +1,112 @@
+"""Backpropagation: the chain rule, applied to each edge of the graph, from the loss back to the leaves."""
+
+from collections.abc import Callable, Collection, Iterator
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from .op import Traced, Value
+
+Node = Any  # a Tensor; tensor.py builds on this file
+Step = Callable[[Node, int, Value], Value]
+
+
+def backpropagate(loss: Node, g: Value, wrt: Collection[Node] = (), step: Step | None = None) -> dict[Node, Value]:
+    """Each node's gradient, given the loss's own, g. With `wrt`, only the gradients on the way to those nodes.
+
+    A node's gradient is a sum with one term for each of its uses. Its turn comes after all of those, so the sum is
+    complete by then. A tool that watches or alters the walk gives its own `step`, which cuts an edge by giving None.
+    """
+    step = step or pull_back
+    grads = {loss: g}
+    for node, position, source in edges(loss, wrt):
+        if node in grads and (term := step(node, position, grads[node])) is not None:
+            grads[source] = grads.get(source, 0) + term
+    return grads
+
+
+def pull_back(node: Node, position: int, g: Value) -> Value:
+    """One step of the chain rule: from g = ∂L/∂node, the term that this use adds to one input's gradient."""
+    rule = node.op.rule(position)
+    # Given tensors, a rule builds a graph of the gradient, which can be differentiated in turn.
+    out, inputs = (node, node.inputs) if isinstance(g, Traced) else (node.data, node.operands)
+    try:
+        term = rule(g, out, *inputs, **node.params)
+    except Exception as error:
+        error.add_note(f"This happened in the rule of {node.op.name}, which is given (g, out, *inputs, **params).")
+        raise
+    return fitted(term, node, node.inputs[position])
+
+
+def edges(loss: Node, wrt: Collection[Node] = ()) -> Iterator[tuple[Node, int, Node]]:
+    """(node, position, the input at that position) wherever a gradient is wanted, the newest node first."""
+    nodes = ancestors(loss, since=min((x.born for x in wrt), default=0))
+    wanted = descendants(wrt, nodes) if wrt else {node for node in nodes if node.requires_grad}
+    for node in reversed(nodes):
+        for position, source in enumerate(node.inputs):
+            if source in wanted and node.op.rule(position):
+                yield node, position, source
+
+
+def ancestors(root: Node, since: int = 0) -> list[Node]:
+    """The root and all that it was computed from (back to the time `since`), oldest first.
+
+    A node is born after its inputs, so sorting by birth puts every node before all its uses.
+    """
+    seen, waiting = {root}, [root]
+    while waiting:  # no recursion, so no depth can overflow Python's stack
+        node = waiting.pop()
+        for x in node.inputs:
+            if x.changed > node.born:
+                raise GraphError(
+                    f"{describe(x)} has changed since this graph was built, by an optimiser's step or an "
+                    "assignment to .data. Compute the loss again, and .detach() any state that you carry over."
+                )
+            if x not in seen and x.born >= since:
+                seen.add(x)
+                waiting.append(x)
+    return sorted(seen, key=attrgetter("born"))
+
+
+def descendants(sources: Collection[Node], nodes: list[Node]) -> set[Node]:
+    """The sources, and those of `nodes` (oldest first) whose gradient flows back to one of them."""
+    reached = set(sources)
+    for node in nodes:
+        if any(x in reached and node.op.rule(position) for position, x in enumerate(node.inputs)):
+            reached.add(node)
+    return reached
+
+
+def fitted(term: Value, node: Node, x: Node) -> Value:
+    """A rule's result, in the shape and type of the input x.
+
+    Adding a bias b of shape (3,) to a batch of shape (8, 3) uses b 8 times, so b's gradient is the sum of 8 rows.
+    """
+    if isinstance(term, int | float):
+        term = np.asarray(term)
+    shape = getattr(term, "shape", None)
+    if shape != x.shape:
+        if shape is None or len(shape) < x.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1])):
+            got = type(term).__name__ if shape is None else f"shape {shape}"
+            raise ValueError(f"the rule of {node.op} gave {got} as the gradient of {describe(x)}")
+        term = term.sum(axis=broadcast_axes(x.shape, shape)).reshape(x.shape)
+    return term if isinstance(term, Traced) else np.asarray(term, x.dtype)[()]  # [()] unwraps a single number
+
+
+def broadcast_axes(shape: tuple[int, ...], stretched: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes along which broadcasting copied an array: (3, 1) stretched to (8, 3, 5) gives (0, 2)."""
+    added = len(stretched) - len(shape)
+    return (*range(added), *(added + i for i, n in enumerate(shape) if n == 1 != stretched[added + i]))
+
+
+class GraphError(RuntimeError):
+    """The graph cannot answer: it is out of date, or does not connect the tensors in question."""
+
+
+def describe(x: Value) -> str:
+    """For messages: `W of shape (3, 4)`, or as much of that as is known."""
+    name = getattr(x, "name", None)
+    if x.shape:
+        return f"{name or 'a tensor'} of shape {x.shape}"
+    return f"the scalar {name}" if name else "a scalar"

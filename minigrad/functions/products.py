@@ -1,0 +1,46 @@
+"""Products of vectors and matrices."""
+
+import numpy as np
+
+from ..core import Op, Value, describe, rules
+from ..core.rules import matmul, rows
+from .arguments import as_array
+from .shapes import reshape, transpose
+
+__all__ = ["dot", "linear", "matmul", "outer"]
+
+
+def outer(a: Value, b: Value) -> Value:
+    return rules.outer(*(x if np.ndim(x) == 1 else reshape(x, -1) for x in (a, b)))
+
+
+def dot(a: Value, b: Value) -> Value:
+    a, b = as_array(a), as_array(b)
+    if not a.ndim or not b.ndim:
+        return a * b
+    if b.ndim <= 2:
+        return a @ b
+    columns = transpose(b, (-2, *range(b.ndim - 2), -1))  # NumPy sums over b's second-last axis
+    return reshape(a @ reshape(columns, (b.shape[-2], -1)), a.shape[:-1] + columns.shape[1:])
+
+
+linear_ = Op(
+    "linear",
+    lambda x, W, b=None: x @ W.T if b is None else x @ W.T + b,
+    lambda g, out, x, W, b=None: g @ W,
+    lambda g, out, x, W, b=None: np.outer(g, x) if x.ndim == 1 else rows(g).T @ rows(x),
+    lambda g, out, x, W, b: g,
+)
+
+
+def linear(x: Value, W: Value, b: Value = None) -> Value:
+    """x Wᵀ + b, for W of shape (outputs, inputs) and any batch of x. b is one row, or has a row for each of x's."""
+    x, W = as_array(x), as_array(W)
+    if len(shape := W.shape) != 2 or (batch := x.shape)[-1:] != shape[1:]:
+        raise ValueError(
+            f"linear cannot take {describe(x)} with {describe(W)}: the weights are outputs × inputs, "
+            "and the input's last size must equal their number of inputs"
+        )
+    if b is not None and (given := as_array(b).shape) != shape[:1] and given != batch[:-1] + shape[:1]:
+        raise ValueError(f"linear needs a bias of shape {shape[:1]}, not {given}; or one such row for each input")
+    return linear_(x, W) if b is None else linear_(x, W, b)
