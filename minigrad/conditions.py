@@ -48,7 +48,14 @@ class Decided:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
         if any(isinstance(x, Traced) for x in args):
             return NotImplemented
-        return _decided(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+        if method != "__call__" or kwargs.keys() != {"out"} or not isinstance(kwargs["out"][0], Condition):
+            return _decided(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+        (mask,), result = kwargs["out"], _decided(ufunc, *args)  # `mask &= other`
+        if not mask.ndim:  # one truth value is never changed in place
+            return result
+        np.copyto(_bare(mask), _bare(result))
+        mask.node = getattr(result, "node", None)
+        return mask
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
         if any(issubclass(kind, Traced) for kind in types):
@@ -86,14 +93,16 @@ class Condition(Decided, np.ndarray):  # type: ignore[misc]
 @cache
 def _number_class(kind: type) -> type:
     """For one number, such as `(x > 0).sum()`. It is a float or an integer to any code that asks."""
-    operators = {name: f for name, f in vars(NDArrayOperatorsMixin).items() if callable(f) and name[:3] != "__i"}
-    return type(kind.__name__, (Decided, kind), operators | {"__hash__": kind.__hash__})
+    methods = vars(NDArrayOperatorsMixin) | vars(Decided)
+    methods = {name: f for name, f in methods.items() if callable(f) and not name.startswith(("__i", "__getitem"))}
+    # NumPy reads a number's type from its first base class, so the methods cannot come from one before it.
+    return type(kind.__name__, (kind, Decided), methods | {"__hash__": kind.__hash__})
 
 
 def _bare(x: Value) -> Value:
     if isinstance(x, Condition):
         return np.asarray(x) if x.ndim else np.asarray(x)[()]
-    return np.dtype(x.dtype.char).type(x.item()) if isinstance(x, Decided) else plain(x)
+    return np.asarray(x)[()] if isinstance(x, Decided) else plain(x)
 
 
 def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad import ops
+from minigrad.functions import ops
 from minigrad.testing import arrays, axes, broadcastable, check_op
 
 

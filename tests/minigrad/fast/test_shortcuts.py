@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 
 import minigrad as mg
 from minigrad.core import backpropagate
+from minigrad.fast.ops import SHORTCUTS
+from minigrad.fast.recording import SCALARS
+from minigrad.functions import ops
 
 
 def assert_close(actual, expected):
@@ -17,7 +20,7 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.ops(where=lambda op: op.fast)
+@pytest.mark.ops(where=lambda op: op in SHORTCUTS)
 @settings(max_examples=2 * settings().max_examples)
 @given(data=st.data(), dtype=st.sampled_from([np.float64, np.float32]), order=st.sampled_from("CF"))
 def test_a_fast_path_equals_its_rule(op, calls, data, dtype, order):
@@ -48,7 +51,7 @@ def test_a_fast_path_equals_its_rule(op, calls, data, dtype, order):
 def test_rows_of_a_table_add_up_whatever_the_ids_type(ids, width, kind):
     C, g = mg.Tensor(np.zeros((100, width))), np.random.default_rng(0).standard_normal((len(ids), width))
     C[np.array(ids, kind)].backward(g)
-    assert_close(C.grad, mg.ops.scatter_add(g, key=ids, shape=C.shape))
+    assert_close(C.grad, ops.scatter_add(g, key=ids, shape=C.shape))
 
 
 @given(
@@ -74,9 +77,9 @@ def test_scalar_arithmetic_equals_the_general_route(f, a, b, kinds, g):
     with np.errstate(all="ignore"):
         quick = f(*inputs)
         general = quick.op(*inputs)
-        assert quick.params is mg.backward.SCALARS and general.params is not mg.backward.SCALARS
+        assert quick.params is SCALARS and general.params is not SCALARS
         np.testing.assert_equal(quick.data, general.data)
-        ours, theirs = (backpropagate(y, np.float64(g)) for y in (quick, general))
+        ours, theirs = (walk(y, np.float64(g)) for walk, y in [(mg.Tensor.gradients, quick), (backpropagate, general)])
     for x, y in zip(quick.inputs, general.inputs, strict=True):
         assert (type(x), x.data, x.requires_grad) == (type(y), y.data, y.requires_grad)
         assert type(ours.get(x)) is type(theirs.get(y))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad import ops
+from minigrad.functions import ops
 
 # Each takes two earlier values. All are defined and moderate everywhere, so that any input will do.
 ENTRYWISE = {
