@@ -8,6 +8,7 @@ from .errors import InputError, Notice
 from .feedforward import FeedForward
 from .interface.embeddings import export_vectors, import_vectors, neighbours
 from .interface.language_model import LanguageModel
+from .interface.model import Recipe
 from .interface.predictions import Prediction, Score
 from .logistic import Logistic
 from .ngram import NGram
@@ -42,6 +43,7 @@ __all__ = [
     "Perceptron",
     "Prediction",
     "Progress",
+    "Recipe",
     "Score",
     "Tokenizer",
     "Vocabulary",

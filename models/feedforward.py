@@ -34,6 +34,7 @@ class FeedForward(WindowModel):
         return linear(self.dropout(h_2), self.V, self.b_2)  # [B, words in the vocabulary]
 
     recipe = Recipe(epochs=10, batch_size=256, lr=0.008)
+    word_tables = ("C", "V", "b_2")
 
     def __init__(
         self,

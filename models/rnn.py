@@ -36,6 +36,7 @@ class RNN(RecurrentModel):
         return linear(self.dropout(h), self.W_2, self.b_2)  # [B, words in the vocabulary]
 
     recipe = Recipe(epochs=10, batch_size=64, lr=0.003, bptt=35)
+    word_tables = ("C", "W_2", "b_2")
 
     def __init__(
         self,

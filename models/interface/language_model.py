@@ -147,7 +147,8 @@ class LanguageModel(Model):
 
     def _logits(self, ids: Ids) -> mg.Tensor:
         """`forward`, checked, since users write it."""
-        logits, shape = self.forward(ids), (*ids.shape, len(self.vocab))
+        words = (self.find_word_tables() or [self.vocab])[0]  # under a sampled softmax, the tables are cut short
+        logits, shape = self.forward(ids), (*ids.shape, len(words))
         if np.shape(logits) != shape:
             raise InputError(
                 f"{type(self).__name__}.forward must give logits[B, T, V], here of shape {shape}; "

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -73,6 +74,7 @@ class Model(mg.nn.Module):
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
+    word_tables: tuple[str, ...] = ()  # the attributes with a row for each word, which allow a sampled softmax
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Note the constructor's arguments, so that a user's own model can be saved as it is."""
@@ -153,6 +155,11 @@ class Model(mg.nn.Module):
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         """Every target of the stream, a batch at a time. Each is to be scored once, before the next is asked for."""
         raise NotImplementedError
+
+    def find_word_tables(self) -> list[mg.Tensor]:
+        """The tensors that `word_tables` names, each once."""
+        found = (attrgetter(path)(self) for path in self.word_tables)
+        return list(dict.fromkeys(table for table in found if table is not None))
 
     def sparse_matrix(self) -> mg.Tensor | None:
         """A matrix of which each batch gathers only a few columns, so that only those need an update."""

@@ -1,17 +1,21 @@
 """One epoch of gradient descent, the same for every model: forward, loss, backward, update."""
 
 import math
+import operator
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 
-from ..interface.model import Model, Plan, columns_of
-from ..text.batches import Stream
+from ..interface.model import Batch, Model, Plan, columns_of
+from ..text.batches import Ids, Stream
+from .columns import ColumnOptimizer
 from .held_out import hide_rare
 from .options import FULL, OPTIMIZERS, SCHEDULES, Options
-from .sparse import ColumnOptimizer
+from .rows import RowAdamW
+from .sampled import chances, sampled_loss
 
 
 class Descent:
@@ -28,6 +32,7 @@ class Descent:
             self.passes = math.ceil(size / room)
             self.pass_size = math.ceil(size / self.passes)
         self.optimizer = self._optimizer()
+        self.chances = chances(model.vocab.counts, options.samples)
 
     def _optimizer(self) -> mg.optim.Optimizer | ColumnOptimizer:
         model, name, decay = self.model, self.options.optimizer, self.options.weight_decay
@@ -37,6 +42,8 @@ class Descent:
             others = [parameter for parameter in model.parameters() if parameter is not sparse]
             if sparse.requires_grad and len(others) <= 1:
                 return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
+        if self.options.samples and name == "adamw":
+            return RowAdamW(model.parameters(), self.options.lr, decay, model.find_word_tables())
         return OPTIMIZERS[name][0](model.parameters(), self.options.lr, weight_decay=decay, **momentum)
 
     def epoch(self, epoch: int) -> Iterator[tuple[float, int]]:
@@ -53,25 +60,32 @@ class Descent:
         model.train()
         model.zero_grad()
         done, loss, count, passes = 0, 0.0, 0, 0
-        for ids, scores, positions, unfinished in model.make_batches(
-            stream, Plan(self.pass_size, options.bptt, rng, gather)
-        ):
-            L = mg.cross_entropy(scores(ids), stream.targets[positions], reduction="sum")
+        for batch in model.make_batches(stream, Plan(self.pass_size, options.bptt, rng, gather)):
+            L = self._loss(batch, stream.targets[batch.positions], rng)
             L.backward()
-            loss, count, passes = loss + L.item(), count + len(positions), passes + (not unfinished)
+            loss, count, passes = loss + L.item(), count + len(batch.positions), passes + (not batch.unfinished)
             del L  # frees the graph before the next one is built
             if passes >= self.passes or done + count == len(stream.targets):
                 self._update(count, (epoch - 1 + done / len(stream.targets)) / options.epochs)
                 yield loss, count
                 done, loss, count, passes = done + count, 0.0, 0, 0
+        if isinstance(optimizer, RowAdamW):
+            optimizer.catch_up()
+
+    def _loss(self, batch: Batch, targets: Ids, rng: np.random.Generator) -> Any:
+        if not self.options.samples:
+            return mg.cross_entropy(batch.scores(batch.ids), targets, reduction="sum")
+        rows = self.optimizer.rows if isinstance(self.optimizer, RowAdamW) else operator.getitem
+        return sampled_loss(self.model, batch, targets, self.chances, rng, rows)
 
     def _update(self, count: int, done: float) -> None:
         optimizer, options = self.optimizer, self.options
-        for parameter in optimizer.params:
+        params = optimizer.params + (optimizer.leaves if isinstance(optimizer, RowAdamW) else [])
+        for parameter in params:
             if parameter.grad is not None:
                 parameter.grad /= count  # from the summed loss's gradient to the mean's
         if options.clip:
-            mg.optim.clip_grad_norm(optimizer.params, options.clip)
+            mg.optim.clip_grad_norm(params, options.clip)
         optimizer.lr = options.lr * SCHEDULES[options.schedule](done)
         optimizer.step()
         optimizer.zero_grad()

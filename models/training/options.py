@@ -16,6 +16,7 @@ from ..text import UNKNOWN
 from ..text.batches import Stream
 
 FULL = "full"
+SAMPLES, LARGE_VOCABULARY = 800, 4000  # with fewer words than that, sampling saves little
 
 # Each optimiser, with its usual rate. Adam's and AdamW's is the model's own.
 OPTIMIZERS: dict[str, tuple[Callable[..., mg.optim.Optimizer], float | None]] = {
@@ -51,6 +52,7 @@ class Options:
     patience: int
     held_out: float
     rare: float
+    samples: int
     seed: int
 
 
@@ -61,7 +63,7 @@ def check_options(given: dict[str, Any]) -> dict[str, Any]:
         if name in ("optimizer", "schedule"):
             given[name] = value.lower() if isinstance(value, str) else value
             check_choice(name, given[name], OPTIMIZERS if name == "optimizer" else SCHEDULES)
-        elif name in ("epochs", "batch_size", "bptt", "patience", "seed"):
+        elif name in ("epochs", "batch_size", "bptt", "patience", "samples", "seed"):
             if (name, value) != ("batch_size", FULL):
                 check_count(1 if name in ("epochs", "batch_size") else 0, **{name: value})
                 given[name] = int(value)
@@ -77,6 +79,11 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
     optimizer = given.get("optimizer", "sgd" if given.get("momentum") else recipe.optimizer)
     if given.get("momentum") and optimizer != "sgd":
         raise InputError(f"momentum is an option of the sgd optimiser, not of {optimizer}.")
+    if given.get("samples") and not model.word_tables:
+        raise InputError(
+            f"{type(model).__name__} cannot train with samples. A sampled softmax is for the feed-forward model, "
+            "the RNN, the Transformer, and a language model of your own that names its word_tables."
+        )
     bptt = given.get("bptt", recipe.bptt)
     examples, _ = model.count_examples(stream, bptt)
 
@@ -105,6 +112,7 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "patience": max(3, epochs // 10),
         "held_out": 0.0,
         "rare": 0.5 if never_unknown else 0.0,
+        "samples": SAMPLES if model.word_tables and len(model.vocab) >= LARGE_VOCABULARY else 0,
         "seed": 0,
     }
     return Options(**defaults | given)

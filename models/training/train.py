@@ -38,6 +38,7 @@ def train(
     patience: int | None = None,
     held_out: float | None = None,
     rare: float | None = None,
+    samples: int | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     resume: bool = False,
@@ -55,6 +56,7 @@ def train(
     patience      stop after this many epochs without a better validation loss; 0 for never
     held_out      the share of `text` to validate on when there is no `valid`; 0 for none
     rare          the share of once-seen words shown as <unk> each epoch, so that <unk> is learned
+    samples       how many words a sampled softmax draws for each batch; 0 for the full softmax
     out           a model file, written after every epoch
     resume        carry on from the model's checkpoint, or else from that in `out`, with its options
     progress      show the settings and a bar (by default, in a terminal or notebook), or call a function
@@ -62,7 +64,7 @@ def train(
     given = check_options({
         "epochs": epochs, "lr": lr, "batch_size": batch_size, "optimizer": optimizer, "momentum": momentum,
         "schedule": schedule, "clip": clip, "weight_decay": weight_decay, "bptt": bptt, "patience": patience,
-        "held_out": held_out, "rare": rare, "seed": seed,
+        "held_out": held_out, "rare": rare, "samples": samples, "seed": seed,
     })  # fmt: skip
     for corpus in [text] if valid is None else [text, valid]:
         check_model(model).check_text(corpus)
@@ -76,7 +78,7 @@ def train(
     fingerprint = text.fingerprint() + ("" if valid is None else "+" + valid.fingerprint())
     checkpoint = _checkpoint(model, out, fingerprint, given) if resume else None
     if checkpoint:
-        given = check_options(checkpoint.history.options) | given
+        given = {"samples": 0} | check_options(checkpoint.history.options) | given  # older files name no samples
     given["held_out"] = given.get("held_out", usual_share(text)) if valid is None else 0.0
     stream, valid_stream = _streams(model, text, valid, given["held_out"], given.get("seed", 0))
     options = choose_options(model, stream, given)

@@ -1,0 +1,94 @@
+"""AdamW for tables with a row for each word, when a batch reads few of the rows.
+
+AdamW moves a row even at a step where its gradient is 0: the decay shrinks it, and its momentum carries it on.
+Meanwhile m and s only fade, so any number of such steps come to
+
+    θ ← shrink · θ − drift · m / (√s + ε)
+
+with two numbers for each row. Those are kept up to date, and the row itself catches up when it is next read.
+The result is plain AdamW's, except that ε does not change from one of those steps to the next.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+import minigrad as mg
+
+from ..storage.model_file import Array
+from ..text.batches import Ids
+
+
+class _Table:
+    def __init__(self, θ: mg.Tensor, m: Array, s: Array) -> None:
+        self.θ, self.m, self.s = θ, m, s
+        self.owed = np.empty((4, len(θ)))  # each row's shrink and drift, and how far its m and s have faded
+        self.paid(slice(None))
+        self.rows: Ids = np.arange(0)  # those that the coming update is for
+        self.leaf = mg.Tensor(0.0)
+
+    def paid(self, rows: Ids | slice) -> None:
+        self.owed[:, rows] = [[1], [0], [1], [1]]
+
+    def take(self, rows: Ids, eps: float) -> None:
+        """Copy these rows, as they are now, into a leaf and its own m and s."""
+        owed = self.owed[:, rows].astype(self.θ.dtype)
+        shrink, drift, fade_m, fade_s = owed.reshape(4, -1, *[1] * (self.θ.ndim - 1))
+        θ, m, s = (array.take(rows, axis=0) for array in (self.θ.data, self.m, self.s))
+        θ *= shrink
+        θ -= drift * m / (np.sqrt(s) + eps)
+        m *= fade_m
+        s *= fade_s
+        self.rows, self.leaf, self.memory = rows, mg.Tensor(θ), (m, s)
+
+    def put_back(self) -> None:
+        self.θ.data[self.rows], (self.m[self.rows], self.s[self.rows]) = self.leaf.data, self.memory
+        self.paid(self.rows)
+        self.rows, self.leaf = np.arange(0), mg.Tensor(0.0)
+
+
+class RowAdamW(mg.optim.AdamW):
+    def __init__(self, params: list[mg.Tensor], lr: float, weight_decay: float, tables: Iterable[mg.Tensor]) -> None:
+        super().__init__(params, lr, weight_decay=weight_decay)
+        self.places = {θ: i for i, θ in enumerate(self.params) if θ in set(tables)}
+        self.tables = {θ: _Table(θ, *self._memory[i]) for θ, i in self.places.items()}
+
+    @property
+    def leaves(self) -> list[mg.Tensor]:
+        """They have the gradients that the tables would have had."""
+        return [table.leaf for table in self.tables.values()]
+
+    def rows(self, θ: mg.Tensor, words: Ids) -> mg.Tensor:
+        """θ[words], for `words` in rising order."""
+        if (table := self.tables.get(θ)) is None:  # it is frozen
+            return θ[words]
+        earlier, gradient = table.rows, table.leaf.grad
+        table.take(words if gradient is None else np.union1d(earlier, words), self._eps(θ))
+        if gradient is None:
+            return table.leaf
+        table.leaf.grad = 0  # a further batch of the same update adds to the gradient so far
+        table.leaf.grad[np.searchsorted(table.rows, earlier)] = gradient
+        return table.leaf[np.searchsorted(table.rows, words)]
+
+    def step(self) -> None:
+        super().step()  # the other parameters
+        β1, β2 = self.betas
+        for θ, table in self.tables.items():
+            t = self._steps[self.places[θ]] = self._steps[self.places[θ]] + 1
+            _, drift, fade_m, fade_s = table.owed
+            table.owed *= [[1 - self.lr * self.weight_decay]] * 2 + [[β1], [β2]]
+            drift += self.lr * math.sqrt(1 - β2**t) / (1 - β1**t) * fade_m / np.sqrt(fade_s + 1e-300)
+            if (g := table.leaf.grad) is not None:
+                self.update(table.leaf.data, self.decayed(table.leaf.data, g), t, *table.memory)
+                table.put_back()
+
+    def catch_up(self) -> None:
+        """Bring all rows up to date, before anything else reads the tables."""
+        for θ, table in self.tables.items():
+            table.take(np.arange(len(θ)), self._eps(θ))
+            table.put_back()
+            θ.data = θ.data  # tells old graphs that it has changed
+
+    def _eps(self, θ: mg.Tensor) -> float:
+        return self.eps * math.sqrt(1 - self.betas[1] ** (self._steps[self.places[θ]] + 1))

@@ -1,0 +1,40 @@
+"""A sampled softmax: each batch trains the model as if its vocabulary had only a thousand words or so.
+
+Those are the batch's own words, and others drawn at random. A word that had a chance q of being drawn stands for
+1/q words like it, so ln q comes off its score. The softmax's denominator is then right on average, and the loss is
+an estimate of the full one. It errs on the low side, by less the more words are drawn.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+import minigrad as mg
+
+from ..interface.model import Batch, Model
+from ..storage.model_file import Array
+from ..text.batches import Ids
+
+POWER = 0.6  # below 1, so that rare words are drawn more often than they occur
+
+
+def chances(counts: Ids, samples: int) -> Array:
+    """Each word's chance of being drawn: proportional to count^POWER, but at most 1. They add up to `samples`."""
+    weights = (counts + 1.0) ** POWER
+    falling = np.sort(weights)[::-1]
+    # If the k commonest words are certain, the others share what is left. The right k gives the largest factor.
+    factor = np.max((samples - np.arange(len(falling))) / falling[::-1].cumsum()[::-1])
+    return np.minimum(1, factor * weights) if samples < len(counts) else np.ones(len(counts))
+
+
+def sampled_loss(
+    model: Model, batch: Batch, targets: Ids, q: Array, rng: np.random.Generator, rows: Callable[..., mg.Tensor]
+) -> mg.Tensor:
+    """The batch's summed loss. `rows(table, words)` gives table[words]."""
+    q = q.copy()
+    q[batch.ids] = q[targets] = 1
+    words = np.flatnonzero(rng.random(len(q)) < q)
+    with model.standing_in({table: rows(table, words) for table in model.find_word_tables()}):
+        s = batch.scores(np.searchsorted(words, batch.ids))  # a word's id is now its place among `words`
+    L: mg.Tensor = mg.cross_entropy(s - np.log(q[words]), np.searchsorted(words, targets), reduction="sum")
+    return L
