@@ -1,19 +1,16 @@
 """Telling the user how training goes."""
 
-import time
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..interface.language_model import LanguageModel
 from ..interface.model import Model
 from .options import Options
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 
 @dataclass(frozen=True)
@@ -28,68 +25,60 @@ class Progress:
     seconds_left: float
     finished: bool = False  # the epoch is over, judged and saved
     valid: float | None = None  # its validation loss
+    estimated: bool = False  # whether `loss` is a sampled softmax's estimate, which is a little low
 
 
 Report = Callable[[Progress], object]
-Move = Callable[[str, float, str], None]  # redraws a bar: the text before it, the share done, the text after it
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
+    """A bar on standard error, if somebody is watching. Gives move(text before it, share done, text after it)."""
+    if not _watched():
+        yield lambda before, done, after: None
+        return
+    with warnings.catch_warnings(action="ignore"):  # that a notebook lacks ipywidgets, which the bar does not need
+        from tqdm.auto import tqdm
+
+    with tqdm(total=1, bar_format="{desc} {bar}{postfix}", leave=False, mininterval=0.25, miniters=0) as bar:
+
+        def move(before: str, done: float, after: str) -> None:
+            bar.set_description_str(before, refresh=False)
+            bar.set_postfix_str(after, refresh=False)
+            bar.update(done - bar.n)
+
+        yield move
 
 
 @contextmanager
 def reporting(progress: bool | Report | None, model: Model, options: Options | None) -> Iterator[Report]:
     """The user's own function, or the settings and a bar on standard error, or silence."""
-    if callable(progress):
-        yield progress
+    if callable(progress) or not (_watched() if progress is None else progress):
+        yield progress if callable(progress) else lambda now: None
         return
 
-    from rich.console import Console  # slow to import, and not needed until now
-
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-    if not (console.is_terminal or console.is_jupyter if progress is None else progress):
-        yield lambda now: None
-        return
-
-    console.print(_summary(model, options), soft_wrap=True)
+    print(_summary(model, options), file=sys.stderr)
     unit = "tokens" if isinstance(model, LanguageModel) else "texts"
-    with _notebook_bar() if console.is_jupyter else _terminal_bar(console) as move:
+    with progress_bar() as move:
 
         def show(now: Progress) -> None:
-            epoch, loss = f"epoch {now.epoch}/{now.epochs}", f"loss {now.loss:.3f}"
+            epoch, loss = f"epoch {now.epoch}/{now.epochs}", f"{'estimated ' * now.estimated}loss {now.loss:.3f}"
             pace = f"{now.speed:,.0f} {unit}/s  {timedelta(seconds=round(now.seconds_left))} left"
             move(epoch, now.done, f"{loss}  {pace}")
             if now.finished and (now.epoch % max(1, now.epochs // 20) == 0 or now.epoch == now.epochs):
                 valid = "" if now.valid is None else f"  validation {now.valid:.3f}"
-                console.print(f"{epoch}  {loss}{valid}  {pace}", soft_wrap=True)
+                _above_bar(f"{epoch}  {loss}{valid}  {pace}")
 
         yield show
 
 
-@contextmanager
-def _terminal_bar(console: "Console") -> Iterator[Move]:
-    from rich import progress
-
-    columns = "{task.description}", progress.BarColumn(), "{task.fields[figures]}"
-    hidden = not console.is_terminal
-    with progress.Progress(*columns, console=console, transient=True, disable=hidden, refresh_per_second=4) as bar:
-        task = bar.add_task("", total=1, figures="")
-        yield lambda epoch, done, figures: bar.update(task, description=epoch, completed=done, figures=figures)
+def _above_bar(line: str) -> None:
+    write = sys.modules["tqdm.auto"].tqdm.write if _watched() else print
+    write(line, file=sys.stderr)
 
 
-@contextmanager
-def _notebook_bar() -> Iterator[Move]:
-    """One output, rewritten four times a second. rich's own bar would need ipywidgets."""
-    output = import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True)
-    due = 0.0
-
-    def move(epoch: str, done: float, figures: str) -> None:
-        nonlocal due
-        if time.monotonic() > due:
-            due = time.monotonic() + 0.25
-            output.update({"text/plain": f"{epoch} {'█' * round(20 * done):░<20} {figures}"}, raw=True)
-
-    try:
-        yield move
-    finally:
-        output.update({"text/plain": ""}, raw=True)
+def _watched() -> bool:
+    return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
 
 def _summary(model: Model, options: Options | None) -> str:
@@ -102,6 +91,8 @@ def _summary(model: Model, options: Options | None) -> str:
         del used["momentum"]
     if not (options.bptt or model.recipe.bptt):
         del used["bptt"]
+    if not options.samples:
+        del used["samples"]
     return f"{name}, {size:,} parameters, {vocabulary}{_listed(model.settings)}\nTraining{_listed(used)}"
 
 

@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -239,11 +240,13 @@ def test_a_model_whose_weights_are_plain_arrays_is_refused(small, vocab):
         mm.train(Constant(vocab), small)
 
 
-def test_a_notebook_gets_a_bar_without_widgets(small, vocab, monkeypatch):
-    shown = []
-    output = SimpleNamespace(update=lambda data, raw: shown.append(data["text/plain"]))
-    monkeypatch.setitem(sys.modules, "IPython.display", SimpleNamespace(display=lambda *_, **__: output))
-    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+@pytest.mark.filterwarnings("error")
+def test_a_notebook_gets_a_bar_unasked_and_a_pipe_gets_none(small, vocab, monkeypatch, capsys):
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    mm.train(tiny(vocab), small, epochs=2)
+    assert capsys.readouterr().err == ""
+    mm.train(tiny(vocab), small, epochs=2, progress=True)
+    assert "\r" not in capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "ipykernel", SimpleNamespace())
     mm.train(tiny(vocab), small, epochs=2, batch_size="full")
-    assert shown[0].startswith("epoch 1/2 " + "█" * 10 + "░" * 10 + " loss")
-    assert shown[-1] == ""
+    assert re.search(r"\repoch 1/2 [█#]{5} {5}, loss", capsys.readouterr().err)
