@@ -1,6 +1,14 @@
 """Language models and text classifiers on the minigrad engine, with one way to train, judge and save them.
 
-Each model is one file here. They stand on text/, storage/, interface/ and layers/; training/ and cli/ stand on them.
+    ngram.py (with smoothing.py), logistic.py, feedforward.py, rnn.py, transformer.py, classifier.py,
+    perceptron.py, worked_examples.py        one model each, its equations first: start here
+    batching/     runs those equations on a batch, or on one text step by step
+    layers/       first weights, and the GRU and the LSTM
+    interface/    what every model can do: predict, score, generate, loss, save
+    storage/      model files
+    text/         reading files; tokens and the vocabulary
+
+Each stands on those below it. On top are training/ (one loop for all models), lessons/, playground/ and cli/.
 """
 
 from .classifier import Classifier

@@ -1,5 +1,6 @@
 """The base of all language models: P(next token | history), and everything that follows from it."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from .checks import check_amount, check_count, generator
 from .model import Batch, Model, Plan
 from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step
+
+LINE_END = ""  # in a history, where a model that carries it went on to the next line
 
 
 class LanguageModel(Model):
@@ -38,7 +41,7 @@ class LanguageModel(Model):
         self, history: str = "", *, top: int | None = 10, among: Iterable[str] | None = None
     ) -> list[Prediction]:
         """The `top` likeliest next tokens (None for all), or else the tokens `among`, likeliest first."""
-        p = self.next_probabilities(self.split(history))
+        p = self.next_probabilities(self._history(self._lines(history)))
         if among is not None:
             tokens = among.split(",") if isinstance(among, str) else among
             chosen = [Prediction(token, float(p[self._token_id(token)])) for token in tokens]
@@ -60,22 +63,27 @@ class LanguageModel(Model):
         temperature: float = 1.0,
         top: int | None = None,
         max_tokens: int = 200,
+        lines: int = 1,
         seed: int | np.random.Generator | None = None,
     ) -> str:
-        """The prompt, continued to the end of its line. Temperature 0 always takes the likeliest token."""
+        """The prompt, continued until so many `lines` have ended. Temperature 0 takes the likeliest token."""
         check_amount(temperature=temperature)
-        check_count(max_tokens=max_tokens, top=1 if top is None else top)
+        check_count(max_tokens=max_tokens, lines=lines, top=1 if top is None else top)
         rng = generator(seed)
-        words = self.split(prompt)
-        unread, state = list(words), None
-        for _ in range(max_tokens):
-            probabilities, state = self.advance(unread, state)
-            id = sample(probabilities, temperature, top, rng)
-            if id == BOUNDARY:
-                break
-            unread = [self.vocab.tokens[id]]
-            words += unread
-        return self.vocab.tokenizer.join(words)
+        text = self._lines(prompt)
+        unread, state = self._history(text), None
+        for line in range(lines):
+            if line:
+                text.append([])
+                unread, state = ([*unread, LINE_END], state) if self.carry else ([], None)
+            for _ in range(max_tokens):
+                probabilities, state = self.advance(unread, state)
+                id = sample(probabilities, temperature, top, rng)
+                unread = [] if id == BOUNDARY else [self.vocab.tokens[id]]
+                text[-1] += unread
+                if id == BOUNDARY:
+                    break
+        return "\n".join(map(self.vocab.tokenizer.join, text))
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
@@ -130,8 +138,18 @@ class LanguageModel(Model):
             targets = [*[None] * len(words), self._token_id(target)]
         return [Step(t, words, id, alone=target is not None or not words) for t, id in enumerate(targets, start=1)]
 
+    def _lines(self, text: str) -> list[list[str]]:
+        """The tokens of each line, unless a line break is itself a token of this model."""
+        whole = not isinstance(text, str) or "\n" in self.vocab
+        return [self.split(line) for line in ([text] if whole else re.split(r"\r?\n", text))]
+
+    def _history(self, lines: list[list[str]]) -> list[str]:
+        """What the model remembers of these lines: the last one, and with `carry` those before it."""
+        return [word for line in lines[:-1] if line and self.carry for word in (*line, LINE_END)] + lines[-1]
+
     def _inputs(self, words: Sequence[str]) -> Ids:
-        return np.append(BOUNDARY, self.vocab.encode(words))
+        ids = np.where([word == LINE_END for word in words], BOUNDARY, self.vocab.encode(words))
+        return np.append(BOUNDARY, ids)
 
     def _token_id(self, token: str) -> int:
         if token == END_TOKEN and token not in self.vocab:

@@ -144,3 +144,21 @@ def test_forward_is_never_given_more_than_max_length_steps(uneven, vocab, own_cl
     assert mm.train(model, uneven, epochs=1).epochs == 1
     assert len(model.score("red fox runs red fox").probabilities) == 6
     assert model.generate("red fox runs red fox", seed=0).startswith("red fox runs red fox")
+
+
+@pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN])
+def test_a_model_that_carries_its_history_goes_on_across_lines(kind):
+    text = mm.Corpus(["a b", "c", "d"] * 40)
+    model = kind(mm.Vocabulary(text), embedding=6, hidden=12, carry=True)
+    mm.train(model, text, epochs=10, lr=0.05, batch_size=8, bptt=8, held_out=0)
+    assert model.generate("a", lines=4, temperature=0) == "a b\nc\nd\na b"
+    assert model.generate("a b\r\nc\n", temperature=0) == "a b\nc\nd"
+    assert model.generate("a", lines=2, max_tokens=1, temperature=0) == "a b\nc"
+    assert [model.predict(history)[0].token for history in ("a b\n", "a b\nc\n")] == ["c", "d"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_models_start_each_line_afresh(model):
+    assert model.predict("old dog\nred") == model.predict("red")
+    line = model.generate(temperature=0, max_tokens=3)
+    assert model.generate("old dog\n", lines=2, temperature=0, max_tokens=3) == f"old dog\n{line}\n{line}"
