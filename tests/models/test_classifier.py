@@ -87,3 +87,11 @@ def test_mistakes_are_explained(reviews, small, ready):
         with pytest.raises(mm.InputError, match=message):
             mistake()
     assert mm.train(new, reviews, epochs=1).epochs == 1
+
+
+def test_a_layer_that_training_made_is_saved_when_frozen(reviews, tmp_path):
+    model = mm.Classifier(mm.Vocabulary(reviews), embedding=3, hidden=3)
+    mm.train(model, reviews, epochs=1)
+    model.V.requires_grad = False
+    model.save(tmp_path / "m")
+    assert mm.load(tmp_path / "m").predict("a film") == model.predict("a film")

@@ -78,3 +78,14 @@ def test_evaluating_and_reloading_never_copy_the_matrix():
 def test_a_matrix_that_takes_gigabytes_comes_with_a_notice():
     with pytest.warns(mm.Notice, match=r"0.5 GB.*--vocab-size"):
         mm.Logistic(mm.Vocabulary(mm.Corpus([" ".join(f"w{i}" for i in range(8000))])))
+
+
+def test_a_narrow_graph_has_the_same_loss_and_the_used_columns_gradient(vocab, scramble, named_nodes):
+    model = scramble(mm.Logistic(vocab, suffixes=["s", "zz"]))
+    whole, narrow = model.loss("red runs"), model.loss("red runs", narrow=True)
+    whole.backward()
+    narrow.backward()
+    W = named_nodes(narrow)["W"]
+    assert W.labels[1] == ["-2: <s>", "-2: red", "-1: <s>", "-1: red", "-1: runs", "-1: -s"]
+    assert narrow.item() == pytest.approx(whole.item())
+    np.testing.assert_allclose(W.grad, model.W.grad[:, list(map(model.columns.index, W.labels[1]))], rtol=1e-5)

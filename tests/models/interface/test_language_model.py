@@ -162,3 +162,41 @@ def test_other_models_start_each_line_afresh(model):
     assert model.predict("old dog\nred") == model.predict("red")
     line = model.generate(temperature=0, max_tokens=3)
     assert model.generate("old dog\n", lines=2, temperature=0, max_tokens=3) == f"old dog\n{line}\n{line}"
+
+
+@pytest.mark.parametrize("kind", [mm.Logistic, mm.FeedForward, mm.RNN])
+@pytest.mark.parametrize("logit", [-200, -2000])
+def test_the_shown_loss_is_the_trained_one_however_unlikely_the_word(vocab, gradients, kind, logit):
+    model, text = kind(vocab), mm.Corpus(["red"])
+    bias = model.b if kind is mm.Logistic else model.b_2
+    bias.data[vocab.encode("red")] = logit
+    L = model.loss("red")
+    assert np.isfinite(gradients(model, L)).all()
+    assert bias.grad[vocab.encode("red")] == pytest.approx(-1 / 2)
+    assert L.item() == pytest.approx(mm.train(model, text, epochs=1, lr=0, batch_size="full").train[0], rel=1e-6)
+
+
+def test_a_step_says_when_its_word_is_unknown(vocab, named_nodes):
+    with pytest.warns(mm.Notice):
+        L = mm.RNN(vocab, embedding=2, hidden=2).loss("zebra")
+    assert named_nodes(L)["h₂"].group.label == "step 2: zebra → <unk>"
+
+
+def test_a_users_variables_name_the_graph(vocab, own_class, named_nodes):
+    class Mine(own_class):
+        def forward(self, ids):
+            c = self.embed(ids)
+            hidden = mg.tanh(c)
+            return self.output(hidden)
+
+    assert {"c", "hidden", "s", "L", "embed.weight"} <= set(named_nodes(Mine(vocab).loss("red fox")))
+
+
+def test_frozen_weights_stay_as_they_are_and_are_saved(build, small, vocab, tmp_path):
+    model = build(vocab)
+    frozen = model.parameters()[0]
+    frozen.requires_grad, frozen.data = False, np.random.default_rng(0).normal(size=frozen.shape)
+    before = frozen.data.copy()
+    mm.train(model, small, epochs=2, samples=3 if model.word_tables else 0, out=tmp_path / "m")
+    assert np.array_equal(frozen.data, before)
+    assert mm.load(tmp_path / "m", model_class=type(model)).score("red fox") == model.score("red fox")
