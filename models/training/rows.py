@@ -5,11 +5,10 @@ Meanwhile m and s only fade, so any number of such steps come to
 
     θ ← shrink · θ − drift · m / (√s + ε)
 
-with two numbers for each row. Those are kept up to date, and the row itself catches up when it is next read.
-The result is plain AdamW's, except that ε does not change from one of those steps to the next.
+with three numbers for each row. Those are kept up to date, and the row itself catches up when it is next read.
+The result is plain AdamW's, except that ε, which differs a little among those steps, is their weighted mean.
 """
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,25 +18,28 @@ import minigrad as mg
 from ..storage.model_file import Array
 from ..text.batches import Ids
 
+TINY = 1e-30  # keeps 0 / 0 out
+
 
 class _Table:
     def __init__(self, θ: mg.Tensor, m: Array, s: Array) -> None:
         self.θ, self.m, self.s = θ, m, s
-        self.owed = np.empty((4, len(θ)))  # each row's shrink and drift, and how far its m and s have faded
+        self.owed = np.empty((5, len(θ)))  # each row's shrink, drift, drift · ε, and how far its m and s have faded
         self.paid(slice(None))
         self.rows: Ids = np.arange(0)  # those that the coming update is for
         self.leaf = mg.Tensor(0.0)
 
     def paid(self, rows: Ids | slice) -> None:
-        self.owed[:, rows] = [[1], [0], [1], [1]]
+        self.owed[:, rows] = [[1], [0], [0], [1], [1]]
 
-    def take(self, rows: Ids, eps: float) -> None:
+    def take(self, rows: Ids) -> None:
         """Copy these rows, as they are now, into a leaf and its own m and s."""
         owed = self.owed[:, rows].astype(self.θ.dtype)
-        shrink, drift, fade_m, fade_s = owed.reshape(4, -1, *[1] * (self.θ.ndim - 1))
+        shrink, drift, drift_ε, fade_m, fade_s = owed.reshape(5, -1, *[1] * (self.θ.ndim - 1))
+        ε = (drift_ε + TINY) / (drift + TINY)
         θ, m, s = (array.take(rows, axis=0) for array in (self.θ.data, self.m, self.s))
         θ *= shrink
-        θ -= drift * m / (np.sqrt(s) + eps)
+        θ -= drift * m / (np.sqrt(s) + ε)
         m *= fade_m
         s *= fade_s
         self.rows, self.leaf, self.memory = rows, mg.Tensor(θ), (m, s)
@@ -64,7 +66,7 @@ class RowAdamW(mg.optim.AdamW):
         if (table := self.tables.get(θ)) is None:  # it is frozen
             return θ[words]
         earlier, gradient = table.rows, table.leaf.grad
-        table.take(words if gradient is None else np.union1d(earlier, words), self._eps(θ))
+        table.take(words if gradient is None else np.union1d(earlier, words))
         if gradient is None:
             return table.leaf
         table.leaf.grad = 0  # a further batch of the same update adds to the gradient so far
@@ -76,9 +78,12 @@ class RowAdamW(mg.optim.AdamW):
         β1, β2 = self.betas
         for θ, table in self.tables.items():
             t = self._steps[self.places[θ]] = self._steps[self.places[θ]] + 1
-            _, drift, fade_m, fade_s = table.owed
-            table.owed *= [[1 - self.lr * self.weight_decay]] * 2 + [[β1], [β2]]
-            drift += self.lr * math.sqrt(1 - β2**t) / (1 - β1**t) * fade_m / np.sqrt(fade_s + 1e-300)
+            _, drift, drift_ε, fade_m, fade_s = table.owed
+            table.owed *= [[1 - self.lr * self.weight_decay]] * 3 + [[β1], [β2]]
+            growth = np.sqrt((1 - β2**t) / (fade_s + TINY))  # Adam's correction of √s, over how far √s has faded
+            move = self.lr / (1 - β1**t) * fade_m * growth
+            drift += move
+            drift_ε += move * self.eps * growth
             if (g := table.leaf.grad) is not None:
                 self.update(table.leaf.data, self.decayed(table.leaf.data, g), t, *table.memory)
                 table.put_back()
@@ -86,9 +91,6 @@ class RowAdamW(mg.optim.AdamW):
     def catch_up(self) -> None:
         """Bring all rows up to date, before anything else reads the tables."""
         for θ, table in self.tables.items():
-            table.take(np.arange(len(θ)), self._eps(θ))
+            table.take(np.arange(len(θ)))
             table.put_back()
             θ.data = θ.data  # tells old graphs that it has changed
-
-    def _eps(self, θ: mg.Tensor) -> float:
-        return self.eps * math.sqrt(1 - self.betas[1] ** (self._steps[self.places[θ]] + 1))

@@ -100,7 +100,15 @@ class Run:
         size, epochs = len(self.descent.stream.targets), self.options.epochs
         speed = self.predictions / (time.perf_counter() - self.started)
         left = (epochs - epoch + 1) * size - done
-        return Progress(epoch, epochs, 1 - left / (epochs * size), total / done, speed, left / speed, estimated=bool(self.options.samples))
+        return Progress(
+            epoch,
+            epochs,
+            1 - left / (epochs * size),
+            total / done,
+            speed,
+            left / speed,
+            estimated=bool(self.options.samples),
+        )
 
     def _weights(self) -> Arrays:
         return {name: np.array(array) for name, array in self.model.arrays().items()}

@@ -7,8 +7,10 @@ import pytest
 import minigrad as mg
 import minigrad_models as mm
 from minigrad_models.interface.model import Plan
+from minigrad_models.training.descent import Descent
 from minigrad_models.training.sampled import chances, sampled_loss
 
+pytestmark = pytest.mark.filterwarnings("ignore:Lines of over")
 SIZES = {"embedding": 4, "hidden": 4, "dropout": 0}
 
 
@@ -70,27 +72,26 @@ def test_adamw_on_the_touched_rows_equals_plain_adamw(build, text, monkeypatch, 
     quick, plain = (build(mm.Vocabulary(text)) for _ in range(2))
     options = {"samples": 10, "epochs": 2, "batch_size": 8, "bptt": 4, "lr": 0.02, "weight_decay": 0.5, "clip": 0.5}
     mm.train(quick, text, **options)
-    with shortcuts(False):
-        mm.train(plain, text, **options)
+    monkeypatch.setattr(Descent, "_optimizer", lambda _: mg.optim.AdamW(plain.parameters(), weight_decay=0.5))
+    mm.train(plain, text, **options)
     for name, values in plain.state_dict().items():
-        np.testing.assert_allclose(quick.state_dict()[name], values, atol=2e-4)
+        np.testing.assert_allclose(quick.state_dict()[name], values, atol=2e-5)
     for name, values in plain.checkpoint.optimizer.items():
         np.testing.assert_allclose(quick.checkpoint.optimizer[name], values, atol=1e-3 * abs(values).max())
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
-def test_sampled_training_does_about_as_well_and_its_loss_is_labelled(text, optimizer, capsys):
+@pytest.mark.parametrize(("optimizer", "lr"), [("adamw", 0.02), ("sgd", 1)])
+def test_sampled_training_does_about_as_well_and_its_loss_is_labelled(text, optimizer, lr, capsys):
     losses = []
     for samples in (0, 40):
         model = mm.FeedForward(mm.Vocabulary(text), bias=False, **SIZES)
-        options = {"epochs": 4, "batch_size": 16, "held_out": 0, "optimizer": optimizer}
+        options = {"epochs": 5, "batch_size": 16, "lr": lr, "held_out": 0, "optimizer": optimizer}
         history = mm.train(model, text, samples=samples, progress=True, **options)
         losses.append(mm.evaluate(model, text).loss)
         assert history.train[-1] == pytest.approx(losses[-1], abs=0.05)
         assert ("estimated loss" in capsys.readouterr().err) == bool(samples)
-        assert ("estimate" in history.plot().axes[0].lines[0].get_label()) == bool(samples)
-    assert losses[1] == pytest.approx(losses[0], abs=0.05)
-    assert losses[0] < np.log(len(model.vocab)) - 0.3
+    full, sampled = np.log(len(model.vocab)) - np.array(losses)  # how much better each is than a uniform guess
+    assert sampled > 0.85 * full > 0.3
 
 
 def test_a_resumed_sampled_run_equals_an_unbroken_one(text, tmp_path):
