@@ -29,10 +29,13 @@ from .text import Corpus, Labelled, Tokenizer, Vocabulary, read, read_labelled, 
 from .training.evaluation import Accuracy, Evaluation, evaluate
 from .training.progress import Progress
 from .training.train import train
+from .transformer import Transformer
 from .worked_examples import neuron, two_step_rnn
 
 # These names are in users' files, so they never change.
-KINDS.update(ngram=NGram, logistic=Logistic, feedforward=FeedForward, rnn=RNN, classifier=Classifier)
+KINDS.update(
+    ngram=NGram, logistic=Logistic, feedforward=FeedForward, rnn=RNN, transformer=Transformer, classifier=Classifier
+)
 
 __all__ = [
     "RNN",
@@ -54,6 +57,7 @@ __all__ = [
     "Recipe",
     "Score",
     "Tokenizer",
+    "Transformer",
     "Vocabulary",
     "evaluate",
     "export_vectors",
