@@ -51,12 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with plain_notices():
             # On Windows, click would take the * of a formula and the ? of a sentence for wildcards.
             app(arguments, prog_name="minigrad", windows_expand_args=False)
-    except InputError as error:
+    except (InputError, OSError) as error:
         tell(f"Error: {error}")
-        sys.exit(2)
-    except OSError as error:
-        tell(f"Error: {error}")
-        sys.exit(1)
+        sys.exit(1 if isinstance(error, OSError) else 2)
     except MemoryError:
         tell("Error: out of memory. Try a smaller --vocab-size, --batch-size or --limit.")
         sys.exit(1)

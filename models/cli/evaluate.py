@@ -9,27 +9,23 @@ from .. import evaluate as measure
 from ..errors import InputError, notice
 from ..interface.model import Model
 from ..text import Corpus, Tokenizer
-from .flags import By, Encoding, Header, Json, LabelColumn, Limit, TextColumn, argument, flag, read_as_flagged
+from .flags import Json, argument, flag, takes
+from .reading import LABELS, TEXTS, read_as_flagged
 from .terminal import figure, say_json, say_table
 
 Result = Evaluation | Accuracy
 
 
+@takes(TEXTS | LABELS)
 def evaluate(
     *,
     models: Annotated[list[Path] | None, argument("One model file, or several to compare.", "MODEL")] = None,
     file: Annotated[Path, argument("Text that the models were not trained on.", "FILE")],
     as_json: Json = False,
     batch_size: Annotated[int | None, flag("Changes speed and memory, not the result.", metavar="N")] = None,
-    by: By = None,
-    limit: Limit = None,
-    encoding: Encoding = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    header: Header = None,
+    **flags: Any,
 ) -> None:
     """Measure models on a file: a language model's perplexity, a classifier's accuracy."""
-    flags = dict(locals())
     if not models:  # a lone name is taken for FILE, and typer would call the model missing
         raise InputError("Give a model and the text to measure it on: minigrad eval MODEL FILE.")
     loaded = [load(path) for path in models]

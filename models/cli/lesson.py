@@ -1,7 +1,6 @@
 """`minigrad lesson`: list the lessons, or run one."""
 
 import io
-import shutil
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,8 @@ from types import ModuleType
 from typing import Annotated
 
 import typer
+
+from minigrad.files import make_folder, write
 
 from .. import lessons
 from ..errors import InputError, check_choice
@@ -32,19 +33,19 @@ def lesson(
     name = name.lower().replace("_", "-").replace("optimizers", "optimisers")
     check_choice("The lesson", name, lessons.NAMES)
     module = _module(name)
-    make_folder(out)
+    out = output_folder(out)
     source = Path(str(module.__file__))
     copy = out / source.name
     if not copy.exists():  # one that is there may hold the student's changes
         check_output(copy)
-        shutil.copyfile(source, copy)
+        write(copy, source.read_bytes())
 
     if not as_json:
         say(f"{module.__doc__}")
     result = module.experiment(seed)
     with TemporaryDirectory() as drafts, redirect_stdout(io.StringIO()) as report:
         module.show(result, Path(drafts))  # apart, to know which files are this lesson's
-        pictures = [str(shutil.copyfile(file, out / file.name)) for file in sorted(Path(drafts).iterdir())]
+        pictures = [str(write(out / file.name, file.read_bytes())) for file in sorted(Path(drafts).iterdir())]
     if as_json:
         claims = [{"claim": claim, "shown": bool(holds)} for claim, holds in module.claims(result).items()]
         say_json({"lesson": name, "claims": claims, "text": report.getvalue(), "pictures": pictures, "code": str(copy)})
@@ -54,12 +55,11 @@ def lesson(
         say(f"The code, to change and run with python: {copy}")
 
 
-def make_folder(folder: Path) -> None:
+def output_folder(folder: Path) -> Path:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        return make_folder(folder)
     except OSError as error:
-        reason = "it is a file; give a folder" if folder.is_file() else error.strerror
-        raise InputError(f"Cannot write into {folder}: {reason}.") from error
+        raise InputError(str(error)) from error
 
 
 def _list(as_json: bool) -> None:

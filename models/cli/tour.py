@@ -12,8 +12,9 @@ from ..lessons.tour.neuron import FirstStep
 from ..lessons.tour.page import write_files
 from ..lessons.tour.texts import count_tokens, language_reference, users_text
 from .evaluate import figures
-from .flags import READING, Encoding, Json, argument, check_output, flag, refuse
-from .lesson import Seed, make_folder
+from .flags import Json, argument, check_output, flag, refuse
+from .lesson import Seed, output_folder
+from .reading import READING
 from .terminal import say, say_json, say_table
 
 OUTPUTS = {"page": "tour.html", "neuron": "tour-neuron.png", "plot": "tour-models.svg", "rnn": "tour-rnn.safetensors"}
@@ -27,14 +28,14 @@ def tour(
     as_json: Json = False,
     tokens: Annotated[str | None, flag("words, spaces or chars. Guessed by default.", READING, metavar="KIND")] = None,
     by: Annotated[str | None, flag("line, sentence or paragraph. Guessed by default.", READING, metavar="UNIT")] = None,
-    encoding: Encoding = None,
+    encoding: Annotated[str | None, flag("Such as cp1251. Detected by default.", READING, metavar="NAME")] = None,
 ) -> None:
     """Start here: derive a neuron's gradient, train four language models, and get a page to explore."""
     if file is None:
         refuse(locals(), ["tokens", "by", "encoding"], "without a FILE")
     text = users_text(file, tokens, by, encoding) if file else language_reference()
     source = file.name if file else "the prose of Python's language reference"
-    make_folder(out)
+    out = output_folder(out)
     paths = {role: out / name for role, name in OUTPUTS.items()}
     for path in paths.values():
         check_output(path, keep=[file])

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from minigrad.files import expanded
+
 from .. import NGram, import_vectors
 from .. import evaluate as measure
 from .. import train as fit
@@ -19,48 +21,51 @@ from ..text import Corpus, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
 from .evaluate import figures, say_results
-from .flags import (
-    READING,
-    By,
-    Encoding,
-    Header,
-    Json,
-    LabelColumn,
-    Limit,
-    TextColumn,
-    argument,
-    check_output,
-    flag,
-    given,
-    read_as_flagged,
-    refuse,
-    spelled,
-)
+from .flags import Json, argument, check_output, flag, given, panel, refuse, spelled, takes
+from .reading import LABELS, READING, TEXTS, read_as_flagged
 from .terminal import figure, say, say_json, tell
 
-SETTINGS = (
-    *("context", "smoothing", "k", "suffixes", "cell", "pool", "length", "embedding", "hidden"),
-    *("activation", "dropout", "bias", "tied", "carry"),
+TOKENS = panel(
+    READING,
+    tokens=("NAME", "words (default), spaces or chars."),
+    lowercase=(bool, "Put all text in small letters."),
+    vocab_size=(int, "At most N tokens; rarer ones become <unk>."),
 )
-OPTIONS = (
-    *("epochs", "lr", "batch_size", "optimizer", "momentum", "schedule", "clip", "weight_decay", "bptt"),
-    *("patience", "held_out", "rare"),
+SETTINGS = panel(
+    "The model",
+    context=(int, "The history's length, n-1. Default 2; feedforward 3."),
+    smoothing=("NAME", "kneser-ney (default), add-k, backoff or none."),
+    k=(float, "What add-k adds to each count. Default 1."),
+    suffixes=("A,B", "Logistic features, such as able,ing."),
+    cell=("NAME", "elman (default; a classifier's is gru), gru or lstm."),
+    pool=("NAME", "mean (default), max, pad or rnn."),
+    length=(int, "The most tokens that a classifier reads."),
+    embedding=(int, "An embedding's width."),
+    hidden=(int, "The hidden layer's width."),
+    activation=("NAME", "tanh (default), sigmoid, relu or identity."),
+    dropout=(float, "The share of units dropped in training."),
+    bias=(bool, "Whether layers have biases."),
+    tied=(bool, "Use the embeddings as output weights."),
+    carry=(bool, "Carry the history across lines."),
 )
-MODEL, TRAINING = "The model", "Training (all but ngram; 0 turns a thing off)"
+OPTIONS = panel(
+    "Training (all but ngram; 0 turns a thing off)",
+    epochs=(int, "The most passes over the text."),
+    lr=(float, "The learning rate."),
+    batch_size=("N", "Examples an update: 1 is online, `full` is all."),
+    optimizer=("NAME", "sgd, adagrad, rmsprop, adam, adamw or rprop."),
+    momentum=(float, "For sgd."),
+    schedule=("NAME", "The rate's course: cosine, linear or constant."),
+    clip=(float, "The largest gradient norm."),
+    weight_decay=(float, "How hard weights are pulled to 0."),
+    bptt=(int, "The steps that an RNN's gradient goes back."),
+    patience=(int, "Stop after N epochs that are no better."),
+    held_out=(float, "The share to validate on, without --valid."),
+    rare=(float, "The share of once-seen words shown as <unk>."),
+)
 
 
-def _int(help: str, panel: str) -> Any:
-    return flag(help, panel, metavar="N")
-
-
-def _float(help: str, panel: str, *names: str) -> Any:
-    return flag(help, panel, *names, metavar="X")
-
-
-def _word(help: str, panel: str) -> Any:
-    return flag(help, panel, metavar="NAME")
-
-
+@takes(TOKENS | TEXTS | LABELS | SETTINGS | OPTIONS)
 def train(
     kind: Annotated[str, argument(", ".join(KINDS) + ".", "KIND")],
     file: Annotated[Path, argument("Text, one sequence a line; for a classifier, labelled texts.", "FILE")],
@@ -71,45 +76,11 @@ def train(
     plot: Annotated[Path | None, flag("Write the learning curve: .png, .svg or .pdf.", metavar="FILE")] = None,
     quiet: Annotated[bool, flag("Print no settings and no progress.", None, "--quiet")] = False,
     as_json: Json = False,
-    tokens: Annotated[str | None, _word("words (default), spaces or chars.", READING)] = None,
-    lowercase: Annotated[bool | None, flag("Put all text in small letters.", READING, "--lowercase")] = None,
-    vocab_size: Annotated[int | None, _int("At most N tokens; rarer ones become <unk>.", READING)] = None,
-    by: By = None,
-    limit: Limit = None,
-    encoding: Encoding = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    header: Header = None,
-    context: Annotated[int | None, _int("The history's length, n-1. Default 2; feedforward 3.", MODEL)] = None,
-    smoothing: Annotated[str | None, _word("kneser-ney (default), add-k, backoff or none.", MODEL)] = None,
-    k: Annotated[float | None, _float("What add-k adds to each count. Default 1.", MODEL, "--k")] = None,
-    suffixes: Annotated[str | None, flag("Logistic features, such as able,ing.", MODEL, metavar="A,B")] = None,
-    cell: Annotated[str | None, _word("elman (default; a classifier's is gru), gru or lstm.", MODEL)] = None,
-    pool: Annotated[str | None, _word("mean (default), max, pad or rnn.", MODEL)] = None,
-    length: Annotated[int | None, _int("The most tokens that a classifier reads.", MODEL)] = None,
-    embedding: Annotated[int | None, _int("An embedding's width.", MODEL)] = None,
-    hidden: Annotated[int | None, _int("The hidden layer's width.", MODEL)] = None,
-    activation: Annotated[str | None, _word("tanh (default), sigmoid, relu or identity.", MODEL)] = None,
-    dropout: Annotated[float | None, _float("The share of units dropped in training.", MODEL)] = None,
-    bias: Annotated[bool | None, flag("Whether layers have biases.", MODEL)] = None,
-    tied: Annotated[bool | None, flag("Use the embeddings as output weights.", MODEL)] = None,
-    carry: Annotated[bool | None, flag("Carry the history across lines.", MODEL)] = None,
-    vectors: Annotated[Path | None, flag("Start from word2vec or GloVe text.", MODEL, metavar="FILE")] = None,
-    epochs: Annotated[int | None, _int("The most passes over the text.", TRAINING)] = None,
-    lr: Annotated[float | None, _float("The learning rate.", TRAINING)] = None,
-    batch_size: Annotated[str | None, _int("Examples an update: 1 is online, `full` is all.", TRAINING)] = None,
-    optimizer: Annotated[str | None, _word("sgd, adagrad, rmsprop, adam, adamw or rprop.", TRAINING)] = None,
-    momentum: Annotated[float | None, _float("For sgd.", TRAINING)] = None,
-    schedule: Annotated[str | None, _word("The rate's course: cosine, linear or constant.", TRAINING)] = None,
-    clip: Annotated[float | None, _float("The largest gradient norm.", TRAINING)] = None,
-    weight_decay: Annotated[float | None, _float("How hard weights are pulled to 0.", TRAINING)] = None,
-    bptt: Annotated[int | None, _int("The steps that an RNN's gradient goes back.", TRAINING)] = None,
-    patience: Annotated[int | None, _int("Stop after N epochs that are no better.", TRAINING)] = None,
-    held_out: Annotated[float | None, _float("The share to validate on, without --valid.", TRAINING)] = None,
-    rare: Annotated[float | None, _float("The share of once-seen words shown as <unk>.", TRAINING)] = None,
+    vectors: Annotated[Path | None, flag("Start the embeddings from word2vec or GloVe.", metavar="FILE")] = None,
+    **flags: Any,
 ) -> None:
     """Train a model on a file. What you leave out is chosen to suit the file, and printed."""
-    flags = _understood(dict(locals()))
+    flags = _understood(locals() | flags)
     check_output(out, keep=[file, valid, vectors])
     if plot:
         check_output(plot, keep=[file, valid, vectors, out], suffixes=(".png", ".svg", ".pdf"))
@@ -156,13 +127,13 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
         refuse(flags | {"resume": flags["resume"] or None}, [*OPTIONS, "plot", "resume"], "to ngram, which counts")
     if kind != "rnn":
         refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
-    if kind == "classifier" and flags["pool"] != "rnn" and not flags["resume"]:
+    if kind == "classifier" and flags.get("pool") != "rnn" and not flags["resume"]:
         refuse(flags, ["cell"], "to a classifier without --pool rnn")
     if flags["valid"]:
         refuse(flags, ["held_out"], "when there is a --valid file")
-    if flags["suffixes"] is not None:
+    if "suffixes" in flags:
         flags["suffixes"] = [part.strip().lstrip("-") for part in flags["suffixes"].split(",") if part.strip()]
-    if (flags["batch_size"] or "").isdecimal():
+    if flags.get("batch_size", "").isdecimal():
         flags["batch_size"] = int(flags["batch_size"])
     return flags
 
@@ -173,7 +144,7 @@ def _new(text: Corpus, flags: dict[str, Any]) -> Model:
     settings = given(flags, [*SETTINGS, "seed"] if seeded else SETTINGS)
     if vectors:
         settings.setdefault("embedding", vector_width(vectors))
-    model = cls(Vocabulary(text, flags["vocab_size"]), **settings)
+    model = cls(Vocabulary(text, flags.get("vocab_size")), **settings)
     if vectors:
         import_vectors(model, vectors)
     return model
@@ -186,7 +157,7 @@ def _resumed(flags: dict[str, Any]) -> Model:
     if model.kind != flags["kind"]:
         raise InputError(f"{out} holds a model of kind {model.kind}, so it cannot resume as {flags['kind']}.")
     saved = model.settings | vars(model.vocab.tokenizer) | {"vocab_size": len(model.vocab)}
-    for name, value in given(flags, [*SETTINGS, "tokens", "lowercase", "vocab_size"]).items():
+    for name, value in given(flags, SETTINGS | TOKENS).items():
         never_reached = name == "vocab_size" and value > saved[name]
         if value != saved.get(name) and not never_reached:
             raise InputError(
@@ -209,7 +180,7 @@ def _mind_unfinished(out: Path) -> None:
 
 def _keep_the_start(model: Model, out: Path) -> None:
     """After a divergence in the first epoch the best model is the untrained one, which must replace no other."""
-    if out.exists():
+    if expanded(out).exists():
         tell(f"{out} was left as it was.")
     else:
         model.save(out)

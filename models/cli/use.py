@@ -11,21 +11,8 @@ from ..errors import InputError, notice
 from ..interface.checks import check_count, generator
 from ..interface.predictions import Score
 from ..text import read
-from .flags import (
-    PROSE_FLAGS,
-    By,
-    Encoding,
-    Header,
-    Json,
-    Limit,
-    ModelPath,
-    TextColumn,
-    argument,
-    check_output,
-    flag,
-    given,
-    refuse,
-)
+from .flags import Json, ModelPath, argument, check_output, flag, given, refuse, takes
+from .reading import TEXTS
 from .terminal import chance, figure, say, say_json, say_table, shown, tell
 
 Text = Annotated[str | None, argument("One text, in quotes.", "TEXT")]
@@ -34,6 +21,7 @@ File = Annotated[
 ]
 
 
+@takes(TEXTS)
 def predict(
     path: ModelPath,
     text: Text = None,
@@ -41,25 +29,20 @@ def predict(
     top: Annotated[int | None, flag("How many to show. Default 10; with --file, 1.", metavar="K")] = None,
     among: Annotated[str | None, flag("Show these only, such as is,are.", metavar="A,B")] = None,
     as_json: Json = False,
-    by: By = None,
-    limit: Limit = None,
-    encoding: Encoding = None,
-    text_column: TextColumn = None,
-    header: Header = None,
+    **flags: Any,
 ) -> None:
     """The likeliest tokens to follow a text; for a classifier, the text's likeliest labels."""
-    flags = dict(locals())
     if among is not None:
-        refuse(flags, ["top"], "together with --among")
+        refuse({"top": top}, ["top"], "together with --among")
     model = load(path)
     assert isinstance(model, LanguageModel | Classifier)
     key = "label" if isinstance(model, Classifier) else "token"
     top = top if top is not None else 1 if file else 10
     choices = None if among is None else _listed(among)
-    answers = [(one, model.predict(one, top=top, among=choices)) for one in _texts(flags)]
+    answers = [(one, model.predict(one, top=top, among=choices)) for one in _texts(text, file, flags)]
     if as_json:
         lists = [[{key: name, "probability": p} for name, p in found] for _, found in answers]
-        _say_each(flags, [one for one, _ in answers], [{"predictions": found} for found in lists])
+        _say_each(file, [one for one, _ in answers], [{"predictions": found} for found in lists])
     elif file:
         say(f"{key}\tprobability\ttext")
         for one, found in answers:
@@ -69,25 +52,15 @@ def predict(
         say_table([key, "probability"], [[shown(name), chance(p)] for name, p in answers[0][1]])
 
 
-def score(
-    path: ModelPath,
-    text: Text = None,
-    file: File = None,
-    as_json: Json = False,
-    by: By = None,
-    limit: Limit = None,
-    encoding: Encoding = None,
-    text_column: TextColumn = None,
-    header: Header = None,
-) -> None:
+@takes(TEXTS)
+def score(path: ModelPath, text: Text = None, file: File = None, as_json: Json = False, **flags: Any) -> None:
     """The probability of each token of a text, and of the whole."""
-    flags = dict(locals())
-    model, texts = _language_model(path, "score"), _texts(flags)
+    model, texts = _language_model(path, "score"), _texts(text, file, flags)
     scores = [model.score(one) for one in texts]
     unknown = [sum(token not in model.vocab or token == "<unk>" for token in s.tokens[:-1]) for s in scores]
     shares = [f"{count / len(s.tokens):.0%}" for count, s in zip(unknown, scores)]
     if as_json:
-        _say_each(flags, texts, [_score_figures(s) | {"unknown": count} for s, count in zip(scores, unknown)])
+        _say_each(file, texts, [_score_figures(s) | {"unknown": count} for s, count in zip(scores, unknown)])
     elif file:
         say("log_probability\tperplexity\tunknown\ttext")
         for one, s, share in zip(texts, scores, shares):
@@ -152,16 +125,15 @@ def _language_model(path: Path, command: str) -> LanguageModel:
     return model
 
 
-def _texts(flags: dict[str, Any]) -> list[str]:
-    text, file = flags["text"], flags["file"]
+def _texts(text: str | None, file: Path | None, flags: dict[str, Any]) -> list[str]:
     if (text is None) == (file is None):
         raise InputError('Give either a text in quotes ("" for an empty one) or --file.')
     if file:
-        return read(file, "chars", **given(flags, PROSE_FLAGS)).texts
-    refuse(flags, PROSE_FLAGS, "without --file")
-    if os.path.isfile(text):
+        return read(file, "chars", **flags).texts
+    refuse(flags, TEXTS, "without --file")
+    if os.path.isfile(str(text)):
         notice(f"{text} was taken as a text. To read the file of that name, put --file before it.")
-    return [text]
+    return [str(text)]
 
 
 def _listed(among: str) -> list[str]:
@@ -172,8 +144,8 @@ def _listed(among: str) -> list[str]:
     return items
 
 
-def _say_each(flags: dict[str, Any], texts: list[str], results: list[dict[str, Any]]) -> None:
-    if flags["file"]:
+def _say_each(file: Path | None, texts: list[str], results: list[dict[str, Any]]) -> None:
+    if file:
         say_json({"texts": [{"text": text} | result for text, result in zip(texts, results)]})
     else:
         say_json(results[0])
