@@ -1,6 +1,5 @@
 """`minigrad eval`: one or several models on one file, in one table."""
 
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +7,9 @@ from .. import Accuracy, Classifier, Evaluation, load
 from .. import evaluate as measure
 from ..errors import InputError, notice
 from ..interface.model import Model
-from ..text import Corpus, Tokenizer
+from ..text import Corpus
 from .flags import Json, argument, flag, takes
-from .reading import LABELS, TEXTS, read_as_flagged
+from .reading import LABELS, TEXTS, read_as_trained
 from .terminal import figure, say_json, say_table
 
 Result = Evaluation | Accuracy
@@ -33,17 +32,17 @@ def evaluate(
     if any(classifiers) != all(classifiers):
         raise InputError("Classifiers and language models read different files. Evaluate them separately.")
 
-    @cache
-    def text(tokenizer: Tokenizer) -> Corpus:
-        return read_as_flagged(file, tokenizer, flags, labelled=all(classifiers))
-
-    results = [
-        (str(path), model, measure(model, text(model.vocab.tokenizer), batch_size=batch_size))
-        for path, model in zip(models, loaded)
-    ]
+    texts: dict[str, Corpus] = {}  # models that were trained alike share one reading
+    results = []
+    for path, model in zip(models, loaded):
+        if (alike := f"{model.vocab.tokenizer} {model.vocab.reading}") not in texts:
+            texts[alike] = read_as_trained(file, model, flags)
+        results.append((str(path), model, measure(model, texts[alike], batch_size=batch_size)))
     vocabularies = {(model.vocab.tokenizer, frozenset(model.vocab.tokens)) for model in loaded}
     if len(vocabularies) > 1 and not any(classifiers):
         notice("The vocabularies differ, so the perplexities cannot be compared: a smaller one is easier.")
+    elif not any(classifiers) and any(text.sequences != texts[alike].sequences for text in texts.values()):
+        notice("The models read the file differently, so the perplexities cannot be compared. Give --by or a column.")
     if not as_json:
         say_results(results)
     elif len(results) == 1:

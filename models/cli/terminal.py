@@ -1,6 +1,7 @@
 """Printing: results to standard output, all else to standard error, and users' text only ever as text."""
 
 import codecs
+import csv
 import io
 import json
 import math
@@ -19,7 +20,9 @@ from ..errors import Notice
 
 ALIKE_NOTICES = 3  # a file of texts could give one for each line
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# Control characters, those that turn the direction of writing, and halves of an emoji.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[-+=@](?!(\d+(\.\d+)?(e[-+]\d+)?|inf)$)")  # as a spreadsheet sees it
 _PLAIN_SIGNS = {"∂": "d", "−": "-", "ᵀ": "^T", "⊙": "*", "⊗": "(x)", "→": "->", "←": "<-", "≈": "~", "√": "sqrt"}
 _PLAIN_SIGNS |= {"δ": "delta", "Σ": "sum", "∑": "sum", "η": "eta", "ŷ": "y^", "⁻": "^-", "≤": "<=", "≥": ">="}
 
@@ -84,6 +87,13 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, words: in
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths)]
         cells = [cell + gap if at < words else gap + cell for at, (cell, gap) in enumerate(zip(row, gaps))]
         print("  ".join(cells).rstrip())
+
+
+def say_tsv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Rows that a CSV reader gets back whole. A cell that a spreadsheet would run gets a ' before it."""
+    writer = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow([_visible(f"'{cell}" if _FORMULA.match(cell) else cell) for cell in row])
 
 
 def shown(token: str) -> str:

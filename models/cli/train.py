@@ -17,12 +17,12 @@ from ..interface.model import Model
 from ..storage.history import History
 from ..storage.loading import load
 from ..storage.model_file import KINDS, ModelFile
-from ..text import Corpus, Tokenizer, Vocabulary
+from ..text import Corpus, Labelled, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
 from .evaluate import figures, say_results
 from .flags import Json, argument, check_output, flag, given, panel, refuse, spelled, takes
-from .reading import LABELS, READING, TEXTS, read_as_flagged
+from .reading import LABELS, READING, TEXTS, read_as_flagged, read_as_trained
 from .terminal import figure, say, say_json, tell
 
 TOKENS = panel(
@@ -68,7 +68,7 @@ OPTIONS = panel(
 @takes(TOKENS | TEXTS | LABELS | SETTINGS | OPTIONS)
 def train(
     kind: Annotated[str, argument(", ".join(KINDS) + ".", "KIND")],
-    file: Annotated[Path, argument("Text, one sequence a line; for a classifier, labelled texts.", "FILE")],
+    file: Annotated[Path, argument("Text, one sequence a line; for a classifier, labelled texts or a folder.", "FILE")],
     out: Annotated[Path, flag("The model file to write, after every epoch.", metavar="MODEL")],
     valid: Annotated[Path | None, flag("Text to pick the best epoch on.", metavar="FILE")] = None,
     seed: Annotated[int | None, flag("The same seed gives the same model. Default 0.", metavar="N")] = None,
@@ -86,10 +86,10 @@ def train(
         check_output(plot, keep=[file, valid, vectors, out], suffixes=(".png", ".svg", ".pdf"))
 
     model = _resumed(flags) if resume else None
-    tokenizer = model.vocab.tokenizer if model else Tokenizer(**given(flags, ["tokens", "lowercase"]))
-    labelled = kind == "classifier"
-    text = read_as_flagged(file, tokenizer, flags, labelled=labelled)
-    valid_text = read_as_flagged(valid, tokenizer, flags | {"limit": None}, labelled=labelled) if valid else None
+    text = _read(file, model, flags)
+    valid_text = _read(valid, model, flags | {"limit": None}) if valid else None
+    if isinstance(text, Labelled) and "limit" in flags and len(set(text.labels)) < 2:
+        raise InputError(f"A classifier needs two labels, and --limit {flags['limit']} leaves only {text.labels[0]!r}.")
     model = model or _new(text, flags)
     if not resume:
         _mind_unfinished(out)
@@ -107,7 +107,7 @@ def train(
         _keep_the_start(model, out)
     elif not (quiet or history.diverged) and history.epochs < history.options.get("epochs", 0):
         tell(f"Stopped early: no better validation loss since epoch {history.best_epoch}. See --patience.")
-    if labelled and history.options["held_out"]:  # a loss says little, so show the accuracy too
+    if isinstance(text, Labelled) and history.options["held_out"]:  # a loss says little, so show the accuracy too
         valid_text = _held_out_examples(text, history)
     _report(model, history, valid_text, flags)
     if history.diverged:
@@ -136,6 +136,13 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
     if flags.get("batch_size", "").isdecimal():
         flags["batch_size"] = int(flags["batch_size"])
     return flags
+
+
+def _read(path: Path, resumed: Model | None, flags: dict[str, Any]) -> Corpus:
+    if resumed:
+        return read_as_trained(path, resumed, flags)
+    tokenizer = Tokenizer(**given(flags, ["tokens", "lowercase"]))
+    return read_as_flagged(path, tokenizer, flags, labelled=flags["kind"] == "classifier")
 
 
 def _new(text: Corpus, flags: dict[str, Any]) -> Model:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,11 +10,14 @@ from .. import Classifier, LanguageModel, export_vectors, load
 from .. import neighbours as nearest
 from ..errors import InputError, notice
 from ..interface.checks import check_count, generator
+from ..interface.model import Model
 from ..interface.predictions import Score
 from ..text import read
+from ..text.columns import is_name
+from ..text.prose import TABLE_SUFFIXES
 from .flags import Json, ModelPath, argument, check_output, flag, given, refuse, takes
 from .reading import TEXTS
-from .terminal import chance, figure, say, say_json, say_table, shown, tell
+from .terminal import chance, figure, say, say_json, say_table, say_tsv, shown, tell
 
 Text = Annotated[str | None, argument("One text, in quotes.", "TEXT")]
 File = Annotated[
@@ -39,15 +43,13 @@ def predict(
     key = "label" if isinstance(model, Classifier) else "token"
     top = top if top is not None else 1 if file else 10
     choices = None if among is None else _listed(among)
-    answers = [(one, model.predict(one, top=top, among=choices)) for one in _texts(text, file, flags)]
+    answers = [(one, model.predict(one, top=top, among=choices)) for one in _texts(text, file, flags, model)]
     if as_json:
         lists = [[{key: name, "probability": p} for name, p in found] for _, found in answers]
         _say_each(file, [one for one, _ in answers], [{"predictions": found} for found in lists])
     elif file:
-        say(f"{key}\tprobability\ttext")
-        for one, found in answers:
-            for name, p in found:
-                say(f"{shown(name)}\t{chance(p)}\t{one}")
+        rows = ([shown(name), chance(p), one] for one, found in answers for name, p in found)
+        say_tsv([key, "probability", "text"], rows)
     else:
         say_table([key, "probability"], [[shown(name), chance(p)] for name, p in answers[0][1]])
 
@@ -55,16 +57,17 @@ def predict(
 @takes(TEXTS)
 def score(path: ModelPath, text: Text = None, file: File = None, as_json: Json = False, **flags: Any) -> None:
     """The probability of each token of a text, and of the whole."""
-    model, texts = _language_model(path, "score"), _texts(text, file, flags)
+    model = _language_model(path, "score")
+    texts = _texts(text, file, flags, model)
     scores = [model.score(one) for one in texts]
     unknown = [sum(token not in model.vocab or token == "<unk>" for token in s.tokens[:-1]) for s in scores]
     shares = [f"{count / len(s.tokens):.0%}" for count, s in zip(unknown, scores)]
     if as_json:
         _say_each(file, texts, [_score_figures(s) | {"unknown": count} for s, count in zip(scores, unknown)])
     elif file:
-        say("log_probability\tperplexity\tunknown\ttext")
-        for one, s, share in zip(texts, scores, shares):
-            say(f"{figure(s.log_probability, 4)}\t{figure(s.perplexity)}\t{share}\t{one}")
+        figures = ([figure(s.log_probability, 4), figure(s.perplexity)] for s in scores)
+        rows = ([*numbers, share, one] for numbers, share, one in zip(figures, shares, texts))
+        say_tsv(["log_probability", "perplexity", "unknown", "text"], rows)
     else:
         [s] = scores
         say_table(["token", "probability"], [[shown(t), chance(p)] for t, p in zip(s.tokens, s.probabilities)])
@@ -125,10 +128,15 @@ def _language_model(path: Path, command: str) -> LanguageModel:
     return model
 
 
-def _texts(text: str | None, file: Path | None, flags: dict[str, Any]) -> list[str]:
+def _texts(text: str | None, file: Path | None, flags: dict[str, Any], model: Model) -> list[str]:
     if (text is None) == (file is None):
         raise InputError('Give either a text in quotes ("" for an empty one) or --file.')
     if file:
+        # Of how the model was trained, only a column's name is sure to mean the same in a file without labels.
+        column = model.vocab.reading.get("text_column")
+        if is_name(column) and file.suffix.lower() in TABLE_SUFFIXES and "text_column" not in flags:
+            with suppress(InputError):
+                return read(file, "chars", text_column=column, **flags).texts
         return read(file, "chars", **flags).texts
     refuse(flags, TEXTS, "without --file")
     if os.path.isfile(str(text)):

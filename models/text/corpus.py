@@ -23,7 +23,7 @@ class Corpus:
 
     def __init__(self, texts: Iterable[str], tokens: str = "words", lowercase: bool = False) -> None:
         self.tokenizer = Tokenizer(tokens, lowercase)
-        self.reading: dict[str, Any] = {}  # the arguments that said where in its file the text is, such as by=
+        self.reading: dict[str, Any] = {}
         written = _stripped(texts)
         self.texts = self._cut_at_markers(written)
         if self.texts != written:
@@ -52,6 +52,11 @@ class Corpus:
         rest._keep(sorted(order[count:]))
         held_out._keep(sorted(order[:count]))
         return rest, held_out
+
+    def remember(self, header: bool | None, **arguments: str | int | None) -> None:
+        """Note the reader's arguments that say where in a file the text is. A model file keeps them."""
+        self.reading = {name: str(value) for name, value in arguments.items() if value is not None}
+        self.reading |= {} if header is None else {"header": bool(header)}
 
     def fingerprint(self) -> str:
         """A hash of the tokens, by which a resumed run knows that its data has not changed."""

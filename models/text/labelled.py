@@ -54,7 +54,7 @@ def read_labelled(
     if len(set(labels[:limit])) == 1 < len(set(labels)):
         notice(f"{path}: --limit {limit} leaves only the label {labels[0]!r}. Shuffle the examples, or raise it.")
     examples = Labelled(texts, _tidy(labels[:limit], path), tokens, lowercase)
-    examples.reading = {"text_column": text_column, "label_column": label_column, "header": header}
+    examples.remember(header, text_column=text_column, label_column=label_column)
     return examples
 
 

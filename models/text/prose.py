@@ -80,7 +80,7 @@ def read(
     if not kept:
         raise InputError(f"{path} is empty. Give a file with at least one line of text.")
     corpus = Corpus(kept, tokens, lowercase)
-    corpus.reading = {"by": by, "text_column": text_column, "header": header}
+    corpus.remember(header, text_column=text_column, by=None if by == "line" else by)
     if tokens != "chars" and len(corpus) >= 20 and sum(map(len, corpus.sequences)) < 1.1 * len(corpus):
         notice(f"Nearly every line of {path} is a single word. To model its letters, give --tokens chars.")
     return corpus

@@ -1,3 +1,5 @@
+import csv
+import io
 import math
 import os
 import subprocess
@@ -118,3 +120,76 @@ def test_a_mistake_is_one_message(minigrad, command, message):
     run = minigrad(command)
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert message in run.err
+
+
+@pytest.mark.parametrize("command", ["predict films", "predict capped", "score capped"])
+def test_our_tsv_reads_back_and_holds_no_formula(minigrad, command):
+    texts = ['"so it opens', "plain", 'and closes"', "a\ttab", "=1+1", "-2+3", "@SUM(A1)", "-1"]
+    Path("texts.txt").write_text("\n".join(texts))
+    out = minigrad(f"{command} --file texts.txt").out
+    rows = list(csv.DictReader(io.StringIO(out), delimiter="\t"))
+    assert [row["text"] for row in rows] == [*texts[:4], "'=1+1", "'-2+3", "'@SUM(A1)", "-1"]
+    assert all(float(row.get("log_probability", -1)) < 0 for row in rows)
+    Path("out.tsv").write_text(out)
+    assert mm.read("out.tsv").texts[:3] == texts[:3]
+
+
+@pytest.mark.parametrize("command", ["predict m red", "score m --file turned.txt", "generate m"])
+def test_a_change_of_direction_is_shown_as_its_code(minigrad, command):
+    Path("turned.txt").write_text("red \u202efox\u2067\n", encoding="utf-8")
+    minigrad("train ngram turned.txt --tokens spaces --smoothing none --out m")
+    assert "\\u202efox\\u2067" in minigrad(command).out
+
+
+def test_eval_reads_prose_as_training_did(minigrad):
+    Path("prose.txt").write_text("Red fox runs. Old\ndog naps. Red fox naps.\n")
+    minigrad("train ngram prose.txt --by sentence --out m")
+    run = minigrad("eval m prose.txt --json")
+    assert run.json == minigrad("eval m prose.txt --by sentence --json").json
+    assert (run.json["tokens"], minigrad("eval m prose.txt --by line --json").json["tokens"]) == (15, 14)
+    assert "read with --by sentence, as in training" in run.err
+    minigrad("train ngram prose.txt --out lines")
+    assert "read the file differently" in minigrad("eval m lines prose.txt").err
+    assert "differently" not in minigrad("eval m lines prose.txt --by line").err
+
+
+def test_the_columns_are_remembered_for_files_that_have_them(minigrad):
+    Path("odd.csv").write_text("Satz,mood,stars\n" + "a fine film,pos,5\na dull film,neg,1\n" * 2)
+    minigrad("train classifier odd.csv --text-column satz --label-column mood --epochs 1 --out m")
+    assert minigrad("eval m odd.csv --json").json["examples"] == 4
+    assert minigrad("eval m films.csv --json").json["examples"] == 12
+    assert minigrad("predict m --file odd.csv --json").json["texts"][0]["text"] == "a fine film"
+    assert minigrad("train classifier odd.csv --resume --epochs 2 --out m").status == 0
+    minigrad("train ngram odd.csv --text-column 1 --header --out lm")
+    assert minigrad("eval lm odd.csv --json").json["tokens"] == 16
+    assert minigrad("eval lm small.txt --json").json["tokens"] == 12
+
+
+def test_a_sorted_file_under_a_limit_names_the_limit(minigrad):
+    Path("sorted.csv").write_text("text,label\na film,pos\nfine,pos\ndull,neg\n")
+    run = minigrad("train classifier sorted.csv --limit 2 --out m")
+    assert run.status == 2 and "--limit 2 leaves only 'pos'" in run.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("command", ["export films --vectors old", "train rnn small.txt --epochs 1 --out old"])
+def test_a_failed_write_is_a_failed_run_that_leaves_the_old_file(command):
+    resource = pytest.importorskip("resource")
+    Path("old").write_text("precious")
+    before = set(Path().iterdir())
+    run = subprocess.run(
+        [sys.executable, "-B", "-m", "minigrad_models", *command.split()],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024)),
+    )
+    assert (run.returncode, Path("old").read_text(), set(Path().iterdir())) == (1, "precious", before)
+    assert "Error: Cannot write old: " in run.stderr
+
+
+def test_a_tilde_is_the_home_folder(minigrad, monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("USERPROFILE", os.getcwd())
+    assert "would replace" in minigrad("train ngram ~/small.txt --out=small.txt").err
+    assert minigrad("train ngram ~/small.txt --out=~/m").status == 0
+    assert minigrad("export ~/films --vectors=~/v").status == 0
+    assert Path("m").exists() and Path("v").exists()
