@@ -82,6 +82,9 @@ class Decided:
     def astype(self, *args: Any, **kwargs: Any) -> Value:
         return _remembering(_bare(self).astype(*args, **kwargs), self.node)
 
+    def copy(self, order: Any = "C") -> Value:
+        return _remembering(_bare(self).copy(order), self.node)
+
 
 class Condition(Decided, np.ndarray):  # type: ignore[misc]
     """An array, or one truth value: NumPy's True and False are only two objects, which cannot remember anything."""

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.mode import current, switched
+from minigrad.core import current, watching
 
 ABOUT_TENFOLD = 15  # a job that outgrows a cache pays somewhat more for each item; a quadratic one would show 100
 FLAT = 0.2  # MB. Python's free lists fill by about 0.1; one node kept from each step would add 4
@@ -136,14 +136,14 @@ class Counter:
 
     ops = recorded = 0
 
-    def forward(self, node):
+    def __call__(self, node, inputs, params):
         self.ops += 1
         self.recorded += current().recording
 
 
 def graphless(build):
     model, counter = build(), Counter()
-    with switched(watcher=counter):
+    with watching(counter):
         mm.evaluate(model, mm.Corpus(lines(200)))
         model.score("w1 w2"), model.predict("w1 w2"), model.generate(seed=0)
     return [f"{counter.recorded} of {counter.ops:,}"], counter.ops > 0 == counter.recorded

@@ -21,6 +21,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import plain_workloads as plain
 import speed_workloads as workloads
 import torch
 from threadpoolctl import threadpool_limits
@@ -34,9 +35,14 @@ ROWS = {  # name: (workload, the most that our time may be as a share of the pee
     ),
     "rnn-small": (partial(workloads.elman, V=65, embedding=32, hidden=128, steps=32, batch=32), 0.9),
     "rnn-large": (partial(workloads.elman, V=10_000, embedding=200, hidden=200, steps=35, batch=20), 1.0),
+    "plain-feedforward": (partial(plain.feedforward, V=10_000, context=4, embedding=64, hidden=128, batch=256), 1.1),
+    "plain-rnn-words": (partial(plain.rnn, V=10_000, embedding=200, hidden=200, steps=35, batch=20), 1.1),
+    "plain-rnn-characters": (partial(plain.rnn, V=65, embedding=32, hidden=128, steps=32, batch=32), 0.9),
+    "plain-attention": (partial(plain.attention, V=65, width=64, steps=16, batch=32), 1.5),
     "adamw": (workloads.adamw, None),
     "kneser-ney": (workloads.kneser_ney, 0.05),
 }
+AGAINST_NUMPY = ("plain-feedforward", "plain-rnn-words")  # their ceiling is a share of hand-written NumPy's time
 TURN = 0.25  # seconds of steps in one turn
 PAUSE = 0.3  # seconds for the last contestant's idle threads to stop spinning
 
@@ -77,17 +83,17 @@ def measure(name, options):
 
 def report(name, seconds):
     """Print a row of the table, and return whether it keeps to its ceiling."""
-    (_, ours), (peer, theirs), *floor = seconds.items()
-    ratios, ceiling = [a / b for a, b in zip(ours, theirs)], ROWS[name][1]
-    ratio = statistics.median(ratios)
-    held = ceiling is None or ratio <= ceiling
+    (_, ours), (peer, _), *_ = seconds.items()
+    ratios = {other: [a / b for a, b in zip(ours, theirs)] for other, theirs in seconds.items()}
+    median = {other: statistics.median(ratios[other]) for other in ratios}
+    ceiling, against = ROWS[name][1], "NumPy" if name in AGAINST_NUMPY else peer
+    held = ceiling is None or median[against] <= ceiling
     cells = [
         name,
         milliseconds(ours),
-        f"{milliseconds(theirs)} ({peer})",
-        milliseconds(floor[0][1]) if floor else "",
-        f"{ratio:.3f} ({min(ratios):.3f} to {max(ratios):.3f})",
-        "" if ceiling is None else f"{ceiling}{'' if held else ' MISSED'}",
+        f"{median[peer]:.3f} of {peer}'s ({min(ratios[peer]):.3f} to {max(ratios[peer]):.3f})",
+        *(f"{median[other]:.2f}" if other in median else "" for other in ("NumPy", "jax.jit")),
+        "" if ceiling is None else f"{ceiling} of {against}'s{'' if held else ' MISSED'}",
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
     return held
@@ -101,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--data", type=Path, help="the folder that holds ptb/, for the kneser-ney row")
-    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for every contestant (default: all)")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for all but jax (default: all)")
     parser.add_argument("--rounds", type=int, help="turns for each contestant (default: 21, and 1 for kneser-ney)")
     parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine; needs --threads 1")
     options = parser.parse_args()
@@ -111,12 +117,14 @@ def main():
         parser.error("--cpu-time adds up all threads, so it needs --threads 1")
     if "kneser-ney" in options.rows and not options.data:
         parser.error("the kneser-ney row needs --data")
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they would keep the rows' processes on older kernels
+        os.environ.pop(name, None)
     rows = options.rows or [name for name in ROWS if options.data or name != "kneser-ney"]
 
     clock = "CPU time" if options.cpu_time else "wall time"
     print(f"NumPy {np.__version__}, PyTorch {torch.__version__}, {options.threads} thread(s), {clock}\n")
     print(
-        "| Workload | minigrad, ms | Peer, ms | NumPy, ms | Ratio (range) | Ceiling |\n" + "|---" * 6 + "|", flush=True
+        "| Workload | minigrad, ms | Ratio (range) | To NumPy | To jax.jit | Ceiling |\n" + "|---" * 6 + "|", flush=True
     )
     held = []
     for name in rows:

@@ -62,7 +62,7 @@ def scalar_network():
         for W, h in zip(weights[::-1], hs[::-1]):
             grads.insert(0, np.column_stack([g.T @ h, g.sum(0)]))
             g = g @ W[:, :-1] * (h > 0)
-        _descend(weights, grads)
+        descend(weights, grads)
         return lambda: [np.mean(error**2), np.concatenate([grad.ravel() for grad in grads])]
 
     ours = contestant(mg.Tensor, lambda value: mg.Tensor(value, requires_grad=False), None)
@@ -98,7 +98,7 @@ def _contestants(ours, theirs, floor, ids, targets):
 
     def floor_step():
         loss, grads = floor(ids, targets.ravel(), *weights)
-        _descend(weights, grads)
+        descend(weights, grads)
         return lambda: [loss, *grads]
 
     return {
@@ -110,7 +110,7 @@ def _contestants(ours, theirs, floor, ids, targets):
     }
 
 
-def _descend(weights, grads):
+def descend(weights, grads):
     for w, grad in zip(weights, grads):
         w -= LR * grad
 
@@ -144,21 +144,22 @@ class FeedForward(mg.nn.Module):
         return self.output(mg.tanh(self.hidden(self.embed(ids).reshape(len(ids), -1))))
 
 
+def feedforward_by_hand(ids, targets, C, W, b1, V, b2):
+    x = C[ids].reshape(len(ids), -1)
+    h = np.tanh(x @ W.T + b1)
+    loss, dh, dV, db2 = _output_layer(h, targets, V, b2)
+    dz = dh * (1 - h * h)
+    return loss, [_table_gradient(C, ids, dz @ W), dz.T @ x, dz.sum(0), dV, db2]
+
+
 def feedforward(V, context, embedding, hidden, batch):
     from torch import nn
-
-    def floor(ids, targets, C, W, b1, V, b2):
-        x = C[ids].reshape(len(ids), -1)
-        h = np.tanh(x @ W.T + b1)
-        loss, dh, dV, db2 = _output_layer(h, targets, V, b2)
-        dz = dh * (1 - h * h)
-        return loss, [_table_gradient(C, ids, dz @ W), dz.T @ x, dz.sum(0), dV, db2]
 
     layers = nn.Linear(context * embedding, hidden), nn.Tanh(), nn.Linear(hidden, V)
     theirs = nn.Sequential(nn.Embedding(V, embedding), nn.Flatten(), *layers)
     ids = np.random.default_rng(0).integers(V, size=(batch, context + 1))
     return _contestants(
-        FeedForward(V, context, embedding, hidden), theirs, floor, ids[:, :-1].copy(), ids[:, -1].copy()
+        FeedForward(V, context, embedding, hidden), theirs, feedforward_by_hand, ids[:, :-1].copy(), ids[:, -1].copy()
     )
 
 
@@ -178,6 +179,30 @@ class Elman(mg.nn.Module):
         return self.output(mg.stack(hs))
 
 
+def elman_by_hand(ids, targets, C, W_e, W_h, b1, V, b2):
+    (steps, batch), hidden = ids.shape, len(W_h)
+    c = C[ids.ravel()]
+    z = (c @ W_e.T + b1).reshape(steps, batch, hidden)
+    h, W_hT = np.zeros((steps + 1, batch, hidden), np.float32), W_h.T.copy()
+    for t in range(steps):
+        np.tanh(h[t] @ W_hT + z[t], out=h[t + 1])
+    loss, dh, dV, db2 = _output_layer(h[1:].reshape(-1, hidden), targets, V, b2)
+    dz, slopes = dh.reshape(z.shape), 1 - h[1:] ** 2
+    for t in reversed(range(steps)):
+        dz[t] *= slopes[t]
+        if t:
+            dz[t - 1] += dz[t] @ W_h
+    dz = dz.reshape(-1, hidden)
+    return loss, [
+        _table_gradient(C, ids, dz @ W_e),
+        dz.T @ c,
+        dz.T @ h[:-1].reshape(-1, hidden),
+        dz.sum(0),
+        dV,
+        db2,
+    ]
+
+
 def elman(V, embedding, hidden, steps, batch):
     from torch import nn
 
@@ -194,30 +219,8 @@ def elman(V, embedding, hidden, steps, batch):
         def forward(self, ids):
             return self.output(self.rnn(self.embed(ids))[0])
 
-    def floor(ids, targets, C, W_e, W_h, b1, V, b2):
-        c = C[ids.ravel()]
-        z = (c @ W_e.T + b1).reshape(steps, batch, hidden)
-        h, W_hT = np.zeros((steps + 1, batch, hidden), np.float32), W_h.T.copy()
-        for t in range(steps):
-            np.tanh(h[t] @ W_hT + z[t], out=h[t + 1])
-        loss, dh, dV, db2 = _output_layer(h[1:].reshape(-1, hidden), targets, V, b2)
-        dz, slopes = dh.reshape(z.shape), 1 - h[1:] ** 2
-        for t in reversed(range(steps)):
-            dz[t] *= slopes[t]
-            if t:
-                dz[t - 1] += dz[t] @ W_h
-        dz = dz.reshape(-1, hidden)
-        return loss, [
-            _table_gradient(C, ids, dz @ W_e),
-            dz.T @ c,
-            dz.T @ h[:-1].reshape(-1, hidden),
-            dz.sum(0),
-            dV,
-            db2,
-        ]
-
     ids = np.random.default_rng(0).integers(V, size=(steps + 1, batch))
-    return _contestants(Elman(V, embedding, hidden), Theirs(), floor, ids[:-1], ids[1:])
+    return _contestants(Elman(V, embedding, hidden), Theirs(), elman_by_hand, ids[:-1], ids[1:])
 
 
 # An optimiser alone

@@ -52,3 +52,31 @@ def test_groups_nest_and_a_module_is_one():
     with pytest.raises(ValueError, match="linear cannot take"):
         layer([1, 2])
     assert (-y).group is None
+
+
+def test_no_grad_covers_a_generators_lines_and_not_its_callers():
+    w, ended = mg.Tensor(2), []
+
+    @mg.no_grad()
+    def squares():
+        try:
+            factor = yield w * w
+            yield w * factor
+        finally:
+            ended.append(w * w)
+
+    steps = squares()
+    first, between, second = next(steps), w * w, steps.send(5)
+    steps.close()
+    assert [x.requires_grad for x in (first, between, second, *ended)] == [False, True, False, False]
+    assert second.item() == 10
+
+
+def test_no_grad_covers_a_coroutine():
+    @mg.no_grad()
+    async def square(w):
+        return w * w
+
+    with pytest.raises(StopIteration) as stop:
+        square(mg.Tensor(2)).send(None)
+    assert not stop.value.value.requires_grad

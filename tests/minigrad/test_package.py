@@ -1,9 +1,14 @@
+import ast
+import graphlib
 import subprocess
 import sys
+from importlib.util import resolve_name
+from pathlib import Path
 
 import pytest
 
 import minigrad as mg
+import minigrad_models as mm
 
 
 def test_importing_minigrad_loads_numpy_alone():
@@ -14,6 +19,49 @@ def test_importing_minigrad_loads_numpy_alone():
         "numpy",
     }
     assert "minigrad.show" not in loaded
+
+
+def test_importing_changes_nothing_in_the_process():
+    program = """
+import gc, sys, tracemalloc, warnings, numpy
+def state():
+    return gc.isenabled(), gc.get_threshold(), warnings.filters[:], numpy.geterr(), sys.getrecursionlimit()
+before = state()
+tracemalloc.start()
+import minigrad
+assert state() == before
+assert tracemalloc.get_traced_memory()[1] < 10_000_000  # a large block, even if freed, would retune the allocator
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def imports():
+    """Each module's imports from the project, wherever in the file they stand."""
+    files = {}
+    for package in (mg, mm):
+        root = Path(package.__file__).parent
+        for file in root.rglob("*.py"):
+            parts = package.__name__, *file.relative_to(root).with_suffix("").parts
+            files[".".join(parts).removesuffix(".__init__")] = file, ".".join(parts[:-1])
+    found = {name: set() for name in files}
+    for name, (file, package) in files.items():
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                found[name] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                found[name] |= {f"{base}.{x.name}" if f"{base}.{x.name}" in files else base for x in node.names}
+    return {name: targets & files.keys() for name, targets in found.items()}
+
+
+def test_imports_run_one_way():
+    found = imports()
+    graphlib.TopologicalSorter(found).prepare()  # raises on a circle
+    for name, targets in found.items():
+        if name.startswith("minigrad.core"):
+            assert all(target.startswith("minigrad.core") for target in targets)
+        if not name.startswith("minigrad_models"):
+            assert not any(target.startswith("minigrad_models") for target in targets)
 
 
 def test_every_exported_name_exists():

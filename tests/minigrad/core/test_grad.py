@@ -1,3 +1,4 @@
+import collections
 import math
 
 import numpy as np
@@ -94,3 +95,36 @@ def test_jacobian_has_the_results_axes_and_then_the_inputs():
 def test_a_function_that_has_no_gradient_is_explained(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+def test_nested_parameters_get_gradients_in_the_same_structure():
+    Layer = collections.namedtuple("Layer", "W b")
+    params = {"layers": [(np.ones((1, 2)), np.zeros(1)), Layer(2.0, 3.0)], "unused": np.ones(3, "f")}
+
+    def f(params, x):
+        (W, b), last = params.pop("layers")
+        return (last.W * (W @ x + b) + last.b).sum()
+
+    gradient = mg.grad(f)(params, np.array([1, 2]))
+    np.testing.assert_equal(gradient, {"layers": [([[2, 4]], [2]), (3, 1)], "unused": np.zeros(3)})
+    assert [type(part) for part in (gradient["layers"], *gradient["layers"])] == [list, tuple, Layer]
+    assert mg.jacobian(lambda p: p["a"] * np.ones(2))({"a": 1.0})["a"].tolist() == [1, 1]
+    assert mg.grad(lambda p: mg.grad(lambda q: q["a"] ** 3)(p)["a"])({"a": 2.0}) == {"a": 12}
+
+
+def test_a_list_is_one_array_only_if_numpy_reads_it_so():
+    assert mg.grad(lambda x: (x**2).sum())([np.ones(2), np.ones(2)]).tolist() == [[2, 2], [2, 2]]
+    assert [g.shape for g in mg.grad(lambda p: p[0].sum() * p[1].sum())([np.ones(2), np.ones(3)])] == [(2,), (3,)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gradient_that_leaves_the_graph_says_so():
+    w = mg.Tensor(3.0, name="w")
+    slope = mg.grad(lambda x: w * x * x)
+    with pytest.warns(match=r"uses the scalar w.*mg\.grad\(f\)\(mg\.Tensor\(x\)\)") as caught:
+        assert type(slope(2.0)) is np.float64
+    assert caught[0].filename == __file__
+    (w + slope(mg.Tensor(2.0)) ** 2).backward()
+    assert w.grad == 97
+    with mg.no_grad():
+        assert slope(2.0) == 12

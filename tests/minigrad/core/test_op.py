@@ -66,3 +66,38 @@ def test_a_rules_misfit_result_is_refused(rule, got):
     y = mg.Op("f", np.sin, rule)(mg.Tensor(np.ones((2, 3)), name="W"))
     with pytest.raises(ValueError, match=rf"Op\('f'\) gave {got} as the gradient of W of shape \(2, 3\)"):
         y.sum().backward()
+
+
+polar = mg.Op(
+    "polar",
+    lambda r, angle: (r * np.cos(angle), r * np.sin(angle)),
+    lambda g, out, r, angle: g[0] * np.cos(angle) + g[1] * np.sin(angle),
+    lambda g, out, r, angle: g[1] * out[0] - g[0] * out[1],
+    outputs=2,
+)
+
+
+@pytest.mark.parametrize("used", [lambda x, y: x, lambda x, y: y, lambda x, y: x * y**2])
+@pytest.mark.parametrize("r", [2.0, np.array([1.0, 3.0])])
+def test_an_op_may_have_several_outputs(used, r):
+    def by_op(r, angle):
+        return mg.sum(used(*polar(r, angle)))
+
+    def by_hand(r, angle):
+        return mg.sum(used(r * mg.cos(angle), r * mg.sin(angle)))
+
+    for derivative in (lambda f: mg.grad(f, 0), lambda f: mg.grad(f, 1), lambda f: mg.grad(mg.grad(f, 1), 1)):
+        np.testing.assert_allclose(derivative(by_op)(r, 0.4), derivative(by_hand)(r, 0.4))
+    assert polar(2.0, 0.0) == (2, 0)
+
+
+def test_a_setting_that_the_rule_lacks_is_refused_at_the_call():
+    with pytest.raises(TypeError, match="exp does not take dtype="):
+        mg.exp(mg.Tensor(1), dtype=np.float32)
+
+
+def test_a_masked_array_is_refused():
+    masked = np.ma.array([1, 2], mask=[0, 1])
+    for use in (mg.Tensor, lambda masked: mg.Tensor([1, 1]) * masked, lambda masked: mg.add(masked, mg.Tensor(1))):
+        with pytest.raises(TypeError, match=r"masked array.*\.filled"):
+            use(masked)

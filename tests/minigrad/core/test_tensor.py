@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import math
 import operator
@@ -141,10 +142,23 @@ def test_updates_go_through_data(shape):
 
 def test_augmented_assignment_makes_a_new_node():
     total = start = mg.Tensor([1, 2])
-    total += 1
+    with pytest.warns(match="do not work in place"):
+        total += 1
     total *= start
     total.sum().backward()
     assert (start.data.tolist(), start.grad.tolist()) == ([1, 2], [3, 5])
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_update_that_would_do_nothing_warns():
+    for block in (contextlib.nullcontext(), mg.no_grad()):
+        p = mg.Tensor([1, 2], name="W")
+        with block, pytest.warns(match=r"W\.data \*= 0\.1") as caught:
+            p *= 0.1
+        assert caught[0].filename == __file__
+        with block:
+            total = mg.Tensor(0)
+            total += mg.Tensor(1) * 2  # the usual way to add up losses
 
 
 def test_constants_and_indices_are_copied_when_captured():

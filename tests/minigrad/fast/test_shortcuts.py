@@ -84,3 +84,20 @@ def test_scalar_arithmetic_equals_the_general_route(f, a, b, kinds, g):
         assert (type(x), x.data, x.requires_grad) == (type(y), y.data, y.requires_grad)
         assert type(ours.get(x)) is type(theirs.get(y))
         np.testing.assert_array_equal(ours.get(x, 0), theirs.get(y, 0))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e20, 0])
+@pytest.mark.parametrize("offset", [56, -25])
+def test_cross_entropy_keeps_its_digits_under_a_tiny_or_huge_gradient(offset, scale):
+    z = mg.Tensor(np.array([[offset, offset + 0.5]], np.float32))
+    (mg.cross_entropy(z, np.array([0])) * scale).backward()
+    np.testing.assert_allclose(z.grad, np.array([[-0.6224593, 0.6224593]]) * scale, rtol=1e-5)
+
+
+@pytest.mark.parametrize("exponent", [2, 3, 4.0])
+def test_a_small_power_equals_its_rule(exponent):
+    x = mg.Tensor([-1.5, 0, 0.3, 1e-200, np.inf])
+    y = x**exponent
+    y.backward(np.ones(5))
+    assert_close(y.data, x.data**exponent)
+    assert_close(x.grad, y.op.rules[0](1, y.data, *y.operands))

@@ -1,0 +1,30 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import minigrad as mg
+
+
+@pytest.fixture
+def run_on_a_copy(tmp_path):
+    """`run_on_a_copy("core", "tiny", program)` copies a folder of the engine under a name, and runs the program there.
+
+    Each edit is (file, old text, new text), and is made in the copy. It returns what the program printed.
+    """
+
+    def run(folder, name, program, edits=()):
+        shutil.copytree(Path(mg.__file__).parent / folder, tmp_path / name, ignore=shutil.ignore_patterns("*.pyc"))
+        for file, old, new in edits:
+            source = (tmp_path / name / file).read_text("utf-8")
+            assert old in source
+            (tmp_path / name / file).write_text(source.replace(old, new), "utf-8")
+        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return done.stdout.decode()
+
+    return run

@@ -1,0 +1,108 @@
+import gc
+import json
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.core import ancestors
+
+
+def run_again(loss, leaf, new):
+    values = {leaf: new}
+    for node in ancestors(loss):
+        if node.op:
+            values[node] = node.op.forward(*(values.get(x, x.data) for x in node.inputs), **node.params)
+    return values[loss]
+
+
+def updated_in_place(x):
+    mask = x > 0
+    mask &= x < 1
+    return x * mask
+
+
+def counted(x):
+    return x.sum() * sum(entry > 0 for entry in x)
+
+
+DECIDING = [
+    lambda x: mg.where(x > 0, x, 0.01 * x),
+    lambda x: mg.where(x[0] * 2 >= x[1], x, -x),
+    lambda x: x * np.sign(x) + np.sign(x[0] * 2),
+    lambda x: x * ((x > 0) & ~(x > 1) | (x < -1)),
+    lambda x: x * ((x > 0) + (x > 1)),
+    lambda x: x * (1 - (np.zeros(3) < x).astype(float)),
+    lambda x: x * np.where(x > 0, 1, 0.1),
+    lambda x: x * (0.9 * (x[0] > 0) + 0.1),
+    lambda x: (x * (x > 0)).sum() / (x > 0).sum(),
+    lambda x: (x * (x > 0)[:, None]).T + (x != x.max()).reshape(3, 1).T,
+    lambda x: x * (x > 1.5).copy().any(),
+    updated_in_place,
+    counted,
+]
+
+
+@pytest.mark.parametrize("f", DECIDING)
+def test_a_graph_that_is_run_again_decides_again(f):
+    x, new = mg.Tensor([0.5, -2, 1.75]), np.array([-0.5, 0.75, -3])
+    y = f(x)
+    np.testing.assert_array_equal(y.data, f(x.data))
+    np.testing.assert_array_equal(run_again(y, x, new), f(new))
+
+
+def test_a_comparison_serves_as_numpys_own_result():
+    x = mg.Tensor([1, -2, 3])
+    mask, one, count, share = x > 0, x[0] > 0, (x > 0).sum(), (x > 0).mean()
+    assert (mask.dtype, mask.tolist(), x.data[mask].tolist(), x[mask].data.tolist()) == (
+        bool,
+        [1, 0, 1],
+        [1, 3],
+        [1, 3],
+    )
+    assert (repr(mask), repr(one), f"{one} {share:.2f}") == (repr(x.data > 0), repr(np.True_), "True 0.67")
+    assert (bool(one), {True: "yes"}[one], "abc"[count], round(share, 1)) == (True, "yes", "c", 0.7)
+    assert json.loads(json.dumps(share)) == 2 / 3
+    assert type(pickle.loads(pickle.dumps(mask))) is np.ndarray
+    assert (np.count_nonzero(mask), np.nonzero(mask)[0].tolist(), np.array([share, share]).dtype) == (2, [0, 2], float)
+    other = one
+    other &= False
+    assert one and not other
+
+
+def test_a_mask_that_was_written_to_is_a_constant():
+    x = mg.Tensor([1, -2])
+    mask = x > 0
+    mask[1] = True
+    y = x * mask
+    assert (y.data.tolist(), y.inputs[1].op) == ([1, -2], None)
+
+
+def test_float32_stays_float32():
+    x = mg.Tensor(np.ones(2, "f"))
+    assert {(x * (x > 0)).dtype, (x.detach() * (x > 0)).dtype, mg.where(x > 0, x, 0).dtype} == {np.dtype("f")}
+
+
+@pytest.mark.parametrize("made", ["before the update", "after it, from the old graph"])
+def test_a_mask_outlives_an_update(made):
+    W = mg.Tensor([0.1, 2.0])
+    h = W * 1
+    mask = abs(h) > 1
+    W.data = [5, 5]
+    loss = (W * (mask if made == "before the update" else abs(h) > 1)).sum()
+    loss.backward()
+    assert W.grad.tolist() == [0, 1]
+    assert mg.explain(loss, W)
+
+
+def test_a_logged_accuracy_does_not_keep_its_graph_alive():
+    W, accuracies, graphs = mg.Tensor([1.0, -1.0]), [], []
+    for _ in range(5):
+        scores = W * 2
+        accuracies.append((scores > 0).mean())
+        graphs.append(weakref.ref(scores))
+        W.data += 0.1
+    gc.collect()
+    assert [graph() is None for graph in graphs] == [True] * 4 + [False]
