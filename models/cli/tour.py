@@ -1,16 +1,14 @@
 """`minigrad tour`: from one derivative to four language models, in a minute."""
 
 import textwrap
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from .. import Progress
 from ..lessons.tour.comparison import Comparison
 from ..lessons.tour.neuron import FirstStep
 from ..lessons.tour.page import write_files
 from ..lessons.tour.texts import count_tokens, language_reference, users_text
+from ..training.progress import progress_bar
 from .evaluate import figures
 from .flags import Json, argument, check_output, flag, refuse
 from .lesson import Seed, output_folder
@@ -46,8 +44,8 @@ def tour(
         _say_heading("2. Four language models, one text")
         unit = "characters" if text.tokenizer.tokens == "chars" else "tokens"
         _say_wrapped(f"Training on {source}: {count_tokens(text):,} {unit}. This takes up to a minute.")
-    with _progress_bar() as report:
-        comparison.run(report)
+    with progress_bar() as move:
+        comparison.run(lambda name, now: move(f"{name:12}", now.done, f"epoch {now.epoch}  loss {now.loss:.2f}"))
     if not as_json:
         _say_comparison(comparison)
 
@@ -89,20 +87,3 @@ def _say_heading(title: str) -> None:
 
 def _say_wrapped(text: str, indent: int = 0) -> None:
     say(textwrap.fill(text, WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False))
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Callable[[str, Progress], None]]:
-    from rich import progress as bars  # slow to import, and not needed by other commands
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TextColumn("{task.fields[figures]}")
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("count", total=1, figures="")
-
-        def report(name: str, now: Progress) -> None:
-            figures = f"epoch {now.epoch}/{now.epochs}  loss {now.loss:.2f}"
-            bar.update(task, description=f"{name:12}", completed=now.done, figures=figures)
-
-        yield report

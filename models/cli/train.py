@@ -33,7 +33,7 @@ TOKENS = panel(
 )
 SETTINGS = panel(
     "The model",
-    context=(int, "The history's length, n-1. Default 2; feedforward 3."),
+    context=(int, "The history's length, n-1. Default 2; feedforward 3; transformer 64."),
     smoothing=("NAME", "kneser-ney (default), add-k, backoff or none."),
     k=(float, "What add-k adds to each count. Default 1."),
     suffixes=("A,B", "Logistic features, such as able,ing."),
@@ -42,6 +42,8 @@ SETTINGS = panel(
     length=(int, "The most tokens that a classifier reads."),
     embedding=(int, "An embedding's width."),
     hidden=(int, "The hidden layer's width."),
+    layers=(int, "A transformer's layers."),
+    heads=(int, "The attention heads in each layer."),
     activation=("NAME", "tanh (default), sigmoid, relu or identity."),
     dropout=(float, "The share of units dropped in training."),
     bias=(bool, "Whether layers have biases."),
@@ -59,6 +61,7 @@ OPTIONS = panel(
     clip=(float, "The largest gradient norm."),
     weight_decay=(float, "How hard weights are pulled to 0."),
     bptt=(int, "The steps that an RNN's gradient goes back."),
+    samples=(int, "The words in a sampled softmax; 0 is the full one."),
     patience=(int, "Stop after N epochs that are no better."),
     held_out=(float, "The share to validate on, without --valid."),
     rare=(float, "The share of once-seen words shown as <unk>."),
@@ -129,6 +132,8 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
         refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
     if kind == "classifier" and flags.get("pool") != "rnn" and not flags["resume"]:
         refuse(flags, ["cell"], "to a classifier without --pool rnn")
+    if kind == "classifier":
+        refuse(flags, ["samples"], "to a classifier, whose softmax is over its labels")
     if flags["valid"]:
         refuse(flags, ["held_out"], "when there is a --valid file")
     if "suffixes" in flags:

@@ -81,20 +81,21 @@ def generate(
     count: Annotated[int, flag("How many texts. Default 1.", metavar="N")] = 1,
     temperature: Annotated[float | None, flag("Default 1. 0 takes the likeliest token.", metavar="T")] = None,
     top: Annotated[int | None, flag("Draw among the K likeliest tokens only.", metavar="K")] = None,
-    max_tokens: Annotated[int | None, flag("The most tokens to add. Default 200.", metavar="N")] = None,
+    max_tokens: Annotated[int | None, flag("The most tokens to add to a line. Default 200.", metavar="N")] = None,
+    lines: Annotated[int | None, flag("The lines of each text. Default 1.", metavar="N")] = None,
     seed: Annotated[int | None, flag("The same seed gives the same texts.", metavar="N")] = None,
     as_json: Json = False,
 ) -> None:
-    """Sample texts from a language model, one a line."""
-    settings = given(locals(), ["temperature", "top", "max_tokens"])
+    """Sample texts from a language model."""
+    settings = given(locals(), ["temperature", "top", "max_tokens", "lines"])
     check_count(count=count)
     model, rng = _language_model(path, "generate"), generator(seed)
     texts = (model.generate(prompt, seed=rng, **settings) for _ in range(count))
     if as_json:
         say_json({"texts": list(texts)})
     else:
-        for text in texts:
-            say(text)
+        for number, text in enumerate(texts):
+            say(f"\n{text}" if number and (lines or 1) > 1 else text)
 
 
 def neighbours(

@@ -42,4 +42,5 @@ class History:
 
         if not self.train:
             raise InputError("There is no learning curve, as no epoch was trained.")
-        return learning_curve(self.train, self.valid, self.best_epoch, path)
+        label = "training (sampled estimate)" if self.options.get("samples") else "training"
+        return learning_curve(self.train, label, self.valid, self.best_epoch, path)

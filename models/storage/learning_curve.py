@@ -19,12 +19,12 @@ class _NotebookFigure(Figure):
         return png.getvalue()
 
 
-def learning_curve(train: list[float], valid: list[float], best: int, path: FilePath | None) -> Figure:
+def learning_curve(train: list[float], label: str, valid: list[float], best: int, path: FilePath | None) -> Figure:
     figure = _NotebookFigure(figsize=(6.4, 4), dpi=120, layout="constrained")
     axes = figure.subplots()
     epochs = range(1, len(train) + 1)
     marker = "o" if len(train) <= 30 else ""
-    axes.plot(epochs, train, color="#0072b2", marker=marker, markersize=4, label="training")
+    axes.plot(epochs, train, color="#0072b2", marker=marker, markersize=4, label=label)
     if valid:
         axes.plot(epochs, valid, color="#d55e00", marker=marker, markersize=4, label="validation")
         axes.plot(best, valid[best - 1], "ko", markersize=11, fillstyle="none", label=f"kept: epoch {best}")

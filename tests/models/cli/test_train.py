@@ -26,6 +26,7 @@ def test_every_setting_and_option_of_the_library_has_a_flag():
         ("logistic small.txt --epochs 1 --suffixes=-s,ox --no-bias", {"suffixes": ["s", "ox"], "bias": False}),
         ("feedforward small.txt --epochs 1 --tied --dropout 0", {"tied": True, "dropout": 0}),
         ("rnn small.txt --epochs 1 --cell gru --carry --bptt 2 --hidden 5", {"cell": "gru", "carry": True}),
+        ("transformer small.txt --epochs 1 --embedding 4 --layers 1 --heads 2 --context 3", {"layers": 1, "heads": 2}),
         ("classifier films.csv --epochs 1 --pool pad --length 2", {"pool": "pad", "length": 2}),
     ],
 )
@@ -48,6 +49,12 @@ def test_a_validation_file_is_reported_and_plotted(minigrad):
     assert "12.50%" in run.out
     assert "epoch" not in run.err
     assert "<svg" in Path("curve.svg").read_text(encoding="utf-8")
+
+
+def test_a_sampled_training_loss_is_called_so(minigrad):
+    run = minigrad("train rnn small.txt --out m --epochs 1 --samples 3 --plot curve.svg --json")
+    assert run.json["options"]["samples"] == 3
+    assert "training (sampled estimate)" in Path("curve.svg").read_text(encoding="utf-8")
 
 
 def test_start_vectors_set_the_width_and_the_rows(minigrad):
@@ -110,7 +117,9 @@ def test_an_early_stop_is_told(minigrad):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("transformer small.txt --out m", "ngram, logistic, feedforward, rnn, classifier"),
+        ("mamba small.txt --out m", "ngram, logistic, feedforward, rnn, "),
+        ("rnn small.txt --out m --heads 2", "it is for transformer"),
+        ("classifier films.csv --out m --samples 2", "--samples does not apply"),
         ("rnn missing.txt --out m", "Cannot read missing.txt"),
         ("rnn small.txt --out nowhere/m", "no folder nowhere"),
         ("rnn small.txt --out ./small.txt", "would replace"),

@@ -80,6 +80,11 @@ def test_generate(minigrad):
     assert minigrad("generate bigram --prompt old --temperature 0").out == "old dog runs\n"
 
 
+def test_generate_goes_on_across_lines(minigrad):
+    run = minigrad("generate bigram --lines 2 --temperature 0 --prompt", "old dog runs\nold")
+    assert (run.out, run.err) == ("old dog runs\nold dog runs\nred fox runs\n", "")
+
+
 def test_neighbours_and_export(minigrad):
     [nearest] = minigrad("neighbours films fine --top 1 --json").json["neighbours"]
     assert tuple(nearest.values()) == mm.neighbours(mm.load("films"), "fine")[0]
@@ -193,3 +198,17 @@ def test_a_tilde_is_the_home_folder(minigrad, monkeypatch):
     assert minigrad("train ngram ~/small.txt --out=~/m").status == 0
     assert minigrad("export ~/films --vectors=~/v").status == 0
     assert Path("m").exists() and Path("v").exists()
+
+
+@pytest.mark.parametrize(
+    "command", ["train rnn", "train rnn small.txt", "predict", "neighbours films", "predict --top x"]
+)
+def test_a_missing_argument_is_no_traceback(minigrad, command):
+    run = minigrad(command)
+    assert run.status == 2 and "Usage" in run.err
+
+
+@pytest.mark.parametrize("command", ["", "train", "eval", "predict", "generate", "explain", "tour"])
+def test_help(minigrad, command):
+    run = minigrad(f"{command} --help")
+    assert run.status == 0 and "Usage" in run.out
