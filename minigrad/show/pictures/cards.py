@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core import Value
+from ...core import Tensor, Value
+from ..derivation.chain import Chain
 from ..formula.spelling import number
-from .cells import Window, extent, norm
-from .markup import cell, shortened, table, text, wrapped
+from .cells import Window, extent, norm, softmax
+from .layout import DIRECTIONS
+from .markup import cell, formula, shortened, table, text, wrapped
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint
 from .scene import Box, Scene
 
@@ -19,21 +21,40 @@ Reading = list[tuple[str, str]]  # the text and the colour of each of a slot's c
 _CROWDED = 80  # past this many boxes a heat map would be too small to see
 
 
+@dataclass(frozen=True)
+class Style:
+    """The options of `draw` that change how the graph view looks."""
+
+    digits: int = 4
+    direction: str | None = None
+    values: bool = True
+    gradients: bool = True
+    derivatives: bool | None = None  # None: along with the gradients, where there is room
+    live: bool = False  # the slots are filled in frame by frame
+    sizes: bool = False  # every array shows its shape and its norm
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.digits, int) or not 1 <= self.digits <= 17:
+            raise ValueError(f"digits is a whole number from 1 to 17, not {self.digits!r}")
+        if self.direction not in (None, *DIRECTIONS):
+            raise ValueError(f"direction is one of {', '.join(DIRECTIONS)}, not {self.direction!r}")
+
+
 @dataclass
 class Slot:
-    """Room for a scalar, or for a heat map and its norm. It keeps its size whatever it is given to show."""
+    """Room for a scalar or a heat map. It keeps its size whatever it is given to show."""
 
     id: str
     mark: str  # "∇ " before a gradient
     digits: int
     window: Window | None  # None: one cell, with a scalar or a norm
-    roomy: bool = False  # it stands outside the graph, with room for more numbers
+    roomy: bool = False  # it is to be read or filled in by hand, so it takes room for more numbers
+    with_norm: bool = True
     readings: list[Reading] = field(default_factory=list)
 
     @property
     def has_numbers(self) -> bool:
-        w = self.window
-        if w is None:
+        if (w := self.window) is None:
             return False
         return w.upright or w.columns.telling or len(w.columns.picked) <= (6 if self.roomy else 3 * w.whole)
 
@@ -55,7 +76,8 @@ class Slot:
     def _width(self, part: slice, size: int) -> int:
         """Room for the longest text, or for handwriting. Text that never changes makes its own room."""
         longest = max(len(words) for reading in self.readings for words, _ in reading[part])
-        return round(size * (0.58 * longest if self.id else 0.5 * longest if longest > len(self.mark) else 4.5)) + 6
+        blank = 3.2 if self.window else 4.5
+        return round(size * (0.58 * longest if self.id else 0.5 * longest if longest > len(self.mark) else blank)) + 6
 
     def html(self, reading: Reading, labelled: bool) -> str:
         *cells, (words, colour) = reading
@@ -65,7 +87,7 @@ class Slot:
         if not (window := self.window):
             return self._anchored([[cell(text(words), **last)]])
         count = len(window.columns.picked)
-        width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (9, 9)
+        width, height = (self._width(slice(-1), SMALL), 22) if self.has_numbers else (10, 10)
         height = max(height, 22 if window.rows.telling else 16 if len(window.rows.picked) == 1 else 0)
         frame = {"width": width, "height": height, "cellpadding": 2 * self.has_numbers}
         drawn = [
@@ -74,8 +96,8 @@ class Slot:
         rows = [drawn[i : i + count] for i in range(0, len(drawn), count)]
         if window.columns.telling:
             rows.insert(0, [_word(label) for label in window.columns.labels])
-        total = cell(text(words, MUTED, size=SMALL), colspan=count, **last)
-        rows.append([total])
+        if self.with_norm:
+            rows.append([cell(text(words, MUTED, size=SMALL), colspan=count, **last)])
         if labelled and window.rows.telling:
             labels = [""] * window.columns.telling + window.rows.labels + [""]
             rows = [[_word(label, align="right"), *row] for label, row in zip(labels, rows)]
@@ -95,37 +117,57 @@ def _word(label: str, **attributes: object) -> str:
 class Card:
     """`live` cards are filled in frame by frame, so their slots have ids."""
 
-    def __init__(self, scene: Scene, box: Box, *, digits: int, live: bool = False) -> None:
-        self.box, t, chain = box, box.tensor, scene.chain
+    def __init__(self, scene: Scene, box: Box, style: Style) -> None:
+        self.box, self._style, t, chain = box, style, box.tensor, scene.chain
         self.equation = chain.equation(t) if t is not None and t.op and not box.fold else None
         self.name = box.title if t is None else chain.name(t)
         self.value = self.grad = None
+        self._probabilities: list[list[str]] = []
         if t is None:
             return
-        mapped = t.ndim and t.size and len(scene.boxes) <= _CROWDED
-        window = Window.small(t.data, t.labels, chain.grads.get(t)) if mapped else None
-        self.value = Slot(f"{box.id}v" if live else "", "", digits, window)
-        if t in chain.grads:
-            self.grad = Slot(f"{box.id}g" if live else "", "∇ ", digits, window)
+        mapped = len(scene.boxes) <= _CROWDED
+        window = Window.small(t.data, t.labels, chain.grads.get(t)) if mapped and t.ndim and t.size else None
+        self.value = self._slot("v", "", window)
+        self.grad = self._slot("g", "∇ ", window) if t in chain.grads else None
+        if mapped and t.op and t.op.name == "cross_entropy" and t.inputs[0].ndim == 1 and not style.live:
+            self._probabilities = self._softmax_of(t.inputs[0], chain)
+
+    def _slot(self, key: str, mark: str, window: Window | None) -> Slot:
+        style = self._style
+        by_hand = not (style.values and style.gradients) and window is not None and window.whole
+        return Slot(self.box.id + key if style.live else "", mark, style.digits, window, by_hand, style.sizes)
+
+    def _softmax_of(self, scores: Tensor, chain: Chain) -> list[list[str]]:
+        """The probabilities inside a cross-entropy, which are no node of the graph."""
+        slot = self._slot("", "", Window.small(scores.data, scores.labels, chain.grads.get(scores)))
+        reading = slot.read(softmax(scores.data) if self._style.values else None)
+        heading = f"ŷ = softmax({shortened(chain.name(scores), 24)})" if chain.is_named(scores) else "ŷ, the softmax"
+        return [[cell(formula(heading))], [slot.html(reading, labelled=True)]]
 
     def html(self, value: Reading | None, grad: Reading | None, *, width: int, dim: bool = False) -> str:
         """The label of the box, with equations wrapped at `width` characters."""
         ink = tint(INK, 0.55) if dim else INK
         name, *_ = heading = self._heading(width, ink)
-        rows = [[cell(line)] for line in heading]
+        rows = self._probabilities + [[cell(line)] for line in heading]
         if self.value and value and self._is_one_line():
-            rows = [
-                [cell(table([[cell(name + text(" = ", ink), align="right"), self.value.html(value, labelled=True)]]))]
-            ]
+            line = [cell(name + text(" = ", ink), align="right"), self.value.html(value, labelled=True)]
+            rows = [[cell(table([line]))]]
             rows += [[self.grad.html(grad, labelled=False)]] if self.grad and grad else []
         elif self.value and value:
-            slots = [self.value.html(value, labelled=True)]
-            window = self.value.window
-            beside = window is not None and len(window.rows.picked) > 1 and not window.columns.telling
-            slots += [self.grad.html(grad, labelled=not beside)] if self.grad and grad else []
-            apart = [[cell(table([[slots[0], cell(width=5), *slots[1:]]]))]]
-            rows += apart if beside and slots[1:] else [[slot] for slot in slots]
+            rows += self._slots(self.value, value, grad, ink)
         return f"<{table(rows, cellspacing=2)}>"
+
+    def _slots(self, slot: Slot, value: Reading, grad: Reading | None, ink: str) -> list[list[str]]:
+        """The gradient stands beside a tall value, and below a flat one."""
+        shown, window = slot.html(value, labelled=True), slot.window
+        if not (self.grad and grad):
+            return [[shown]]
+        if not window:
+            return [[shown], [self.grad.html(grad, labelled=False)]]
+        mark = cell(text("" if slot.with_norm else "∇", ink, size=SMALL), cellpadding=2, valign="top")
+        if len(window.rows.picked) > 1 and not (window.columns.telling or (slot.roomy and window.shape[-1] > 3)):
+            return [[cell(table([[shown, cell(width=4), mark, self.grad.html(grad, labelled=False)]]))]]
+        return [[cell(table([[cell(), shown], [mark, self.grad.html(grad, labelled=True)]]))]]
 
     def _is_one_line(self) -> bool:
         """A scalar that was given, and not computed, reads `w = 0.5`."""
@@ -138,16 +180,16 @@ class Card:
         if box.fold:
             lines = [text(shortened(box.title, 48), ink, bold=True)]
             listed = box.lines if len(box.lines) <= 14 else [*box.lines[:12], f"and {len(box.lines) - 12:,} more"]
-            lines += [text(shortened(line, 56), ink, size=SMALL) for line in listed]
+            lines += [formula(shortened(line, 56), ink, size=SMALL) for line in listed]
             lines += [text(f"gives {name}", ink)] if t is not None else []
         elif self.equation is None:
-            lines = [text(name, ink, bold=True)]
+            lines = [formula(name, ink, bold=True)]
         else:
             # Blanks stand in for the name, which may hold anything, so that no line breaks inside it.
             first, *others = wrapped(f"{'_' * len(name)} = {self.equation}", width)
-            lines = [text(name, ink, bold=True) + text(first[first.index(" =") :], ink)]
-            lines += [text(line, ink) for line in others]
-        if t is not None and t.ndim:
-            window = self.value.window if self.value else None
+            lines = [formula(name, ink, bold=True) + formula(first[first.index(" =") :], ink)]
+            lines += [formula(line, ink) for line in others]
+        window = self.value.window if self.value else None
+        if t is not None and t.ndim and (self._style.sizes or not window or not window.whole or t.ndim > 2):
             lines.append(text(window.extent if window else extent(t.shape), MUTED, size=SMALL))
         return lines

@@ -12,13 +12,19 @@ from ..formula.notation import Labels
 from ..formula.spelling import number, shape
 from .palette import shade
 
-_LONG = 100  # the first few cells of a longer axis would say nothing, so its largest are shown
+_LONG = 512  # the first few cells of a longer axis would say nothing, so its largest are shown
 
 
 def norm(array: Value) -> float:
     """The Euclidean length, safe from overflow and underflow."""
     largest = float(np.max(np.abs(array), initial=0))
     return largest * float(np.linalg.norm(np.ravel(array) / largest)) if 0 < largest < math.inf else largest
+
+
+def softmax(scores: Value) -> Value:
+    with np.errstate(all="ignore"):
+        powers = np.exp(np.float64(scores) - np.max(scores))
+        return powers / powers.sum()
 
 
 def extent(sizes: tuple[int, ...]) -> str:
@@ -38,7 +44,7 @@ def _pick(values: Value, grad: Value, room: int, worded: bool) -> list[int]:
         return list(range(count))
     pull = np.zeros(count) if grad is None else np.abs(grad).max(axis=1, initial=0)
     touched = np.argsort(-pull, kind="stable")[: np.count_nonzero(pull)]
-    sparse = 0 < len(touched) <= count / 2
+    sparse = 0 < len(touched) <= (count / 2 if worded or count > _LONG else min(room, count / 2))
     if not (worded or sparse or count > _LONG):
         return list(range(room))
     if sparse and values.shape[1] > 1:
@@ -69,7 +75,7 @@ class Window:
     @staticmethod
     def small(t: Value, words: Labels, grad: Value) -> Window:
         """One that fits in a box."""
-        window = Window.onto(t, words, grad, 6 if words else 8, 8 if t.ndim > 1 else 12)
+        window = Window.onto(t, words, grad, 6 if words or t.size <= 48 else 4, 8 if t.ndim > 1 else 12)
         if window.upright:
             return Window.onto(t, words, grad, 6 if t.size <= 6 else 4, 1)
         return Window.onto(t, words, grad, 4, 4) if window.columns.telling else window

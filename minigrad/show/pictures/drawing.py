@@ -7,7 +7,8 @@ from ...core import Tensor
 from ...files import FilePath
 from ..derivation.chain import Chain
 from .canvas import Drawing
-from .figure import Figure, Moment, Style
+from .cards import Style
+from .figure import Figure, Moment
 from .flow import Flow
 from .layers import Layers
 from .picture import Picture, check_dpi, checked_path
@@ -29,6 +30,7 @@ def draw(
     values: bool = True,
     gradients: bool = True,
     derivatives: bool | None = None,
+    sizes: bool = False,
     digits: int = 4,
     direction: str | None = None,
     dpi: float = 192,
@@ -45,6 +47,7 @@ def draw(
     values:      False leaves the computed values blank, to be filled in
     gradients:   False does the same for the gradients
     derivatives: the labels on the arrows; by default shown along with the gradients, except in gated cells
+    sizes:       True writes every array's shape and norm
     direction:   "right", "down", "up" or "left"; by default right, and an RNN's steps as columns from left to right
     dpi:         a PNG's resolution
     limit:       past this many boxes the picture is folded or cut, and says so
@@ -54,7 +57,7 @@ def draw(
     suffixes = (".svg", ".png", ".pdf", ".dot") if view == "graph" else (".svg", ".png", ".pdf")
     file = None if path is None else checked_path(path, suffixes)
     check_dpi(dpi)
-    style = Style(digits, direction, values, gradients, derivatives)
+    style = Style(digits, direction, values, gradients, derivatives, sizes=sizes)
     picture: Picture | Drawing
     if view == "graph":
         scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)

@@ -13,34 +13,19 @@ import numpy as np
 
 from ...groups import Group
 from ..formula.spelling import number
-from .cards import SIZE, Card, Reading, Slot
+from .cards import SIZE, Card, Reading, Slot, Style
 from .cells import norm
 from .folding import enclosing
 from .layout import DIRECTIONS, Layout
 from .lettering import FONT
-from .markup import cell, shortened, table, text, wrapped
+from .markup import cell, formula, shortened, table, text, wrapped
 from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NEGATIVE, POSITIVE, hue, tint
 from .picture import Picture
 from .scene import Arrow, Box, Scene
 
+__all__ = ["Figure", "Moment", "Style"]
 _BUSY_STEP = 16  # arrows; with more, as in a gated cell, their rules would bury the boxes
 _LONG_LABEL = 32  # characters; a longer derivative is named, and not written out
-
-
-@dataclass(frozen=True)
-class Style:
-    digits: int = 4
-    direction: str | None = None
-    values: bool = True
-    gradients: bool = True
-    derivatives: bool | None = None  # None: along with the gradients, where there is room
-    live: bool = False  # the slots are filled in frame by frame
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.digits, int) or not 1 <= self.digits <= 17:
-            raise ValueError(f"digits is a whole number from 1 to 17, not {self.digits!r}")
-        if self.direction not in (None, *DIRECTIONS):
-            raise ValueError(f"direction is one of {', '.join(DIRECTIONS)}, not {self.direction!r}")
 
 
 @dataclass(frozen=True)
@@ -57,16 +42,16 @@ class Moment:
 class Figure:
     def __init__(self, scene: Scene, style: Style) -> None:
         self.scene, self.style = scene, style
-        self.cards = {box: Card(scene, box, digits=style.digits, live=style.live) for box in scene.boxes}
+        self.cards = {box: Card(scene, box, style) for box in scene.boxes}
         self.layout = Layout(scene, style.direction)
         self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
-        self.strokes = self._strokes() if style.gradients else {}
         busiest = max(
             Counter(filter(None, (self.layout.step[arrow.head] for arrow in scene.arrows))).values(), default=0
         )
         roomy = self.scalar or busiest <= _BUSY_STEP
         self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives
         self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
+        self.strokes = self._strokes() if style.gradients else {}
 
     def slots(self) -> dict[str, Slot]:
         pairs = [(box.id + key, slot) for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad))]
@@ -79,15 +64,17 @@ class Figure:
         return [*near, *(arrow.id for arrow in arrows), *tags, *(box.id for box in boxes if box.id not in near)]
 
     def _strokes(self) -> dict[Arrow, tuple[str, float]]:
-        """Hue for the sign of the gradient that flows along an arrow, and width for its size."""
+        """Hue for the sign and width for the size of what an arrow's label says, or else of the gradient along it."""
         sizes, colours = {}, {}
         for arrow in filter(self.scene.flows, self.scene.arrows):
-            flow = self.scene.contribution(arrow)
-            sizes[arrow] = math.nan if flow is None else norm(flow)
-            colours[arrow] = MIXED if flow is None or np.ndim(flow) else hue(flow)
-        # Against the median, since beside one huge gradient all others would look like none.
+            is_local = self.labels[arrow] and arrow.link and arrow.link.local is not None
+            said = arrow.link.local_value if arrow.link and is_local else self.scene.contribution(arrow)
+            # Among arrays the widths compare gradients, and a local derivative is none.
+            sizes[arrow] = math.nan if said is None or (is_local and not self.scalar) else norm(said)
+            colours[arrow] = MIXED if said is None or np.ndim(said) else hue(said)
+        # Against the median, since beside one huge size all others would look like none.
         usual = statistics.median([size for size in sizes.values() if 0 < size < math.inf] or [1])
-        widths = {a: 0.8 + 4.2 * size / (size + usual) if math.isfinite(size) else 2.5 for a, size in sizes.items()}
+        widths = {a: 0.8 + 3.2 * size / (size + usual) if math.isfinite(size) else 2 for a, size in sizes.items()}
         return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
 
     def _label(self, arrow: Arrow) -> list[str]:
@@ -106,8 +93,10 @@ class Figure:
     def picture(self, moment: Moment, dpi: float = Picture.dpi) -> Picture:
         font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
         spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst"}
-        if not self.layout.sideways or not any(self.labels.values()):
+        if not any(self.labels.values()):  # a label makes room for its arrow
             spacing["ranksep"] = "0.3"
+        elif not self.layout.sideways:
+            spacing["ranksep"] = "0.2"
         graph = Picture(
             "minigrad",
             graph_attr={"rankdir": DIRECTIONS[self.layout.direction], **spacing, **font},
@@ -158,7 +147,7 @@ class Figure:
                 box.id, label, **_look(box, box.id, moment)
             )
         for arrow, tag in self.layout.tags.items():
-            label = f"<{text(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
+            label = f"<{formula(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
             cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
         self.layout.steer(graph)
         # Inner ones first, since a subgraph is copied when it is added.
@@ -170,7 +159,7 @@ class Figure:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))
         done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
         ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
-        rows = [[cell(text(line, ink))] for line in self.labels[arrow]]
+        rows = [[cell(formula(line, ink))] for line in self.labels[arrow]]
         padded = cell(
             table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2 if self.layout.sideways else 5
         )
@@ -190,13 +179,15 @@ class Figure:
             entries.append(("", f"∇ gradient of {shortened(self.scene.chain.name(self.scene.chain.root), 24)}"))
         if self.strokes:
             used = {colour for colour, _ in self.strokes.values()}
-            meanings = {POSITIVE: "positive", NEGATIVE: "negative", MIXED: "many numbers"}
+            meanings = {POSITIVE: "positive", NEGATIVE: "negative"}
             entries += [(colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scalar]
         links = [arrow.link for arrow, label in self.labels.items() if arrow.link and label]
         if any(link.local is None for link in links):
             entries.append(("", "on arrows: the gradient sent back, δ being ∇ at the arrow's tip"))
         elif links:
             entries.append(("", "on arrows: local derivatives"))
+        elif self.strokes:
+            entries.append(("", "arrows: as wide as the gradient sent back"))
         return entries
 
     def _key(self) -> str:

@@ -9,6 +9,7 @@ from .folding import enclosing
 from .scene import Arrow, Box, Scene
 
 DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
+_SHELF = 7  # shared weights in one row
 _MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
 _LONG, _TANGLE = 4, 100  # ranks: an arrow that is long, and so much long arrow in all that it hides the boxes
 
@@ -81,25 +82,26 @@ class Layout:
         """Unseen arrows keep the steps in order, which dot may mirror, and stand the shared weights in lines."""
         if not self.shelved:
             return
-        if self.sideways:  # there is room at the end of the first step's row
-            rows = {self.step[box]: box.id for box in self.scene.boxes}
-            start, length, drop = next(rows[step] for step in self.scene.steps if step in rows), 2, 1
-        else:
-            start, length, drop = self._peg_steps(graph), 4, 2
+        ends = {self.step[box]: box.id for box in self.scene.boxes if not box.is_leaf}
+        feet = [ends[step] for step in self.scene.steps if step in ends]
         for i, box in enumerate(self.shelved):
-            if i % length and len(self.shelved) > 2:
+            if not self.sideways:  # in a row below the steps, where the last one's way to the loss leaves room
+                above = feet[min(i, len(feet) - 2)] if i < _SHELF else self.shelved[i - _SHELF].id
+                graph.edge(above, box.id, style="invis")
+            elif i % 2 and len(self.shelved) > 2:
                 graph.edge(self.shelved[i - 1].id, box.id, style="invis")
-            else:
-                graph.edge(start, box.id, style="invis", minlen=str(drop))
+            else:  # there is room at the end of the first step's row
+                graph.edge(feet[0], box.id, style="invis")
+        if not self.sideways:
+            self._peg_steps(graph)
 
-    def _peg_steps(self, graph: graphviz.Digraph) -> str:
-        """Hang the steps from a row of pegs, and give the first peg, which is left free."""
+    def _peg_steps(self, graph: graphviz.Digraph) -> None:
+        """Hang the steps from a row of pegs."""
         tops = {self._frame[arrow.head]: tag for arrow, tag in reversed(self.tags.items())}
         tags = [tops[step] for step in self._opened if step in tops]
         with graph.subgraph(graph_attr={"rank": "same"}, node_attr={"shape": "point", "style": "invis"}) as pegs:
             pegs.node("peg0")
-            for i in range(len(tags)):
-                pegs.edge(f"peg{i}", f"peg{i + 1}", style="invis")
-        for i, tag in enumerate(tags, start=1):
-            graph.edge(f"peg{i}", tag, style="invis")
-        return "peg0"
+            for i in range(1, len(tags)):
+                pegs.edge(f"peg{i - 1}", f"peg{i}", style="invis")
+        for i, tag in enumerate(tags):
+            graph.edge(f"peg{i}", tag, style="invis", weight="50")  # or later steps would sink

@@ -13,6 +13,16 @@ def text(words: str, colour: str | None = None, *, size: int | None = None, bold
     return _tag("font", marked, {"color": colour, "point-size": size}) if colour or size else marked
 
 
+def formula(words: str, colour: str | None = None, *, size: int | None = None, bold: bool = False) -> str:
+    """Like `text`, with a real subscript in a name such as W_h. A quoted word stays as it is."""
+    marked = text(words, colour, size=size, bold=bold)
+    return re.sub(r"(‘.*?’)|(?<![\w.])([^\W\d_])_([a-z]{1,2}|[0-9]+)(?![a-zA-Z0-9_])", _lowered, marked)
+
+
+def _lowered(match: re.Match[str]) -> str:
+    return match[1] or f"{match[2]}<sub>{match[3]}</sub>"
+
+
 def _tag(name: str, content: str, attributes: dict[str, object]) -> str:
     listed = "".join(f' {key}="{value}"' for key, value in attributes.items() if value is not None)
     return f"<{name}{listed}>{content}</{name}>"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....core import Tensor, Value
+from ..cells import softmax
 from .network import Layer, Network, op_name, reach
 
 MOST_COLUMNS = 12  # words or time steps side by side
@@ -46,12 +47,6 @@ class Part:
     def nodes(self) -> list[Tensor]:
         """Its tensor, then the nodes between its sources and itself."""
         return self.layer.nodes[::-1] or [self.tensor]
-
-
-def softmax(scores: Value) -> Value:
-    with np.errstate(all="ignore"):
-        powers = np.exp(np.float64(scores) - np.max(scores))
-        return powers / powers.sum()
 
 
 class Selection:
