@@ -71,7 +71,8 @@ class Layout:
         tail, head = self.tags.get(arrow, arrow.tail.id), arrow.head.id
         if arrow in self.tags or not self._crosses(arrow):
             straight = not arrow.tail.is_leaf and arrow not in self.tags  # the main line
-            return tail, head, {"label": label, "weight": "6" if straight else "1"}
+            on_top = arrow in self.tags and not self._rank[arrow.head] and not self.sideways  # its step hangs from it
+            return tail, head, {"label": label, "weight": "50" if on_top else "6" if straight else "1"}
         if self._rank[arrow.tail] > self._rank[arrow.head]:
             # Told that it points the other way, dot lays the steps side by side, and not end to end.
             return head, tail, {"label": label, "dir": "back"}
@@ -104,4 +105,4 @@ class Layout:
             for i in range(1, len(tags)):
                 pegs.edge(f"peg{i - 1}", f"peg{i}", style="invis")
         for i, tag in enumerate(tags):
-            graph.edge(f"peg{i}", tag, style="invis", weight="50")  # or later steps would sink
+            graph.edge(f"peg{i}", tag, style="invis", weight="50")
