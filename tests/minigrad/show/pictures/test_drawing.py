@@ -56,11 +56,11 @@ def test_each_box_has_its_equation_value_and_gradient(neuron):
     assert across == sorted(across)
 
 
-def test_arrows_carry_the_local_derivative_and_the_gradients_sign_and_size(neuron):
+def test_an_arrows_hue_and_width_are_the_sign_and_size_of_its_label(neuron):
     labels = {"x 1.5", "1 − h² 0.5966", "w₂ −0.3", "h 0.6351", "1 − o² 0.9646", "−(y − o) −1.188"}
     assert set(neuron.arrows) == {*labels, ""}
-    (small_hue, small), (large_hue, large) = neuron.stroke("1 − h² 0.5966"), neuron.stroke("1 − o² 0.9646")
-    assert (small_hue, large_hue) == (POSITIVE, NEGATIVE) and small < large
+    assert all(neuron.stroke(label)[0] == (NEGATIVE if " −" in label[-7:] else POSITIVE) for label in labels)
+    assert neuron.stroke("w₂ −0.3")[1] < neuron.stroke("1 − o² 0.9646")[1] < neuron.stroke("x 1.5")[1]
 
 
 def test_parameters_inputs_and_constants_are_told_apart():
@@ -171,7 +171,7 @@ def test_a_huge_tensor_shows_its_touched_rows_and_largest_entries_with_their_wor
         return set(re.findall(r"word\d+", " ".join(drawn.lines(drawn.box(box)))))
 
     assert words_in("C ") == {"word7777", "word42"}
-    assert {"word5000", "word9000"} <= words_in("P =") and "4 of 10,002 entries" in drawn.text
+    assert {"word5000", "word9000"} <= words_in("ŷ =") and "4 of 10,002 entries" in drawn.text
 
 
 def test_a_script_that_no_font_has_points_to_svg(tmp_path):
