@@ -11,7 +11,7 @@ from ...files import FilePath, check_writable, write
 from .lettering import FONT, lines
 from .painting import painted
 from .palette import HIGHLIGHT, PAPER
-from .shapes import Label, Point, Rect, Shape, moved
+from .shapes import Label, Rect, Shape, moved
 
 SLIDE = 960, 470  # a 16:9 slide, below its title
 LINE_HEIGHT = 21
@@ -26,7 +26,6 @@ class Drawing:
     # By (class, id), then by the pass that a shape waits for: "", "value" or "gradient"
     groups: dict[tuple[str, str], dict[str, list[Shape]]] = field(default_factory=dict)
     dpi: float = 192
-    shift: Point = (0, 0)  # how far cropping has moved the shapes
 
     def add(self, kind: str, id: str, shapes: Sequence[Shape], waits_for: str = "") -> None:
         self.groups.setdefault((kind, id), defaultdict(list))[waits_for].extend(shapes)
@@ -35,16 +34,19 @@ class Drawing:
     def shapes(self) -> list[Shape]:
         return [shape for group in self.groups.values() for shapes in group.values() for shape in shapes]
 
+    @property
+    def bounds(self) -> Rect:
+        every = [shape.bounds for shape in self.shapes]
+        x, y = min(b.x for b in every), min(b.y for b in every)
+        return Rect(x, y, max(b.right for b in every) - x, max(b.bottom for b in every) - y)
+
     def crop(self, margin: float) -> None:
         """Move the shapes to the top left, and take their size."""
-        bounds = [shape.bounds for shape in self.shapes]
-        dx, dy = margin - min(b.x for b in bounds), margin - min(b.y for b in bounds)
-        self.width = max(b.x + b.width for b in bounds) + dx + margin
-        self.height = max(b.y + b.height for b in bounds) + dy + margin
-        self.shift = self.shift[0] + dx, self.shift[1] + dy
+        whole = self.bounds
+        self.width, self.height = whole.width + 2 * margin, whole.height + 2 * margin
         for group in self.groups.values():
             for shapes in group.values():
-                shapes[:] = [moved(shape, dx, dy) for shape in shapes]
+                shapes[:] = [moved(shape, margin - whole.x, margin - whole.y) for shape in shapes]
 
     def staged(
         self, hidden: Collection[tuple[str, str]] = (), lit: Collection[str] = (), caption: Sequence[str] = ()

@@ -129,7 +129,8 @@ class Card:
         window = Window.small(t.data, t.labels, chain.grads.get(t)) if mapped and t.ndim and t.size else None
         self.value = self._slot("v", "", window)
         self.grad = self._slot("g", "∇ ", window) if t in chain.grads else None
-        if mapped and t.op and t.op.name == "cross_entropy" and t.inputs[0].ndim == 1 and not style.live:
+        is_loss = self.equation and t.op and t.op.name == "cross_entropy" and t.inputs[0].ndim == 1
+        if is_loss and mapped and not style.live:
             self._probabilities = self._softmax_of(t.inputs[0], chain)
 
     def _slot(self, key: str, mark: str, window: Window | None) -> Slot:

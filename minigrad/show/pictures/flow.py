@@ -9,11 +9,11 @@ import numpy as np
 
 from ...core import Tensor
 from ..derivation.chain import Chain
-from ..formula.spelling import number
+from ..formula.spelling import number, split_subscript
 from .canvas import SLIDE, Drawing
 from .cells import norm
-from .layers.equations import Symbols
 from .layers.network import ACTIVATIONS, Layer, Network, op_name
+from .layers.symbols import Symbols
 from .lettering import ABOVE, UPRIGHT, symbol, width
 from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
 from .shapes import Label, Line, Rect, Shape
@@ -32,6 +32,7 @@ class Station:
 
 
 class Flow:
+    @np.errstate(all="ignore")
     def __init__(self, chain: Chain) -> None:
         chain.require(chain.root)
         self._network = network = Network(chain)
@@ -70,8 +71,8 @@ class Flow:
         steps = defaultdict(list)
         for layer in (layer for layer in layers if layer.loop):
             steps[layer.step].append(layer)
-            if layer.role in states and layer.role not in names:
-                name = "of " + self._symbols.general(layer.tensor, "t")
+            if (layer.role in states or not states) and layer.role not in names:
+                name = "of " + symbol(split_subscript(self._symbols.names[layer.tensor])[0], "t")
                 names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
         return [
             Station(
@@ -179,9 +180,9 @@ class Flow:
 
 
 def _slope(t: Tensor, x: np.ndarray) -> np.ndarray:
-    assert t.op and (rule := t.op.rule(0))
-    with np.errstate(all="ignore"):
-        return np.asarray(rule(np.ones_like(x), t.op.forward(x, **t.params), x, **t.params))
+    rule = t.op and t.op.rule(0)
+    assert t.op and rule
+    return np.asarray(rule(np.ones_like(x), t.op.forward(x, **t.params), x, **t.params))
 
 
 def _round_step(least: float) -> int:

@@ -91,13 +91,13 @@ def unstyled(text: str) -> str:
     )
 
 
-def lines(text: str, room: float) -> list[str]:
-    """Broken at spaces to fit `room` points; a formula, before a sign if it can be."""
+def lines(text: str, room: float, most: int = 99) -> list[str]:
+    """Broken at spaces to fit `room` points; a formula, before a sign if it can be. Past `most`, the middle goes."""
     found: list[str] = []
     for term in re.split(r" (?=[+−=] )", text):
-        for piece in term.split(" ") if width(term) > room else [term]:
-            if found and width(f"{found[-1]} {piece}") <= room:
+        for piece in term.split(" ") if width(term) > room - SIZE else [term]:
+            if found and width(f"{found[-1]} {piece}") <= room - SIZE * (len(found) > 1):  # later ones may be indented
                 found[-1] += f" {piece}"
             else:
                 found.append(piece)
-    return found
+    return found if len(found) <= most else [*found[: most - 2], "…", found[-1]]

@@ -48,7 +48,7 @@ class Scale:
         smallest, high = min(self.sizes, default=1), max(self.sizes, default=1)
         low = min(high / 30, max(smallest, high / 1e8))  # or one speck would make all the others look alike
         self._powers = math.log10(low), math.log10(high)
-        self.ends = "≤ " * (smallest < low) + number(low, 1), number(high, 2)
+        self.ends = ("≤ " if smallest < low else "") + number(low, 1), number(high, 2)
         self.ramp = [self.colour(size) for size in np.logspace(*self._powers, 7)]
 
     def _strength(self, size: float) -> float:

@@ -29,9 +29,16 @@ class Rect(NamedTuple):
     def bounds(self) -> Rect:
         return self
 
+    @property
+    def right(self) -> float:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> float:
+        return self.y + self.height
+
     def overlaps(self, other: Rect) -> bool:
-        across = self.x < other.x + other.width and other.x < self.x + self.width
-        return across and self.y < other.y + other.height and other.y < self.y + self.height
+        return self.x < other.right and other.x < self.right and self.y < other.bottom and other.y < self.bottom
 
     def svg(self) -> str:
         place = f'x="{self.x:.1f}" y="{self.y:.1f}" width="{self.width:.1f}" height="{self.height:.1f}"'

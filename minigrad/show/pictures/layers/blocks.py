@@ -50,6 +50,10 @@ class Block:
     def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
         raise NotImplementedError
 
+    def values(self) -> Value:
+        """Those that show."""
+        return np.concatenate([part.value[[i for i in self.cells if i != GAP]] for part in self.parts])
+
     def left_of(self, text: str) -> list[Shape]:
         return [Label(self.bounds.x - 6, self.y + self.height / 2, text, anchor=1)] if text else []
 
@@ -188,8 +192,9 @@ class Gates(Block):
     """One step of a gated cell: its gates and states from the bottom up, in the order computed."""
 
     def fit(self, room: float) -> None:
+        self.cells = _first(min(part.value.size for part in self.parts), 3)
         self._margin = max(map(width, self.symbols)) + 8
-        self.width, self.height = self._margin + 36 + 4, LINE_HEIGHT * len(self.parts) + 6
+        self.width, self.height = self._margin + 33 + 4, LINE_HEIGHT * len(self.parts) + 6
 
     def level(self, part: Part) -> float:
         return self.y + self.height - 3 - LINE_HEIGHT * (self.parts.index(part) + 0.5)
@@ -197,11 +202,11 @@ class Gates(Block):
     def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
         drawing.add("frame", f"{self.part.id}f", [self.bounds._replace(fill=GROUP, stroke=LINE, radius=6)])
         for part, symbol in zip(self.parts, self.symbols):
-            frame, cells = Rect(self.bounds.x + self._margin, self.level(part) - 7, 36, 14), _first(part.value.size, 3)
+            frame = Rect(self.bounds.x + self._margin, self.level(part) - 7, 33, 14)
             label = Label(frame.x - self._margin / 2, self.level(part) - 1, symbol)
             drawing.add("node", part.id, [frame._replace(stroke=MUTED), label])
-            fills = [shade(shown(part)[i], self.largest) for i in cells]
-            drawing.add("node", part.id, list(_cells(frame, cells, fills)), "value")
+            fills = [shade(shown(part)[i], self.largest) for i in self.cells]
+            drawing.add("node", part.id, list(_cells(frame, self.cells, fills)), "value")
 
 
 class Neurons(Block):
@@ -221,7 +226,7 @@ class Neurons(Block):
         part, circles = self.part, [self.circle(i) for i in self.cells]
         around = self.bounds._replace(radius=self.height / 2)
         rings = [circle._replace(fill=PAPER, stroke=MUTED, weight=1.6) for circle in circles]
-        in_time = part.layer.loop or self.symbols[0].endswith("0\ue003")
+        in_time = part.layer.loop or part.layer.starts
         symbol = (
             [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)] if in_time else self.left_of(self.symbols[0])
         )
@@ -245,13 +250,8 @@ class Bars(Block):
     def fit(self, room: float) -> None:
         part = self.part
         self.wide = room > 280
-        count = (
-            5
-            if self.wide and not part.sources[0].layer.loop and not part.sources[0].attention
-            else 4
-            if self.wide
-            else 3
-        )
+        crowded = any(x.layer.loop or x.is_position for x in part.sources)
+        count = 3 if not self.wide else 4 if crowded else 5
         self.cells = np.argsort(-part.value, kind="stable")[:count].tolist()
         if part.target is not None and part.target not in self.cells:
             self.cells[-1] = part.target

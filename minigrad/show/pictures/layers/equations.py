@@ -1,171 +1,84 @@
-"""The symbols of a network's layers and weights, and its equations in them."""
+"""The symbol and the equation of each part that is shown, and the loss."""
 
-import itertools
-import re
-import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 import numpy as np
 
 from ....core import Constant, Tensor
 from ...formula.notation import Text
-from ...formula.spelling import SUBSCRIPTS, number, shape, split_subscript
+from ...formula.spelling import number, shape, split_subscript
 from ...formula.symbols import Symbol, constant, of_op
 from ..folding import enclosing
 from ..lettering import raised, symbol, width, word
-from .network import Layer, Network, op_name, reach
+from .network import Layer, op_name, reach
 from .parts import Part, Selection
+from .symbols import Symbols
 
-_LONGEST = 40  # nodes in one equation
-
-
-class Symbols:
-    """The user's names where there are any, and otherwise the usual letters: x, c, h₁, ŷ, W₁, b₁."""
-
-    def __init__(self, network: Network) -> None:
-        self.network, chain = network, network.chain
-        self.given = {t: re.sub("⁽.*⁾$", "", chain.name(t)) for t in chain.stops if chain.is_named(t)}
-        self._taken = {split_subscript(name)[0] for name in self.given.values()} | set(self.given.values())
-        self.names: dict[Tensor, str] = {}
-        self._roles: dict[Hashable, str] = {}
-        self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-        for t, layer in network.layers.items():
-            copies = (x for x in network.readers[t] if network.moves(x) and len(x.inputs) == 1 and x.size == t.size)
-            name = next((self.given[x] for x in (t, *copies) if x in self.given), None)
-            self.names[t] = name or self._letter(layer) + str(layer.step or "").translate(SUBSCRIPTS)
-        self._name_weights()
-
-    def general(self, t: Tensor, index: str) -> str:
-        """Its symbol with an index such as "t−1" in place of its own number."""
-        return symbol(split_subscript(self.names[t])[0], index)
-
-    def _fresh(self, name: str) -> str:
-        while name in self._taken:
-            name = name[0] + "′" + name[1:]
-        self._taken.add(name)
-        return name
-
-    def _letter(self, layer: Layer) -> str:
-        key = layer.tensor if layer.kind == "input" and not layer.tensor.ndim else layer.role
-        if key not in self._roles:
-            readers = (x for x in self.network.layers.values() if layer in x.sources)
-            if layer.kind == "input":
-                starts = any(x.loop and not any(y.loop for y in x.sources) and self.starts(layer, x) for x in readers)
-                name = "h₀" if starts else "x" if key is layer.role else self._numbered("x")
-            elif layer.loop:
-                gate = next(letter for letter in "pqrsuvab" + "g" * 99 if letter not in self._taken or letter == "g")
-                is_state = not layer.parameters or len(layer.loop) == 1
-                name = ("m" if self._is_memory(layer) else "h") if is_state else gate
-            elif layer.kind == "hidden":
-                joins_words = not layer.parameters and all(x.kind == "word" for x in layer.sources)
-                name = "x" if joins_words else self._numbered("h")
-            else:
-                name = "c" if layer.kind == "word" else "ŷ"
-            self._roles[key] = name if name == "h₀" else self._fresh(name)
-        return self._roles[key]
-
-    def _numbered(self, letter: str) -> str:
-        numbered = (letter + str(n).translate(SUBSCRIPTS) for n in self._counts[letter])
-        return next(name for name in numbered if not {name, unicodedata.normalize("NFKC", name)} & self._taken)
-
-    def _is_memory(self, layer: Layer) -> bool:
-        """A state that no weight reads."""
-        same = {t for t, x in self.network.layers.items() if x.role == layer.role}
-        return all(same.isdisjoint(self.network.beneath(x)) for _, x in self.network.products.values())
-
-    def starts(self, given: Layer, layer: Layer) -> bool:
-        """Whether an input is h₀: a later step reads the state before it with the weight that reads this."""
-        network = self.network
-        weights = network.weights(t for t in network.readers[given.tensor] if t in set(layer.nodes))
-        states = (x for t, (_, x) in network.products.items() if not set(network.weights([t])).isdisjoint(weights))
-        return any(t in network.layers and network.layers[t].loop for x in states for t in network.beneath(x))
-
-    def _name_weights(self) -> None:
-        """A path such as layers.0.weight is too long for an arrow."""
-        network = self.network
-        for layer in network.layers.values():
-            factors = set(network.weights(layer.nodes))
-            for t in (t for t in layer.parameters if t not in self.names):
-                name = self.given.get(t, "")
-                if name and not re.search(r"[.\[]|weight|bias", name):
-                    self.names[t] = name
-                elif layer.kind == "word" or (any(op_name(x) == "index" for x in network.readers[t]) and t.ndim > 1):
-                    self.names[t] = self._fresh("C" if layer.kind == "word" else "W" if t in factors else "P")
-                else:
-                    is_gain = op_name(network.readers[t][0]) == "multiply"
-                    letter = ("W" if t.ndim > 1 else "w") if t in factors else "γ" if is_gain else "b"
-                    self.names[t] = self._fresh(self._numbered(letter))
+_LONGEST = 100  # nodes in an equation that is written out
 
 
-class Equations(Symbols):
-    """Names the parts of a selection, and writes the equation of each."""
-
+class Equations:
     def __init__(self, selection: Selection) -> None:
-        super().__init__(selection.network)
-        self.selection = selection
+        self.selection, self.network = selection, selection.network
+        symbols = Symbols(self.network)
+        self.names, self._given = symbols.names, symbols.given
         self.alike: dict[Hashable, list[Part]] = defaultdict(list)
         for part in selection.parts:
             self.alike[part.layer.role].append(part)
-        self._in_time = any(part.layer.loop for part in selection.parts)
+        self.in_time = any(part.layer.loop for part in selection.parts)
 
-    def symbol(self, part: Part, index: str = "") -> str:
-        """With an `index` such as "t−1" in place of its own number."""
-        name = self.names[part.tensor]
+    def symbol(self, part: Part, index: str | None = None) -> str:
+        """With an `index` such as "t−1", or "", in place of its own number."""
+        name, alike = self.names[part.tensor], self.alike[part.layer.role]
         if part.is_distribution:
-            named = (t for t in self.selection.after(part.tensor) if op_name(t) == "softmax" and t in self.given)
-            name = next(map(self.given.get, named), None) or "ŷ"
-        alike = self.alike[part.layer.role]
-        if index:
-            return symbol(split_subscript(name)[0], index)
-        repeated = len(alike) > 1 and not split_subscript(name)[1] and not self.is_position(part)
-        return symbol(name, str(self._step(part) or alike.index(part) + 1) if repeated else "")
-
-    def is_position(self, part: Part) -> bool:
-        """One row of a matrix that a whole row of the picture shows, under one symbol."""
-        return part.kind == "hidden" and sum(x.layer is part.layer for x in self.alike[part.layer.role]) > 1
-
-    def _step(self, part: Part) -> int:
+            softmaxes = (t for t in self.selection.after(part.tensor) if op_name(t) == "softmax")
+            name = next((self._given[t] for t in softmaxes if t in self._given), "ŷ")
+        stem, own = split_subscript(name)
+        if index is not None:
+            return symbol(stem, index)
+        if len(alike) == 1 or own or part.is_position:
+            return symbol(name)
         near = [part, *part.sources] if part.sources else [x for x in self.selection.parts if part in x.sources]
-        return next((x.layer.step for x in near if x.layer.step), 0)
+        return symbol(name, str(next((x.layer.step for x in near if x.layer.step), alike.index(part) + 1)))
 
     def equation(self, part: Part, general: bool) -> str:
         """If `general`, for any step t or word i."""
-        letter = ("t" if self._in_time else "i") if general and not self.is_position(part) else ""
-        left = self.symbol(part, letter)
+        index = ("t" if self.in_time else "i") if general and not part.is_position else None
+        left = self.symbol(part, index)
         if part.kind == "word":
             table = symbol(self.names[part.layer.parameters[0]])
-            return f"{left} = {table}[{symbol('w', letter) if letter else word(part.word)}]"
-        if part.kind == "input" or not part.sources:
+            return f"{left} = {table}[{symbol('w', index) if index else word(part.word)}]"
+        if not part.sources:
             return left
-        right = self._joined(part) if part.joins else self._written(part, letter)
+        right = self._joined(part) if part.joins else self._written(part, index)
         return f"{left} = softmax({right})" if part.is_distribution else f"{left} = {right}"
 
     def _joined(self, part: Part) -> str:
         terms = [self.symbol(x) for x in part.sources]
-        cut = bool(self.selection.notices) and len(terms) == 8
-        terms = [*terms[:2], "…"] if cut else terms if len(terms) < 5 else [terms[0], "…", terms[-1]]
-        if part.joins == "sum":
-            return " + ".join(terms)
-        if part.joins != "concatenation":
-            return f"{part.joins}({', '.join(terms)})"
-        padded = not cut and sum(x.value.size for x in part.sources) < part.value.size
-        return f"[{'; '.join(terms + ['0', '…'] * padded)}]"
+        padded = sum(x.value.size for x in part.sources) < part.value.size
+        if part.is_cut:
+            terms = [self.symbol(part.sources[0], index) for index in "12"] + ["…"]
+        elif len(terms) > 4:
+            terms[1:-1] = ["…"]
+        if part.joins == "concatenation":
+            return f"[{'; '.join(terms + ['0', '…'] * (padded and not part.is_cut))}]"
+        return " + ".join(terms) if part.joins == "sum" else f"{part.joins}({', '.join(terms)})"
 
-    def _written(self, part: Part, letter: str) -> str:
+    def _written(self, part: Part, index: str | None) -> str:
         layer, network = part.layer, self.network
-        if len(layer.nodes) > _LONGEST and not network.attention:
-            return f"{op_name(layer.tensor)}(…)" if op_name(layer.tensor) != "add" else "a weighted sum"
+        if len(layer.nodes) > _LONGEST:
+            return "…"
         names = self._names_in(layer.nodes)
-        for t in (*(x.tensor for x in layer.sources), *(x for x in layer.nodes[:-1] if network.moves(x))):
+        # A row that is picked out of a matrix, or out of a stack of states, goes by that row's own symbol.
+        picked = [t for t in layer.nodes[:-1] if network.moves(t) and op_name(t) != "multiply"]
+        for t in [] if part.is_position else [*(x.tensor for x in layer.sources), *picked]:
             beneath = set(network.beneath(t))
-            read = [x for x in part.sources if x.tensor in beneath]
-            if len(read) == 1 and not any(
-                op_name(x) == "multiply" for x in reach([t], set(layer.nodes)) if x not in beneath
-            ):
-                earlier = read[0].layer.loop == layer.loop and read[0].layer.step < layer.step
-                varies = (letter and len(self.alike[read[0].layer.role]) > 1) or (letter and read[0].layer.loop)
-                names[t] = self.symbol(read[0], letter + "−1" * earlier if varies else "")
+            if len(read := [x for x in part.sources if x.tensor in beneath]) == 1:
+                source = read[0].layer
+                before = source.starts or (source.loop == layer.loop and source.step < layer.step)
+                varies = index and not read[0].is_position and (source.loop or len(self.alike[source.role]) > 1)
+                names[t] = self.symbol(read[0], f"{index}{'−1' * before}" if varies else None)
         return self._printed(layer.tensor, self._with_modules(layer, names))
 
     def _names_in(self, nodes: list[Tensor]) -> dict[Tensor, str]:
@@ -173,7 +86,7 @@ class Equations(Symbols):
         inside, names = set(nodes), {}
         outside = [x for t in nodes for x in t.inputs if x not in inside]
         for t in reach(x for x in outside if x not in self.network.active) + outside:
-            if name := self.names.get(t) or self.given.get(t):
+            if name := self.names.get(t) or self._given.get(t):
                 names[t] = symbol(name)
             elif t.size > 1 and not t.op:
                 names[t] = "mask" if isinstance(t, Constant) and len(np.unique(t.data)) <= 2 else "…"
@@ -198,16 +111,24 @@ class Equations(Symbols):
         return raised(Text(3).formula(expanded(t, names))).replace(" · ", "·")
 
     def note(self, part: Part) -> str:
-        """Sizes, and what a symbol that we made up stands for."""
+        """What the picture alone does not tell."""
         size = part.value.size
         if part.kind == "word":
-            table = part.layer.parameters[0]
-            return f"the word’s row of a {shape(table.shape)} table"
+            return f"the word’s row of a {shape(part.layer.parameters[0].shape)} table"
+        if part.attention:
+            source = max(part.attention, key=part.attention.__getitem__)
+            words = {x.row: word(x.word) for x in self.selection.parts if x.word}
+            if part.row in words and source.row in words:
+                return f"‘{words[part.row]}’ attends most to ‘{words[source.row]}’: {part.attention[source]:.0%}"
         if part.joins == "max":
-            return f"{size:,} numbers; each word won the percentage that stands over it"
+            return f"{size:,} numbers; the % over a word is how many came from it"
         if part.is_distribution:
             return f"the likeliest of {size:,}" if size > 5 else ""
-        return f"{size:,} numbers" if size > 6 else ""
+        return (
+            f"{size:,} numbers"
+            if size > 6 and not (part.is_position and any(x.is_position for x in part.sources))
+            else ""
+        )
 
     def loss(self, value: float, digits: int) -> str:
         """Its formula, if that is short or is the usual one, and its value."""

@@ -11,7 +11,7 @@ from ...derivation.chain import Chain
 
 ACTIVATIONS = {"tanh", "sigmoid", "relu", "leaky_relu", "gelu", "silu", "elu", "softplus"}
 _PRODUCTS = {"matmul", "linear", "dot"}
-_MOVES = {"identity", "reshape", "squeeze", "expand_dims", "transpose", "index", "stack", "concatenate"}
+_MOVES = {"identity", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes", "index", "stack", "concatenate"}
 
 
 class NoLayers(ValueError):
@@ -44,6 +44,7 @@ class Layer:
     role: Hashable = None  # shared by the layers that are one equation, run at several steps or on several examples
     loop: frozenset[Hashable] = frozenset()  # the roles of the recurrent cell that it is part of
     step: int = 0  # from 1, in a loop
+    starts: bool = False  # it is an input that stands for the state before the first step
 
 
 class Network:
@@ -118,11 +119,11 @@ class Network:
                 if factors[1] not in self.active:
                     self._kinds[factors[1]] = "input"
                     self.active.add(factors[1])
-            if not self.active.isdisjoint(node.inputs):
+            if node.size and not self.active.isdisjoint(node.inputs):
                 self.active.add(node)
 
     def _weight_and_input(self, node: Tensor) -> tuple[Tensor, Tensor] | None:
-        if op_name(node) not in (*_PRODUCTS, "multiply") or not node.size:
+        if op_name(node) not in (*_PRODUCTS, "multiply") or not all(x.size for x in node.inputs):
             return None
         a, b = node.inputs[:2]
         if a is b or (a in self.active and b in self.active):
@@ -252,6 +253,12 @@ class Network:
             if loop := loops[layer.role]:
                 steps = [x.step + (order[x.role] >= order[layer.role]) for x in layer.sources if x.role in loop]
                 layer.loop, layer.step = loop, max(steps, default=1)
+        reads = defaultdict(list)
+        for t, (_, x) in self.products.items():
+            reads[self.weights([t])[0]] += [self.layers[y] for y in self.beneath(x) if y in self.layers]
+        for layers in (layers for layers in reads.values() if any(layer.loop for layer in layers)):
+            for layer in layers:  # one weight reads it, and later the states
+                layer.starts = layer.kind == "input"
 
 
 def _is_lookup(t: Tensor) -> bool:

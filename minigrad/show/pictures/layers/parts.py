@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,8 +12,10 @@ from ....core import Tensor, Value
 from ..cells import softmax
 from .network import Layer, Network, op_name, reach
 
-MOST_COLUMNS = 12  # words or time steps side by side
+_MOST, _FEW = 12, 7  # of words or time steps: how many may stand side by side, and how many do if there are more
+MOST_NEURONS = 16  # in a layer that is drawn as circles
 _SOFTMAXES = {"softmax", "log_softmax", "cross_entropy", "logsumexp"}
+Place = tuple[Layer, int]  # a layer, and one of its rows
 
 
 @dataclass(eq=False)
@@ -29,6 +32,8 @@ class Part:
     joins: str = ""  # "concatenation", "mean", "sum" or "max", if that is all it does to its sources
     shares: dict[Part, Value] = field(default_factory=dict)  # how much of each entry of a source that takes
     attention: dict[Part, float] = field(default_factory=dict)  # on each source, averaged over the heads
+    is_cut: bool = False  # it has more sources than are shown
+    is_position: bool = False  # other rows of its tensor stand beside it, under the same symbol
     is_distribution: bool = False
     target: int | None = None
     id: str = ""
@@ -54,8 +59,8 @@ class Selection:
 
     def __init__(self, network: Network, limit: int, values: Mapping[Tensor, Value] | None = None) -> None:
         self.network, self._values = network, values or {}
-        self.notices: list[str] = []
-        self._found: dict[tuple[Layer, int], Part] = {}
+        self.notice = ""  # of what is left out
+        self._found: dict[Place, Part] = {}
         outputs = [layer for layer in network.layers.values() if layer.kind == "output"]
         predictions = self._predictions(outputs)
         # The last word of a text has the longest history. In a batch of points, any one will do.
@@ -63,17 +68,20 @@ class Selection:
         chosen = predictions[-1 if has_words else 0]
         self._gather(self._part(*chosen), limit)
         self._drop_early_steps()
+        self._add_positions()
         for layer, row in predictions:  # the others join in if they need nothing more, as at each step of an RNN
             if (layer, row) not in self._found and self._reads_only_shown(layer, row):
                 self._read_sources(self._part(layer, row))
         self.parts = sorted(self._found.values(), key=lambda part: (part.tensor.born, part.row))
+        rows_shown = Counter(part.layer for part in self.parts)
         for i, part in enumerate(self.parts):
             part.id = f"p{i}"
+            part.is_position = part.kind == "hidden" and rows_shown[part.layer] > 1
         self.outputs = [part for part in self.parts if part.kind == "output"]
         self.is_whole = len(self.outputs) == len(predictions)
-        if not self.is_whole and not self.notices:
+        if not self.is_whole and not self.notice:
             number, what = predictions.index(chosen) + 1, "Prediction" if has_words else "Example"
-            self.notices.append(f"{what} {number:,} of {len(predictions):,}.")
+            self.notice = f"{what} {number:,} of {len(predictions):,}."
 
     def shown(self, part: Part) -> Value:
         if part.tensor not in self._values:
@@ -81,7 +89,7 @@ class Selection:
         value = self.network.rows(self._values[part.tensor])[part.row]
         return softmax(value) if part.is_distribution else value
 
-    def _predictions(self, outputs: list[Layer]) -> list[tuple[Layer, int]]:
+    def _predictions(self, outputs: list[Layer]) -> list[Place]:
         """The rows of the outputs, less those of a text that the loss masks out."""
         network, every, used = self.network, [], []
         for layer in outputs:
@@ -129,7 +137,7 @@ class Selection:
             target = int(np.argmin(part.grad))
             error = P - (np.arange(len(P)) == target)
             scaled = error * np.abs(part.grad).sum() / (np.abs(error).sum() or 1)
-            part.target = target if np.allclose(part.grad, scaled, rtol=1e-2, atol=1e-4 * np.ptp(part.grad)) else None
+            part.target = target if np.abs(part.grad - scaled).sum() < 0.01 * np.abs(scaled).sum() else None
         through_softmax = any(op_name(t) in _SOFTMAXES for t in after)
         part.is_distribution = through_softmax or (part.target is not None and any(op_name(t) == "exp" for t in after))
         for loss in (t for t in self.network.readers[part.tensor] if op_name(t) == "cross_entropy"):
@@ -141,8 +149,8 @@ class Selection:
         queue = [output]
         for part in queue:  # the list grows as we go: breadth first
             if len(queue) > limit and not part.layer.loop and part.layer.sources:
-                self.notices = [f"Cut to the {len(queue):,} values nearest the output; raise limit= to see more."]
-            elif not part.layer.loop or part.layer.step >= self._last_step(part.layer, queue) - MOST_COLUMNS:
+                self.notice = f"Cut to the {len(queue):,} values nearest the output; raise limit= to see more."
+            elif not part.layer.loop or part.layer.step >= self._last_step(part.layer, queue) - _MOST:
                 self._read_sources(part)
                 queue += [x for x in part.sources if x not in queue]
 
@@ -154,16 +162,25 @@ class Selection:
         """Of a long run, keep the last few steps."""
         parts = list(self._found.values())
         steps = max(part.layer.step for part in parts)
-        if steps > MOST_COLUMNS:
-            early = {part for part in parts if 0 < part.layer.step <= self._last_step(part.layer, parts) - 6}
+        if steps > _MOST:
+            early = {part for part in parts if 0 < part.layer.step <= self._last_step(part.layer, parts) - _FEW}
             kept = parts[:1]
             for part in kept:
                 part.sources = [x for x in part.sources if x not in early]
                 kept += [x for x in part.sources if x not in kept]
             self._found = {(part.layer, part.row): part for part in kept}
-            self.notices = [f'The last 6 of {steps:,} steps; view="flow" has them all.']
+            self.notice = f'The last {_FEW} of {steps:,} steps; view="flow" has them all.'
 
-    def _rows_read(self, layer: Layer, row: int) -> list[tuple[Layer, int]]:
+    def _add_positions(self) -> None:
+        """A Transformer's last layers feed a prediction from one position only. The others stand beside it too."""
+        rows = {x.row for part in self._found.values() for x in part.attention}
+        hidden = {layer for layer, _ in self._found if layer.kind == "hidden"}
+        for layer in sorted(hidden, key=lambda layer: layer.tensor.born):
+            for row in sorted(rows) if max(rows, default=0) < len(self.network.rows(layer.tensor.data)) else ():
+                if (layer, row) not in self._found and set(layer.sources) <= hidden:
+                    self._read_sources(self._part(layer, row))
+
+    def _rows_read(self, layer: Layer, row: int) -> list[Place]:
         """Send NaN back from one row: unlike a real gradient, it also passes a weight of 0 or a dead unit."""
         network, found = self.network, []
         count = len(network.rows(layer.tensor.data))
@@ -181,26 +198,25 @@ class Selection:
 
     def _read_sources(self, part: Part) -> None:
         read = self._rows_read(part.layer, part.row) if part.layer.sources else []
-        shares: dict[tuple[Layer, int], Value] = {}
+        shares: dict[Place, Value] = {}
         if len(read) > 1 and not part.layer.parameters and not part.layer.loop:
             sent = self.network.sent(part.layer, part.row, 1)
             shares = {(layer, row): sent[layer.tensor][row] for layer, row in read}
             part.joins, read = self._joining(part.value, read, shares)
-        weights = self._attention(part, len(read))
-        attention = {} if weights is None else dict(zip(read, weights.tolist()))
-        read = [source for source in read if attention.get(source) != 0 or source[1] == part.row]
-        if len(read) > MOST_COLUMNS and (part.joins or attention):
-            self.notices.append(f"Of {len(read):,} words, 8 are shown.")
-            taken = sorted(read, key=lambda source: -shares[source].sum())[:8] if part.joins == "max" else read[:8]
-            read = read[-8:] if attention else [source for source in read if source in taken]
-        part.sources = [self._part(*source) for source in read]
+        attention = dict(zip(read, self._attention(part, len(read))))
+        if len(read) > (_MOST if part.joins or attention else MOST_NEURONS):
+            part.is_cut, kept = True, read[:_FEW] if part.joins == "concatenation" else read[-_FEW:]
+            if part.joins == "max":
+                kept = sorted(read, key=lambda place: -shares[place].sum())[:_FEW]
+            self.notice = f"{_FEW} of {len(read):,} {'words' if part.joins or attention else 'values'} are shown."
+            read = [place for place in read if place in kept]
+        part.sources = [self._part(*place) for place in read if attention.get(place) != 0 or place[1] == part.row]
         part.shares = {x: shares[x.layer, x.row] for x in part.sources if part.joins}
+        if part.joins == "max" and part.tensor in self._values:
+            part.shares = {x: self.shown(x) == self.shown(part) for x in part.sources}
         part.attention = {x: attention[x.layer, x.row] for x in part.sources if attention}
-        self.notices = list(dict.fromkeys(self.notices))[:1]
 
-    def _joining(
-        self, value: Value, read: list[tuple[Layer, int]], shares: Mapping[tuple[Layer, int], Value]
-    ) -> tuple[str, list[tuple[Layer, int]]]:
+    def _joining(self, value: Value, read: list[Place], shares: Mapping[Place, Value]) -> tuple[str, list[Place]]:
         """Told by the numbers, since there are many ways to write each. Padding that is masked out is no source."""
         unmasked = [source for source in read if shares[source].any()]
         ways = [("mean", np.mean, unmasked), ("sum", np.sum, unmasked), ("max", np.max, read)]
@@ -215,13 +231,14 @@ class Selection:
                 return name, sources
         return "", read
 
-    def _attention(self, part: Part, count: int) -> Value:
+    def _attention(self, part: Part, count: int) -> list[float]:
         for t in self.network.attention.intersection(part.layer.nodes):
             T = t.shape[-1]
             if T == count == t.shape[-2]:
                 examples = len(self.network.rows(part.tensor.data)) // T
-                return t.data.reshape(examples, -1, T, T)[part.row // T, :, part.row % T].mean(axis=0)
-        return None
+                heads = self._values.get(t, t.data).reshape(examples, -1, T, T)[part.row // T, :, part.row % T]
+                return [float(weight) for weight in heads.mean(axis=0)]
+        return []
 
     def weights_between(self, source: Part, part: Part) -> list[Tensor]:
         """Those that act on this source on its way to the part."""

@@ -1,0 +1,168 @@
+"""The arrows between blocks: forward with their weights, and back with the gradient."""
+
+import math
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ....core import Tensor, Value
+from ..canvas import Drawing
+from ..cells import norm
+from ..lettering import symbol
+from ..palette import INK, MUTED, Scale, hue, tint
+from ..shapes import Label, Line, Point, arrow
+from .blocks import Block, Joined, Neurons, brief
+from .equations import Equations
+from .grid import Grid
+from .network import op_name
+from .parts import Part
+
+_BESIDE = 9  # points between an arrow and the one that comes back
+
+
+@dataclass(eq=False)
+class Arrow:
+    """All that one part sends to one block. `head` is the last part of that block."""
+
+    id: str
+    tail: Part
+    head: Part
+    weights: list[Tensor] = field(default_factory=list)
+    flow: Value = None  # the gradient that comes back along it; from an input that needs none, its weight's
+
+
+def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
+    network, found = equations.network, dict[tuple[Part, Part], Arrow]()
+    for part in equations.selection.parts:
+        sent = network.sent(part.layer, part.row, part.grad) if part.sources and part.grad is not None else {}
+        for tail in (x for x in part.sources if x not in grid.block_of[part].parts):
+            head = grid.block_of[part].part
+            if part.attention:  # one arrow for each position, with all that comes back to it from the row above
+                head = next((x for x in equations.alike[part.layer.role] if x.row == tail.row), part)
+            a = found.setdefault((tail, head), Arrow(f"e{len(found)}", tail, head))
+            a.weights = list(dict.fromkeys(a.weights + equations.selection.weights_between(tail, part)))
+            if tail.grad is not None and sent:
+                a.flow = sent[tail.tensor][tail.row] + (0 if a.flow is None else a.flow)
+            elif len(a.weights) == 1 and not equations.in_time:
+                a.flow = network.chain.grads.get(a.weights[0])
+    return list(found.values())
+
+
+class Wiring:
+    """Draws the arrows. Their labels come last, each at the first of its places that is free."""
+
+    def __init__(self, arrows: list[Arrow], equations: Equations, grid: Grid, scale: Scale, drawing: Drawing) -> None:
+        self._arrows, self._equations, self._grid, self._scale, self._drawing = arrows, equations, grid, scale, drawing
+        self._labels: list[tuple[str, str, list[Label]]] = []  # what each waits for, its arrow's id, and its places
+
+    def draw(self) -> None:
+        block_of, bundles = self._grid.block_of, defaultdict(list)
+        for a in self._arrows:
+            bundles[a.head, block_of[a.tail].row].append(a)
+        for bundle in bundles.values():
+            for i, a in enumerate(bundle):
+                tail, head = block_of[a.tail], block_of[a.head]
+                is_wide = len(head.cells) > 1 or len(tail.cells) > 1
+                if not ((is_wide or len(bundle) > 1) and self._draw_edges(a, tail, head)):
+                    self._draw(a, self._path(tail, head, i, len(bundle)), len(bundle) == 1)
+                elif is_wide:  # the arrows stand to the left of the edges
+                    x = min(block.bounds.x for block in self._grid.blocks) - 84
+                    self._draw(a, [(x, tail.y + tail.height / 2 - 10), (x, head.y + head.height / 2 + 10)], True)
+        taken = [block.bounds for block in self._grid.blocks]
+        taken += [shape.bounds for shape in self._drawing.shapes if isinstance(shape, Label)]
+        for waits_for, id, places in sorted(self._labels, key=lambda label: label[0]):
+            for label in [label for label in places if not any(map(label.bounds.overlaps, taken))][:1]:
+                taken.append(label.bounds)
+                self._drawing.add("edge", id, [label], waits_for)
+
+    def _path(self, tail: Block, head: Block, i: int, count: int) -> list[Point]:
+        """For the i-th of so many arrows that come into a block from one row."""
+        t, h, fraction = tail.bounds, head.bounds, (i + 0.5) / count
+        if tail.row == head.row:
+            y = float(np.clip(h.bottom - h.height * fraction - _BESIDE / 2, t.y + 6, t.bottom - 6))
+            return [(t.right + 3, y), (h.x - 3, y)] if tail.x < head.x else [(t.x - 3, y), (h.right + 3, y)]
+        top, bottom = t.y - 3 - 22 * (head.part.joins in ("mean", "max")), h.bottom + 3
+        between = [block.bounds for row in self._grid.rows[tail.row + 1 : head.row] for block in row]
+        if passed := [b for b in between if b.x - 12 < max(tail.x, head.x) and b.right + 12 > min(tail.x, head.x)]:
+            x = max(b.right for b in [t, h, *passed]) + 14  # around the blocks in its way
+            return [(t.right - 14, top), (x, top - 30), (x, bottom + 30), (h.right - 14, bottom)]
+        if isinstance(head, Joined):
+            x = h.x + head.cell * len(tail.cells) * (i + 0.5)
+        elif count == 1 and h.x + 8 < tail.x < h.right - 8:
+            x = tail.x
+        else:  # near the middle, lest each seem to fill cells of its own
+            x = head.x + (fraction - 0.5) * min(h.width, 30 * count)
+        return [(tail.x, top), (x, bottom)]
+
+    def _draw(self, a: Arrow, path: list[Point], alone: bool) -> None:
+        drawing, grid = self._drawing, self._grid
+        (x0, y0), (x1, y1) = path[len(path) // 2 - 1 : len(path) // 2 + 1]
+        sideways, slant = y0 == y1, abs(x1 - x0) / (math.hypot(x1 - x0, y1 - y0) or 1)
+        dx, dy = (0.0, _BESIDE) if sideways else (_BESIDE * (1 + slant**2), 0)
+
+        def beside(text: str, side: int, colour: str) -> list[Label]:
+            points = [(x0 + (x1 - x0) * part, y0 + (y1 - y0) * part) for part in (0.5, 0.3, 0.7)]
+            if sideways:
+                return [Label(x, y + (dy + 16 if side > 0 else -15), text, colour) for x, y in points]
+            away = side * (7 + 12 * slant) + (dx + 1) * (side > 0)
+            return [Label(x + away, y, text, colour, anchor=side < 0) for x, y in points]
+
+        if a.head.attention:
+            self._draw_attention(a, path)
+        else:
+            drawing.add("edge", a.id, arrow(path, MUTED, 1.5))
+        if text := self._weight_label(a, sideways):
+            self._labels.append(("", a.id, beside(text, -1, INK)))
+        if a.head.joins in ("mean", "max"):
+            share = float(a.head.shares[a.tail].mean())
+            text = f"{share:.0%}" if a.head.joins == "max" else f"1/{round(1 / share)}"
+            drawing.add("edge", a.id, [Label(x0, y0 + 10, text)], "value")
+        if a.flow is None or (a.head.is_position and not a.flow.any()):
+            return
+        size, back = norm(a.flow), [(x + dx, y + dy) for x, y in reversed(path)]
+        if a.tail.grad is None:  # it ends at the weight
+            back[1:] = [((x0 + x1) / 2 + dx, (y0 + y1) / 2 + 10)]
+        drawing.add("edge", a.id, arrow(back, self._scale.colour(size), self._scale.weight(size)), "gradient")
+        if sideways or (alone and len(grid.rows[grid.block_of[a.head].row]) == 1):
+            self._labels.append(("gradient", a.id, beside(brief(size), 1, Scale.INK)))
+
+    def _weight_label(self, a: Arrow, sideways: bool) -> str:
+        """Several gates' weights are written W_h*; the equations have each. A state with no weight has its own name."""
+        names, block = [self._equations.names[w] for w in a.weights], self._grid.block_of[a.tail]
+        if a.head.is_position and self._equations.network.attention:
+            return ""
+        if len(names) > (1 if a.head.layer.loop else 2):
+            shared = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
+            return symbol(f"{shared}*" if "_" in shared else "W_*")
+        return ", ".join(map(symbol, names)) or (block.symbols[block.parts.index(a.tail)] if sideways else "")
+
+    def _draw_attention(self, a: Arrow, path: list[Point]) -> None:
+        """From this position to each that attends to it, as wide as the attention is."""
+        self._drawing.add("edge", a.id, [Line(path, "none")])
+        for reader in self._grid.readers[a.tail]:
+            weight, block = reader.attention.get(a.tail, 0), self._grid.block_of[reader].bounds
+            points = [path[0], (block.x + block.width / 2, block.bottom + 3)]
+            self._drawing.add("edge", a.id, [Line(points, tint(INK, 0.2 + 0.6 * weight), 0.5 + 6 * weight)], "value")
+
+    def _draw_edges(self, a: Arrow, tail: Block, head: Block) -> bool:
+        """Between circles, an edge for each weight, if the arrow is one matrix or one number."""
+        network = self._equations.network
+        products = [t for t in a.head.layer.nodes if set(network.weights([t])) & set(a.weights)]
+        if len(products) != 1 or not isinstance(tail, Neurons) or not isinstance(head, Neurons):
+            return False
+        weight = network.products[products[0]][0]
+        W = weight.data.T if op_name(products[0]) != "linear" and products[0].inputs[1] is weight else weight.data
+        if W.size != len(head.cells) * len(tail.cells):
+            return False
+        layer = [w.data for x in self._arrows if self._grid.block_of[x.head].row == head.row for w in x.weights]
+        largest = max(float(np.abs(values).max()) for values in layer) or 1
+        thickest, darkest = (3.2, 0.65) if sum(values.size for values in layer) < 60 else (0.9, 0.4)
+        edges = []
+        for (i, j), w in np.ndenumerate(np.reshape(W, (len(head.cells), -1))):
+            start, end, strength = tail.circle(j), head.circle(i), float(np.nan_to_num(abs(w) / largest))
+            points = [(start.x + start.radius, start.y - 1), (end.x + end.radius, end.bottom + 1)]
+            edges.append(Line(points, tint(hue(w), 0.2 + darkest * strength), 0.5 + thickest * strength))
+        self._drawing.add("edge", a.id, sorted(edges, key=lambda edge: edge.weight))
+        return True
