@@ -53,7 +53,7 @@ class Flow:
         depth: dict[Layer, int] = defaultdict(int)
         levels = defaultdict(list)
         for layer in layers:
-            depth[layer] = 1 + max(depth[x] for x in layer.sources)
+            depth[layer] = 1 + max((depth[x] for x in layer.sources), default=0)
             levels[depth[layer]].append(layer)
         stations = []
         for n, level in sorted(levels.items()):

@@ -35,7 +35,7 @@ def shade(x: float, largest: float) -> str:
     """A cell of a heat map, light enough at its darkest to write on."""
     if not math.isfinite(x):
         return NOT_FINITE
-    return tint(hue(x), 0.6 * (abs(x) / largest) ** 0.7) if x else PAPER
+    return tint(hue(x), 0.6 * min(1, abs(x) / largest) ** 0.7) if x else PAPER
 
 
 class Scale:

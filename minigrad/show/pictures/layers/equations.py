@@ -114,7 +114,7 @@ class Equations:
         """What the picture alone does not tell."""
         size = part.value.size
         if part.kind == "word":
-            return f"the word’s row of a {shape(part.layer.parameters[0].shape)} table"
+            return f"the word’s row in the {shape(part.layer.parameters[0].shape)} table"
         if part.attention:
             source = max(part.attention, key=part.attention.__getitem__)
             words = {x.row: word(x.word) for x in self.selection.parts if x.word}

@@ -59,11 +59,11 @@ class Network:
         self._kinds: dict[Tensor, str] = {}
         self.products: dict[Tensor, tuple[Tensor, Tensor]] = {}  # each one's weight, and what that acts on
         self._find_inputs()
-        if not self.products:
-            raise NoLayers('this graph has no layers: nowhere do weights multiply an input. Draw it with view="graph"')
         self.in_columns = any(self._is_on_columns(product) for product in self.products)
         self.attention = {t for t in self.active if op_name(t) == "softmax" and self._mixes(t)}
         self._find_outputs()
+        if "output" not in self._kinds.values():
+            raise NoLayers('this graph has no layers: nowhere do weights multiply an input. Draw it with view="graph"')
         self._find_hidden()
         self.layers = {t: Layer(t, self._kinds[t]) for t in chain.nodes if t in self._kinds}
         self._connect()
@@ -114,7 +114,7 @@ class Network:
         self._kinds.update(dict.fromkeys(words or lookups, "word"))
         self.active = set(self._kinds)
         for node in self.chain.nodes:
-            if factors := self._weight_and_input(node):
+            if node.size and (factors := self._weight_and_input(node)):
                 self.products[node] = factors
                 if factors[1] not in self.active:
                     self._kinds[factors[1]] = "input"
@@ -155,10 +155,10 @@ class Network:
 
     def _find_outputs(self) -> None:
         """Follow each last product through its bias and its activation. What comes after belongs to the loss."""
-        self._inner = set(reach([x for _, x in self.products.values()], self.active))
-        for t in (product for product in self.products if product not in self._inner):
+        inner = set(reach([x for _, x in self.products.values()], self.active))
+        for t in (product for product in self.products if product not in inner):
             output = t
-            while op_name(t) not in ACTIVATIONS and len(self.readers[t]) == 1:
+            while op_name(t) not in ACTIVATIONS and len(self.readers[t]) == 1 and self.readers[t][0].size:
                 (reader,) = self.readers[t]
                 biased = op_name(reader) == "add" and all(x.requires_grad for x in reader.inputs)
                 summed = op_name(reader) == "sum" and op_name(t) == "multiply" and t in self.products
