@@ -1,1 +1,17 @@
-"""The graph cut into equations, and the chain rule over them."""
+"""The graph cut into equations, and the chain rule over them.
+
+chain.py        the equations, and the links between them; gradients.py has their numbers
+names.py        what each node is called; naming.py takes names from running code
+derivation.py   the lines, with repeats.py (what to show once), textbook.py (ŷ − y) and remarks.py (the words)
+program.py      the same gradient as NumPy code; replay.py runs a graph again
+explanation.py  `explain`
+"""
+
+from ..formula import written
+from .chain import Chain, Link, expanded
+from .derivation import derive
+from .remarks import remarks, step_label, use_labels
+from .repeats import repeats
+from .replay import replay
+
+__all__ = ["Chain", "Link", "derive", "expanded", "remarks", "repeats", "replay", "step_label", "use_labels", "written"]

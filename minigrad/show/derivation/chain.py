@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,29 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ...core import (
-    Constant,
-    GraphError,
-    Op,
-    Rule,
-    Tensor,
-    Value,
-    ancestors,
-    backpropagate,
-    broadcast_axes,
-    describe,
-    fitted,
-)
+from ...core import Constant, GraphError, Op, Rule, Tensor, Value, ancestors, broadcast_axes, describe
 from ...functions import ops
-from ..formula.notation import Text
+from ..formula.notation import Text, is_small
 from ..formula.symbols import Symbol, call, constant, of_op, traced
-from .names import given_names, unique_names
-from .naming import catch_up
+from .gradients import Lookback, States, cleaned, without_noise
+from .names import ArrayNames, given_names, unique_names
+from .naming import catch_up, index_name
 
-# How many ops may fold into one formula: few if derivatives will quote it, and many if they will not.
+# How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
-_QUOTE_OUTPUT = (ops.tanh, ops.sigmoid, ops.exp, ops.softmax)
-_QUOTE_NO_INPUT = (*_QUOTE_OUTPUT, ops.add, ops.subtract, ops.stack, ops.concatenate, ops.sum, ops.mean)
+_QUOTE_OUTPUT = {ops.tanh, ops.sigmoid, ops.exp, ops.softmax}
+_QUOTE_NO_INPUT = {*_QUOTE_OUTPUT, ops.add, ops.subtract, ops.stack, ops.concatenate, ops.sum, ops.mean}
+Place = tuple[Tensor, int]  # a node, and the position of one of its inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,32 +46,52 @@ class Edge:
     def unsummed_share(self, g: Value) -> Value:
         """The rule's result, before broadcasting is undone."""
         with np.errstate(all="ignore"):
-            return self.rule(g, self.node.data, *self.node.values, **self.node.params)
+            return self.rule(g, self.node.data, *self.node.operands, **self.node.params)
+
+    def pull(self, g: Value) -> Value:
+        return without_noise(self.unsummed_share(g), self.node, self.input)
 
 
 class Chain:
-    """One loss's graph, cut into equations at its stops. It changes nothing, and makes formulas on demand.
+    """One loss's graph, cut into equations. It changes nothing, and makes formulas on demand.
 
-    The stops are the root, the leaves, the named nodes, and unnamed ones that are shared, leave a group or are too
-    large to fold. Between stops the graph is a tree, so a derivation grows with the graph, not with its paths.
+    A *stop* is a node with a name in those equations: the root, the leaves, the named nodes, and unnamed ones that
+    are shared, leave a group or are too long to quote. Between stops the graph is a tree, so a derivation grows with
+    the graph and not with its paths.
     """
 
     def __init__(
-        self, root: Tensor, names: Mapping[str, Any] | None = None, every_op: bool = False, wrt: Tensor | None = None
+        self,
+        root: Tensor,
+        names: Mapping[str, Any] | None = None,
+        every_op: bool = False,
+        wrt: Tensor | None = None,
+        lookback: int | None = None,
+        through: States | None = None,
     ):
         if not isinstance(root, Tensor):
             raise TypeError(f"expected the loss as a Tensor, not {type(root).__name__}; leave off .data and .item()")
         catch_up()
-        self.root = root
-        self.nodes = ancestors(root)
+        self.root, self.nodes = root, ancestors(root)
+        self.readers: dict[Tensor, list[Place]] = defaultdict(list)
+        for node in self.nodes:
+            for position, x in enumerate(node.inputs):
+                self.readers[x].append((node, position))
+        self._wrt = [] if wrt is None else [wrt]
+        self.lookback = Lookback.given(self.nodes, self._wrt, lookback, through)
         self._given = given_names(self.nodes, names)
-        kept = set(self.nodes) if every_op else {root, wrt, *self._given, *self._unfoldable()}
-        self.stops = [x for x in self.nodes if (x in kept if x.op else x in self._given or not _is_literal(x))]
-        self._names = unique_names(self.stops, self._given)
+        self.arrays = ArrayNames(self._given, names)
+        self.scores = set(self._scores())
+        kept = {root, *self._wrt, *self._given, *self.scores, *(self.lookback.step_of if self.lookback else ())}
+        kept = set(self.nodes) if every_op else kept | self._too_long_or_shared(kept)
+        self.stops = [x for x in self.nodes if (x in kept if x.op else not self._is_literal(x))]
+        self._names = unique_names(self.stops, self._given, self.scores)
+        self.by_name = {name: x for x, name in self._names.items()}
+        self.arrays.taken.update(self.by_name)
         self._formulas: dict[Tensor, Symbol] = {}
         self._symbols: dict[Tensor, Symbol] = {}
-        self._links: dict[Tensor, list[Link]] = {}
-        self._wrt = [] if wrt is None else [wrt]
+        self._operands: dict[Tensor, list[Symbol]] = {}
+        self._into: dict[Tensor, dict[Place, Link]] = {}
         self._versions = {x: x.changed for x in self.nodes if x.op is None and not isinstance(x, Constant)}
 
     def check_fresh(self) -> None:
@@ -89,32 +99,55 @@ class Chain:
         if any(x.changed != version for x, version in self._versions.items()):
             ancestors(self.root)  # raises, and names the tensor
 
-    def _unfoldable(self) -> set[Tensor]:
-        stops = {x for x, count in self.readers.items() if count > 1}
+    def _scores(self) -> Iterator[Tensor]:
+        """The inputs of a softmax or sigmoid whose log is taken: where a textbook writes ŷ − y."""
+        for node in self.nodes:
+            if node.op is ops.log:
+                near = node.inputs
+                for _ in range(2):  # past the index in P[y], or the subtraction in 1 − p
+                    yield from (x.inputs[0] for x in near if x.op in (ops.softmax, ops.sigmoid))
+                    near = tuple(source for x in near for source in x.inputs)
+            elif node.op is ops.log_softmax or node.op is ops.cross_entropy:
+                yield node.inputs[0]
+
+    def _too_long_or_shared(self, kept: set[Tensor]) -> set[Tensor]:
+        stops = kept | {x for x, places in self.readers.items() if len(places) > 1}
         sizes: dict[Tensor, int] = {}
         for node in self.nodes:
             size = 2 if node.op is ops.linear else 1
             for x in node.inputs:
-                quoted = node.op not in _QUOTE_NO_INPUT or x.op in _QUOTE_OUTPUT
-                limit = UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR
-                if sizes[x] > limit or x.group is not node.group:
-                    stops.add(x)
-                size += 0 if x in stops else sizes[x]
-            sizes[node] = size if node.op and node not in self._given else 0
+                if x.op and x not in stops:
+                    quoted = x.op in _QUOTE_OUTPUT or not (node.op in _QUOTE_NO_INPUT or _is_scaling(node))
+                    limit = UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR
+                    if sizes[x] > limit or x.group is not node.group:
+                        stops.add(x)
+                    else:
+                        size += sizes[x]
+            sizes[node] = size
         return stops
 
+    def _is_literal(self, x: Tensor) -> bool:
+        """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
+        if not isinstance(x, Constant) or x in self._given:
+            return False
+        return x.size <= 4 or x.dtype.kind != "f" or self.arrays.derived(x.data) is not None
+
+    # Gradients
+
     @cached_property
-    def grads(self) -> dict[Tensor, Value]:
+    def exact_grads(self) -> dict[Tensor, Value]:
         """This loss's gradients, whatever .grad holds."""
         if self.root.size != 1 or not (self.root.requires_grad or self._wrt):
             return {}
         with np.errstate(all="ignore"):
-            return backpropagate(self.root, np.ones_like(self.root.data)[()], wrt=self._wrt)
+            if self.lookback:
+                return self.lookback.gradients()
+            return self.root.gradients(np.ones_like(self.root.data)[()], self._wrt)
 
     @cached_property
-    def readers(self) -> Counter[Tensor]:
-        """How many times each node is used."""
-        return Counter(x for node in self.nodes for x in node.inputs)
+    def grads(self) -> dict[Tensor, Value]:
+        """The same, with 0 where terms cancel and leave only their rounding errors."""
+        return self.exact_grads if self.lookback else cleaned(self.exact_grads, self.root, self._wrt)
 
     def require(self, x: Tensor) -> None:
         """Raise unless the root has a gradient by x."""
@@ -122,14 +155,19 @@ class Chain:
             raise TypeError(f"expected a Tensor of the graph, not {type(x).__name__}; leave off .data and .grad")
         if self.root.size != 1:
             raise ValueError(f"a gradient needs a scalar loss, and this is {describe(self.root)}; try .sum()")
-        if x not in self.grads:
+        if x not in self.exact_grads:
             raise GraphError(
                 f"the loss does not depend on {describe(x)}. If you re-ran the notebook cell that makes it, re-run "
                 "the cell that computes the loss too. Otherwise look for no_grad(), .detach() or .data on the way."
             )
 
+    # Names and formulas
+
     def name(self, stop: Tensor) -> str:
         return self._names[stop]
+
+    def is_stop(self, x: Tensor) -> bool:
+        return x in self._names
 
     def is_named(self, x: Tensor) -> bool:
         return x in self._given
@@ -137,7 +175,10 @@ class Chain:
     def symbol(self, x: Tensor) -> Symbol:
         """How x appears in other formulas: a stop by its name, anything else written out."""
         if x not in self._symbols:
-            self._symbols[x] = Symbol("name", [self.name(x)], x.data) if x in self._names else self.formula(x)
+            if x in self._names:
+                self._symbols[x] = Symbol("name", [self.name(x)], x.data)
+            else:
+                self._symbols[x] = self.formula(x) if x.op else self._array(x.data, None)
             self._symbols[x].labels = x.labels
         return self._symbols[x]
 
@@ -146,14 +187,37 @@ class Chain:
         if x.op is None:
             return constant(x.data)
         if x not in self._formulas:
-            self._formulas[x] = of_op(x.op, self.operands(x), x.params, x.data)
+            self._formulas[x] = of_op(x.op, self.operands(x), self.settings(x), x.data)
         return self._formulas[x]
 
+    def equation(self, stop: Tensor) -> str:
+        return Text().formula(self.formula(stop))
+
     def operands(self, node: Tensor) -> list[Symbol]:
-        symbols = [self.symbol(x) for x in node.inputs]
-        if node.op is ops.cross_entropy and (words := (symbols[0].labels or {}).get(symbols[0].ndim - 1)):
-            symbols[1].labels = {0: words}  # the targets are spelled with the words of the logits
-        return symbols
+        if node not in self._operands:
+            self._operands[node] = symbols = [self.symbol(x) for x in node.inputs]
+            words = (symbols[0].labels or {}).get(symbols[0].ndim - 1)
+            if node.op is ops.cross_entropy and words and symbols[1].dtype.kind in "iu":
+                symbols[1].labels = {0: words}  # the targets are spelled with the words of the logits
+        return self._operands[node]
+
+    def settings(self, node: Tensor) -> dict[str, Any]:
+        """The node's settings, with a formula for each array among them."""
+
+        def spelled(part: Any) -> Any:
+            if type(part) is tuple:
+                return tuple(map(spelled, part))
+            if (source := getattr(part, "node", None)) is not None:  # as in x[x > 0]
+                formula = expanded(source, self._names, whole=False)
+                return Symbol(formula.head, formula.args, np.asarray(part), formula.kwargs)
+            return self._array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
+
+        return {key: spelled(part) if key == "key" else part for key, part in node.params.items()}
+
+    def _array(self, array: Value, name: str | None) -> Symbol:
+        if not array.ndim:
+            return constant(array)
+        return self.arrays.symbol(array, name, needs_name=not is_small(array))
 
     def gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
         """∂L/∂stop as it appears in other formulas."""
@@ -164,39 +228,52 @@ class Chain:
         symbol.labels = stop.labels
         return symbol
 
-    def equation(self, stop: Tensor) -> str:
-        return Text().formula(self.formula(stop))
+    # Links
+
+    def inside(self, node: Tensor) -> Iterator[Place]:
+        """Where this stop's equation reads another stop, in the order typed."""
+        waiting = [(node, position) for position in reversed(range(len(node.inputs)))]
+        while waiting:
+            node, position = waiting.pop()
+            if (x := node.inputs[position]) in self._names:
+                yield node, position
+            else:
+                waiting += [(x, position) for position in reversed(range(len(x.inputs)))]
 
     def links(self, stop: Tensor) -> list[Link]:
         """One for each use of a stop in this stop's equation, in the order typed."""
-        if stop not in self._links:
-            paths = list(self._paths(stop))
-            repeats, seen = Counter(path[-1].input for path in paths), Counter[Tensor]()
-            self._links[stop] = []
-            for path in paths:
-                x = path[-1].input
-                seen[x] += 1
-                self._links[stop].append(Link(self, stop, x, path, seen[x] if repeats[x] > 1 else 0))
-        return self._links[stop]
+        return [self.into(node.inputs[position])[node, position] for node, position in self.inside(stop)]
 
-    def _paths(self, node: Tensor) -> Iterator[tuple[Edge, ...]]:
-        for position, x in enumerate(node.inputs):
+    def into(self, x: Tensor) -> dict[Place, Link]:
+        """One link for each use of x, the latest equation first."""
+        if x not in self._into:
+            paths = [self._path_to(*place) for place in self.readers[x]]
+            paths.sort(key=lambda path: (-path[0].node.born, [edge.position for edge in path]))
+            repeats, seen = Counter(path[0].node for path in paths), Counter[Tensor]()
+            self._into[x] = {}
+            for path in paths:
+                output, last = path[0].node, path[-1]
+                seen[output] += repeats[output] > 1
+                self._into[x][last.node, last.position] = Link(self, output, x, path, seen[output])
+        return self._into[x]
+
+    def _path_to(self, node: Tensor, position: int) -> tuple[Edge, ...]:
+        path = []
+        while True:
             assert node.op
-            edge = Edge(node, node.op, position)
-            if x in self._names:
-                yield (edge,)
-            else:
-                yield from ((edge, *rest) for rest in self._paths(x))
+            path.append(Edge(node, node.op, position))
+            if node in self._names:
+                return tuple(reversed(path))
+            ((node, position),) = self.readers[node]
 
     def uses(self, target: Tensor) -> dict[Tensor, list[Link]]:
         """For the target and each stop between it and the root, the links that bring it gradient. Newest first."""
-        uses: dict[Tensor, list[Link]] = {target: []}
-        for stop in self.stops:
-            for link in reversed(self.links(stop)) if stop.born > target.born else ():
-                if link.input in uses and link.flows:
-                    uses[link.input].append(link)
-                    uses.setdefault(stop, [])
-        return {stop: links[::-1] for stop, links in reversed(uses.items())}
+        uses, waiting = {}, [target]
+        while waiting:
+            if (x := waiting.pop()) not in uses:
+                uses[x] = [link for link in self.into(x).values() if link.flows]
+                waiting += (link.output for link in uses[x])
+        return {x: uses[x] for x in sorted(uses, key=lambda x: -x.born)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,13 +288,14 @@ class Link:
 
     @property
     def flows(self) -> bool:
-        ends = self.output in self.chain.grads and self.input in self.chain.grads
-        return ends and all(edge.op.rule(edge.position) for edge in self.path)
+        chain, last = self.chain, self.path[-1]
+        ends = last.node in chain.grads and self.input in chain.grads and last.op.rule(last.position)
+        return bool(ends) and (not chain.lookback or chain.lookback.passes(last.node, self.input))
 
     def pull(self, g: Value) -> Value:
-        """The input's share of the gradient g at the output."""
+        """What the gradient g at the output adds to the input's."""
         for edge in self.path:
-            g = fitted(edge.unsummed_share(g), edge.node, edge.input)
+            g = edge.pull(g)
         return g
 
     def trace(self, g: Symbol) -> Symbol:
@@ -225,14 +303,20 @@ class Link:
         for edge in self.path:
             node, x = edge.node, edge.input
             args = [g, self.chain.symbol(node), *self.chain.operands(node)]
-            g = _summed_to(traced(edge.rule, f"{edge.op.name}′", args, node.params), x.shape)
+            g = _summed_to(traced(edge.rule, f"{edge.op.name}′", args, self.chain.settings(node)), x.shape)
             if g.head is ops.scatter_add:
                 g.labels = x.labels
         return g
 
     @property
     def contribution(self) -> Value:
-        return self.pull(self.chain.grads[self.output])
+        """This use's term in the input's gradient."""
+        return self.path[-1].pull(self.chain.grads[self.path[-1].node])
+
+    @cached_property
+    def formula(self) -> Symbol:
+        """That term, in terms of the output's gradient."""
+        return self.trace(self.chain.gradient(self.output))
 
     @property
     def is_scalar(self) -> bool:
@@ -240,7 +324,7 @@ class Link:
 
     @cached_property
     def derivative(self) -> Symbol:
-        """∂output/∂input, when both are scalars."""
+        """∂output/∂input, when the output is a scalar."""
         return self.trace(constant(np.float64(1)))
 
     @property
@@ -251,33 +335,44 @@ class Link:
     def local_value(self) -> float | None:
         return float(self.pull(self.output.dtype.type(1))) if self.is_scalar else None
 
-    def written_partial(self, notation: Text) -> str:
-        top, bottom = (notation.name(self.chain.name(x)) for x in (self.output, self.input))
+    @property
+    def factor(self) -> Symbol:
+        """∂output/∂input by name."""
         # The loss's own equation may be one use among others, and then plain ∂L/∂x would read as their total.
-        among_others = self.output is self.chain.root and self.chain.readers[self.input] > 1
-        return notation.partial(top, bottom, self.use or int(among_others))
+        among_others = self.output is self.chain.root and len(self.chain.readers[self.input]) > 1
+        use = self.use or int(among_others)
+        return Symbol("gradient", [*map(self.chain.name, (self.output, self.input)), *[use][:use]])
 
     @property
     def partial(self) -> str:
-        return self.written_partial(Text())
+        return Text().formula(self.factor)
 
     def rule(self, upstream: str | None = None) -> str:
         """The contribution in terms of the output's gradient, which is called `upstream` or ∂L/∂output."""
         return Text().formula(self.trace(self.chain.gradient(self.output, upstream)))
 
 
-def _is_literal(x: Tensor) -> bool:
-    """A constant that is written into formulas: a few numbers, or indices."""
-    return isinstance(x, Constant) and (x.size <= 4 or x.dtype.kind != "f")
+def _is_scaling(node: Tensor) -> bool:
+    """Such as total / n, whose derivative does not mention the total."""
+    return node.op in (ops.multiply, ops.divide) and isinstance(node.inputs[1], Constant) and not node.ndim
 
 
-def _summed_to(share: Symbol, shape: tuple[int, ...]) -> Symbol:
-    """Undo broadcasting, as backward.fitted does, in the fewest words."""
-    if share.shape == shape:
-        return share
-    axes = broadcast_axes(shape, share.shape)
+def expanded(node: Tensor, names: Mapping[Tensor, str], whole: bool = True) -> Symbol:
+    """The node's formula, written out down to the tensors in `names`. Unless `whole`, it may be a name itself."""
+    if node in names and not (whole and node.op):
+        return Symbol("name", [names[node]], node.data)
+    if node.op is None:
+        return constant(node.data)
+    return of_op(node.op, [expanded(x, names, whole=False) for x in node.inputs], node.params, node.data)
+
+
+def _summed_to(term: Symbol, shape: tuple[int, ...]) -> Symbol:
+    """Undo broadcasting, as the backward walk does, in the fewest words."""
+    if term.shape == shape:
+        return term
+    axes = broadcast_axes(shape, term.shape)
     options: dict[str, Any] = {"axis": axes[0] if len(axes) == 1 else axes} if shape else {}
-    if share.ndim == len(shape):
+    if term.ndim == len(shape):
         options["keepdims"] = True
-    total = call(np.sum, share, **options)
-    return total if total.shape == shape else total.reshape(shape)
+    total = call(np.sum, term, **options)
+    return total if total.shape == shape else call(np.reshape, total, shape)

@@ -1,273 +1,340 @@
 """The lines of a derivation: as a chain of scalar factors, in matrix form, or for one entry of a tensor."""
 
-import itertools
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core import Tensor, Value
 from ...functions import ops
-from ..formula import spelling
 from ..formula.entries import products
-from ..formula.notation import LISTED, Binding, Text
-from ..formula.symbols import Symbol, constant, number_in
+from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, trees_of, with_stages
+from ..formula.notation import LISTED, is_small, visible
+from ..formula.spelling import SUBSCRIPTS, shape, split_subscript
+from ..formula.symbols import Symbol, constant, equation, number_in, words
 from .chain import Chain, Link
-from .remarks import remarks, step_label, use_labels
+from .glossary import glossary, legend, likewise
+from .remarks import remarks, sentence, step_label, use_labels
+from .repeats import Forms, once_each, with_whole_sums
+from .textbook import output_minus_target, with_y_hat
 
-SHORT_SUM = 3  # terms on one line
 LONGEST_CHAIN = 8  # factors on one line; a longer chain is cut, and its first part named
+LARGEST = 3  # terms that are written out, of many alike
+_SEARCHED = 50  # in a derivation of fewer equations, each is tried for ŷ − y
+_TEXTBOOK = "output minus target"
 
 
-class Line(NamedTuple):
-    """`left sign right`, lined up at the sign, and a note beside it. With no sign it is a line of prose."""
+def derive(
+    chain: Chain,
+    wrt: Tensor,
+    index: tuple[int, ...] | None = None,
+    *,
+    brief: bool = False,
+    numbers: bool = True,
+    full: bool = False,
+) -> list[Block]:
+    """∂L/∂wrt in the form that suits it. Unless `brief`, the gradients and names that it quotes follow."""
+    chain.check_fresh()
+    uses = with_whole_sums(chain, chain.uses(wrt))
+    if wrt is chain.root:
+        return [[Line(Symbol("gradient", [chain.name(wrt)] * 2), "=", constant(1))]]
+    form = EntryForm if index else MatrixForm if any(x.shape for x in uses) else ScalarForm
+    derivation = form(chain, uses, index or (), numbers, full)
+    return [derivation.first_block()] if brief else derivation.blocks()
 
-    left: str = ""
-    sign: str = ""
-    right: str = ""
-    note: str = ""
 
+class Terms(NamedTuple):
+    """The terms of one gradient."""
 
-Block = list[Line]
+    shown: list[Link]
+    rests: list[list[Link]]  # of each form that has many, all but the largest
+    largest_first: list[Link]  # the shown ones again
 
 
 class Derivation:
-    """What the three forms share: the stops between the target and the loss, and names for their gradients."""
+    """What the three forms share: which gradients and terms to show, and what to call them."""
 
-    def __init__(self, chain: Chain, target: Tensor, notation: Text, numbers: bool):
-        self.chain, self.target, self.write, self.numbers = chain, target, notation, numbers
-        self.uses = chain.uses(target)
-        self.between = [x for x in self.uses if x is not chain.root and x is not target]
-        self.deltas: dict[Tensor, str] = {}
+    where = "where, going back from the loss,"
 
-    def name_deltas(self, heads: list[Tensor]) -> None:
+    def __init__(self, chain: Chain, uses: dict[Tensor, list[Link]], index: tuple[int, ...], numbers: bool, full: bool):
+        self.chain, self.uses, self.index, self.numbers, self.full = chain, uses, index, numbers, full
+        self.target = next(reversed(uses))
+        self.between = [x for x in uses if x is not chain.root and x is not self.target]
+        self.forms = Forms(chain)
+        self.terms, self.textbook = cache(self._terms), cache(self._textbook)
+        self.deltas = self._deltas()
+        self.said: set[str] = set()
+
+    # What each form decides
+
+    def heads(self) -> list[Tensor]:
+        """The stops whose gradients the target's terms start from."""
+        return list(dict.fromkeys(link.output for link in self.uses[self.target]))
+
+    def route(self, link: Link) -> list[Link]:
+        """The links that one term is written with, from the gradient that it quotes down to this one."""
+        return [link]
+
+    def block(self, x: Tensor) -> Block:
+        raise NotImplementedError
+
+    def first_block(self) -> Block:
+        return self.block(self.target)
+
+    # The whole
+
+    def blocks(self) -> list[Block]:
+        first = self.first_block()
+        if lookback := self.chain.lookback:
+            steps = f"{lookback.steps} step{'s' * (lookback.steps != 1)}"
+            first.append(Line(right=words(f"These gradients are truncated: each error goes back at most {steps}.")))
+        derived = {self.route(link)[0].output for links in self.uses.values() for link in links} & set(self.between)
+        starts = self.quoted(self.target) + self.needed(self.target)
+        shown = once_each(starts, derived, self.form, self.quoted, self.needed)
+        later = [self.block(x) for x in self.between if x in shown]
+        quoted = {x for y in (self.target, *shown) for x in self.quoted(y)}
+        for block, x in zip(later, filter(shown.__contains__, self.between)):
+            block += likewise("The same steps give ", [self.heading(y) for y in shown[x] if y in quoted], len(shown[x]))
+        blocks = [first, *_under(self.where, later)]
+        blocks += _under(
+            "with these names for unnamed values:", [glossary(self.chain, self.forms, blocks, self.numbers, self.full)]
+        )
+        return blocks + _under(
+            "Notation:", [[Line(right=meaning) for meaning in legend(visible(trees_of(blocks), self.full))]]
+        )
+
+    def form(self, x: Tensor) -> Hashable:
+        return x if self.full else (self.forms.stem(x), frozenset(map(self.form_of_term, self.uses[x])))
+
+    def form_of_term(self, link: Link) -> Hashable:
+        return tuple(map(self.forms.link, self.route(link)))
+
+    def quoted(self, x: Tensor) -> list[Tensor]:
+        return [self.route(link)[0].output for link in self.terms(x).largest_first]
+
+    def needed(self, x: Tensor) -> list[Tensor]:
+        return [self.route(link)[0].output for link in self.uses[x]]
+
+    def _terms(self, x: Tensor) -> Terms:
+        links, alike = self.uses[x], defaultdict(list)
+        if len(links) == 1 or self.full:
+            return Terms(links, [], links)
+        ranked = sorted(links, key=lambda link: -np.nan_to_num(_size(link.contribution), nan=np.inf))
+        for link in ranked:
+            alike[self.forms.link(link)].append(link)
+        rests = [group[LARGEST:] for group in alike.values() if len(group) > LISTED]
+        hidden = {link for rest in rests for link in rest}
+        return Terms([link for link in links if link not in hidden], rests, [k for k in ranked if k not in hidden])
+
+    # The parts of one block
+
+    def _deltas(self) -> dict[Tensor, str]:
         """Call ∂L/∂z₂ δ₂, and likewise for every z, if z is what the terms start from."""
-        names = {x: spelling.split_subscript(self.chain.name(x)) for x in self.between}
+        heads = self.heads()
+        names = {x: split_subscript(self.chain.name(x)) for x in self.between if self.chain.is_named(x)}
         stems = Counter(names[x][0] for x in heads if x in names and names[x][1])
-        if len(heads) < 2 or not stems or any(self.chain.name(x).startswith("δ") for x in self.chain.stops):
-            return
+        if len(heads) < 2 or not stems or any(name.startswith("δ") for name in self.chain.by_name):
+            return {}
         ((family, _),) = stems.most_common(1)
-        deltas = {x: f"δ{n}".translate(spelling.SUBSCRIPTS) for x, (stem, n) in names.items() if n and stem == family}
-        if len(set(deltas.values())) == len(deltas):
-            self.deltas = deltas
-
-    def name(self, x: Tensor) -> str:
-        return self.write.name(self.chain.name(x))
+        deltas = {x: f"δ{n}".translate(SUBSCRIPTS) for x, (stem, n) in names.items() if n and stem == family}
+        return deltas if len(set(deltas.values())) == len(deltas) else {}
 
     def gradient(self, x: Tensor) -> Symbol:
-        return self.chain.gradient(x, self.deltas.get(x))
+        if self.chain.is_stop(x):
+            return self.chain.gradient(x, self.deltas.get(x))
+        (link,) = self.chain.into(x).values()
+        return link.trace(self.gradient(link.output))
 
-    def heading(self, x: Tensor) -> str:
-        partial = self.write.partial(self.name(self.chain.root), self.name(x))
-        return f"{self.write.name(self.deltas[x])} = {partial}" if x in self.deltas else partial
+    def heading(self, x: Tensor) -> Symbol:
+        return equation(self.gradient(x), self.chain.gradient(x)) if x in self.deltas else self.gradient(x)
 
-    def prose(self, text: str) -> Line:
-        return Line(right=self.write.words(text))
+    def left_out(self, x: Tensor) -> list[tuple[Symbol, Value]]:
+        """The terms that stand for many, and for what truncation drops at this state; each with its value."""
+        terms = [
+            (words(f"{len(rest):,} smaller terms of the same form"), sum(link.contribution for link in rest))
+            for rest in self.terms(x).rests
+        ]
+        lookback = self.chain.lookback
+        for link in self.uses[x] if lookback else ():
+            last = link.path[-1]
+            for origin, g in lookback.parts[last.node].items():
+                if not lookback.reaches(x, origin):
+                    state = self.chain.symbol(lookback.state(origin))
+                    dropped = sentence("(the part that began at {h}, and goes no further)", h=state)
+                    terms.append((Symbol(np.negative, [dropped]), -last.pull(g)))
+        return terms
 
-    def equation(self, x: Tensor) -> str:
-        return f"{self.name(x)} = {self.write.formula(self.chain.formula(x))}"
+    def _textbook(self, x: Tensor) -> tuple[Symbol, str] | None:
+        return output_minus_target(self.chain, x, self.gradient)
 
-    def sum_lines(self, terms: list[str], notes: list[str] | None = None) -> Block:
-        """A short sum on one line; a long or annotated one, a term to a line."""
-        minus, lines = self.write.minus, [Line("", "=", terms[0])]
-        for term in terms[1:]:
-            lines.append(Line("", minus, term.removeprefix(minus)) if term.startswith(minus) else Line("", "+", term))
-        if notes:
-            return [line._replace(note=note) for line, note in zip(lines, notes)]
-        if len(lines) > SHORT_SUM:
-            return lines
-        return [Line("", "=", " ".join([terms[0], *(f"{line.sign} {line.right}" for line in lines[1:])]))]
-
-    def joined(self, left: str, *stages: Block) -> Block:
-        """`left = stage = stage ...`, without a stage that only repeats the one before."""
-        lines = [line for stage, _ in itertools.groupby([[Line("", "=", left)], *stages]) for line in stage]
-        return [lines[1]._replace(left=left), *lines[2:]]
-
-    def appendix(self, where: str, blocks: list[Block]) -> list[Block]:
-        """The gradients that the first block quotes, then the meaning of any names that we made up."""
-        chain = self.chain
-        blocks = [[self.prose(where), *blocks[0]], *blocks[1:]] if blocks else []
-        quoted = {link.input for x in self.uses if x is not self.target for link in chain.links(x)}
-        made_up = [x for x in chain.stops if x in quoted and not chain.is_named(x) and (x.op or self.numbers)]
-        glossary = [Line(self.name(x), "=", self.write.formula(chain.formula(x))) for x in made_up]
-        return [*blocks, [self.prose("with these names for unnamed values:"), *glossary]] if glossary else blocks
+    def as_in_a_textbook(self, x: Tensor, formula: Symbol | None) -> Block:
+        """The line that ends in ŷ − y, from the rule's own formula or from one that was checked against it."""
+        if formula is not None and (renamed := with_y_hat(self.chain, x, formula)):
+            return [Line(None, "=", renamed[0], words(f"{_TEXTBOOK}, ", renamed[1]))]
+        if not (found := self.textbook(x)):
+            return []
+        formula, proviso = found
+        if renamed := with_y_hat(self.chain, x, formula):
+            return [Line(None, "=", renamed[0], words(f"{_TEXTBOOK}{proviso}, ", renamed[1]))]
+        return [Line(None, "=", formula, words(_TEXTBOOK + proviso))]
 
 
 class ScalarForm(Derivation):
     """The partials, their formulas, the numbers."""
 
-    def blocks(self) -> Iterator[Block]:
-        self.name_deltas([self.sum_around(link.output) for link in self.uses[self.target]])
-        self.shared = self.shared_stops()
-        yield self.block(self.target)
-        yield from self.appendix("where", [self.block(x) for x in self.between if x in self.shared])
+    where = "where"
+
+    def __init__(self, chain: Chain, uses: dict[Tensor, list[Link]], index: tuple[int, ...], numbers: bool, full: bool):
+        super().__init__(chain, uses, index, numbers, full)
+        # A gradient that is a sum, or serves several chains, is derived once and then quoted.
+        served = Counter(link.output for links in uses.values() for link in links)
+        self.shared, lengths = set(self.deltas), {chain.root: 0}
+        for x in self.between:
+            lengths[x] = lengths[uses[x][0].output] + 1
+            serves_several = served[x] > 1 and self.sum_around(x) not in self.shared
+            is_score = x in chain.scores or (len(uses) < _SEARCHED and self.textbook(x))
+            if x in self.shared or len(uses[x]) > 1 or serves_several or is_score or lengths[x] == LONGEST_CHAIN:
+                self.shared.add(x)
+                lengths[x] = 0
+
+    def heads(self) -> list[Tensor]:
+        return [self.sum_around(link.output) for link in self.uses[self.target]]
 
     def sum_around(self, x: Tensor) -> Tensor:
         """The sum that x is a term of, which has the same gradient; or else x itself."""
         uses = self.uses[x]
-        return uses[0].output if len(uses) == 1 and number_in(uses[0].derivative) == 1 else x
-
-    def shared_stops(self) -> set[Tensor]:
-        """Those whose gradient is a sum, or serves several chains. Each is derived once, and then quoted."""
-        served = Counter(link.output for links in self.uses.values() for link in links)
-        shared, lengths = set(self.deltas), {self.chain.root: 0}
-        for x in self.between:
-            lengths[x] = lengths[self.uses[x][0].output] + 1
-            serves_several = served[x] > 1 and self.sum_around(x) not in shared
-            if x in shared or len(self.uses[x]) > 1 or serves_several or lengths[x] == LONGEST_CHAIN:
-                shared.add(x)
-                lengths[x] = 0
-        return shared
+        return uses[0].output if len(uses) == 1 and all(edge.op is ops.add for edge in uses[0].path) else x
 
     def route(self, link: Link) -> list[Link]:
-        """The links that lead down to this one, from the loss or from a shared stop."""
         links = [link]
         while links[0].output is not self.chain.root and links[0].output not in self.shared:
             links.insert(0, self.uses[links[0].output][0])
         return links
 
     def block(self, x: Tensor) -> Block:
-        write, links = self.write, self.uses[x]
+        links, left_out = self.terms(x).shown, self.left_out(x)
         partials, formulas, numbers = [], [], []
         for route in map(self.route, links):
             start = [] if route[0].output is self.chain.root else [self.gradient(route[0].output)]
             factors = start + [link.derivative for link in route]
             factors = [f for f in factors if number_in(f) != 1] or factors[:1]
-            partials.append(write.dot.join([*map(write.formula, start), *(k.written_partial(write) for k in route)]))
-            formulas.append(write.dot.join(self.factor(f, i, len(factors) * len(links)) for i, f in enumerate(factors)))
-            numbers.append(write.dot.join(write.number(f.value) for f in factors))
-        stages = [self.sum_lines(partials), self.sum_lines(formulas)]
+            partials.append(Symbol("factors", [*start, *(link.factor for link in route)]))
+            formulas.append(Symbol("factors", factors))
+            numbers.append(Symbol("factors", [constant(f.value) for f in factors]))
+        others, values = [term for term, _ in left_out], [constant(value) for _, value in left_out]
+        stages = [sum_lines(partials + others), sum_lines(formulas + others)]
+        stages.append(textbook := self.as_in_a_textbook(x, formulas[0] if len(formulas) == 1 else None))
         if not self.numbers:
-            return self.joined(self.heading(x), *stages)
-        if len(links) == 1 or x is not self.target or any(write.dot in product for product in numbers):
-            stages.append(self.sum_lines(numbers))
-        if len(links) > 1 and x is self.target:
-            shares = [write.number(k.contribution) + write.words(f" ({use})") for k, use in use_labels(links).items()]
-            stages.append(self.sum_lines(shares))
-        block, total = self.joined(self.heading(x), *stages), write.number(self.chain.grads[x])
-        if len(links) > SHORT_SUM:
-            return [*block, Line("", "=", total)]
-        last = block.pop()
-        return [*block, last if last.right == total else last._replace(right=f"{last.right} = {total}")]
-
-    def factor(self, f: Symbol, position: int, factors: int) -> str:
-        return self.write.formula(f, Binding.SUM if factors == 1 else Binding.PRODUCT if position else Binding.SIGN)
+            return with_stages(self.heading(x), stages)
+        labels = use_labels(self.uses[x]) if x is self.target and len(links) > 1 else {}
+        by_use = [words(constant(link.contribution), f" ({labels[link]})") for link in links if labels]
+        if len(partials + others) > SHORT_SUM:  # a term to a line, which has room for its value
+            stages.append(sum_lines(numbers + values, by_use + [words()] * len(values) if by_use else None))
+        elif not textbook:
+            multiplied = not by_use or any(len(product.args) > 1 for product in numbers)
+            stages += [sum_lines(numbers + values)] * multiplied + [sum_lines(by_use + values)] * bool(by_use)
+        return with_stages(self.heading(x), stages, constant(self.chain.grads[x]))
 
 
 class MatrixForm(Derivation):
     """One equation at a time, each with the equation that it comes from and its shapes."""
 
-    def __init__(self, chain: Chain, target: Tensor, notation: Text, numbers: bool):
-        super().__init__(chain, target, notation, numbers)
-        self.name_deltas(list(dict.fromkeys(link.output for link in self.uses[target])))
-        self.said: set[str] = set()
-
-    def blocks(self) -> Iterator[Block]:
-        yield self.first_block()
-        yield from self.appendix("where, going back from the loss,", [self.block(x) for x in self.between])
-
-    def first_block(self) -> Block:
-        return self.block(self.target)
-
     def block(self, x: Tensor) -> Block:
-        write, links = self.write, self.uses[x]
-        terms, notes, in_steps = [], [], len(set(map(step_label, links))) > 1
-        for link in links:
-            term = link.trace(self.gradient(link.output))
-            terms.append(write.formula(term, Binding.SUM if len(links) == 1 else Binding.SIGN))
-            label = f"{step}; " if in_steps and (step := step_label(link)) else ""
-            origin = write.words(", from ") + self.equation(link.output) if link.use < 2 else ""
-            notes.append(write.words(label + _shapes(term)) + origin)
-        block = self.joined(self.heading(x), self.sum_lines(terms, notes))
-        if len(links) == 1 and (short := self.as_cross_entropy(links[0])):
-            block.append(Line("", "=", short, write.words("output minus target, by the rule of cross_entropy")))
+        chain, links, left_out = self.chain, self.terms(x).shown, self.left_out(x)
+        in_steps, sized = len(set(map(step_label, self.uses[x]))) > 1, self.numbers and len(self.uses[x]) > 1
+        terms, notes = [link.trace(self.gradient(link.output)) for link in links], []
+        for link, term in zip(links, terms):
+            step = f"{step_label(link)}; " if in_steps and step_label(link) else ""
+            size = words(_measured(link.contribution), "; ") if sized else ""
+            origin = equation(chain.symbol(link.output), chain.formula(link.output))
+            notes.append(words(step, size, _shapes(term), *([", from ", origin] if link.use < 2 else [])))
+        notes += [_measured(value) if self.numbers else words() for _, value in left_out]
+        stages = [sum_lines(terms + [term for term, _ in left_out], notes)]
+        stages.append(self.as_in_a_textbook(x, terms[0] if len(notes) == 1 else None))
         if self.numbers:
-            block.append(Line("", "=", self.values(self.chain.grads[x], x)))
-        for kind, remark in remarks(links, write):
+            stages.append([Line(None, "=", _described(chain.grads[x], x))])
+        block = with_stages(self.heading(x), stages)
+        for kind, remark in remarks(links, self.uses[x]):
             if kind not in self.said:  # once is enough, however many steps repeat it
                 self.said.add(kind)
-                block += (Line(right=line) for line in remark)
+                block.append(Line(right=remark))
         return block
-
-    def as_cross_entropy(self, link: Link) -> str | None:
-        """Back through −log softmax(z)[target] in one step, by cross_entropy's rule: output minus target."""
-        output = link.output
-        if output.op is ops.softmax and len(self.uses[output]) == 1:
-            (above,) = self.uses[output]
-            link = replace(link, output=above.output, path=above.path + link.path)
-        if [edge.op for edge in link.path[-3:]] != [ops.log, ops.index, ops.softmax] or link.input.ndim != 1:
-            return None
-        key, rule = link.path[-2].node.params["key"], ops.cross_entropy.rule(0)
-        if not rule or not isinstance(key, int | np.integer):
-            return None
-        g = replace(link, path=link.path[:-3]).trace(self.gradient(link.output))
-        z, target = self.chain.symbol(link.input), constant(np.intp(key % link.input.size))
-        target.labels = z.labels
-        written = self.write.formula(rule(-g, None, z, target))
-        named = output is link.path[-1].node  # the softmax has a name of its own
-        return written.replace(self.write.formula(self.chain.formula(output)), self.name(output)) if named else written
-
-    def values(self, grad: Value, x: Tensor) -> str:
-        """A small gradient in full; of a large one, its norm and its largest entries."""
-        write = self.write
-        if grad.ndim <= 2 and max(grad.shape, default=0) <= LISTED and grad.size <= 2 * LISTED:
-            return write.literal(grad)
-        flat = grad.ravel()
-        touched = np.flatnonzero(flat)
-        if not len(touched):
-            return write.words(f"{spelling.shape(grad.shape)} zeros")
-        largest = touched[np.argpartition(-np.abs(flat[touched]), min(3, len(touched)) - 1)[:3]]
-        entries = []
-        for i in sorted(largest, key=lambda i: -abs(flat[i])):
-            place = write.square.format(write.key(np.unravel_index(i, grad.shape), x.labels))
-            entries.append(write.number(flat[i]) + write.words(" at ") + place)
-        if len(touched) <= len(entries):
-            return ", ".join(entries) + write.words(", and 0 elsewhere")
-        norm = write.words(f"{spelling.shape(grad.shape)} values of norm ") + write.number(np.linalg.norm(flat))
-        return norm + write.words("; the largest: ") + ", ".join(entries)
-
-
-def _shapes(term: Symbol) -> str:
-    if term.head is np.outer:
-        return f"({term.shape[0]}×1) · (1×{term.shape[1]}) → {spelling.shape(term.shape)}"
-    if term.head is np.matmul:
-        return "({}) · ({}) → {}".format(*(spelling.shape(x.shape) for x in (*term.args, term)))
-    return f"shape {spelling.shape(term.shape)}" if term.shape else "scalar"
 
 
 class EntryForm(MatrixForm):
     """One entry of a tensor's gradient, opened into the products that add up to it."""
 
-    def __init__(self, chain: Chain, target: Tensor, notation: Text, numbers: bool, index: tuple[int, ...]):
-        super().__init__(chain, target, notation, numbers)
-        self.index = index
+    starts: list[Tensor]  # the stops whose gradients the first block quotes
 
     def products(self) -> Iterator[tuple[Link, Symbol]]:
         for link in self.uses[self.target]:
             yield from ((link, p) for p in products(link.trace(self.gradient(link.output)), self.index))
 
     def first_block(self) -> Block:
-        write, found = self.write, list(self.products())
-        left = write.entry(self.chain.gradient(self.target), self.index)
+        found, left = list(self.products()), self.chain.gradient(self.target)[self.index]
+        self.starts = []
         if not found:
-            return [Line(left, "=", "0", write.words("this entry was never read"))]
-        shown = sorted(sorted(range(len(found)), key=lambda i: -abs(found[i][1].value))[: 2 * LISTED])
-        within = Binding.SUM if len(found) == 1 else Binding.SIGN
-        terms = [write.formula(found[i][1], within) for i in shown]
-        numbers = [write.dot.join(map(write.number, _factor_values(found[i][1]))) for i in shown]
+            return [Line(left, "=", constant(0), words("this entry was never read"))]
+        ranked = sorted(range(len(found)), key=lambda i: -abs(found[i][1].value))
+        ranked = ranked if self.full or len(found) <= 2 * LISTED else ranked[:LISTED]
+        self.starts = [found[i][0].output for i in ranked]
         labels = use_labels(self.uses[self.target])
-        notes = [write.words(labels[found[i][0]]) for i in shown]
-        if rest := len(found) - len(shown):
-            terms.append(write.words(f"{rest} smaller products"))
-            numbers.append(write.number(sum(p.value for _, p in found) - sum(found[i][1].value for i in shown)))
-            notes.append("")
-        stages = [self.sum_lines(terms, notes if len(labels) > 1 else None)]
-        if self.numbers:
-            stages += map(self.sum_lines, (numbers, [write.number(self.chain.grads[self.target][self.index])]))
-        return self.joined(left, *stages)
+        links, terms = map(list, zip(*(found[i] for i in sorted(ranked))))
+        notes = [words(labels[link]) for link in links]
+        numbers = [Symbol("factors", [constant(f.value) for f in _factors(term)]) for term in terms]
+        if rest := len(found) - len(terms):
+            numbers.append(constant(sum(p.value for _, p in found) - sum(term.value for term in terms)))
+            terms.append(words(f"{rest:,} smaller products"))
+            notes.append(words())
+        stages = [sum_lines(terms, notes if len(labels) > 1 else None), sum_lines(numbers)]
+        return with_stages(left, stages, constant(left.value)) if self.numbers else with_stages(left, stages[:1])
+
+    def quoted(self, x: Tensor) -> list[Tensor]:
+        return self.starts if x is self.target else super().quoted(x)
 
 
-def _factor_values(x: Symbol) -> list[Value]:
-    return [v for factor in x.args for v in _factor_values(factor)] if x.head is np.multiply else [x.value]
+def _under(title: str, blocks: list[Block]) -> list[Block]:
+    return [[Line(right=words(title)), *blocks[0]], *blocks[1:]] if any(blocks) else []
+
+
+def _size(x: Value) -> float:
+    """The norm, computed so that a tiny or huge one neither vanishes nor overflows."""
+    largest = float(np.abs(x).max(initial=0))
+    return largest * float(np.linalg.norm(x / largest)) if np.ndim(x) and 0 < largest < np.inf else largest
+
+
+def _measured(x: Value) -> Symbol:
+    return words("norm ", constant(_size(x))) if np.ndim(x) else words("value ", constant(x))
+
+
+def _described(grad: Value, x: Tensor) -> Symbol:
+    """A small gradient in full; of a large one, its norm and its largest entries."""
+    if grad.ndim <= 2 and is_small(grad):
+        return constant(grad)
+    flat = grad.ravel()
+    touched = np.flatnonzero(flat)
+    if not len(touched):
+        return words(f"{shape(grad.shape)} zeros")
+    largest = touched[np.argpartition(-np.abs(flat[touched]), min(LARGEST, len(touched)) - 1)[:LARGEST]]
+    entries: list[Symbol | str] = []
+    for i in sorted(largest, key=lambda i: -abs(flat[i])):
+        place = Symbol("place", np.unravel_index(i, grad.shape))
+        place.labels = x.labels
+        entries += [", ", constant(flat[i]), " at ", place]
+    if len(touched) <= LARGEST:
+        return words(*entries[1:], ", and 0 elsewhere")
+    return words(f"{shape(grad.shape)} values of ", _measured(flat), "; the largest: ", *entries[1:])
+
+
+def _shapes(term: Symbol) -> str:
+    if term.head is np.outer:
+        return f"({term.shape[0]}×1) · (1×{term.shape[1]}) → {shape(term.shape)}"
+    if term.head is np.matmul:
+        return "({}) · ({}) → {}".format(*(shape(x.shape) for x in (*term.args, term)))
+    return f"shape {shape(term.shape)}" if term.shape else "scalar"
+
+
+def _factors(x: Symbol) -> list[Symbol]:
+    return [factor for part in x.args for factor in _factors(part)] if x.head is np.multiply else [x]

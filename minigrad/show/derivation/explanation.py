@@ -1,21 +1,24 @@
 """`explain`: the chain rule for one gradient, as text, as LaTeX and as a NumPy program."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from ...core import Tensor, Value, describe
-from ..formula.notation import Latex, Text
-from ..formula.spelling import with_stand_ins
+from ..formula.entries import products
+from ..formula.lines import Block, Row, as_text, written
+from ..formula.markup import Latex
+from ..formula.notation import Text
+from ..formula.spelling import for_output, in_ascii, with_stand_ins
+from ..formula.typesetting import aligned
 from .chain import Chain, Link
-from .derivation import Block, EntryForm, Line, MatrixForm, ScalarForm
+from .derivation import derive
+from .gradients import States
 from .program import Program
 from .remarks import use_labels
-
-LINES_ON_A_PAGE = 16  # TeX holds an align* in memory whole, and breaks no page inside one
 
 
 class Term:
@@ -36,13 +39,13 @@ class Term:
 class Explanation:
     """A derivation. Print it, or read `.latex`, `.code`, `.value` and `.terms`."""
 
-    def __init__(self, chain: Chain, target: Tensor, index: Any, numbers: bool, digits: int):
+    def __init__(self, chain: Chain, target: Tensor, index: Any, numbers: bool, digits: int, full: bool):
         chain.require(target)
         if not 1 <= digits <= 17:
             raise ValueError(f"digits must be between 1 and 17, not {digits}")
-        self._chain, self._target, self._numbers, self._digits = chain, target, numbers, digits
+        self._chain, self._target, self._numbers, self._digits, self._full = chain, target, numbers, digits, full
         self._index = None if index is None else _entry_of(target, index)
-        grad = chain.grads[target]
+        grad = chain.exact_grads[target]
         self.value: Value = (grad[self._index] if self._index else grad).copy()
 
     @cached_property
@@ -52,37 +55,41 @@ class Explanation:
         chain.check_fresh()
         if target is chain.root:
             return [Term("itself", self.value.copy)]
-        labels = use_labels(chain.uses(target)[target])
+        labels = use_labels([link for link in chain.into(target).values() if link.flows])
         if self._index:
-            found = EntryForm(chain, target, Text(), True, self._index).products()
-            return [Term(labels[link], partial(np.float64, x.value)) for link, x in found]
+            found = ((label, x) for link, label in labels.items() for x in products(link.formula, self._index))
+            return [Term(label, partial(np.float64, x.value)) for label, x in found]
         return [Term(label, partial(_contribution, link)) for link, label in labels.items()]
 
-    def _blocks(self, notation: Text) -> Iterator[Block]:
-        index = None if self._target is self._chain.root else self._index
-        return blocks_in(self._chain, self._target, notation, index, self._numbers)
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        with np.errstate(all="ignore"):
+            return derive(self._chain, self._target, self._index, numbers=self._numbers, full=self._full)
+
+    def _written(self, printer: type[Text]) -> list[list[Row]]:
+        self._chain.check_fresh()
+        return written(self._blocks, printer(self._digits, self._full))
 
     def __str__(self) -> str:
-        return "\n\n".join(_as_text(block) for block in self._blocks(Text(self._digits)))
+        rows = self._written(Text)
+        text = as_text(rows)
+        return text if for_output(text) == text else for_output(as_text(rows, in_ascii))
 
     __repr__ = __str__
 
     @property
     def latex(self) -> str:
-        """An align* environment, or several for a long derivation. It needs amsmath alone."""
+        """align* environments that need amsmath alone. Each fits a Beamer slide."""
         return with_stand_ins(self._repr_latex_())
 
     def _repr_latex_(self) -> str:
-        rows = []
-        for *lines, last in self._blocks(Latex(self._digits)):
-            rows += [_as_latex(line) + r" \\" for line in lines] + [_as_latex(last) + r" \\[1.5ex]"]
-        pages = ("\n".join(rows[i : i + LINES_ON_A_PAGE]) for i in range(0, len(rows), LINES_ON_A_PAGE))
-        return "\n".join("\\begin{align*}\n" + page.rpartition(r" \\")[0] + "\n\\end{align*}" for page in pages)
+        return aligned(self._written(Latex))
 
     @property
     def code(self) -> str:
         """A NumPy program that defines `gradient`, with the graph's named leaves as keyword arguments."""
-        return Program(self._chain).source(self._target, self._index)
+        with np.errstate(all="ignore"):
+            return Program(self._chain).source(self._target, self._index)
 
     @property
     def arguments(self) -> dict[str, Value]:
@@ -98,26 +105,17 @@ def explain(
     names: Mapping[str, Any] | None = None,
     numbers: bool = True,
     digits: int = 4,
+    full: bool = False,
+    lookback: int | None = None,
+    through: States | None = None,
 ) -> Explanation:
-    """Derive ∂loss/∂wrt, or its entry at `index`, by the chain rule.
+    """Derive ∂loss/∂wrt, or its entry at `index`, by the chain rule, from one named tensor to the next.
 
-    Named tensors are the chain's stops; `names=locals()` names them after their variables.
+    `names=locals()` names tensors after their variables. What the graph repeats is shown once, unless `full`.
+    `lookback=k, through=states` sends each output's error back only k time steps; 0 is the output's own step.
     """
-    return Explanation(Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None), wrt, index, numbers, digits)
-
-
-def blocks_in(
-    chain: Chain, wrt: Tensor, notation: Text, index: tuple[int, ...] | None = None, numbers: bool = True
-) -> Iterator[Block]:
-    """A derivation in the form that suits it: the gradient itself, then, only when read, those that it quotes."""
-    chain.check_fresh()
-    settings = chain, wrt, notation, numbers
-    if index:
-        return EntryForm(*settings, index).blocks()
-    scalar = ScalarForm(*settings)
-    if wrt is chain.root:
-        return iter([[Line(scalar.heading(wrt), "=", "1")]])
-    return MatrixForm(*settings).blocks() if any(x.shape for x in scalar.uses) else scalar.blocks()
+    chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None, lookback=lookback, through=through)
+    return Explanation(chain, wrt, index, numbers, digits, full)
 
 
 def _contribution(link: Link) -> Value:
@@ -131,18 +129,3 @@ def _entry_of(x: Tensor, index: Any) -> tuple[int, ...]:
     if not whole or len(parts) != x.ndim or not all(-n <= i < n for i, n in zip(parts, x.shape)):
         raise IndexError(f"index={index} is not one entry of {describe(x)}; give one whole number for each axis")
     return tuple(operator.index(i) % n for i, n in zip(parts, x.shape))
-
-
-def _as_text(block: Block) -> str:
-    indent = max(len(line.left) for line in block)
-    width = min(max((len(line.right) for line in block if line.note), default=0), 60)
-    return "\n".join(
-        f"{line.left:{indent}} {line.sign} {line.right:{width}}    {line.note}".rstrip() if line.sign else line.right
-        for line in block
-    )
-
-
-def _as_latex(line: Line) -> str:
-    """A note goes under its term, where a page has room for it."""
-    row = f"{line.left} &{line.sign} {line.right}"
-    return f"{row} \\\\\n&\\qquad {{\\scriptstyle {line.note}}}" if line.note else row

@@ -5,8 +5,8 @@ import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from ...core import Tensor, Value, current, watching
 from .names import holders, is_variable
 
-_ENGINE = __name__.partition(".")[0] + "."
+_LIBRARIES = {__name__.partition(".")[0], "numpy", "functools", "contextlib"}  # their variables are not the user's
 _index_names: dict[int, dict[int, str]] = {}  # id of a node -> id of an array among its settings -> that array's name
 
 
@@ -51,81 +51,84 @@ class _Call:
 
     frame: FrameType
     depth: int
+    start: int  # the birth of the latest node before it
     position: int = 0  # in its code, when the latest op ran
-
-    @cached_property
-    def held(self) -> dict[int, tuple[str, Any]]:
-        found = holders(self.frame.f_locals)
-        return {id(x): (name, x) for name, x in found if isinstance(x, Tensor | np.ndarray)}
+    held: dict[int, tuple[str, Any]] = field(default_factory=dict)  # inside its lists and objects, by id
+    searched_at: set[int] = field(default_factory=set)
 
     def name_of(self, value: object) -> str | None:
-        names = (name for name, x in self.frame.f_locals.items() if x is value and is_variable(name))
-        return next(names, None) or self.held.get(id(value), (None,))[0]
+        for name, x in self.frame.f_locals.items():
+            if x is value and is_variable(name):
+                return name
+        if id(value) not in self.held and self.position not in self.searched_at:  # not in every round of a loop
+            self.searched_at.add(self.position)
+            found = holders(self.frame.f_locals)
+            self.held = {id(x): (name, x) for name, x in found if isinstance(x, Tensor | np.ndarray)}
+        return self.held.get(id(value), (None,))[0]
 
 
 class _Namer:
     def __init__(self, block: FrameType) -> None:
-        self.block = block
-        self.calls: list[_Call] = []  # the outermost first
-        self.start = Tensor(0.0).born
+        self.start = self.latest = Tensor(0.0).born
+        self.calls = [_Call(block, 0, self.start)]  # the outermost first
         self.given: dict[int, tuple[str | None, int]] = {}  # by birth: our name, and the depth that it came from
 
     def __call__(self, node: Tensor, inputs: Sequence[Value], params: dict[str, Any]) -> None:
-        self.catch_up(self.running())
+        self.follow(self.running())
+        self.latest = node.born
         for x, original in zip(node.inputs, inputs):
             if x.name is None and x.born not in self.given and (x.op is None or x.born < self.start):
-                self.give(x, *self.look_up(original))
+                self.give(x, self.look_up(original), 0)
         for key, original in params.items():
             copies = node.params.get(key)
             for copy, part in zip(copies, original) if type(copies) is tuple else [(copies, original)]:
-                if name := self.look_up(part)[0]:
+                if name := self.look_up(part):
                     _index_names.setdefault(id(node), {})[id(copy)] = name
                     weakref.finalize(node, _index_names.pop, id(node), None)
 
     def running(self) -> list[FrameType]:
         """The user's frames, from the block inwards."""
-        frames = []
+        frames, block = [], self.calls[0].frame
         frame: FrameType | None = sys._getframe()
-        while frame and frame is not self.block:
-            if not str(frame.f_globals.get("__name__")).startswith(_ENGINE):
+        while frame and frame is not block:
+            if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
                 frames.append(frame)
             frame = frame.f_back
-        return [self.block, *reversed(frames)]
+        return [block, *reversed(frames)]
 
-    def catch_up(self, frames: Sequence[FrameType] = ()) -> None:
-        """Read the variables of each function that may have run since the latest op."""
+    def follow(self, frames: Sequence[FrameType]) -> None:
+        """Read the variables of each function that has run since the latest op."""
         same = sum(call.frame is frame for call, frame in zip(self.calls, frames))
-        entered = [_Call(frames[depth], depth) for depth in range(same, len(frames))]
-        for call in [*reversed(self.calls[max(same - 1, 0) :]), *entered]:
+        for call in reversed(self.calls[same - 1 :]):
             self.read(call)
-        if frames:
-            self.calls[same:] = entered
-            for call in self.calls:
-                call.position = call.frame.f_lasti
+        self.calls[same:] = [_Call(frames[depth], depth, self.latest) for depth in range(same, len(frames))]
+        for call in self.calls:
+            call.position = call.frame.f_lasti
+
+    def catch_up(self) -> None:
+        for call in reversed(self.calls):
+            self.read(call)
+        for name, x in holders(self.calls[0].frame.f_locals):  # such as states[2], or a layer's self.out
+            if isinstance(x, Tensor) and x.born > self.start and x.name is None:
+                self.give(x, name, sys.maxsize)
 
     def read(self, call: _Call) -> None:
+        """Name the results that this call has assigned. Its arguments are older than it, and are left alone."""
         found: dict[Tensor, list[str]] = {}
         for name, x in call.frame.f_locals.items():
-            if issubclass(type(x), Tensor) and x.born > self.start and is_variable(name):
+            if issubclass(type(x), Tensor) and x.op and x.born > call.start and is_variable(name):
                 ours, depth = self.given.get(x.born, (None, sys.maxsize))
                 if x.name == ours and call.depth < depth:
                     found.setdefault(x, []).append(name)
         for x, names in found.items():
             if len(names) > 1:  # after `h = f(x); previous = h`, the one that was assigned first
-                names = [
-                    name for at, name in _stores(call.frame.f_code) if at > call.position and name in names
-                ] + names
-            if x.op or call.depth == 0 or x.born in self.given:
-                self.give(x, names[0], call.depth)
-            else:  # a leaf that has been passed in may be held by an attribute further out
-                self.give(x, *self.look_up(x, (names[0], call.depth)))
+                names[:0] = (name for at, name in _stores(call.frame.f_code) if at > call.position and name in names)
+            self.give(x, names[0], call.depth)
 
-    def look_up(self, value: object, otherwise: tuple[str | None, int] = (None, sys.maxsize)) -> tuple[str | None, int]:
+    def look_up(self, value: object) -> str | None:
         if isinstance(value, Tensor | list) or (isinstance(value, np.ndarray) and value.ndim):
-            for call in self.calls[: otherwise[1]]:
-                if name := call.name_of(value):
-                    return name, call.depth
-        return otherwise
+            return next(filter(None, (call.name_of(value) for call in self.calls)), None)
+        return None
 
     def give(self, x: Tensor, name: str | None, depth: int) -> None:
         x.name = name

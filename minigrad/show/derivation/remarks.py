@@ -1,4 +1,4 @@
-"""The words beside a derivation: which use a term is, and why a transpose, a sum or an added row appears."""
+"""The words beside a derivation: which use a term is, why a transpose or a sum appears, and what each sign means."""
 
 import string
 from collections import Counter
@@ -6,13 +6,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...core import broadcast_axes, fitted
+from ...core import broadcast_axes
 from ...functions import ops
-from ..formula.notation import Binding, Text
 from ..formula.spelling import shape
+from ..formula.symbols import Symbol, constant, words
 from .chain import Edge, Link
 
-Remark = tuple[str, list[str]]  # its kind, and its written lines
+Remark = tuple[str, Symbol]  # its kind, since one of a kind is enough, and its sentences
+_WHY = {
+    "outer": "Why a column times a row: each entry of {x} joins one entry of {other} to one output, so its gradient "
+    "is that output's gradient times that entry.",
+    "batch": "Why a transpose: {x} met every row of {other}, so the product sums over those rows.",
+    "transpose": "Why {turned}: going forward, {other} sums over the entries of {x}. Going back, each of those "
+    "collects from every output that it fed, so the sum runs along the other axis of {other}.",
+}
 
 
 def step_label(link: Link) -> str | None:
@@ -34,70 +41,64 @@ def use_labels(links: list[Link]) -> dict[Link, str]:
     return labels
 
 
-def remarks(links: list[Link], write: Text) -> Iterator[Remark]:
-    """Remarks on the links that bring one tensor its gradient."""
-    for link in links:
-        g = link.chain.grads[link.output]
-        for edge in link.path:
-            if edge.op is ops.index:  # nothing to say of it alone, and its share is as large as the whole table
-                break
-            share = edge.unsummed_share(g)
-            yield from _transpose(link, edge, write)
-            yield from _broadcast(link, edge, np.shape(share), write)
-            g = fitted(share, edge.node, edge.input)
-    yield from _rows(links, write)
-
-
-def _sentence(write: Text, template: str, **formulas: str) -> str:
-    """The template's words, with a written formula in each {slot}."""
+def sentence(template: str, **slots: Symbol | str) -> Symbol:
+    """The template's words, with a formula in each {slot}."""
     pieces = string.Formatter().parse(template)
-    return "".join(write.words(words) + (formulas[slot] if slot else "") for words, slot, _, _ in pieces)
+    return words(*(part for text, slot, _, _ in pieces for part in (text, slots[slot] if slot else "")))
 
 
-def _transpose(link: Link, edge: Edge, write: Text) -> Iterator[Remark]:
+def remarks(links: list[Link], every_use: list[Link] | None = None) -> Iterator[Remark]:
+    """Remarks on the links that bring one tensor its gradient. If they are a few of many, give `every_use` too."""
+    for link in links:
+        for edge in link.path:
+            yield from _transpose(link, edge)
+            yield from _broadcast(link, edge)
+    yield from _rows(every_use or links)
+
+
+def _transpose(link: Link, edge: Edge) -> Iterator[Remark]:
     if (edge.op is not ops.matmul and edge.op is not ops.linear) or edge.position > 1:
         return
     partner = edge.node.inputs[1 - edge.position]
-    if (edge.input.ndim, partner.ndim) == (2, 1):
+    x, other = link.chain.symbol(edge.input), link.chain.symbol(partner)
+    if (x.ndim, other.ndim) == (2, 1):
         kind = "outer"
-        lines = [
-            "Why {turned}: each entry of {x} joins one entry of {other} to one output, so its gradient is",
-            "that output's gradient times that entry. A column times a row lists all such products.",
-        ]
-    elif partner.ndim > 1 and edge.op is ops.matmul:
+    elif (x.ndim, other.ndim, edge.position) == (2, 2, 1) and edge.input.op is None:
+        kind = "batch"
+    elif other.ndim == 2 and (x.ndim == 1 if edge.op is ops.linear else x.ndim > 1 or edge.position):
         kind = "transpose"
-        lines = [
-            "Why {turned}: going forward, {other} sums over the entries of {x}. Going back, each of those",
-            "collects from every output that it fed, so the sum runs along the other axis of {other}.",
-        ]
-    elif partner.ndim > 1 and edge.position == 1:
-        kind, lines = "batch", ["Why a transpose: {x} met every row of {other}, so the product sums over those rows."]
     else:
         return
-    x, other = (write.formula(link.chain.symbol(factor), Binding.ATOM) for factor in (edge.input, partner))
-    yield kind, [_sentence(write, line, x=x, other=other, turned=write.transposed.format(other)) for line in lines]
+    yield kind, sentence(_WHY[kind], x=x, other=other, turned=other.T)
 
 
-def _broadcast(link: Link, edge: Edge, stretched: tuple[int, ...], write: Text) -> Iterator[Remark]:
+def _broadcast(link: Link, edge: Edge) -> Iterator[Remark]:
     x = edge.input
+    if x.shape == edge.node.shape or edge.op is ops.index or edge.op.variadic:  # their terms may be huge, or many
+        return
+    stretched = np.shape(edge.unsummed_share(link.chain.grads[edge.node]))
     if stretched != x.shape:
-        name, axes = write.formula(link.chain.symbol(x), Binding.POWER), broadcast_axes(x.shape, stretched)
+        axes = broadcast_axes(x.shape, stretched)
         which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes))}"
-        words = f" was broadcast from {shape(x.shape)} to {shape(stretched)}, so its gradient sums over {which}."
-        yield f"broadcast {name}", [name + write.words(words)]
+        text = f" was broadcast from {shape(x.shape)} to {shape(stretched)}, so its gradient sums over {which}."
+        yield f"broadcast {x.born}", words(link.chain.symbol(x), text)
 
 
-def _rows(links: list[Link], write: Text) -> Iterator[Remark]:
-    x, name = links[0].input, write.name(links[0].chain.name(links[0].input))
+def _rows(links: list[Link]) -> Iterator[Remark]:
     keys = [link.path[-1].node.params["key"] for link in links if link.path[-1].op is ops.index]
     keys = [key for key in keys if not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu"]
+    if not keys:
+        return
+    x, name = links[0].input, links[0].chain.symbol(links[0].input)
     reads = Counter(int(row) % len(x) for key in keys for row in np.ravel(key))
-    if reads and (x.ndim > 1 or max(reads.values()) > 1):
-        part, parts = ("row", "rows") if x.ndim > 1 else ("entry", "entries")
-        line = f"Only the {parts} of {{x}} that were read get a gradient: {len(reads)} of {len(x)}."
-        lines = [_sentence(write, line, x=name)]
-        for row, count in reads.most_common(3):
-            if count > 1:
-                line = f"The {part} {{word}} was read {count} times, and its {count} gradients add up."
-                lines.append(_sentence(write, line, word=write.key(row, x.labels)))
-        yield f"rows {name}", lines
+    part, parts = ("row", "rows") if x.ndim > 1 else ("entry", "entries")
+    said: list[Symbol | str] = []
+    if x.ndim > 1 and len(keys) == len(links) and len(reads) < len(x):  # else another use may reach the other rows
+        said += [f"Only the {parts} of ", name, f" that were read get a gradient: {len(reads)} of {len(x)}. "]
+    for row, count in reads.most_common(2):
+        if count > 1:
+            word = constant(np.intp(row))
+            word.labels = x.labels
+            said += [f"The {part} ", word, f" was read {count} times, and its {count} gradients add up. "]
+    if said:
+        yield f"rows {name.args[0]}", words(*said[:-1], str(said[-1]).rstrip())

@@ -1,18 +1,32 @@
-"""Formulas written as mathematics, in terminal text or in LaTeX."""
+"""The printer that writes a formula as mathematics, in plain text. markup.py adapts it to HTML and LaTeX."""
 
+import inspect
+import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from ...core import Op, Value
-from ...functions import ops
 from . import spelling
-from .symbols import BUILT_IN, Symbol, number_in
+from .symbols import (
+    CONNECTIVES,
+    RELATIONS,
+    Labels,
+    Symbol,
+    constant,
+    is_built_in,
+    is_condition,
+    is_transposed,
+    number_in,
+    values,
+)
 
-Labels = Mapping[int, Sequence[str]] | None
 LISTED = 8  # terms, arguments or entries that are written out; of more, the middle is left out
+
+_GAP = Symbol("words", ["…"])
 
 
 class Binding(IntEnum):
@@ -20,6 +34,7 @@ class Binding(IntEnum):
 
     SUM = auto()
     SIGN = auto()
+    QUOTIENT = auto()
     ENTRYWISE = auto()
     PRODUCT = auto()
     FRACTION = auto()
@@ -28,19 +43,16 @@ class Binding(IntEnum):
 
 
 Written = tuple[str, Binding]
-_RELATIONS = ("greater", "less", "greater_equal", "less_equal", "equal", "not_equal", "bitwise_and", "bitwise_or")
-_QUIET = [("keepdims", True), ("keepdims", False), ("axis", None), ("axis", -1), ("reduction", "mean")]
 
 
 class Text:
-    """Plain text. The templates and the first few methods are all that another notation has to change."""
+    """Plain text. The signs and the first few methods are all that another notation has to change."""
 
-    dot, tight_dot, entrywise, minus, dots = " · ", "·", " ⊙ ", "−", "…"
-    brackets, square, bars, root, transposed = "({})", "[{}]", "|{}|", "√({})", "{}ᵀ"
-    relations: Sequence[str] = (">", "<", "≥", "≤", "=", "≠", "and", "or")
+    dot, tight_dot, entrywise, minus = " · ", "·", " ⊙ ", "−"
+    relations: Sequence[str] = (">", "<", "≥", "≤", "=", "≠")
 
-    def __init__(self, digits: int = 4):
-        self.digits = digits
+    def __init__(self, digits: int = 4, full: bool = False):
+        self.digits, self.full = digits, full
 
     def words(self, text: str) -> str:
         return spelling.printable(text)
@@ -51,148 +63,201 @@ class Text:
     def number(self, x: Value) -> str:
         return spelling.number(x, self.digits)
 
+    def enclosed(self, text: str, pair: str = "()") -> str:
+        return pair[0] + text + pair[1]
+
     def partial(self, top: str, bottom: str, use: int = 0) -> str:
         """∂top/∂bottom, of two written names; `use` tells apart several uses in one equation."""
         return f"∂{top}/∂{bottom}" if not use else f"(∂{top}/∂{bottom}){str(use).translate(spelling.SUBSCRIPTS)}"
 
     def quotient(self, a: Symbol, b: Symbol) -> Written:
         top, binding = self.written(a)
-        if "∂" in top or binding in (Binding.SUM, Binding.ENTRYWISE, Binding.FRACTION):  # ∂L/∂y/x could be misread
-            top, binding = self.brackets.format(top), Binding.ATOM
-        return f"{top}/{self.formula(b, Binding.POWER)}", min(binding, Binding.PRODUCT)
+        if ("∂" in top and binding < Binding.ATOM) or binding in (
+            Binding.SUM,
+            Binding.QUOTIENT,
+            Binding.ENTRYWISE,
+        ):  # ∂L/∂y/x could be misread
+            top, binding = self.enclosed(top), Binding.ATOM
+        return f"{top}/{self.formula(b, Binding.POWER)}", min(binding, Binding.QUOTIENT)
 
-    def power(self, base: str, exponent: Symbol) -> str:
-        n = number_in(exponent)
+    def power(self, base: Symbol, exponent: Symbol) -> str:
+        n, written = number_in(exponent), self.formula(base, Binding.ATOM)
         if n is not None and n.is_integer() and abs(n) < 1000:
-            return base + spelling.number(n).translate(spelling.SUPERSCRIPTS)
-        return f"{base}^{self.formula(exponent, Binding.ATOM)}"
+            return written + spelling.number(n).translate(spelling.SUPERSCRIPTS)
+        return f"{written}^{self.formula(exponent, Binding.ATOM)}"
+
+    def transposed(self, text: str) -> str:
+        return text + "ᵀ"
+
+    def root(self, text: str) -> str:
+        return "√" + self.enclosed(text)
 
     def matrix(self, rows: list[list[str]]) -> str:
-        return self.square.format(", ".join(self.square.format(", ".join(row)) for row in rows))
+        return self.enclosed(", ".join(self.enclosed(", ".join(row), "[]") for row in rows), "[]")
 
     # The rest is the same in every notation.
 
     def formula(self, x: Symbol, within: Binding = Binding.SUM) -> str:
         text, binding = self.written(x)
-        return text if binding >= within else self.brackets.format(text)
+        return text if binding >= within else self.enclosed(text)
 
     def written(self, x: Symbol) -> Written:
-        head, args = x.head, x.args
-        if head == "name":
-            return self.name(args[0]), Binding.ATOM
-        if head == "gradient":
-            return self.partial(self.name(args[0]), self.name(args[1])), Binding.FRACTION
-        if head == "constant":
-            text = self.literal(x.value, x.labels[0] if x.labels else None)
-            return text, Binding.SIGN if text.startswith(self.minus) else Binding.ATOM
-        if head == "opaque":
-            return self.call(x.kwargs["label"], args[:1] + args[2:], {}), Binding.ATOM
-        name = head.name if isinstance(head, Op) else head.__name__
-        special = None if isinstance(head, Op) and head not in BUILT_IN else self.special(name, x)
-        return special or (self.call(name, args, x.kwargs), Binding.ATOM)
+        match x.head:
+            case "name" | "constant" if x.args:
+                return self.named(x.args[0])
+            case "constant":
+                text = self.literal(x.value, (x.labels or {}).get(0))
+                scientific = not x.ndim and "e" in spelling.number(x.value, self.digits)  # 1e−5 is no base of a power
+                return text, Binding.SIGN if text[0] == self.minus else Binding.POWER if scientific else Binding.ATOM
+            case "gradient":
+                return self.partial(self.atom(x.args[0]), self.atom(x.args[1]), *x.args[2:]), Binding.FRACTION
+            case "opaque":
+                return self.call(x.kwargs["label"], x.args[:1] + x.args[2:], {}), Binding.ATOM
+            case "words":
+                return "".join(self.words(p) if isinstance(p, str) else self.formula(p) for p in x.args), Binding.ATOM
+            case "equation":
+                return " = ".join(map(self.formula, x.args)), Binding.SUM
+            case "terms":
+                return self.sum([("+", term) for term in x.args]), Binding.SUM
+            case "place":
+                return self.enclosed(self.key(x.args, x.labels), "[]"), Binding.ATOM
+            case "factors":
+                return self.factors(x.args)
+        name = x.head.name if isinstance(x.head, Op) else x.head.__name__
+        special = None if isinstance(x.head, Op) and not is_built_in(x.head) else self.special(name, x)
+        return special or (self.call(name, x.args, _settings(x)), Binding.ATOM)
+
+    def named(self, name: str) -> Written:
+        """A name may be a formula itself, such as x1*w1 + b."""
+        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^²³ ]", name) else Binding.ATOM
+
+    def atom(self, name: str) -> str:
+        return self.formula(Symbol("name", [name]), Binding.ATOM)
 
     def special(self, name: str, x: Symbol) -> Written | None:
         """The functions that have a sign of their own."""
-        a, b = x.args[0], x.args[-1]
-        if name in ("outer", "transpose", "matrix_transpose") and not all(isinstance(arg, Symbol) for arg in x.args):
+        if not x.args or not isinstance(x.args[0], Symbol):
             return None
+        a, b = x.args[0], x.args[-1]
         match name:
             case "add" | "subtract":
-                return self.sum(x)
+                return self.sum(self.shortened(_terms(x), ("+", _GAP))), Binding.SUM
             case "negative":
-                return self.minus + self.formula(a, Binding.ENTRYWISE), Binding.SIGN
+                return self.minus + self.formula(a, Binding.QUOTIENT), Binding.SIGN
             case "multiply":
                 return self.product(a, b)
             case "matmul":
                 return self.formula(a, Binding.PRODUCT) + self.dot + self.formula(b, Binding.FRACTION), Binding.PRODUCT
-            case "outer":
-                row = self.transposed.format(self.formula(b, Binding.ATOM))
+            case "outer" if a.ndim == np.ndim(values(b)) == 1:
+                row = self.transposed(self.formula(constant(b), Binding.ATOM))
                 return self.formula(a, Binding.PRODUCT) + self.dot + row, Binding.PRODUCT
             case "divide":
                 return self.quotient(a, b)
             case "power":
-                return self.power(self.formula(a, Binding.ATOM), b), Binding.POWER
-            case "transpose" | "matrix_transpose" if x.ndim == 2 and a is b and not x.kwargs.get("axes"):
-                if a.head in (np.transpose, ops.transpose) and len(a.args) == 1 and not a.kwargs.get("axes"):
-                    return self.written(a.args[0])
-                return self.transposed.format(self.formula(a, Binding.ATOM)), Binding.POWER
+                return self.power(a, b), Binding.POWER
+            case "transpose" | "matrix_transpose" if is_transposed(x):
+                if is_transposed(a):
+                    return self.written(a.T)
+                return self.transposed(self.formula(a, Binding.ATOM)), Binding.POWER
             case "absolute":
-                return self.bars.format(self.formula(a)), Binding.ATOM
+                return self.enclosed(self.formula(a), "||"), Binding.ATOM
             case "sqrt":
-                return self.root.format(self.formula(a)), Binding.POWER
-            case "positive":
+                return self.root(self.formula(a)), Binding.POWER
+            case "positive" | "guarded":
                 return self.written(a)
-            case "expand_dims" if x.head is np.expand_dims and x.args[1:] == (0,):
-                return self.written(a)  # broadcasting adds this axis by itself
             case "getitem":
-                return self.entry(a, b), Binding.FRACTION if a.head == "gradient" else Binding.ATOM
+                return self.entry(a, b)
             case "scatter_add":
                 return self.scattered(x)
-            case "concatenate" if isinstance(a, Symbol) and x.kwargs.get("axis", 0) % x.ndim == 0:
-                parts = self.shortened([self.formula(part) for part in x.args], self.dots)
-                return self.square.format("; ".join(parts)), Binding.ATOM
+            case "concatenate" if x.kwargs.get("axis", 0) % x.ndim == 0 and len(x.args) > 1:
+                parts = map(self.formula, self.shortened(x.args, _GAP))
+                return self.enclosed("; ".join(parts), "[]"), Binding.ATOM
             case "reshape" | "broadcast_to":
-                return self.call(name, [a, spelling.shape(x.shape)], {}), Binding.ATOM
-            case _ if name in _RELATIONS:
-                sign = self.relations[_RELATIONS.index(name)]
-                return self.square.format(f"{self.formula(a)} {sign} {self.formula(b)}"), Binding.ATOM
+                return self.call(name, [a, Symbol("words", [spelling.shape(x.shape)])], {}), Binding.ATOM
+            case "cross_entropy" if a.ndim == 1 and b.dtype.kind in "iu":
+                probability = self.call("softmax", [a], {}) + self.enclosed(self.formula(b), "[]")
+                return self.minus + self.words("log") + self.enclosed(probability), Binding.SIGN
+            case "where" if is_condition(a):
+                arguments = [self.condition(a), *map(self.argument, x.args[1:])]
+                return self.words(name) + self.enclosed(", ".join(arguments)), Binding.ATOM
+            case _ if is_condition(x):
+                return self.enclosed(self.condition(x), "[]"), Binding.ATOM
         return None
 
-    def sum(self, x: Symbol) -> Written:
-        terms = []
-        while x.head is np.add or x.head is np.subtract:
-            sign, (x, b) = "+" if x.head is np.add else self.minus, x.args
-            if b.head not in (np.equal, np.bitwise_and) or np.any(b.value):  # skip a guard that does not apply here
-                terms.append(f"{sign} {self.formula(b, Binding.ENTRYWISE)}")
-        if not terms:
-            return self.written(x)
-        return " ".join(self.shortened([self.formula(x), *terms[::-1]], f"+ {self.dots}")), Binding.SUM
+    def condition(self, x: Symbol) -> str:
+        if x.head in RELATIONS:
+            return f" {self.relations[RELATIONS.index(x.head)]} ".join(map(self.formula, x.args))
+        if CONNECTIVES[x.head] == "not":
+            return self.words("not ") + self.formula(x.args[0], Binding.ATOM)
+        parts = [self.condition(part) if part.head in RELATIONS else self.formula(part) for part in x.args]
+        return self.words(f" {CONNECTIVES[x.head]} ").join(parts)
+
+    def sum(self, terms: Sequence[tuple[str, Symbol]]) -> str:
+        (_, first), *rest = terms
+        return " ".join([self.formula(first), *(" ".join(self.signed(sign, term)) for sign, term in rest)])
+
+    def signed(self, sign: str, term: Symbol) -> tuple[str, str]:
+        """A term of a sum with the sign before it: + −x is − x."""
+        text = self.formula(term, Binding.SIGN if sign == "+" else Binding.QUOTIENT)
+        if sign == "+" and not text.startswith(self.minus):
+            return sign, text
+        return self.minus, text.removeprefix(self.minus)
+
+    def factors(self, factors: Sequence[Symbol]) -> Written:
+        """The chain rule's product. A negative number is always in brackets; a formula's leading sign needs none."""
+        if len(factors) == 1:
+            return self.written(factors[0])
+        numbers = all(number_in(factor) is not None for factor in factors)
+        first = self.written(factors[0])[1] is Binding.SIGN and not numbers and factors[0].head is not np.divide
+        written = [self.formula(f, Binding.SIGN if first and not i else Binding.PRODUCT) for i, f in enumerate(factors)]
+        dot = self.tight_dot if numbers and len(factors) == 2 else self.dot
+        return dot.join(written), Binding.SIGN if first else Binding.PRODUCT
 
     def product(self, a: Symbol, b: Symbol) -> Written:
         if number_in(a) == 1 and b.dtype.kind != "f":
             return self.written(b)
         left, binding = self.written(a)
         if a.ndim and b.ndim:
-            left = left if binding is Binding.ENTRYWISE else self.formula(a, Binding.FRACTION)
+            left = left if binding is Binding.ENTRYWISE or binding >= Binding.FRACTION else self.enclosed(left)
             return left + self.entrywise + self.formula(b, Binding.FRACTION), Binding.ENTRYWISE
-        if binding not in (Binding.SIGN, Binding.PRODUCT) or a.head is np.divide:
-            left, binding = self.formula(a, Binding.FRACTION), Binding.PRODUCT
+        leads = a.head in (np.multiply, np.negative) or (a.head == "constant" and b.head != "constant")
+        if binding < Binding.FRACTION and not (leads and binding in (Binding.SIGN, Binding.PRODUCT)):
+            left, binding = self.enclosed(left), Binding.PRODUCT
         right = self.formula(b, Binding.PRODUCT if b.head is np.multiply else Binding.FRACTION)
-        return left + (self.dot if "∂" in left + right else self.tight_dot) + right, binding
+        return left + (self.dot if "∂" in left + right else self.tight_dot) + right, min(binding, Binding.PRODUCT)
 
-    def entry(self, x: Symbol, key: Any) -> str:
-        place = self.square.format(self.key(key, x.labels))
+    def entry(self, x: Symbol, key: Any) -> Written:
+        place = self.enclosed(self.key(key, x.labels), "[]")
         if x.head == "gradient":
-            return self.partial(self.name(x.args[0]), self.name(x.args[1]) + place)
-        return self.formula(x, Binding.ATOM) + place
+            return self.partial(self.atom(x.args[0]), self.atom(x.args[1]) + place), Binding.FRACTION
+        return self.formula(x, Binding.ATOM) + place, Binding.ATOM
 
     def scattered(self, x: Symbol) -> Written:
         """Reading a row of a table is a product with a one-hot vector, and so is the way back."""
-        g, key, words = x.args[0], x.kwargs["key"], (x.labels or {}).get(0)
-        rows = not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu" and np.ndim(key) < x.ndim <= 2
-        if not rows:
-            place = self.words(" at ") + self.square.format(self.key(key, x.labels))
-            return self.words("place") + self.brackets.format(self.formula(g) + place), Binding.ATOM
-        one_hot = self.words("one_hot") + self.brackets.format(self.literal(key, words))
-        if x.ndim == 1:
-            return one_hot + self.dot + self.formula(g, Binding.FRACTION), Binding.PRODUCT
-        if np.ndim(key):
-            return self.transposed.format(one_hot) + self.dot + self.formula(g, Binding.FRACTION), Binding.PRODUCT
-        return one_hot + self.dot + self.transposed.format(self.formula(g, Binding.ATOM)), Binding.PRODUCT
+        g, key = x.args[0], x.kwargs["key"]
+        if not reads_rows(x):
+            place = self.words(" at ") + self.enclosed(self.key(key, x.labels), "[]")
+            zeros = self.words(" in zeros") + self.enclosed(self.words(spelling.shape(x.shape)))
+            return self.enclosed(self.formula(g) + place + zeros), Binding.ATOM
+        one_hot = self.words("one_hot") + self.enclosed(self.key(key, x.labels))
+        if np.ndim(values(key)):
+            return self.transposed(one_hot) + self.dot + self.formula(g, Binding.FRACTION), Binding.PRODUCT
+        row = self.transposed(self.formula(g, Binding.ATOM)) if g.ndim else self.formula(g, Binding.FRACTION)
+        return one_hot + self.dot + row, Binding.PRODUCT
 
-    def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-        shown = self.shortened([self.argument(x) for x in args], self.dots)
-        for key, x in kwargs.items():
-            if key not in ("dtype", "size") and not (isinstance(x, int | str | None) and (key, x) in _QUIET):
-                shown.append(f"{self.words(key)}={self.argument(x)}")
-        return self.words(name) + self.brackets.format(", ".join(shown))
+    def call(self, name: str, args: Sequence[Any], settings: Mapping[str, Any]) -> str:
+        shown = [self.argument(x) for x in self.shortened(args, _GAP)]
+        shown += [f"{self.words(key)}={self.argument(x)}" for key, x in settings.items()]
+        return self.words(name) + self.enclosed(", ".join(shown))
 
     def argument(self, x: Any) -> str:
         if isinstance(x, Symbol):
             return self.formula(x)
         if isinstance(x, list | tuple):
-            return self.brackets.format(", ".join(map(self.argument, x)))
-        return self.literal(x) if isinstance(x, int | float | np.number | np.ndarray) else self.words(str(x))
+            return self.enclosed(", ".join(map(self.argument, x)) + "," * (len(x) == 1))
+        if isinstance(x, int | float | np.number | np.ndarray) and not isinstance(x, bool):
+            return self.literal(x)
+        return self.words(f"'{x}'" if isinstance(x, str) else getattr(x, "__name__", str(x)))
 
     def key(self, key: Any, labels: Labels = None) -> str:
         """An index as it was typed, with words in place of their numbers."""
@@ -200,57 +265,103 @@ class Text:
         for axis, part in enumerate(key if isinstance(key, tuple) else (key,)):
             if isinstance(part, slice):
                 ends = (part.start, part.stop) if part.step is None else (part.start, part.stop, part.step)
-                written.append(self.words(":".join("" if end is None else str(end) for end in ends)))
-            elif part is None or part is Ellipsis or isinstance(part, Symbol):
-                written.append(self.dots if part is Ellipsis else self.argument(part))
-                labels = None  # later parts are out of step with the axes
+                written.append(self.words(":").join("" if end is None else self.literal(end) for end in ends))
+            elif part is None or part is Ellipsis:
+                written.append(self.argument(None) if part is None else self.words("..."))
+            elif isinstance(part, Symbol) and (part.args or part.head != "constant"):
+                written.append(self.condition(part) if is_condition(part) else self.formula(part))
             else:
-                written.append(self.literal(part, (labels or {}).get(axis)))
-        return ", ".join(written)
+                written.append(self.literal(values(part), (labels or {}).get(axis), index=True))
+            if part is None or part is Ellipsis or np.asarray(values(part)).dtype == bool:
+                labels = None  # later parts are out of step with the axes
+        return ", ".join(written) or self.enclosed("")
 
-    def literal(self, x: Value, words: Sequence[str] | None = None) -> str:
+    def literal(self, x: Value, words: Sequence[str] | None = None, index: bool = False) -> str:
         """A number or a small array in full; of a larger one, its shape."""
         x = np.asarray(x)
+        if not x.ndim and x.dtype == bool and index:  # as an index, True is not 1
+            return self.words(str(x))
         if not x.ndim and x.dtype.kind in "iu":
             return self.words(f"‘{words[int(x)]}’") if words else str(x).replace("-", self.minus)
         if not x.ndim:
             return self.number(x)
-        if x.ndim == 1 and len(x) <= LISTED:
-            return self.square.format(", ".join(self.literal(entry, words) for entry in x))
-        if x.ndim == 2 and 0 < x.size <= 2 * LISTED and max(x.shape) <= LISTED:
-            return self.matrix([[self.literal(entry, words) for entry in row] for row in x])
-        return self.square.format(self.words(f"{spelling.shape(x.shape)} constants"))
+        if index and not words and counts_up(x):
+            return self.call("arange", [len(x)], {})
+        if not x.size:
+            return self.call("zeros", [Symbol("words", [spelling.shape(x.shape)])], {})
+        if not (self.full or is_small(x)):
+            return self.enclosed(self.words(f"{spelling.shape(x.shape)} constants"), "[]")
+        if x.ndim == 2:
+            return self.matrix([[self.literal(entry, words, index) for entry in row] for row in x])
+        return self.enclosed(", ".join(self.literal(entry, words, index) for entry in x), "[]")
 
-    def shortened(self, items: list[str], gap: str) -> list[str]:
-        return items if len(items) <= LISTED else [*items[:3], gap, *items[-2:]]
+    def shortened(self, items: Sequence[Any], gap: Any) -> Sequence[Any]:
+        return items if self.full or len(items) <= LISTED else [*items[:3], gap, *items[-2:]]
 
 
-class Latex(Text):
-    """LaTeX that needs amsmath alone."""
+def visible(trees: Sequence[Symbol], full: bool) -> list[Symbol]:
+    """The subtrees that a reader gets to see: none from the middle of a long sum, say."""
+    seen = []
 
-    dot, tight_dot, entrywise, minus, dots = r" \cdot ", r" \cdot ", r" \odot ", "-", r"\dots "
-    brackets, square, bars = r"\left({}\right)", r"\left[{}\right]", r"\left|{}\right|"
-    root, transposed = r"\sqrt{{{}}}", r"{{{}}}^{{\top}}"
-    relations = (">", "<", r"\ge", r"\le", "=", r"\ne", r"\land", r"\lor")
+    class Watched(Text):
+        def written(self, x: Symbol) -> Written:
+            seen.append(x)
+            return super().written(x)
 
-    def words(self, text: str) -> str:
-        return spelling.latex_text(text)
+    for tree in trees:
+        Watched(full=full).written(tree)
+    return seen
 
-    def name(self, name: str) -> str:
-        return spelling.latex_name(name)
 
-    def number(self, x: Value) -> str:
-        return spelling.latex_number(super().number(x))
+def is_small(x: Value) -> bool:
+    """Whether an array is written out in full."""
+    return bool(x.size <= 2 * LISTED and max(x.shape, default=0) <= LISTED)
 
-    def partial(self, top: str, bottom: str, use: int = 0) -> str:
-        fraction = rf"\frac{{\partial {top}}}{{\partial {bottom}}}"
-        return f"{self.brackets.format(fraction)}_{{{use}}}" if use else fraction
 
-    def quotient(self, a: Symbol, b: Symbol) -> Written:
-        return rf"\frac{{{self.formula(a)}}}{{{self.formula(b)}}}", Binding.FRACTION
+def counts_up(x: Value) -> bool:
+    return x.ndim == 1 and len(x) > 1 and x.dtype.kind in "iu" and np.array_equal(x, np.arange(len(x)))
 
-    def power(self, base: str, exponent: Symbol) -> str:
-        return f"{{{base}}}^{{{self.formula(exponent)}}}"
 
-    def matrix(self, rows: list[list[str]]) -> str:
-        return r"\begin{bmatrix} " + r" \\ ".join(" & ".join(row) for row in rows) + r" \end{bmatrix}"
+def reads_rows(scattered: Symbol) -> bool:
+    """Whether a gradient goes back to whole rows of a matrix, or to entries of a vector, that were read by number."""
+    key = values(scattered.kwargs["key"])
+    if isinstance(key, tuple | slice) or np.asarray(key).dtype.kind not in "iu" or np.any(np.less(key, 0)):
+        return False
+    return np.ndim(key) <= 1 and scattered.ndim <= 2 and scattered.args[0].shape == np.shape(key) + scattered.shape[1:]
+
+
+def _terms(x: Symbol) -> list[tuple[str, Symbol]]:
+    """A nest of sums as one list, with a sign for each term."""
+    terms = []
+    while x.head is np.add or x.head is np.subtract:
+        adds, (x, b) = x.head is np.add, x.args
+        terms += _terms(b)[::-1] if adds else [("−", b)]
+    return [("+", x), *terms[::-1]]
+
+
+def _settings(x: Symbol) -> dict[str, Any]:
+    """The settings of a call that a reader needs: those that are not the default, and the axis wherever it matters."""
+    defaults = _defaults(x.head.forward if isinstance(x.head, Op) else x.head, len(x.args))
+    settings = {key: value for key, value in defaults.items() if key == "axis"} | x.kwargs
+    inputs = max((arg.ndim for arg in x.args if isinstance(arg, Symbol)), default=2)
+    shown = {}
+    for key, value in settings.items():
+        usual = isinstance(value, int | float | str | None) and value == defaults.get(
+            key, False if value is False else None
+        )
+        if key == "axis" and value is not None:
+            usual = max(inputs, x.ndim) <= 1 and (usual or inputs == 1)
+        if not usual and key != "dtype" and (key, getattr(x.head, "name", None)) != ("size", "one_hot"):
+            shown[key] = value
+    return shown
+
+
+@lru_cache(maxsize=1024)
+def _defaults(function: Any, given: int) -> dict[str, Any]:
+    """The default settings of a function, after its first arguments."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return {}
+    later = [p for i, p in enumerate(parameters) if i >= given or p.kind is p.KEYWORD_ONLY]
+    return {p.name: p.default for p in later if isinstance(p.default, int | float | str | None)}

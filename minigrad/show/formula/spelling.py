@@ -1,8 +1,10 @@
 """How numbers, shapes and users' names are spelled, in plain text and in LaTeX."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
+from typing import TextIO
 
 from ...core import Value
 
@@ -14,11 +16,20 @@ _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 )
+_GREEK_NAMES = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split()))
+_ASCII = str.maketrans(
+    {
+        **_GREEK_NAMES,
+        **{"∂": "d", "−": "-", "·": "*", "⊙": ".*", "×": "x", "ᵀ": "^T", "√": "sqrt", "′": "'", "…": "...", "∞": "inf"},
+        **{"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "→": "->", "←": "<-", "ŷ": "y_hat", "½": "(1/2)", "∑": "sum"},
+        **{"‘": "'", "’": "'", "“": '"', "”": '"', "∇": "grad ", "ℓ": "l"},
+    }
+)
 # All for maths mode, where LaTeX and Jupyter's MathJax agree; inside \text they do not.
 _SIGNS = {
     **{sign: rf"\{sign}" for sign in "_%$#&{} "},
     **{sign: rf"{{{sign}}}" for sign in "<>|:,;=+*"},
-    **{sign: rf"\{word} " for sign, word in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK.split())},
+    **{sign: rf"\{word} " for sign, word in _GREEK_NAMES.items()},
     **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "'": r"\text{'}", "-": r"\text{-}", '"': r'\texttt{"}'},
     **{"−": "-", "×": r"{\times}", "·": r"\cdot ", "→": r"\to ", "∂": r"\partial ", "ℓ": r"\ell ", "…": r"\dots "},
     **{"⊙": r"\odot ", "ᵀ": r"{}^{\top}", "′": "{}'", "∞": r"\infty ", "½": r"\tfrac{1}{2}"},
@@ -46,10 +57,39 @@ def printable(text: str) -> str:
     )
 
 
+def in_ascii(text: str) -> str:
+    """Mathematics as one would type it: ∂L/∂w₁ = 5·x⁴ becomes dL/dw1 = 5*x^4. Other characters stay."""
+
+    def raised(match: re.Match[str]) -> str:
+        exponent = unicodedata.normalize("NFKC", match[0])
+        return f"^({exponent})" if exponent[0] == "−" else f"^{exponent}"
+
+    text = re.sub(r"\)(?=[₀-₉])", ")_", re.sub(_RAISED, raised, text))
+    return text.translate(_DIGITS).translate(_ASCII)
+
+
+def for_output(text: str, stream: TextIO | None = None) -> str:
+    """The text as it is if the stream can encode it, and in ASCII if not, as in a pipe on Windows."""
+    encoding = getattr(stream or sys.stdout, "encoding", None) or "utf-8"
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return in_ascii(text).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
 def split_subscript(name: str) -> tuple[str, str]:
     """("h", "2") for h₂, h2, h_2 and h[2]; the second is empty if there is no number."""
     match = re.fullmatch(r"(.*?[^\W\d_])(?:_?([0-9]+)|\[([0-9]+)\])", name.translate(_DIGITS))
     return (match[1], match[2] or match[3]) if match else (name, "")
+
+
+def subscript_of(name: str) -> tuple[str, str]:
+    """("W", "h") for W_h, ("W", "h,2") for W_h₂ and ("w", "1") for w1. A longer word, such as x_train, stays whole."""
+    match = re.fullmatch(r"([^\W\d_])(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)
+    if not match or match[2] == "hat":
+        return name, ""
+    return match[1], ",".join(filter(None, match.groups()[1:])).translate(_DIGITS)
 
 
 def latex_text(text: str) -> str:
@@ -74,19 +114,26 @@ def latex_name(name: str) -> str:
     """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
     if raised := re.fullmatch(f"(.+?)({_RAISED})", name):
         return latex_name(raised[1]) + latex_text(raised[2]).removeprefix("{}")
-    stem, subscript = (name[0], name[2:]) if re.fullmatch(r"\w_[A-Za-z]{1,2}", name) else split_subscript(name)
-    if name.endswith("]") or len(stem) != 1:
+    stem, subscript = subscript_of(re.sub(r"^([A-Za-z])_hat(?![A-Za-z])", _with_hat, name))
+    if len(stem) != 1:
         return latex_text(name)
     letter = stem if stem.isascii() and stem.isalpha() else latex_text(stem)
     return f"{{{letter}}}_{{{subscript}}}" if subscript else letter
 
 
-def with_stand_ins(latex: str) -> str:
-    """pdfLaTeX stops at a character that its fonts lack, so have it print those as their code points."""
+def _with_hat(match: re.Match[str]) -> str:
+    return unicodedata.normalize("NFC", match[1] + "\u0302")
+
+
+def is_lacking(c: str) -> bool:
+    """Whether pdfLaTeX's fonts lack this character."""
     accented = "[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆœŒøØłŁı‘’]"
-    lacking = sorted(
-        {c for c in latex if not c.isascii() and not re.fullmatch(accented, unicodedata.normalize("NFD", c))}
-    )
+    return not c.isascii() and not re.fullmatch(accented, unicodedata.normalize("NFD", c))
+
+
+def with_stand_ins(latex: str) -> str:
+    """pdfLaTeX stops at a character that its fonts lack, so have it print those as their code points: [U+0928]."""
+    lacking = sorted(filter(is_lacking, set(latex)))
     if not lacking:
         return latex
     lines = [rf"\expandafter\def\csname u8:\detokenize{{{c}}}\endcsname{{[U+{ord(c):04X}]}}" for c in lacking]

@@ -1,10 +1,13 @@
-"""Symbols: array look-alikes that write down what NumPy does to them. A rule run on symbols yields its formula."""
+"""Formula trees, and the tracer that builds them: a symbol is an array look-alike that writes down what NumPy does
+to it. So a rule that is run on symbols yields its own formula."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,18 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from ...core import Op, Traced, Value
 from ...functions import ops
 
-BUILT_IN = {op for op in vars(ops).values() if isinstance(op, Op)}
-_UFUNCS: dict[Any, np.ufunc] = {
-    operator.pos: np.positive,
-    operator.neg: np.negative,
-    operator.add: np.add,
-    operator.sub: np.subtract,
-    operator.mul: np.multiply,
-    operator.truediv: np.divide,
-    operator.pow: np.power,
-    operator.matmul: np.matmul,
+Labels = Mapping[int, Sequence[str]] | None
+_UFUNCS = {
+    **{operator.pos: np.positive, operator.neg: np.negative, operator.add: np.add, operator.sub: np.subtract},
+    **{operator.mul: np.multiply, operator.truediv: np.divide, operator.pow: np.power, operator.matmul: np.matmul},
 }
+RELATIONS = (np.greater, np.less, np.greater_equal, np.less_equal, np.equal, np.not_equal)
+CONNECTIVES: dict[Any, str] = {
+    **{np.logical_and: "and", np.logical_or: "or", np.logical_not: "not"},
+    **{np.bitwise_and: "and", np.bitwise_or: "or", np.invert: "not"},
+}
+_IN_PLACE = ("sort", "partition", "put", "resize")  # methods that differ from NumPy's function of the same name
+_branches: ContextVar[list[Symbol] | None] = ContextVar("branches", default=None)
 
 
 class Untraceable(TypeError):
@@ -31,49 +35,58 @@ class Untraceable(TypeError):
 
 
 class Symbol(Traced, NDArrayOperatorsMixin):
-    """A formula `head(*args, **kwargs)` together with its value.
+    """A formula `head(*args, **kwargs)` together with its value. The head is an Op, a function, or one of these words:
 
-    The head is an Op, a NumPy function, or one of the words "name", "gradient", "constant" and "opaque".
+    "name" (x), "gradient" (∂L/∂x), "constant" (2), "opaque" (a rule that would not run on symbols); and for the lines
+    of a derivation "factors" (a · b · c), "terms" (a + b + c), "equation" (a = b), "place" ([2, 0]) and "words"
+    (prose around formulas).
     """
 
-    def __init__(self, head: Any, args: Sequence[Any], value: Value, kwargs: Mapping[str, Any] | None = None):
+    def __init__(self, head: Any, args: Sequence[Any], value: Value = 0.0, kwargs: Mapping[str, Any] | None = None):
         self.head, self.args, self.value, self.kwargs = head, tuple(args), value, dict(kwargs or {})
-        self.shape: tuple[int, ...] = np.shape(value)
-        self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.dtype = np.result_type(value)
-        self.labels: Mapping[int, Sequence[str]] | None = None
+        array = np.asarray(None if isinstance(value, tuple | list) else value)  # np.split gives several
+        self.shape: tuple[int, ...] = array.shape
+        self.ndim, self.size, self.dtype = array.ndim, array.size, array.dtype
+        self.labels: Labels = None
 
     @staticmethod
-    def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Symbol:
-        return of_op(op, [constant(x) for x in inputs], params, op.forward(*values(inputs), **params))
+    def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
+        value = op.forward(*values(inputs), **values(params))
+        return _unpacked(of_op(op, [constant(x) for x in inputs], params, value))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Symbol:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
         if method != "__call__" or kwargs:
             raise Untraceable(ufunc.__name__)
-        return _simplified(ufunc, [constant(x) for x in args])
+        return _unpacked(_simplified(ufunc, [constant(x) for x in args]))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
-        if function in (np.shape, np.ndim, np.size):
+        if function in (np.shape, np.ndim, np.size, np.result_type):
             return function(*values(args), **kwargs)
         if "out" in kwargs:
             raise Untraceable(function.__name__)
-        return call(function, *args, **kwargs)
+        if function is np.broadcast_to:
+            args = _leaner(args[0]), *args[1:]
+        return _unpacked(call(function, *args, **kwargs))
 
     def __array__(self, dtype: Value = None, copy: bool | None = None) -> Value:
         raise Untraceable("conversion to an array")
 
-    def __getattr__(self, name: str) -> Callable[..., Symbol]:
-        """x.sum(...) is np.sum(x, ...)."""
-        if name not in {"sum", "mean", "max", "min", "prod", "cumsum", "clip", "dot", "ravel", "astype", "copy"}:
+    def __getattr__(self, name: str) -> Callable[..., Value]:
+        """x.sum(...) is np.sum(x, ...), and likewise for every method of an array."""
+        function = getattr(np, "ravel" if name == "flatten" else name, None)
+        if name[0] == "_" or name in _IN_PLACE or not function or not callable(getattr(np.ndarray, name, None)):
             raise AttributeError(name)
-        return lambda *args, **kwargs: call(getattr(np, name), self, *args, **kwargs)
-
-    def reshape(self, *shape: Any) -> Symbol:
-        return call(np.reshape, self, tuple(np.ravel(shape).tolist()))
+        if name in ("reshape", "transpose"):  # x.reshape(2, 3) is np.reshape(x, (2, 3))
+            return lambda *sizes: function(self, tuple(np.ravel(sizes).tolist())) if sizes else function(self)
+        return lambda *args, **kwargs: function(self, *args, **kwargs)
 
     @property
     def T(self) -> Symbol:
-        return call(np.transpose, self)
+        return constant(self.args[0]) if is_transposed(self) else call(np.transpose, self)
+
+    @property
+    def mT(self) -> Symbol:
+        return call(np.matrix_transpose, self)
 
     def __getitem__(self, key: Any) -> Symbol:
         return call(operator.getitem, self, key)
@@ -82,31 +95,107 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         return len(self.value)
 
     def __bool__(self) -> bool:
-        return bool(self.value)  # a rule's `if` takes the branch that it took on the numbers
+        """A rule's `if` takes the branch that it took on the numbers."""
+        if (taken := _branches.get()) is not None:
+            taken.append(self)
+        return bool(self.value)
 
 
-def constant(x: Value) -> Symbol:
-    return x if isinstance(x, Symbol) else Symbol("constant", (), np.asarray(x) if isinstance(x, list) else x)
+@contextmanager
+def branches() -> Iterator[list[Symbol]]:
+    """The conditions that an `if` asks about in this block. Its formulas hold only while their answers stay."""
+    taken: list[Symbol] = []
+    token = _branches.set(taken)
+    try:
+        yield taken
+    finally:
+        _branches.reset(token)
+
+
+def constant(x: Value, name: str | None = None) -> Symbol:
+    if isinstance(x, Symbol):
+        return x
+    return Symbol("constant", [name] if name else [], np.asarray(x) if isinstance(x, list | tuple) else x)
+
+
+def words(*parts: str | Symbol) -> Symbol:
+    return Symbol("words", parts)
+
+
+def equation(left: Symbol, right: Symbol) -> Symbol:
+    return Symbol("equation", [left, right])
 
 
 def number_in(x: Symbol) -> float | None:
     """The number, if x is a plain one."""
-    return float(x.value) if x.head == "constant" and not x.ndim else None
+    return float(x.value) if x.head == "constant" and not x.ndim and not x.args else None
 
 
 def values(x: Any) -> Any:
     if type(x) in (list, tuple):
         return type(x)(map(values, x))
+    if type(x) is dict:
+        return {key: values(item) for key, item in x.items()}
     return x.value if isinstance(x, Symbol) else x
+
+
+def subtrees(*trees: Any) -> Iterator[Symbol]:
+    """Every symbol in these trees, each once."""
+    waiting, seen = list(trees[::-1]), set()
+    while waiting:
+        x = waiting.pop()
+        if isinstance(x, Symbol) and id(x) not in seen:
+            seen.add(id(x))
+            yield x
+            waiting += [*x.kwargs.values(), *x.args[::-1]]
+        elif isinstance(x, list | tuple):
+            waiting += x[::-1]
+
+
+def substituted(x: Any, replacement: Callable[[Symbol], Symbol | None]) -> Any:
+    """The tree with other subtrees, wherever `replacement` gives one."""
+    if not isinstance(x, Symbol):
+        return type(x)(substituted(part, replacement) for part in x) if type(x) in (list, tuple) else x
+    if (new := replacement(x)) is None:
+        new = Symbol(x.head, substituted(x.args, replacement), x.value, x.kwargs)
+        new.labels = x.labels
+    return new
+
+
+def with_numbers(x: Symbol) -> Symbol:
+    """The formula with each scalar's value in place of its name."""
+    return constant(
+        substituted(x, lambda part: constant(part.value) if part.head == "name" and not part.ndim else None)
+    )
+
+
+def is_transposed(x: Symbol) -> bool:
+    """Whether x is the transpose of a matrix."""
+    if x.ndim != 2 or x.head not in (np.transpose, np.matrix_transpose, ops.transpose):
+        return False
+    axes = x.args[1] if len(x.args) > 1 else x.kwargs.get("axes")
+    return axes is None or bool(axes[0] % 2)
+
+
+def is_condition(x: Symbol) -> bool:
+    return x.head in RELATIONS or (x.head in CONNECTIVES and (x.dtype == bool or "logical" in x.head.__name__))
+
+
+def is_built_in(op: Op) -> bool:
+    return op in vars(ops).values()
 
 
 def call(function: Any, *args: Any, **kwargs: Any) -> Symbol:
     """The formula of a call, as it stands."""
     with np.errstate(all="ignore"):
-        value = function(*values(args), **{key: values(x) for key, x in kwargs.items()})
-    if not isinstance(value, np.ndarray | np.generic):
+        value = function(*values(args), **values(kwargs))
+    if not isinstance(value, np.ndarray | np.generic | int | float | tuple | list):
         raise Untraceable(function.__name__)
     return Symbol(function, args, value, kwargs)
+
+
+def _unpacked(x: Symbol) -> Value:
+    return tuple(x[i] for i in range(len(x))) if isinstance(x.value, tuple | list) else x
 
 
 def of_op(op: Op, inputs: Sequence[Symbol], params: Mapping[str, Any], value: Value) -> Symbol:
@@ -114,17 +203,27 @@ def of_op(op: Op, inputs: Sequence[Symbol], params: Mapping[str, Any], value: Va
     if op is ops.index:
         return Symbol(operator.getitem, (*inputs, params["key"]), value)
     if op is ops.linear:
-        return constant(op.forward(*inputs))
+        x, W, *b = inputs
+        product = call(np.matmul, W, x) if x.ndim == 1 else call(np.matmul, x, W.T)
+        return Symbol(np.add, (product, *b), value) if b else product
     function = _UFUNCS.get(op.forward, op.forward)
-    return Symbol(function if op in BUILT_IN and isinstance(function, np.ufunc) else op, inputs, value, params)
+    familiar = isinstance(function, np.ufunc) and (is_built_in(op) or not any(op.rules))
+    return Symbol(function if familiar else op, inputs, value, params)
 
 
 def traced(function: Callable[..., Value], label: str, args: Sequence[Symbol], params: Mapping[str, Any]) -> Symbol:
     """Run a rule or a forward function on symbols. One that will not run on them stays a call named `label`."""
-    try:
-        return constant(function(*args, **params))
-    except (TypeError, AttributeError, ValueError):
-        return Symbol("opaque", args, function(*values(args), **params), {"label": label})
+    for settings in (params, values(dict(params))):  # a named index may be more than it can take
+        try:
+            return constant(function(*args, **settings))
+        except (TypeError, AttributeError, ValueError, IndexError):
+            continue
+    return Symbol("opaque", args, function(*values(args), **settings), {"label": label})
+
+
+def guarded(x: Value, guard: Value) -> Value:
+    """x + [x = 0], by which a rule avoids 0⁻¹ or log 0. A program keeps it; where it adds nothing, the text shows x."""
+    return x + guard
 
 
 # Tidying. Each rewrite holds at any input, because programs are written from these formulas too.
@@ -133,18 +232,40 @@ _FOLDED = {np.add, np.subtract, np.power, np.equal, np.greater, np.less, np.less
 
 
 def _simplified(ufunc: np.ufunc, args: list[Symbol]) -> Symbol:
-    a, b = args[0], args[-1]
     if ufunc in (np.multiply, np.divide, np.negative):
-        return _product(Symbol(ufunc, args, 0.0), np.broadcast_shapes(a.shape, b.shape))
+        return _product(Symbol(ufunc, args))
+    args = args if ufunc.signature else _unstretched(args)
+    a, b = args[0], args[-1]
+    if ufunc is np.matmul and (a.ndim, b.ndim) == (1, 2):
+        return call(ufunc, b.T, a)  # a textbook's vectors are columns
     if ufunc in _FOLDED and None not in map(number_in, args):
         return constant(call(ufunc, *args).value)
     if ufunc in (np.add, np.subtract) and a.dtype.kind == "f" and _is_zero(b):
         return a
+    if ufunc is np.add and b.head in (np.equal, np.bitwise_and) and not np.any(b.value):
+        return call(guarded, a, b)
     if ufunc is np.power and number_in(b) == 1:
         return a
     if ufunc is np.power and number_in(b) == 0 and not a.ndim:
         return constant(1.0)
     return call(ufunc, *args)
+
+
+def _leaner(x: Symbol) -> Symbol:
+    """x without a step that broadcasting would take by itself."""
+    if x.head is np.broadcast_to or (x.head is np.expand_dims and x.shape[1:] == np.shape(values(x.args[0]))):
+        return _leaner(constant(x.args[0]))
+    if x.shape == (1,) and x.kwargs.get("keepdims"):
+        return Symbol(x.head, x.args, x.value[0], x.kwargs | {"keepdims": False})
+    return x
+
+
+def _unstretched(operands: list[Symbol]) -> list[Symbol]:
+    lean = [_leaner(x) for x in operands]
+    if all(x is y for x, y in zip(lean, operands)):
+        return operands
+    same = np.broadcast_shapes(*(x.shape for x in lean)) == np.broadcast_shapes(*(x.shape for x in operands))
+    return lean if same else operands
 
 
 def _is_zero(x: Symbol) -> bool:
@@ -160,12 +281,11 @@ def _factors(x: Symbol, power: int) -> list[tuple[Symbol, int]]:
     return [(x, power)]
 
 
-def _product(x: Symbol, shape: tuple[int, ...]) -> Symbol:
+def _product(x: Symbol) -> Symbol:
     """Gather a product's numbers in front and its divisors behind, so that ½·2·x¹·1 is x."""
     factors = _factors(x, 1)
-    if any(f.shape == shape and f.head is not np.broadcast_to for f, _ in factors):
-        spread = [(constant(f.args[0]) if f.head is np.broadcast_to else f, n) for f, n in factors]
-        factors = [pair for f, n in spread for pair in _factors(f, n)]  # the product broadcasts by itself
+    lean = _unstretched([f for f, _ in factors])
+    factors = [pair for f, (_, n) in zip(lean, factors) for pair in _factors(f, n)]
     numbers = {1: 1.0, -1: 1.0}
     powers: dict[tuple[int, int], tuple[Symbol, int]] = {}
     for f, n in factors:

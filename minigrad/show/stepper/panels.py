@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core import Value
-from ..derivation.derivation import Block
-from ..derivation.explanation import blocks_in
+from ..derivation import derive, written
+from ..formula import Row
 from ..formula.entries import entry
 from ..formula.symbols import Symbol, constant
 from ..pictures.cells import Window, norm
@@ -42,7 +42,7 @@ class Panel:
     terms: list[Term] = field(default_factory=list)  # its value, its value after the update, its gradient
     cells: list[str] = field(default_factory=list)  # the arithmetic of each cell of its value
     uses: list[Use] = field(default_factory=list)
-    derivation: list[Block] = field(default_factory=list)
+    derivation: list[list[Row]] = field(default_factory=list)
 
 
 class Panels:
@@ -75,7 +75,7 @@ class Panels:
             panel.terms.append(terms.term("", "gradient", [terms.partial(t)], grad, window))
             panel.uses = [] if box.fold else [self._use(arrow, window) for arrow in self._leaving[box]]
             if self._roomy and len(chain.uses(t)) <= _SHORT:
-                panel.derivation = list(blocks_in(chain, t, terms.write))
+                panel.derivation = written(derive(chain, t), terms.write)
         return panel
 
     def _use(self, arrow: Arrow, window: Window | None) -> Use:

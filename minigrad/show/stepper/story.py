@@ -154,7 +154,7 @@ class Story:
         if link:
             row, window = terms.factors(link)
             words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
-            words += [line for _, lines in remarks([link], Text()) for line in lines]
+            words += [Text().formula(remark) for _, remark in remarks([link])]
         else:
             row, window = [], None if x is None else terms.window(x)
             words = ["The chain rule is applied to each equation that this arrow stands for."]

@@ -109,9 +109,9 @@ class Terms:
         if above and window and rule.head is np.outer and local.ndim == g.ndim == 1:
             below = Window.crossing(above, window) if first else Window.crossing(window, above)
             if first:
-                written, window = self.write.transposed.format(self.write.formula(local, Binding.ATOM)), window.turned()
+                written, window = self.write.transposed(self.write.formula(local, Binding.ATOM)), window.turned()
             else:
-                row = self.write.transposed.format(f"({upstream.lines[0]})")
+                row = self.write.transposed(f"({upstream.lines[0]})")
                 upstream = self.term("", UPSTREAM, [row], g.value, above.turned())
         elif above and below and rule.head is np.matmul and x.ndim == g.ndim == 1:
             window = Window.crossing(above, below) if first else Window.crossing(below, above)

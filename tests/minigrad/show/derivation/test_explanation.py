@@ -54,7 +54,7 @@ def test_the_neuron_reads_as_in_the_lecture():
     assert str(mg.explain(L, w1, names=locals())) == lines("""
         ∂L/∂w1 = ∂L/∂o · ∂o/∂a · ∂a/∂h · ∂h/∂b · ∂b/∂w1
                = −(y − o) · (1 − o²) · w2 · (1 − h²) · x
-               = −1.188 · 0.9646 · −0.3 · 0.5966 · 1.5 = 0.3077
+               = (−1.188) · 0.9646 · (−0.3) · 0.5966 · 1.5 = 0.3077
     """)
     assert str(mg.explain(L, w2, names=locals(), numbers=False)) == lines("""
         ∂L/∂w2 = ∂L/∂o · ∂o/∂a · ∂a/∂w2
@@ -68,17 +68,17 @@ def test_the_two_step_rnn_reads_as_in_the_lecture():
     assert str(mg.explain(net.L, net.W_e)) == lines("""
         ∂L/∂W_e = δ₂ · ∂z₂/∂a · ∂a/∂W_e + δ₁ · ∂z₁/∂W_e
                 = δ₂ · c₂ + δ₁ · c₁
-                = −1.006 · −0.5 + 0.3105 · 1
+                = (−1.006)·(−0.5) + 0.3105·1
                 = 0.5029 (step 2) + 0.3105 (step 1) = 0.8135
 
         where
         δ₂ = ∂L/∂z₂ = ∂L/∂o · ∂o/∂h₂ · ∂h₂/∂z₂
                     = −(y − o) · w_z · (1 − h₂²)
-                    = −1.41 · 0.9 · 0.7929 = −1.006
+                    = (−1.41) · 0.9 · 0.7929 = −1.006
 
         δ₁ = ∂L/∂z₁ = δ₂ · ∂z₂/∂b · ∂b/∂h₁ · ∂h₁/∂z₁
                     = δ₂ · W_h · (1 − h₁²)
-                    = −1.006 · −0.4 · 0.7718 = 0.3105
+                    = (−1.006) · (−0.4) · 0.7718 = 0.3105
     """)
     assert "= δ₂ · h₁ + δ₁ · h₀\n" in str(mg.explain(net.L, net.W_h))
     assert "= −(y − o) · w_z · (1 − h₂²) · W_e\n" in str(mg.explain(net.L, net.c2))
@@ -91,7 +91,13 @@ def test_the_feed_forward_model_in_matrix_form():
     L = model.loss("the cat the", "dog")
     of_W, of_C = str(mg.explain(L, model.W)), mg.explain(L, model.C)
     assert of_W.startswith("∂L/∂W = ∂L/∂z · h₁ᵀ    (5×1) · (1×12) → 5×12")
-    for line in ("= P − one_hot(‘dog’)", "∂L/∂h₂ = Vᵀ · ∂L/∂s", "∂L/∂z = ∂L/∂h₂ ⊙ (1 − h₂²)", "Why Vᵀ"):
+    for line in (
+        "= softmax(s) − one_hot(‘dog’)",
+        "= ŷ − y",
+        "∂L/∂h₂ = Vᵀ · ∂L/∂s",
+        "∂L/∂z = ∂L/∂h₂ ⊙ (1 − h₂²)",
+        "Why Vᵀ",
+    ):
         assert line in of_W
     assert "The row ‘the’ was read 2 times" in str(of_C)
     assert [term.label for term in of_C.terms] == ["in c₃", "in c₂", "in c₁"]
@@ -134,7 +140,7 @@ def test_an_entry_opens_into_its_products():
 )
 def test_folded_factors_are_tidy(f, formula):
     x = mg.Tensor(2, name="x")
-    assert str(mg.explain(f(x), x, numbers=False)) == f"∂L/∂x = {formula}"
+    assert str(mg.explain(f(x), x, numbers=False)).split("\n\n")[0] == f"∂L/∂x = {formula}"
 
 
 def test_length_follows_the_graph_and_not_its_paths():

@@ -87,6 +87,17 @@ def test_parameters_take_their_attributes_name_in_any_class():
     assert names_in(L) == ["neurons[0].w[0]", "neurons[0].w[1]", "neurons[0].b", "L"]
 
 
+def test_a_functions_arguments_and_a_comprehensions_variable_are_no_names():
+    def doubled(anything):
+        return anything.relu() * 2
+
+    w = mg.Tensor(0.5)
+    with mg.naming():
+        scores = [doubled(w + i) for i in range(2)]
+        L = sum(s * s for s in scores)
+    assert names_in(L) == ["w", "scores[0]", "scores[1]", "L"]
+
+
 def test_a_modules_forward_and_its_data():
     class Net(mg.nn.Module):
         def __init__(self):

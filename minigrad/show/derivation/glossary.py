@@ -1,0 +1,80 @@
+"""The end of a derivation, which defines whatever it used: the names that we made up, and the signs."""
+
+from functools import cache
+
+import numpy as np
+
+from ...core import Tensor
+from ...functions import ops
+from ..formula.lines import Block, Line, trees_of
+from ..formula.notation import LISTED, reads_rows, visible
+from ..formula.symbols import Symbol, constant, equation, is_condition, words
+from .chain import Chain
+from .remarks import sentence
+from .repeats import Forms, once_each
+
+
+def glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> Block:
+    """The meaning of the made-up names in these blocks, and of those in their meanings."""
+
+    def made_up(trees: list[Symbol]) -> list[Tensor]:
+        names = (x.args[0] for x in visible(trees, full) if x.head == "name")
+        stops = (chain.by_name[name] for name in names if name in chain.by_name)
+        return [x for x in stops if not chain.is_named(x) and (x.op or numbers) and x is not chain.root]
+
+    @cache
+    def inside(x: Tensor) -> list[Tensor]:
+        return made_up([chain.formula(x)]) if x.op else []
+
+    quoted = made_up(trees_of(blocks))
+    wanted = set(quoted)
+    for x in reversed(chain.stops):
+        wanted.update(inside(x) if x in wanted else ())
+    shown = once_each(quoted, wanted, lambda x: forms.equation(x) if x.op and not full else x, inside, lambda x: [])
+    lines, scalars = [], []
+    for x in filter(shown.__contains__, chain.stops):
+        if x.op or x.ndim:
+            lines.append(Line(chain.symbol(x), "=", chain.formula(x)))
+            lines += likewise("Likewise ", list(map(chain.symbol, shown[x])), len(shown[x]))
+        else:
+            scalars.append(equation(chain.symbol(x), chain.formula(x)))
+    arrays = {x.args[0]: x for x in visible(trees_of([*blocks, lines]), full) if x.head == "constant" and x.args}
+    lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.arrays.made_up]
+    return lines + [Line(right=words(*_listed(scalars[i : i + 6]))) for i in range(0, len(scalars), 6)]
+
+
+def _listed(items: list[Symbol]) -> list[Symbol | str]:
+    return [part for x in items for part in (", ", x)][1:]
+
+
+def likewise(opening: str, named: list[Symbol], count: int) -> Block:
+    """A sentence on the `count` equations that are left out, which names those that the reader has met."""
+    parts = _listed(named[: 2 * LISTED])
+    more = count - len(named[: 2 * LISTED])
+    ending = f"{' and ' * bool(parts)}{more:,} more like it." if more else "."
+    return [Line(right=words(opening, *parts, ending))] if count else []
+
+
+def legend(seen: list[Symbol]) -> list[Symbol]:
+    """A sentence for each sign among these that a student may not have met."""
+    meanings = {}
+    for x in seen:
+        if meaning := _meaning(x):
+            meanings.setdefault(meaning, x)
+    return [sentence(meaning, x=x) for meaning, x in meanings.items()]
+
+
+def _meaning(x: Symbol) -> str | None:
+    if x.head is np.multiply and all(part.ndim for part in x.args):
+        return "⊙ multiplies entry by entry; · between arrays is the matrix product."
+    if x.head is ops.one_hot or (x.head is ops.scatter_add and reads_rows(x)):
+        return "one_hot(i) is 1 at position i and 0 elsewhere; given several positions, it has a row for each."
+    if x.head is ops.scatter_add:
+        return "(g at [i] in zeros(n)) is an array of zeros, of shape n, with g added at the places [i]."
+    if x.head is ops.concatenate and x.kwargs.get("axis", 0) % x.ndim == 0:
+        return "[a; b] joins a and b end to end."
+    if x.head == "gradient" and len(x.args) > 2:
+        return "A small number after a derivative, as in {x}, marks the part that comes through one use alone."
+    if x.head == "opaque":
+        return "{x} stands for an op's rule, given the gradient and its inputs. It leaves NumPy, so it has no formula."
+    return "A comparison such as {x} is 1 where it holds and 0 elsewhere." if is_condition(x) else None

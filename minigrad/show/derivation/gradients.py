@@ -1,0 +1,101 @@
+"""The numbers behind a derivation, where they are not quite the engine's: cut short in time, or cleared of noise."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core import Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
+
+States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the next
+Origin = int | None  # the time step at which an error entered the states; None until it has
+
+
+class Lookback:
+    """Truncated backpropagation through time. Each gradient is kept in parts, by the step that each part began at."""
+
+    def __init__(self, nodes: list[Tensor], wrt: list[Tensor], steps: int, states: list[tuple[Tensor, ...]]):
+        self.nodes, self.wrt, self.steps, self.states = nodes, wrt, steps, states
+        self.step_of = {h: t for t, state in enumerate(states) for h in state if h not in set(wrt)}
+        self.parts: dict[Tensor, dict[Origin, Value]] = defaultdict(dict)
+
+    @staticmethod
+    def given(nodes: list[Tensor], wrt: list[Tensor], steps: Any, through: States | None) -> Lookback | None:
+        if steps is None and through is None:
+            return None
+        if through is None or not isinstance(steps, int | np.integer) or steps < 0:
+            raise ValueError("lookback= is a number of steps, 0 or more, and goes with through=, the hidden states")
+        if isinstance(through, Tensor):
+            raise TypeError("through= is a list with each time step's state, not one tensor")
+        states = [tuple(state) if isinstance(state, tuple | list) else (state,) for state in through]
+        parts = [h for state in states for h in state]
+        if not all(states) or not all(isinstance(h, Tensor) for h in parts) or set(nodes).isdisjoint(parts):
+            raise ValueError("through= must hold the hidden states that this loss was computed from")
+        return Lookback(nodes, wrt, int(steps), sorted(states, key=lambda state: state[0].born))
+
+    def state(self, origin: int) -> Tensor:
+        return next(h for h in self.states[origin] if self.parts[h])
+
+    def origin_at(self, x: Tensor, origin: Origin) -> Origin:
+        return self.step_of.get(x) if origin is None else origin
+
+    def reaches(self, x: Tensor, origin: Origin) -> bool:
+        return origin is None or origin - self.step_of.get(x, origin) <= self.steps
+
+    def passes(self, node: Tensor, x: Tensor) -> bool:
+        """Whether any part of the node's gradient goes on to its input x."""
+        return any(self.reaches(x, origin) for origin in self.parts[node])
+
+    def gradients(self) -> dict[Tensor, Value]:
+        root, wanted = self.nodes[-1], descendants(self.wrt, self.nodes)
+        self.parts[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
+        for node in reversed(self.nodes):
+            for position, x in enumerate(node.inputs):
+                for origin, g in self.parts[node].items() if x in wanted and node.op and node.op.rule(position) else ():
+                    if self.reaches(x, origin):
+                        parts, origin = self.parts[x], self.origin_at(x, origin)
+                        parts[origin] = parts.get(origin, 0) + pull_back(node, position, g)
+        unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if root in wanted}
+        return unreached | {x: sum(parts.values()) for x, parts in self.parts.items() if parts}
+
+
+def _noise(x: Value) -> float:
+    """A sum that is this small beside its terms has lost all its digits, or nearly."""
+    return float(np.finfo(x.dtype).eps ** 0.75)
+
+
+def _cleared(total: Value, size_of_terms: Value) -> Value:
+    return (
+        np.where(np.abs(total) < _noise(total) * size_of_terms, 0, total)[()] if np.all(np.isfinite(total)) else total
+    )
+
+
+def without_noise(term: Value, node: Tensor, x: Tensor) -> Value:
+    """A rule's result in the shape of x. Where the sum that undoes broadcasting cancels, it is exactly 0."""
+    total = fitted(term, node, x)
+    if np.shape(term) == x.shape:
+        return total
+    return _cleared(total, np.abs(term).sum(axis=broadcast_axes(x.shape, term.shape)).reshape(x.shape))
+
+
+def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: list[Tensor]) -> dict[Tensor, Value]:
+    """In softmax(s − m), the gradient of m is a sum that cancels. The engine finds 2.8e−17, and this finds 0."""
+    sizes = {x: np.abs(g).max(initial=0) if g.ndim else abs(g) for x, g in grads.items()}
+    rough = _noise(root) ** 0.75
+    if not any(0 < sizes.get(x, 0) < rough * size for node, size in sizes.items() for x in node.inputs):
+        return grads  # no gradient is far smaller than one that it came from
+    terms: dict[Tensor, Value] = {}
+
+    def step(node: Tensor, position: int, g: Value) -> Value:
+        rule = node.op and node.op.rule(position)
+        assert rule
+        x, g = node.inputs[position], _cleared(g, terms.get(node, 0))
+        term = without_noise(rule(g, node.data, *node.operands, **node.params), node, x)
+        terms[x] = terms.get(x, 0) + np.abs(term)
+        return term
+
+    with np.errstate(all="ignore"):
+        return {x: _cleared(g, terms.get(x, 0)) for x, g in backpropagate(root, grads[root], wrt, step).items()}

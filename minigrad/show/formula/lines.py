@@ -1,0 +1,83 @@
+"""A derivation is blocks of lines, and each part of a line is a tree until a printer writes it."""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .notation import Text
+from .symbols import Symbol, constant, equation
+
+SHORT_SUM = 3  # terms on one line
+_PROSE = 110  # characters on a line of the terminal
+
+
+class Line(NamedTuple):
+    """`left sign right`, lined up at the sign, and a note beside it. With no sign it is a line of prose."""
+
+    left: Symbol | None = None
+    sign: str = ""
+    right: Symbol | None = None
+    note: Symbol | None = None
+
+
+class Row(NamedTuple):
+    """A line as a printer wrote it."""
+
+    left: str
+    sign: str
+    right: str
+    note: str
+
+
+Block = list[Line]
+
+
+def sum_lines(terms: Sequence[Symbol], notes: Sequence[Symbol] | None = None) -> Block:
+    """A short sum on one line; a long or annotated one, a term to a line."""
+    if not terms or (not notes and len(terms) <= SHORT_SUM):
+        return [Line(None, "=", Symbol("terms", terms or [constant(0)]))]
+    return [Line(None, "+" if i else "=", term, notes[i] if notes else None) for i, term in enumerate(terms)]
+
+
+def with_stages(left: Symbol, stages: Sequence[Block], total: Symbol | None = None) -> Block:
+    """`left = stage = stage ... = total`, without a stage that says the same as the one before."""
+    write, lines = Text(full=True).formula, []
+    said = [write(left.args[-1] if left.head == "equation" else left)]
+    for stage in filter(None, stages):
+        if (saying := [write(line.right) for line in stage if line.right is not None]) != said:
+            lines, said = lines + stage, saying
+    if total is not None and said != [write(total)]:
+        last = lines[-1] if len(said) == 1 and lines else Line()
+        beside = last.right is not None and last.note is None
+        lines[len(lines) - beside :] = [Line(None, "=", equation(last.right, total) if beside else total)]
+    return [lines[0]._replace(left=left), *lines[1:]]
+
+
+def trees_of(blocks: Sequence[Block]) -> list[Symbol]:
+    return [part for block in blocks for line in block for part in line if isinstance(part, Symbol)]
+
+
+def written(blocks: Sequence[Block], printer: Text) -> list[list[Row]]:
+    def row(line: Line) -> Row:
+        left, right, note = ("" if x is None else printer.formula(x) for x in (line.left, line.right, line.note))
+        if line.sign == "+" and line.right is not None:
+            return Row(left, *printer.signed("+", line.right), note)
+        return Row(left, line.sign, right, note)
+
+    return [[row(line) for line in block] for block in blocks]
+
+
+def as_text(blocks: Sequence[Sequence[Row]], respelled: Callable[[str], str] = str) -> str:
+    paragraphs = []
+    for block in blocks:
+        rows = [Row(*map(respelled, row)) for row in block]
+        indent = max(len(row.left) for row in rows)
+        width = min(max((len(row.right) for row in rows if row.note), default=0), 60)
+        lines = [
+            f"{row.left:{indent}} {row.sign} {row.right:{width}}    {row.note}".rstrip()
+            if row.sign
+            else textwrap.fill(row.right, _PROSE, break_long_words=False, break_on_hyphens=False)
+            for row in rows
+        ]
+        paragraphs.append("\n".join(lines))
+    return "\n\n".join(paragraphs)
