@@ -23,7 +23,7 @@ from .jacobians import jacobian
 from .untracked import no_grad
 
 if TYPE_CHECKING:
-    from .check.comparison import compare_gradient
+    from .check.comparison import compare_gradient, compare_gradients
     from .show.derivation.explanation import explain
     from .show.derivation.naming import naming
     from .show.pictures.drawing import draw
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # These load on first use, so that `import minigrad` needs NumPy alone.
 _SHOWN_BY = {
     "compare_gradient": "check.comparison",
+    "compare_gradients": "check.comparison",
     "draw": "show.pictures.drawing",
     "explain": "show.derivation.explanation",
     "explore": "show.stepper.explorer",
@@ -55,6 +56,7 @@ __all__ = [
     "Op",
     "Tensor",
     "compare_gradient",
+    "compare_gradients",
     "debug",
     "draw",
     "explain",

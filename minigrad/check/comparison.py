@@ -1,7 +1,7 @@
-"""`compare_gradient`: check a gradient derived by hand, and name the likely mistake."""
+"""`compare_gradient` and `compare_gradients` check gradients derived by hand, and name the likely mistake."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +10,22 @@ import numpy as np
 from ..core import Tensor, Value, plain
 from ..errors import GradientError
 from ..show.derivation.chain import Chain
-from ..show.formula.notation import Labels, Text
-from ..show.formula.spelling import number, printable, shape
-from .differences import numerical_gradient
-from .slips import Slip, States, Uses, cut_paths, factor_slips, overwritten_rows
+from ..show.formula.notation import Text
+from ..show.formula.spelling import SUBSCRIPTS, printable
+from .diagnosis import Detective, Diagnosis, layouts, usual_factors
+from .experiments import States, Walk
+from .marking import Answer, Marking
+from .mistakes import Mistakes
 
-NOISE = 1e-9  # a gradient below this counts as zero
+Names = Mapping[str, Any] | None
+INHERITS = "wrong, but only through an error that it inherits"
+
+
+class WrongGradient(GradientError):
+    """`first` is the wrong tensor nearest the loss, and `mistakes` what went wrong there, if that is known."""
+
+    first: Any
+    mistakes: list[str]
 
 
 @dataclass(frozen=True)
@@ -24,14 +34,16 @@ class Comparison:
 
     error: float
     tolerance: float
+    text: str
 
     def __str__(self) -> str:
-        return f"Your gradient is right: error {self.error:.2g}, tolerance {self.tolerance:.2g}."
+        return self.text
 
     def _ipython_display_(self) -> None:
         """It has been printed already."""
 
 
+@np.errstate(all="ignore")
 def compare_gradient(
     loss: Tensor | Callable[[Value], Value],
     wrt: Value,
@@ -40,126 +52,188 @@ def compare_gradient(
     lookback: int | None = None,
     through: Sequence[Tensor | Sequence[Tensor]] | None = None,
     tolerance: float | None = None,
-    names: Mapping[str, Any] | None = None,
+    digits: int | None = None,
+    reveal: bool = True,
+    names: Names = None,
 ) -> Comparison:
     """Compare `mine` with ∂loss/∂wrt. Print that it is right, or raise GradientError with the likely mistake.
 
+    Each entry must be right to one part in 10,000 (1,000 in float32), or to `digits` digits. A `tolerance` is instead
+    a share of the largest entry. `reveal=False` keeps the right values and the mistake back.
     `loss` may be a plain NumPy function of the array `wrt`; it is then differentiated by finite differences.
     `lookback=k, through=states` sends each output's error back only k steps; 0 is the output's own step.
     """
-    mine = np.asarray(plain(mine))
-    if mine.dtype.kind not in "iuf":
-        raise TypeError(f"your gradient must be an array of numbers, not {mine.tolist()!r:.40}; is a `return` missing?")
-    if tolerance is None:
-        tolerance = 1e-3 if np.float32 in (mine.dtype, np.asarray(plain(wrt)).dtype) else 1e-4
-    if not tolerance > 0:
-        raise ValueError(f"the tolerance must be above 0, not {tolerance}")
-    slips: Iterable[Slip] = ()
+    __tracebackhide__ = True
+    marking, mine, chain = Marking(tolerance, digits), _numbers(mine, "your gradient"), None
     if callable(loss):
         if lookback is not None or through is not None:
             raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
-        right, labels = np.asarray(numerical_gradient(loss, plain(wrt))), None
-        counts = set(range(2, 1025)) if right.size > 1 else set()  # a function does not show its batch size
+        answer = marking.by_differences(loss, np.asarray(plain(wrt)), mine)
     else:
         chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
         chain.require(wrt)
-        states, labels, counts = _states(chain, lookback, through), wrt.labels, _counts(chain, wrt)
-        uses = Uses(chain, wrt, states, lookback)
-        right, slips = np.asarray(uses.total), _slips(uses, mine, states, lookback)
-
-    if (error := _error(mine, right)) <= tolerance:
-        result = Comparison(error, tolerance)
-        print(result)
+        walk = Walk(loss, [wrt], {}, _states(chain.nodes, lookback, through), lookback)
+        answer = marking.by_walk(walk, {wrt: mine})[wrt]
+    if answer.judged():
+        print(result := Comparison(answer.error, answer.tolerance, f"Your gradient is {answer.praise}."))
         return result
-    lines = _differences(mine, right, labels, tolerance)
-    mistakes = _diagnosis(mine, itertools.chain([("", right)], slips), counts, tolerance)
-    lines += [f"Likely mistake: {printable(mistake)}." for mistake in mistakes]
-    if not mistakes:
-        lines.append("It matches none of the usual slips." + " mg.explain shows the derivation." * (not callable(loss)))
-    raise GradientError("\n".join(lines))
+    if not reveal:
+        raise _failure([f"Your gradient is {answer.complaint}."], wrt)
+    diagnosis = _diagnosed(answer, Mistakes(chain, walk) if chain else None)
+    lines = [*answer.differences(wrt.labels if chain else None), *_told(diagnosis, answer)]
+    raise _failure(lines + ["mg.explain shows the derivation."] * bool(chain and not diagnosis.sure), wrt, diagnosis)
 
 
-def _states(chain: Chain, lookback: int | None, through: Any) -> States:
+@np.errstate(all="ignore")
+def compare_gradients(
+    loss: Tensor,
+    mine: Mapping[Any, Value],
+    *,
+    tolerance: float | None = None,
+    digits: int | None = None,
+    reveal: bool = True,
+    names: Names = None,
+) -> Comparison:
+    """Compare several gradients of one loss, given by tensor or by name, and print a row for each.
+
+    If any is wrong, a GradientError tells of the first going back from the loss; that tensor is its `.first`.
+    The options are those of `compare_gradient`.
+    """
+    __tracebackhide__ = True
+    if not isinstance(mine, Mapping) or not mine:
+        raise ValueError("compare_gradients takes the loss and a dict with some gradients, such as {W: dW, 'h': dh}")
+    marking, chain = Marking(tolerance, digits), Chain(loss, names)
+    tensors = [_tensor(chain, key) for key in mine]
+    if len(set(tensors)) < len(tensors):
+        raise ValueError("two of the keys stand for one tensor")
+    names = {**(names or {}), **{f"key{i}": x for i, x in enumerate(tensors, 1) if not chain.is_named(x)}}
+    chain = Chain(loss, names)
+    walk = Walk(loss, tensors)
+    for x in set(tensors) - {edge.input for edge, _ in walk.shares({})} or tensors[:1]:
+        Chain(loss, names, wrt=x).require(x)
+    given = {x: _numbers(g, f"your gradient of {chain.name(x)}") for x, g in zip(tensors, mine.values())}
+    answers = marking.by_walk(walk, {x: given[x] for x in _from_the_loss(walk)})
+    wrong = [x for x, answer in answers.items() if not answer.judged()]
+
+    # Send the student's own gradients back from each of their lines, to see which lines follow from earlier ones.
+    theirs = {x: answer.right for x, answer in answers.items()}
+    theirs |= {x: laid_out for x in wrong for _, laid_out in itertools.islice(layouts(given[x], x.shape), 1)}
+    following = marking.by_walk(Walk(loss, wrong, theirs), {x: given[x] for x in wrong}) if wrong[1:] else {}
+    inherited = {x for x in wrong[1:] if following[x].follows(answers[x])}
+
+    width = max(len(chain.name(x)) for x in answers)
+    rows = [
+        printable(f"∂{chain.name(loss)}/∂{chain.name(x):{width}}  ")
+        + (INHERITS if x in inherited else answer.complaint if x in wrong else "right")
+        for x, answer in answers.items()
+    ]
+    if not wrong:
+        worst = max(answers.values(), key=lambda answer: answer.error)
+        print(result := Comparison(worst.error, worst.tolerance, "\n".join([*rows, f"All {len(rows)} are right."])))
+        return result
+    first, chain = wrong[0], Chain(loss, names, wrt=wrong[0])
+    lines = [*rows, "", f"The first wrong one, going back from the loss, is that of {printable(chain.name(first))}."]
+    lines += _step(chain, first, reveal)
+    if not reveal:
+        raise _failure(lines, first)
+    before = {x: answer.right for x, answer in answers.items() if x is not first}  # these are right, or come later
+    diagnosis = _diagnosed(answers[first], Mistakes(chain, Walk(loss, [first], before)))
+    if not diagnosis.mistakes and not diagnosis.cut_short and len(answers) > 1:  # it may not build on those lines
+        diagnosis = _diagnosed(answers[first], Mistakes(chain, Walk(loss, [first])))
+    raise _failure(
+        [*lines, *answers[first].differences(first.labels), *_told(diagnosis, answers[first])], first, diagnosis
+    )
+
+
+@np.errstate(all="ignore")
+def diagnose_entry(loss: Tensor, wrt: Tensor, index: Any, typed: float, names: Names = None) -> str | None:
+    """For a practice question: the mistake that would give a number typed for one entry of a gradient, if any."""
+    walk, at = Walk(loss, [wrt]), () if index is None else index if np.isscalar(index) else tuple(index)
+    whole = Marking(None, None).by_walk(walk, {wrt: np.zeros(wrt.shape)})[wrt]
+    answer = Answer(np.asarray(typed), np.asarray(whole.right[at]), whole.rounding[at], whole.coarse, None, 3)
+    mistakes = Mistakes(Chain(loss, names, wrt=wrt), walk)
+    entries = (mistake._replace(gradient=mistake.gradient[at]) for mistake in mistakes)
+    diagnosis = _detective(answer, mistakes.factors).diagnose(answer.mine, entries, hurry=5)
+    return " ".join(_told(diagnosis, answer)) if diagnosis.mistakes and not answer.is_right else None
+
+
+def _numbers(mine: Value, what: str) -> Value:
+    mine = np.asarray(plain(mine))
+    if mine.dtype.kind not in "iuf":
+        raise TypeError(f"{what} must be an array of numbers, not {mine.tolist()!r:.40}; is a `return` missing?")
+    return mine
+
+
+def _tensor(chain: Chain, key: Any) -> Tensor:
+    if not isinstance(key, str):
+        if not isinstance(key, Tensor) or key not in set(chain.nodes):
+            chain.require(key)
+        return key  # type: ignore[no-any-return]
+    named = {chain.name(x): x for x in chain.stops if chain.is_named(x) or x is chain.root}
+    loosely = {name.translate(SUBSCRIPTS).replace("_", ""): x for name, x in named.items()}  # h2 and h_2 for h₂
+    if (x := named.get(key, loosely.get(key.translate(SUBSCRIPTS).replace("_", "")))) is None:
+        known = printable(", ".join(list(named)[:30]))
+        raise ValueError(f"no tensor of this loss is named {key!r}; there are {known}. Pass names=locals() for more")
+    return x
+
+
+def _from_the_loss(walk: Walk) -> list[Tensor]:
+    """The targets in the order of a backward pass: by the longest way to each, and then the newest first."""
+    depth = {walk.loss: 0}
+    for edge in walk.edges:
+        depth[edge.input] = max(depth.get(edge.input, 0), depth.get(edge.node, 0) + 1)
+    return sorted(walk.targets, key=lambda x: (depth[x], -x.born))
+
+
+def _states(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> States:
     if lookback is not None and (through is None or lookback < 0):
         raise ValueError("lookback= is a number of steps, 0 or more, and needs through=, the list of hidden states")
     if isinstance(through, Tensor):
         raise TypeError("through= is a list with each time step's state, not one tensor")
     states = [(step,) if isinstance(step, Tensor) else tuple(step) for step in through or ()]
-    nodes = set(chain.nodes)
-    if not all(isinstance(h, Tensor) for step in states for h in step) or (
-        through is not None and not any(h in nodes for step in states for h in step)
-    ):
+    flat = list(itertools.chain(*states))
+    if not all(isinstance(h, Tensor) for h in flat) or (through is not None and set(nodes).isdisjoint(flat)):
         raise ValueError("through= must hold the hidden states that this loss was computed from")
     return sorted(states, key=lambda step: step[0].born)
 
 
-def _counts(chain: Chain, W: Tensor) -> set[int]:
-    """What a mean in this graph may have divided by."""
-    shapes = {x.shape for x in chain.nodes}
-    sizes = {int(np.prod(s[:i])) for s in shapes for i in range(len(s) + 1)} | {n for s in shapes for n in s}
-    divisors = {x.inputs[1].item() for x in chain.nodes if x.op and x.op.name == "divide" and x.inputs[1].size == 1}
-    return {int(n) for n in sizes | divisors | {len(chain.uses(W)[W])} if n > 1 and n % 1 == 0}
+def _step(chain: Chain, x: Tensor, reveal: bool) -> Iterator[str]:
+    """The equations that use x, and the rule that takes their gradients back to it."""
+    links, write = chain.uses(x)[x], Text()
+    outputs = list(dict.fromkeys(link.output for link in links))
+    equations = [f"{write.name(chain.name(y))} = {write.formula(chain.formula(y))}" for y in outputs[:3]]
+    if links:
+        yield f"  Equation: {'; '.join(equations)}" + f"; and {len(outputs) - 3} more" * (len(outputs) > 3)
+    if links and reveal:
+        terms = " + ".join(link.rule() for link in links[:3]) + " + …" * (len(links) > 3)
+        yield f"  Rule: {write.partial(write.name(chain.name(chain.root)), write.name(chain.name(x)))} = {terms}"
 
 
-def _slips(uses: Uses, mine: Value, states: States, lookback: int | None) -> Iterator[Slip]:
-    chain, W = uses.chain, uses.W
-    if lookback is not None:
-        yield f"yours is the full gradient, but lookback={lookback} cuts it short", chain.grads[W]
-    yield from overwritten_rows(chain, W)
-    yield from uses.miscounted()
-    yield from cut_paths(chain, W, states)
-    for _, laid_out in _layouts(mine, W.shape):
-        yield from uses.best_subset(laid_out)
+def _detective(answer: Answer, factors: Mapping[float, str]) -> Detective:
+    return Detective(answer.right, answer.rounding, factors, 1e-4 if answer.coarse else 1e-6, answer.typed)
 
 
-def _error(mine: Value, right: Value) -> float:
-    if mine.shape != right.shape:
-        return np.inf
-    with np.errstate(invalid="ignore"):
-        return float(np.max(np.abs(mine - right), initial=0) / max(np.max(np.abs(right), initial=0), NOISE))
+def _diagnosed(answer: Answer, mistakes: Mistakes | None) -> Diagnosis:
+    mine = answer.mine.astype(float)
+    if mistakes is None:  # a function does not show its batch size
+        return _detective(answer, usual_factors(range(2, 1025) if mine.size > 1 else ())).diagnose(mine, ())
+    fitted = (found for _, laid_out in layouts(mine, answer.right.shape) for found in mistakes.some_uses(laid_out))
+    return _detective(answer, mistakes.factors).diagnose(mine, itertools.chain(mistakes, fitted))
 
 
-def _layouts(mine: Value, wanted: tuple[int, ...]) -> Iterator[tuple[str, Value]]:
-    if mine.shape == wanted:
-        yield "", mine
-    elif mine.size == np.prod(wanted) and mine.squeeze().ndim < 2:
-        yield f"the numbers are laid out in the wrong shape; reshape them to {wanted}", mine.reshape(wanted)
-    if mine.ndim > 1 and mine.mT.shape == wanted and mine.squeeze().ndim > 1:
-        yield "it is transposed. A gradient is laid out like its parameter", mine.mT
-    if mine.ndim > len(wanted) and mine.shape[1:] == wanted and len(mine) > 1:
-        yield "the sum over axis 0, along which the parameter was broadcast, is missing", mine.sum(axis=0)
+def _told(diagnosis: Diagnosis, answer: Answer) -> list[str]:
+    if diagnosis.sure:
+        return [f"Likely mistake: {printable(mistake)}." for mistake in diagnosis.mistakes]
+    if digits := answer.rounded_to:
+        return [f"It differs by rounding only: with digits={digits} it is right."]
+    if diagnosis.mistakes:
+        return [f"So few digits can match by chance, but perhaps {printable('; and '.join(diagnosis.mistakes))}."]
+    if diagnosis.cut_short:
+        return [f"The search for a mistake was cut short after {diagnosis.cut_short} tries. Try a smaller example."]
+    return ["It matches none of the usual mistakes."]
 
 
-def _diagnosis(mine: Value, candidates: Iterable[Slip], counts: set[int], tolerance: float) -> list[str]:
-    """The fewest slips that turn the right gradient into `mine`: missing paths, a layout, a factor, or several."""
-    accounts = []
-    for slip, theirs in candidates:
-        for layout, laid_out in _layouts(mine, np.shape(theirs)):
-            theirs = np.asarray(theirs, float)
-            if not np.isfinite(laid_out).all() or not 0 < np.vdot(theirs, theirs) < np.inf:
-                continue
-            factor = float(np.vdot(laid_out, theirs) / np.vdot(theirs, theirs))
-            if factor and _error(laid_out / factor, theirs) <= tolerance:
-                # Any two single numbers differ by some factor, so there only a telling factor counts.
-                several = bool(np.count_nonzero(theirs) > 1)
-                scaled = factor_slips(factor, counts, tolerance, several)
-                accounts += [] if scaled is None else [[text for text in (slip, layout, *scaled) if text]]
-        if any(len(account) == 1 for account in accounts):
-            break
-    return min(accounts, key=len, default=[])
-
-
-def _differences(mine: Value, right: Value, labels: Labels, tolerance: float) -> list[str]:
-    if mine.shape != right.shape:
-        return [f"Your gradient has shape {mine.shape}, and the right one has {right.shape}."]
-    lines = [f"Your gradient is wrong: error {_error(mine, right):.2g}, tolerance {tolerance:.2g}."]
-    if not right.ndim:
-        return [*lines, f"Yours is {number(mine, 6)}; the right value is {number(right, 6)}."]
-    with np.errstate(invalid="ignore"):
-        gaps = np.nan_to_num(np.abs(mine - right), nan=np.inf)
-    wrong = np.count_nonzero(gaps > tolerance * max(np.max(np.abs(np.nan_to_num(right))), NOISE))
-    lines.append(f"{wrong} of the {shape(right.shape)} entries differ, most of all:")
-    for i in np.argsort(-gaps, axis=None, kind="stable")[: min(wrong, 5)]:
-        at = np.unravel_index(i, right.shape)
-        lines.append(f"  [{Text().key(at, labels)}]  yours {number(mine[at], 6)}, right {number(right[at], 6)}")
-    return lines
+def _failure(lines: list[str], first: Any, diagnosis: Diagnosis | None = None) -> WrongGradient:
+    error = WrongGradient("\n".join(lines))
+    error.first, error.mistakes = first, diagnosis.mistakes if diagnosis and diagnosis.sure else []
+    return error

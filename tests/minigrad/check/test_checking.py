@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.check.differences import numerical_gradient
 
 X = np.random.default_rng(0).uniform(0.5, 1.5, (3, 3))
 
@@ -158,7 +157,7 @@ def test_an_unused_input_is_reported():
         (lambda w: mg.gradcheck(lambda: w * 2), "nothing to check"),
         (lambda w: mg.gradcheck(lambda x: w * 2, w), "depends on none of the inputs.*params="),
         (lambda w: mg.gradcheck(lambda: w, params=[w * 2]), "tracked leaves"),
-        (lambda w: mg.gradcheck(lambda x: [x, x], w), "one tensor, not list"),
+        (lambda w: mg.gradcheck(lambda x: None, w), "must return a tensor"),
         (lambda w: mg.gradcheck(mg.nn.Dropout(seed=0), w), r"two results.*model.eval\(\)"),
         (lambda w: mg.gradcheck(mg.tanh, w, order=0), "order ≥ 1"),
     ],
@@ -168,9 +167,62 @@ def test_a_check_that_could_not_fail_is_refused(mistake, message):
         mistake(mg.Tensor(X))
 
 
-def test_numerical_gradient_survives_a_function_that_writes_into_its_argument():
-    x = np.array([1, 2], np.float32)
-    np.testing.assert_allclose(numerical_gradient(lambda x: np.square(x, out=x).sum(), x), [2, 4])
-    assert x.tolist() == [1, 2]
-    with pytest.raises(ValueError, match="one number"):
-        numerical_gradient(np.sin, x)
+def test_parameters_may_be_nested_and_results_several():
+    def f(p):
+        (W, b), scale = p["layers"][0], p["scale"]
+        return mg.tanh(W @ b), scale * scale.detach()
+
+    with pytest.raises(mg.GradientError, match=r"by inputs\[0\]\['scale'\]"):
+        mg.gradcheck(f, {"layers": [(X, X[0])], "scale": 2.0})
+    held = {"layers": [(mg.Tensor(X), mg.Tensor(X[0]))], "scale": mg.Tensor(0.0)}
+    assert mg.gradcheck(lambda: f(held)[0], params=held).unused == ("params['scale']",)
+
+
+def layer_norm(x):
+    return (x - x.mean()) / x.std()
+
+
+def layer_norm_rule(g, out, x):
+    return (g - g.mean() - out * (g * out).mean()) / x.std()
+
+
+@pytest.mark.parametrize(
+    ("forward", "rule", "around", "x"),
+    [
+        (layer_norm, layer_norm_rule, lambda y: y, 1e8 + np.array([0.3, -1.2, 2, 0.7])),
+        (np.sin, lambda g, out, x: g * np.cos(x), lambda y: y.sum() + 1e9, X),
+        (np.sin, lambda g, out, x: g * np.cos(x), lambda y: y + 1e-30 * y.detach() + 1e9, 0.5),
+        (lambda x: 1e-18 * np.exp(x), lambda g, out, x: g * out, lambda y: y, 1.0),
+        (np.exp, lambda g, out, x: g * out, lambda y: 1e-18 * y, 1.0),
+        (lambda x: np.tanh(x.astype(np.float32)), lambda g, out, x: g * (1 - out**2), lambda y: y, X),
+        (lambda x: x * np.sin(x.astype(np.float32)), lambda g, out, x: g * (np.sin(x) + x * np.cos(x)), mg.tanh, X),
+    ],
+    ids=["far from 0", "a large offset", "on a scalar", "a tiny op", "a tiny loss", "float32", "partly float32"],
+)
+def test_rounding_neither_hides_a_wrong_rule_nor_blames_a_right_one(forward, rule, around, x):
+    assert mg.gradcheck(lambda x: around(mg.Op("right", forward, rule)(x)), x).comparisons
+    for factor in (-1, 0.5):
+        wrong = mg.Op("wrong", forward, lambda *args, factor=factor: factor * rule(*args))
+        with pytest.raises(mg.GradientError, match="op wrong"):
+            mg.gradcheck(lambda x, wrong=wrong: around(wrong(x)), x)
+
+
+def test_a_check_that_rounding_blinds_does_not_pass():
+    with pytest.raises(mg.GradientError, match="could not tell"):
+        mg.gradcheck(lambda x: x * x.detach() + 1e18, 2.0)
+    assert "Could not tell at inputs[1]" in str(mg.gradcheck(lambda a, b: a + 1e-20 * b, 1.0, 1.0))
+
+
+@pytest.mark.parametrize(("slope", "fair"), [(0, True), (0.5, True), (1, True), (-100, False), (1.1, False)])
+def test_at_a_kink_a_rule_must_lie_between_the_two_sides(slope, fair):
+    relu = mg.Op("mine", lambda x: np.maximum(x, 0), lambda g, out, x: g * ((x > 0) + slope * (x == 0)))
+    if fair:
+        assert mg.gradcheck(relu, [0.0, 1.0, 0.0]).kinks
+    else:
+        with pytest.raises(mg.GradientError, match="not between the slopes on the two sides of this kink, 0 and"):
+            mg.gradcheck(relu, [0.0, 1.0, 0.0])
+
+
+def test_tied_entries_may_not_each_take_the_whole_gradient():
+    with pytest.raises(mg.GradientError, match="all entries that equal 4 together"):
+        mg.gradcheck(mg.Op("mine", np.max, lambda g, out, x: g * (x == out)), [4.0, 1.0, 4.0])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad.check.comparison import diagnose_entry
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(5, 3)), RNG.normal(size=(5, 3))
@@ -78,7 +79,7 @@ def test_an_unknown_slip_shows_where_it_differs_and_guesses_nothing(regression):
     L, W, right = regression
     right[1, 2] += 1
     text = complaint(L, W, right)
-    assert "1 of the 3×3 entries" in text and "[1, 2]  yours" in text and "none of the usual slips" in text
+    assert "1 of the 3×3 entries" in text and "[1, 2]  yours" in text and "none of the usual mistakes" in text
 
 
 @pytest.mark.parametrize("wrong", [np.zeros((3, 3)), np.full((3, 3), np.nan), np.full((3, 3), np.inf), 1.0, [1, 2]])
@@ -168,3 +169,134 @@ def test_misuse_gets_advice(regression):
         mg.compare_gradient(L, W, right, lookback=1, through=Network().states)
     with pytest.raises(ValueError, match="needs a graph"):
         mg.compare_gradient(np.sum, W.data, right, lookback=1)
+
+
+def test_a_plain_function_may_write_into_its_argument_and_must_return_one_number():
+    x = np.array([1, 2], np.float32)
+    mg.compare_gradient(lambda x: np.square(x, out=x).sum(), x, [2, 4])
+    assert x.tolist() == [1, 2]
+    with pytest.raises(ValueError, match="one number"):
+        mg.compare_gradient(np.sin, x, x)
+
+
+def test_a_plain_function_with_kinks_or_a_large_offset():
+    mg.compare_gradient(lambda x: np.abs(x).sum(), np.array([0.0, 2]), [1, 1])
+    assert complaint(lambda x: np.abs(x).sum(), np.array([0.0, 2]), [2, 1])
+    assert "is wrong" in complaint(lambda x: 1e9 + np.sin(x), 1.0, np.cos(1) / 2)
+    assert "could not tell" in complaint(lambda x: 1e18 + np.sin(x), 1.0, 0)
+
+
+def test_the_maximum_inside_a_softmax_leads_to_no_invented_diagnosis():
+    s = mg.Tensor([[0.3, 1.7, -0.2], [0.9, -1.1, 0.4]])
+    e = mg.exp(s - (peak := s.max(axis=1, keepdims=True)))
+    L = -mg.log((e / e.sum(axis=1, keepdims=True))[[0, 1], [0, 2]]).mean()
+    for wrong in [*RNG.normal(size=(20, 2, 3)), s.data == peak.data * 1.0, np.eye(3)[[1, 0]] * [[1], [0]]]:
+        assert "none of the usual mistakes" in complaint(L, s, wrong * 1.0)
+    assert "it is 0" in str(mg.compare_gradient(L, peak, np.zeros((2, 1))))
+    assert mistakes(L, peak, np.ones((2, 1))) == []
+
+
+def test_a_small_gradient_is_held_to_its_own_size():
+    x = mg.Tensor(1.0)
+    for loss in (1e-18 * mg.exp(x), lambda x: 1e-18 * np.exp(x)):
+        mg.compare_gradient(loss, x, 1e-18 * np.e)
+        assert "sign is flipped" in complaint(loss, x, -1e-18 * np.e)
+    W, scale = mg.Tensor(X[:2]), np.array([[1e9], [1e-9]])
+    for row in (0, -1, 1.01):
+        assert "small entries" in complaint((W * scale).sum(), W, np.ones((2, 3)) * scale * [[1], [row]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_gradient_that_is_only_rounding_passes(dtype):
+    b, z = mg.Tensor(Y[0], dtype=dtype), mg.Tensor([14, 0, 1], dtype=dtype)
+    mg.compare_gradient((((X + b) - (X + b).mean(axis=0)) * Y).sum(), b, (Y - Y.mean(0)).astype(dtype).sum(0))
+    mg.compare_gradient(mg.cross_entropy(z, 0), z, np.exp(z.data * 1.0) / np.exp(z.data * 1.0).sum() - [1, 0, 0])
+    mg.compare_gradient(mg.tanh(z).sum(), z, 1 / np.cosh(z.data) ** 2)
+
+
+def test_a_right_gradient_that_is_not_finite_passes_nothing():
+    x = mg.Tensor(0.0)
+    assert "could not tell" in complaint(mg.sqrt(x), x, np.inf)
+
+
+@pytest.fixture
+def neuron():
+    w1, w2 = mg.Tensor(0.5), mg.Tensor(-0.3)
+    b = w1 * 1.5
+    h = mg.tanh(b)
+    a = w2 * h
+    o = mg.tanh(a)
+    L = 0.5 * (1 - o) ** 2
+    return locals()
+
+
+def test_rounded_answers(neuron):
+    L, w1 = neuron["L"], neuron["w1"]
+    assert "right to 3 digits" in str(mg.compare_gradient(L, w1, 0.308, digits=3))
+    assert "rounding only: with digits=3" in (text := complaint(L, w1, 0.308)) and "wrong" not in text
+    assert "is wrong" in complaint(L, w1, 0.307, digits=3) and complaint(L, w1, 0.308, digits=4)
+    assert "by chance, but perhaps the sign is flipped" in complaint(L, w1, -0.308, digits=3)
+    assert complaint(1e-5 * L, w1, 0, digits=3)
+
+
+def test_random_single_numbers_get_no_diagnosis(neuron):
+    assert not any(mistakes(neuron["L"], neuron["w1"], x) for x in np.random.default_rng(0).normal(size=30))
+
+
+def test_one_typed_entry(neuron):
+    assert "tanh is forgotten" in diagnose_entry(neuron["L"], neuron["w1"], None, 0.516, neuron)
+    assert diagnose_entry(neuron["L"], neuron["w1"], None, 0.308) is None
+    assert diagnose_entry(neuron["L"], neuron["w1"], None, 77) is None
+
+
+def worked(n, slope_of_h, sign=1):
+    do = n["o"].data - 1
+    da = do * (1 - n["o"].data ** 2)
+    db = (dh := da * n["w2"].data) * slope_of_h
+    return {"w1": db * 1.5, n["o"]: do, "b": db, "w2": sign * da * n["h"].data, "h": dh, "a": da}
+
+
+def first_wrong(*args, **options):
+    with pytest.raises(mg.GradientError) as caught:
+        mg.compare_gradients(*args, **options)
+    return caught.value.first, str(caught.value)
+
+
+def test_several_right_gradients_get_a_row_each(neuron, capsys):
+    mine = worked(neuron, 1 - neuron["h"].data ** 2)
+    mg.compare_gradients(neuron["L"], mine, names=neuron)
+    assert capsys.readouterr().out.count("  right") == 6
+    mg.compare_gradients(neuron["L"], {key: float(f"{g:.3g}") for key, g in mine.items()}, names=neuron, digits=3)
+
+
+@pytest.mark.parametrize("digits", [None, 3])
+def test_the_first_wrong_line_is_told_from_those_that_inherit(neuron, digits):
+    mine = {key: float(f"{g:.{digits or 17}g}") for key, g in worked(neuron, 1).items()}
+    first, text = first_wrong(neuron["L"], mine, names=neuron, digits=digits)
+    assert first is neuron["b"] and "∂L/∂b   wrong\n∂L/∂w1  wrong, but only through" in text
+    assert "h = tanh(b)" in text and "(1 − h²)" in text and "derivative of tanh is forgotten" in text
+
+
+def test_two_lines_may_be_wrong_by_themselves(neuron):
+    first, text = first_wrong(neuron["L"], worked(neuron, 1, sign=-1), names=neuron)
+    assert first is neuron["w2"] and text.count("wrong\n") == 2 and text.count("inherits") == 1
+
+
+def test_graded_work_is_told_where_and_no_more(neuron):
+    first, text = first_wrong(neuron["L"], worked(neuron, 1), names=neuron, reveal=False)
+    assert first is neuron["b"] and "h = tanh(b)" in text
+    assert not any(secret in text for secret in ("0.", "h²", "mistake"))
+    assert complaint(neuron["L"], neuron["w1"], -0.3077, reveal=False) == "Your gradient is wrong."
+
+
+def test_keys_that_mean_nothing_are_refused(neuron):
+    L = neuron["L"]
+    for mine, error, words in [
+        ({}, ValueError, "some gradients"),
+        ({"z": 1}, ValueError, "no tensor of this loss is named 'z'"),
+        ({"h": 1, neuron["h"]: 1}, ValueError, "one tensor"),
+        ({"h": None}, TypeError, "gradient of h"),
+        ({mg.Tensor(1.0): 1}, mg.GraphError, "does not depend"),
+    ]:
+        with pytest.raises(error, match=words):
+            mg.compare_gradients(L, mine, names=neuron)

@@ -1,6 +1,8 @@
+import math
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given
 from hypothesis import strategies as st
 
 import minigrad as mg
@@ -60,3 +62,49 @@ def test_misuse_is_explained():
 def test_strategies_keep_to_their_bounds(xs):
     assert len(np.broadcast_arrays(*xs)) == 3
     assert all(x.dtype == np.float32 and 1e-4 <= x.min() <= x.max() <= 2e-4 for x in xs)
+
+
+def test_overflow_fails_with_its_input_and_a_domain_error_is_counted(monkeypatch):
+    monkeypatch.setattr("minigrad.check.properties.PHASES", [Phase.generate])  # shrinking takes seconds
+    wide = arrays((), low=-1000, high=1000)
+    for forward in (lambda x: np.exp(x) / (1 + np.exp(x)), lambda x: np.log(1 + np.exp(x))):
+        with pytest.raises(mg.GradientError, match=r"overflows(.|\n)*inputs\[0\] = array\(\d{3}"):
+            check_op(forward, wide)
+    assert check_op(mg.log, examples=15).skipped["outside the domain"]
+    assert check_op(mg.exp, wide, examples=15).comparisons
+
+
+def test_a_wrong_slope_at_a_tie_is_found():
+    with pytest.raises(mg.GradientError, match="two sides of this kink"):
+        check_op(mg.Op("mine", lambda x: np.maximum(x, 0), lambda g, out, x: g * ((x > 0) - 100 * (x == 0))))
+
+
+def test_float32():
+    kernel = mg.Op("kernel", lambda x: np.tanh(np.float32(x)), lambda g, out, x: g * (1 - out**2))
+    assert check_op(kernel, examples=10).comparisons
+    cancels = mg.Op("cancels", np.square, lambda g, out, x: g * 2 * ((x + 1e6) - 1e6))
+    with pytest.raises(mg.GradientError, match="wrong in float32"):
+        check_op(cancels)
+
+
+def test_a_rule_in_plain_numpy_is_checked_to_first_order_and_says_so(capsys):
+    def erf(factor):
+        forward = np.vectorize(math.erf)
+        return mg.Op("erf", forward, lambda g, out, x: g * factor * np.vectorize(math.exp)(-(x**2)))
+
+    check_op(erf(2 / np.sqrt(np.pi)), examples=5)
+    assert "first order only" in capsys.readouterr().out
+    with pytest.raises(mg.GradientError, match="op erf"):
+        check_op(erf(1))
+    with pytest.raises(TypeError, match="order 1 only"):
+        check_op(erf(2 / np.sqrt(np.pi)), order=2, examples=2)
+
+
+def test_an_op_with_several_outputs():
+    def both(sign):
+        rule = lambda g, out, x: g[0] * out[1] + sign * g[1] * out[0]  # noqa: E731
+        return mg.Op("both", lambda x: (np.sin(x), np.cos(x)), rule, outputs=2)
+
+    assert not check_op(both(-1), examples=5).notes
+    with pytest.raises(mg.GradientError, match="op both_1"):
+        check_op(both(1))

@@ -1,0 +1,149 @@
+"""Which mistake gives a student's numbers, and could noise have given them too?"""
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core import Value
+from ..show.formula.spelling import number
+
+SECONDS = 5.0  # of the processor's time, for one search
+SURE = 1e-6  # a mistake is named if noise would match it less often than this
+POSSIBLE = 0.1  # and mentioned, with a warning, if the numbers are too few and too short for that
+FLIPPED = "the sign is flipped. The gradient points uphill; it is the update that subtracts it"
+
+
+class Mistake(NamedTuple):
+    told: Callable[[], str]  # put in words only if it matches
+    gradient: Value
+    path: Callable[[], str] | None = None  # if the mistake is a lost path: its name
+
+
+class Diagnosis(NamedTuple):
+    mistakes: list[str]
+    sure: bool = False
+    cut_short: int = 0  # after this many experiments
+
+
+def usual_factors(counts: Collection[int], others: Mapping[float, str] = {}) -> dict[float, str]:
+    """Constant factors and their causes, if a mean may have divided by any of `counts`."""
+    halves = {1: "", 2: "a ½ that was left out", 0.5: "the 2 from a square, or a ½ too many"}
+    means = {1.0: ""} | {n: f"a sum where the loss takes a mean over {n}" for n in sorted(counts)}
+    means |= {1 / n: f"a mean over {n} where the loss takes a sum" for n in sorted(counts)}
+    pairs = sorted(
+        itertools.product(halves.items(), means.items()), key=lambda pair: (bool(pair[1][1]), bool(pair[0][1]))
+    )
+    causes: dict[float, list[str]] = {size: [cause] for size, cause in others.items()}
+    for (a, half), (b, mean) in pairs[1:]:
+        if a * b != 1 and (not (half and mean) or a * b not in causes):
+            causes.setdefault(a * b, []).append(" with ".join(filter(None, (half, mean))))
+    return {size: ", or ".join(listed) for size, listed in causes.items()}
+
+
+def layouts(mine: Value, wanted: tuple[int, ...]) -> Iterator[tuple[str, Value]]:
+    """The ways to bring an answer into the right shape, each with the mistake that it undoes."""
+    if mine.shape == wanted:
+        yield "", mine
+    elif mine.size == math.prod(wanted) and mine.squeeze().ndim < 2:
+        yield f"the numbers are laid out in the wrong shape; reshape them to {wanted}", mine.reshape(wanted)
+    if mine.ndim > 1 and mine.mT.shape == wanted and mine.squeeze().ndim > 1:
+        yield "it is transposed. A gradient is laid out like its parameter", mine.mT
+    for axis in range(mine.ndim):
+        if mine.shape[axis] > 1 and wanted in (mine.sum(axis).shape, mine.sum(axis, keepdims=True).shape):
+            words = f"the sum over axis {axis}, along which the parameter was broadcast, is missing"
+            yield words, mine.sum(axis).reshape(wanted)
+
+
+@dataclass
+class Detective:
+    """Holds mistakes against one wrong answer. `rounding` is how far each entry of `right` may be off."""
+
+    right: Value
+    rounding: Value
+    factors: Mapping[float, str]
+    relative: float  # how closely a mistake must reproduce each number
+    typed: float = 0  # half a unit of the last digit, if the answer was rounded by hand
+
+    def diagnose(self, mine: Value, mistakes: Iterable[Mistake], hurry: float = 1) -> Diagnosis:
+        """The shortest account of `mine` that noise could not give: a mistake, a layout, a factor, or several."""
+        laid_out = list(layouts(mine, self.right.shape)) if np.isfinite(mine).all() and mine.any() else []
+        accounts: list[tuple[bool, list[str]]] = []
+        deadline, cut_short = time.process_time() + SECONDS / hurry, 0
+        for tries, mistake in enumerate(itertools.chain([Mistake(str, self.right)], mistakes) if laid_out else (), 1):
+            for layout, answer in laid_out:
+                for told, theirs, choices in self._variants(mistake, answer):
+                    for factor, scaled in self._factor(answer, theirs):
+                        chance = partial(self._chance, answer, theirs, factor, bool(layout))
+                        # The more we try, the likelier a match by chance; and round numbers often coincide.
+                        sure = chance(self.typed * (tries > 1)) * tries * choices < SURE
+                        simple = choices == 1 and (tries == 1 or not scaled)
+                        if sure or (self.typed and simple and chance(0) * tries < POSSIBLE):
+                            accounts.append((not sure, [text for text in (told(), layout, *scaled) if text]))
+            if any(not doubtful and len(account) == 1 for doubtful, account in accounts):
+                break
+            if time.process_time() > deadline:
+                cut_short = tries
+                break
+        doubtful, account = min(accounts, key=lambda found: (found[0], len(found[1])), default=(True, []))
+        return Diagnosis(account, not doubtful, cut_short)
+
+    def _variants(self, mistake: Mistake, mine: Value) -> Iterator[tuple[Callable[[], str], Value, int]]:
+        """The mistake itself; for a lost path, also that path with a wrong factor, such as a mean's."""
+        yield mistake.told, mistake.gradient, 1
+        rest, part = mistake.gradient, self.right - mistake.gradient
+        if not (path := mistake.path) or not (np.abs(part) > 10 * self.rounding).any() or not np.isfinite(part).all():
+            return
+        a, b = np.linalg.lstsq(np.stack([np.ravel(rest), np.ravel(part)], axis=1), np.ravel(mine))[0]
+        fits = [_fitted(mine - rest, part), b / (a or 1)]  # the rest may have a wrong factor too
+        for fit in fits if self._near(mine, a * rest + b * part) else ():
+            size = self._nearest(abs(fit))
+            if abs(abs(fit) / size - 1) < 0.01 and (factor := math.copysign(size, fit)) != 1:
+                how = "the wrong sign" if factor == -1 else f"{number(factor)} times its right gradient"
+                cause = f". Look for {self.factors[size]}, in this part alone" if size != 1 else ""
+                told = lambda how=how, cause=cause: f"{path()} carries {how}{cause}"  # noqa: E731
+                yield told, rest + factor * part, 1 if size == 1 else len(self.factors)
+
+    def _near(self, mine: Value, theirs: Value) -> bool:
+        """A quick look, which rules out nearly every mistake."""
+        return bool(abs(mine - theirs).max() <= 100 * self.relative * abs(mine).max() + 10 * self.typed)
+
+    def _nearest(self, size: float) -> float:
+        return min([1, *self.factors], key=lambda known: abs(size / known - 1))
+
+    def _factor(self, mine: Value, theirs: Value) -> Iterator[tuple[float, list[str]]]:
+        """The factor that turns `theirs` into `mine`, if there is one, and what it means."""
+        fit = _fitted(mine, theirs)
+        if not fit or not self._near(mine, fit * theirs):
+            return
+        if not (np.abs(theirs) > 10 * self.rounding).any():  # it is 0, and any factor would only magnify its rounding
+            return
+        for size in (1, self._nearest(abs(fit)), abs(fit)):
+            factor, allowed = math.copysign(size, fit), self.relative * np.abs(mine) + size * self.rounding + self.typed
+            if np.all(np.abs(mine - factor * theirs) <= allowed):
+                advice = f". Look for {self.factors[size]}" if size in self.factors else ""
+                scaled = [f"a constant factor: yours is {number(size)} times the right one{advice}"] * (size != 1)
+                yield factor, [FLIPPED] * (fit < 0) + scaled
+                return
+
+    def _chance(self, mine: Value, theirs: Value, factor: float, moved: bool, blur: float) -> float:
+        """How often noise, as far from the right gradient as `mine` is, would come this close to `theirs`."""
+        size, spread = abs(factor), np.ravel(np.abs(mine if moved else mine - self.right))
+        miss = np.maximum(np.abs(mine - factor * theirs), size * self.rounding / 30 + 1e-15 * np.abs(mine) + blur)
+        distinct = np.unique(np.round(np.log(spread), 4), return_index=True)[1]  # equal entries count once
+        chances = np.sort(np.fmin(2 * np.ravel(miss) / spread, 1)[distinct])
+        if size in self.factors:
+            return float(np.prod(chances)) * len(self.factors)
+        return float(np.prod(chances if size == 1 else chances[1:]))  # a free factor fits any one entry
+
+
+def _fitted(mine: Value, theirs: Value) -> float:
+    """The factor that brings `theirs` nearest to `mine`, or 0."""
+    unit = theirs / abs(theirs).max()  # squares of tiny gradients would underflow
+    factor = float(np.vdot(mine, unit) / np.vdot(theirs, unit))
+    return factor if math.isfinite(factor) else 0

@@ -1,0 +1,188 @@
+"""`check_backward` tests a layer as coursework writes one: a forward function, a cache and a backward function."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ..core import Value
+from ..errors import GradientError
+from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size, weights
+from .properties import (
+    Inputs,
+    Report,
+    Skipped,
+    check_float32,
+    each_float,
+    floating,
+    require_domain,
+    run_examples,
+    with_input,
+)
+
+Shapes = list[tuple[int, ...]]
+COPY_FIRST = "Work on a copy, or write x = x * 2 in place of x *= 2."
+
+
+def check_backward(
+    forward: Callable[..., Any], backward: Callable[..., Any], inputs: Any, *, examples: int = 50, seed: int = 0
+) -> Report:
+    """Test `out, cache = forward(*inputs)` and `backward(dout, cache)`, which gives a gradient for each input.
+
+    `inputs` is an array or a tuple of them, or a strategy that draws those. Whatever is not floating, such as targets
+    or settings, needs no gradient. If `out` is a tuple, so is `dout`; after `h, c, cache = forward(...)` the call is
+    `backward(dh, dc, cache)`. A GradientError shows the smallest input found that fails.
+    """
+    __tracebackhide__ = True
+    layer = _Layer(forward, backward, seed)
+    if isinstance(inputs, st.SearchStrategy):
+        cases = inputs.map(lambda drawn: (drawn if isinstance(drawn, tuple) else (drawn,), {}))
+        return run_examples(lambda xs, _: layer.test(xs, entries=4), cases, examples, seed).concluded()
+    several = isinstance(inputs, tuple) or (isinstance(inputs, list) and not all(map(np.isscalar, inputs)))
+    xs = list(inputs) if several else [inputs]
+    if any(isinstance(x, st.SearchStrategy) for x in xs):
+        drawn = st.tuples(*(x if isinstance(x, st.SearchStrategy) else st.just(x) for x in xs))
+        return check_backward(forward, backward, drawn, examples=examples, seed=seed)
+    report = Report()
+    try:
+        report.count(lambda: layer.test(xs, entries=100))
+    except GradientError as error:
+        raise GradientError(_shrunk(layer, xs, error, [getattr(x, "shape", ()) for x in xs])) from None
+    return report.concluded()
+
+
+class _Layer:
+    """A forward and a backward function, with all their outputs end to end in one vector."""
+
+    def __init__(self, forward: Callable[..., Any], backward: Callable[..., Any], seed: int):
+        self.forward, self.backward, self.seed = forward, backward, seed
+
+    def run(self, xs: Inputs) -> tuple[list[Value], Any]:
+        given = copy.deepcopy(each_float(np.asarray, xs))
+        result = self.forward(*given)
+        if not isinstance(result, tuple) or len(result) < 2:
+            raise TypeError(f"forward must return (out, cache), not {type(result).__name__}")
+        for i, (before, after) in enumerate(zip(xs, given)):
+            if isinstance(after, np.ndarray) and np.asarray(before).tobytes() != after.tobytes():
+                raise GradientError(f"forward writes into inputs[{i}]. {COPY_FIRST}")
+        return list(result[:-1]), result[-1]
+
+    def value(self, xs: Inputs) -> Value:
+        return np.concatenate([np.ravel(out) for out in _arrays(self.run(xs)[0])])
+
+    def gradient(self, xs: Inputs, g: Value) -> dict[int, Value]:
+        outs, cache = self.run(xs)
+        pieces = iter(np.split(g.copy(), np.cumsum([np.size(out) for out in _arrays(outs)])))
+
+        def like(out: Value) -> Value:
+            return tuple(map(like, out)) if isinstance(out, tuple | list) else next(pieces).reshape(np.shape(out))[()]
+
+        douts = like(outs)
+        before = {name: (x, [a.tobytes() for a in _arrays(x)]) for name, x in (("dout", douts), ("the cache", cache))}
+        try:
+            grads = self.backward(*douts, cache)
+        except (ValueError, IndexError) as error:  # as when a transpose is missing
+            raise GradientError(f"backward raised {type(error).__name__}: {str(error).strip()}") from error
+        for name, (x, contents) in before.items():
+            if any(a.tobytes() != content for a, content in zip(_arrays(x), contents)):
+                raise GradientError(f"backward writes into {name}. {COPY_FIRST}")
+        return _matched(list(grads) if isinstance(grads, tuple | list) else [grads], xs)
+
+    def test(self, xs: Inputs, entries: int) -> int:
+        """How many slopes agree at this input. Raises GradientError if one does not."""
+        wide = each_float(lambda x: x.astype(np.float64), xs)
+        point = {i: x for i, x in enumerate(wide) if floating(x)}
+        if not point:
+            raise TypeError("check_backward has nothing to check: no input is floating. Write 1.0 in place of 1")
+        require_domain(self.value, xs)
+        if not np.array_equal(out := self.value(wide), self.value(wide)):
+            raise ValueError("forward gave two results for the same input. Seed its randomness inside the function.")
+
+        def value(moved: Arrays) -> Value:
+            return self.value([moved.get(i, x) for i, x in enumerate(wide)])
+
+        precision, inner = ROUNDING[in_float32(value, point)], inner_size(value, point)
+        rng = np.random.default_rng(self.seed)
+
+        def surface(g: Value) -> tuple[Surface, Arrays, dict[int, str]]:
+            grads = self.gradient(wide, g)
+            effects = np.concatenate([g * (inner + np.abs(out)), *(np.ravel(grads[i] * point[i]) for i in grads)])
+            rounding = precision * float(np.abs(effects[np.isfinite(effects)]).sum())
+            names = {i: f"inputs[{i}]" for i in grads}
+            return Surface(lambda moved: float(g @ value(moved)), point, rounding, 1e-5), grads, names
+
+        g = weights(rng, out.shape)
+        around, grads, names = surface(g)
+        verdicts = list(around.compare(grads, names, entries, rng))
+        wrong = [v for v in verdicts if v.outcome == "wrong"]
+        if any(v.outcome == "kink" for v in verdicts):
+            around, grads, names = surface(np.abs(g))  # with weights of both signs, two kinks could cancel
+            wrong = list(around.at_kinks(grads, names, rng))
+        if wrong:
+            raise GradientError(f"the gradient is wrong: {wrong[0].told('backward gives')}.{wrong[0].hint}")
+        check_float32(self.value, self.gradient, xs)
+        for i in names:  # one input must not pass on the strength of the others
+            if (
+                all(v.outcome == "unsure" and v.slope.error > FAINT for v in verdicts if i in v.direction)
+                and point[i].size
+            ):
+                raise Skipped(f"rounding hides the slopes by inputs[{i}]")
+        return sum(v.outcome == "right" for v in verdicts)
+
+
+def _arrays(x: Any) -> Iterator[Value]:
+    if isinstance(x, tuple | list | Mapping):
+        for part in x.values() if isinstance(x, Mapping) else x:
+            yield from _arrays(part)
+    elif isinstance(x, np.ndarray | np.generic | float | int):
+        yield np.asarray(x)
+
+
+def _matched(grads: list[Value], xs: Inputs) -> dict[int, Value]:
+    """Each floating input's gradient, by its position."""
+    floats = [i for i, x in enumerate(xs) if floating(x)]
+    choices = (range(len(xs)), floats, [i for i in floats if not isinstance(xs[i], float)])  # 1e-5 may be a setting
+    positions = next((choice for choice in choices if len(choice) == len(grads)), None)
+    if positions is None:
+        raise GradientError(f"backward gave {len(grads)} gradient(s) for {len(floats)} floating input(s).")
+    matched = {}
+    for i, grad in zip(positions, grads):
+        if i not in floats and grad is not None:
+            raise TypeError(f"backward gave a gradient for inputs[{i}], which is not a floating array")
+        if i in floats and (grad is None or np.shape(grad) != np.shape(xs[i])):
+            got = "None" if grad is None else f"shape {np.shape(grad)}"
+            hint = " Is a sum missing, over the batch or another axis?" * (
+                np.ndim(grad) > np.ndim(xs[i]) or np.size(grad) > np.size(xs[i])
+            )
+            raise GradientError(f"backward gave {got} for inputs[{i}], which has shape {np.shape(xs[i])}.{hint}")
+        if i in floats:
+            matched[i] = np.asarray(grad)
+    return matched
+
+
+def _shrunk(layer: _Layer, xs: Inputs, error: GradientError, shapes: Shapes) -> str:
+    """The failure, on the smallest input that still fails in that way."""
+    for smaller in _smaller(xs, shapes):
+        with contextlib.suppress(ValueError, IndexError, TypeError, AssertionError):  # it does not suit this layer
+            try:
+                Report().count(lambda: layer.test(smaller, entries=100))  # noqa: B023
+            except GradientError as other:
+                if str(other).split()[:2] == str(error).split()[:2]:
+                    return _shrunk(layer, smaller, other, shapes)
+    return with_input(error, xs, {})
+
+
+def _smaller(xs: Inputs, shapes: Shapes) -> Iterator[Inputs]:
+    """Axes that began with one length are likely to mean one thing, so they are cut together."""
+    lengths = {first: n for x, shape in zip(xs, shapes) if shape for first, n in zip(shape, x.shape) if n > 1}
+    for first, n in lengths.items():
+        for kept in (slice(1), slice(n // 2), slice(n // 2, n), slice(n - 1), slice(1, n)):
+            keys = [tuple(kept if m == first else slice(None) for m in shape) for shape in shapes]
+            yield [x[key] if key else x for x, key in zip(xs, keys)]
+    for decimals in (0, 1, 2):
+        rounded = [x.round(decimals) + 0 if isinstance(x, np.ndarray) and floating(x) else x for x in xs]
+        if any(floating(x) and not np.array_equal(x, y, equal_nan=True) for x, y in zip(xs, rounded)):
+            yield rounded

@@ -1,0 +1,182 @@
+"""Is a hand-derived gradient right? Each entry is held to its own size, and to what rounding can do to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core import Tensor, Value
+from ..show.formula.notation import Labels, Text
+from ..show.formula.spelling import number, shape
+from .checking import CouldNotTell
+from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size
+from .experiments import Walk
+
+
+@dataclass
+class Answer:
+    """A student's gradient beside the right one, each entry of which may be off by `rounding`."""
+
+    mine: Value
+    right: Value
+    rounding: Value
+    coarse: bool  # either side is float32
+    share: float | None  # of the largest entry: the tolerance, if one was asked for
+    digits: int | None
+
+    @property
+    def tolerance(self) -> float:
+        return self.share or (1e-3 if self.coarse else 1e-4)
+
+    @property
+    def largest(self) -> float:
+        return float(np.max(np.abs(self.right), initial=0))
+
+    @cached_property
+    def gaps(self) -> Value:
+        return np.nan_to_num(np.abs(self.mine - self.right), nan=np.inf, posinf=np.inf)
+
+    @property
+    def error(self) -> float:
+        return float(np.max(self.gaps) / max(self.largest, np.max(self.rounding), 1e-300))
+
+    @cached_property
+    def differ(self) -> Value:
+        allowed = self.tolerance * (self.largest if self.share else np.abs(self.right))
+        last_digit = _unit(self.right, self.digits) / 2 * (1 + 1e-9) if self.digits else 0
+        return self.gaps > np.maximum(allowed, last_digit) + self.rounding
+
+    @cached_property
+    def rounded_to(self) -> int | None:
+        """The number of digits, significant or decimal, at which the right gradient rounds to the student's."""
+        return next((n for n in range(2, 13) if self.mine.shape == self.right.shape and self._rounds(n)), None)
+
+    def _rounds(self, digits: int) -> bool:
+        units = [_unit(self.right, digits)] + [10.0**-digits] * (self.largest >= 10.0 ** (1 - digits))
+        return any(_on_grid(self.mine, unit) and np.all(self.gaps <= unit * 0.500001 + self.rounding) for unit in units)
+
+    @cached_property
+    def is_right(self) -> bool:
+        if self.mine.shape != self.right.shape:
+            return False
+        if not self.differ.any() or (self.digits and self._rounds(self.digits)):
+            return True
+        # Numbers copied from a printout have fewer digits in their small entries.
+        return bool(self.rounded_to and self.error <= self.tolerance and self.mine[self.differ].all())
+
+    def judged(self) -> bool:
+        """Whether it is right. A check that compares nothing must not say so."""
+        __tracebackhide__ = True
+        if not self.right.size or not np.isfinite(self.right).all():
+            why = "is not finite here; mg.debug() finds the cause" if self.right.size else "has no entries"
+            raise CouldNotTell(f"could not tell: the right gradient {why}.")
+        return self.is_right
+
+    def follows(self, truth: "Answer") -> bool:
+        """Whether it is what the student's earlier wrong lines lead to, which `right` holds here."""
+        if self.mine.shape != self.right.shape or np.array_equal(self.right, truth.right):
+            return False
+        carried = 2 * _unit(self.largest, self.digits) if self.digits else 0  # those lines were rounded too
+        both_nan = ~np.isfinite(self.mine) & ~np.isfinite(self.right)
+        return bool(np.all(~self.differ & np.isfinite(self.right) | (self.gaps <= carried) | both_nan))
+
+    @property
+    def typed(self) -> float:
+        """Half a unit of the last digit, if these numbers look rounded by hand."""
+        short = (n for n in (3, 4, 5) if _on_grid(self.mine, _unit(self.mine, n)))
+        digits = self.digits or next(short, None)
+        return float(_unit(np.max(np.abs(self.mine), initial=0), digits)) / 2 if digits else 0
+
+    @property
+    def praise(self) -> str:
+        if np.all(np.abs(self.right) <= self.rounding) and np.any(self.rounding):
+            return f"right: it is 0, as far as can be told, which is to within {np.max(self.rounding):.1g}"
+        if self.digits:
+            return f"right to {self.digits} digits"
+        return f"right: error {self.error:.2g}, tolerance {self.tolerance:.2g}"
+
+    @property
+    def complaint(self) -> str:
+        """What may be said without giving the answer away."""
+        if self.mine.shape != self.right.shape:
+            return f"wrong: it has shape {self.mine.shape}, and needs {self.right.shape}"
+        return f"off by rounding only; pass digits={self.rounded_to}" if self.rounded_to else "wrong"
+
+    def differences(self, labels: Labels) -> list[str]:
+        if self.mine.shape != self.right.shape:
+            return [f"Your gradient has shape {self.mine.shape}, and the right one has {self.right.shape}."]
+        verdict = "not exact" if self.rounded_to else "wrong"
+        if self.error > self.tolerance:
+            lines = [f"Your gradient is {verdict}: error {self.error:.2g}, tolerance {self.tolerance:.2g}."]
+        else:
+            lines = [f"Your gradient is {verdict} in its small entries."]
+        if not self.right.ndim:
+            return [*lines, f"Yours is {number(self.mine, 6)}; the right value is {number(self.right, 6)}."]
+        count = np.count_nonzero(self.differ)
+        lines.append(f"{count} of the {shape(self.right.shape)} entries differ, most of all:")
+        for i in np.argsort(-np.where(self.differ, self.gaps, 0), axis=None, kind="stable")[: min(count, 5)]:
+            at = np.unravel_index(i, self.right.shape)
+            yours, right = number(self.mine[at], 6), number(self.right[at], 6)
+            lines.append(f"  [{Text().key(at, labels)}]  yours {yours}, right {right}")
+        return lines
+
+
+@dataclass
+class Marking:
+    """Finds the right gradients, and how exactly they are known."""
+
+    tolerance: float | None
+    digits: int | None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not self.tolerance > 0:
+            raise ValueError(f"the tolerance must be above 0, not {self.tolerance}")
+        if self.digits is not None and self.digits not in range(1, 18):
+            raise ValueError(f"digits must be between 1 and 17, not {self.digits}")
+
+    def by_walk(self, walk: Walk, given: Mapping[Tensor, Value]) -> dict[Tensor, Answer]:
+        rights, moves, answers = walk.gradients(), walk.sensitivities(), {}
+        for x, mine in given.items():
+            coarse = mine.dtype == np.float32 or any(node.dtype == np.float32 for node in walk.between)
+            rounding = moves[x] * (4e-6 if coarse else 1e-12)  # some 30 and 4,000 roundings
+            answers[x] = Answer(mine, rights[x], rounding, coarse, self.tolerance, self.digits)
+        return answers
+
+    def by_differences(self, loss: Callable[[Value], Value], x: Value, mine: Value) -> Answer:
+        """For a plain NumPy function, in float64. At a kink, any slope between the two sides is right."""
+        __tracebackhide__ = True
+        point = {0: x.astype(np.float64)}
+
+        def f(moved: Arrays) -> Value:
+            y = np.asarray(loss(np.array(moved.get(0, point[0]))[()]))  # a copy, since it may write into its argument
+            if y.size != 1 or y.dtype.kind not in "fiu":
+                raise ValueError(f"the function must return one number, not {y!r:.40}")
+            return y
+
+        if f({}) != f({}) and np.isfinite(f({})):
+            raise ValueError("the function gave two results for the same input. Seed its randomness inside it.")
+        rough, claims = in_float32(f, point), mine if mine.shape == x.shape else np.zeros(x.shape)
+        size = abs(f({}).item()) + inner_size(f, point)
+        surface = Surface(lambda moved: float(f(moved).item()), point, ROUNDING[rough] * size, 1e-5)
+        cells = ((np.arange(x.size) == i).reshape(x.shape) for i in range(x.size))
+        slopes = [surface.slope({0: cell}, float(claim)) for cell, claim in zip(cells, claims.ravel())]
+        right = np.reshape([slope.value for slope in slopes], x.shape)
+        errors = np.reshape([abs(np.diff(s.sides)[0]) * 0.5001 if s.kink else s.error for s in slopes], x.shape)
+        coarse = rough or np.float32 in (mine.dtype, x.dtype)
+        # A gradient computed in float32 is rounded like the largest of its terms, which a function does not show.
+        rounding = errors + 1e-6 * coarse * np.max(np.abs(right), initial=0)
+        answer = Answer(mine, right, rounding, coarse, self.tolerance, self.digits)
+        if answer.judged() and np.max(errors) > FAINT and not any(s.clear and not s.kink for s in slopes):
+            raise CouldNotTell("could not tell: at this input, kinks or rounding hide all of the function's slopes.")
+        return answer
+
+
+def _unit(x: Value, digits: int) -> Value:
+    """The place of the last of that many significant digits: 0.001 for 0.3077 and 3."""
+    return 10.0 ** (np.floor(np.log10(np.abs(x, dtype=float))) - digits + 1)
+
+
+def _on_grid(x: Value, unit: Value) -> bool:
+    units = np.where(x == 0, 0, x / unit)
+    return bool(np.all(np.abs(units - np.round(units)) <= 1e-7))

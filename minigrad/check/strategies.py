@@ -1,0 +1,48 @@
+"""Hypothesis strategies for the inputs of an op."""
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from ..core import Value
+
+Shape = tuple[int, ...]
+GRID = 256  # values per unit. On a grid, ties and exact zeros do turn up, and 1e-300 does not.
+
+
+def shapes(*, min_dims: int = 0, max_dims: int = 3, max_side: int = 3) -> st.SearchStrategy[Shape]:
+    """Small shapes, a scalar's included."""
+    return hnp.array_shapes(min_dims=min_dims, max_dims=max_dims, max_side=max_side)
+
+
+def arrays(
+    shape: int | Shape | st.SearchStrategy[Shape] | None = None,
+    *,
+    low: float = -3,
+    high: float = 3,
+    dtype: Value = np.float64,
+) -> st.SearchStrategy[Value]:
+    """Arrays of values from low to high, in a shape that is given, drawn from a strategy, or any of `shapes()`."""
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"arrays needs finite bounds with low < high, not {low} and {high}")
+    grid = GRID * 2.0 ** max(0, -np.floor(np.log2(high - low)))  # finer for a narrow range
+    fine = st.integers(int(np.ceil(low * grid)), int(np.floor(high * grid)))
+    # Kinks lie at round numbers, so one value in three is rounded to a half.
+    values = st.one_of(fine, fine, fine.map(lambda n: round(2 * n / grid) * grid / 2)).map(lambda n: n / grid)
+    values = values.map(lambda x: min(max(x, low), high))
+    drawn = hnp.arrays(np.float64, shapes() if shape is None else shape, elements=values, fill=st.nothing())
+    return drawn.map(lambda array: array.astype(dtype))
+
+
+def broadcastable(
+    count: int, *, low: float = -3, high: float = 3, dtype: Value = np.float64
+) -> st.SearchStrategy[tuple[Value, ...]]:
+    """Tuples of `count` arrays that broadcast together."""
+    return hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3).flatmap(
+        lambda drawn: st.tuples(*(arrays(shape, low=low, high=high, dtype=dtype) for shape in drawn.input_shapes))
+    )
+
+
+def axes(ndim: int) -> st.SearchStrategy[int | Shape | None]:
+    """Whatever `axis=` can be in a reduction: None, one axis or a tuple of them, negative ones too."""
+    return st.none() | st.integers(-ndim, ndim - 1) | hnp.valid_tuple_axes(ndim) if ndim else st.none()
