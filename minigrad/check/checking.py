@@ -97,7 +97,7 @@ def gradcheck(
     if not variables and not held:
         arguments, variables = _arguments(inputs, "fiu")
     variables |= {p: p.name or path for path, p in held.items()}
-    if not any(x.size for x in variables):
+    if not variables:
         raise ValueError("gradcheck has nothing to check: give it a tracked tensor, an array, a number or params=")
 
     in_float64 = _lent({p: p.data.astype(np.float64) for p in held.values()})
