@@ -1,13 +1,11 @@
 """Printing: results to standard output, all else to standard error, and users' text only ever as text."""
 
-import codecs
 import csv
 import io
 import json
 import math
 import re
 import sys
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +14,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from minigrad.show.formula import for_output
+
 from ..errors import Notice
 
 ALIKE_NOTICES = 3  # a file of texts could give one for each line
@@ -23,24 +23,13 @@ ALIKE_NOTICES = 3  # a file of texts could give one for each line
 # Control characters, those that turn the direction of writing, and halves of an emoji.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[-+=@](?!(\d+(\.\d+)?(e[-+]\d+)?|inf)$)")  # as a spreadsheet sees it
-_PLAIN_SIGNS = {"∂": "d", "−": "-", "ᵀ": "^T", "⊙": "*", "⊗": "(x)", "→": "->", "←": "<-", "≈": "~", "√": "sqrt"}
-_PLAIN_SIGNS |= {"δ": "delta", "Σ": "sum", "∑": "sum", "η": "eta", "ŷ": "y^", "⁻": "^-", "≤": "<=", "≥": ">="}
 
 
 def prepare_streams() -> None:
-    """Let output survive a stream that cannot encode it, as a pipe on Windows (cp1252) cannot."""
-    codecs.register_error("minigrad", _spell_out)
+    """What a stream cannot encode, as a pipe on Windows (cp1252) cannot, becomes its code, such as \\u0939."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="minigrad")
-
-
-def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    """∂L/∂w₁ becomes dL/dw1. What has no plain spelling becomes its code, such as \\u0939."""
-    assert isinstance(error, UnicodeEncodeError)
-    signs = error.object[error.start : error.end]
-    plain = "".join(_PLAIN_SIGNS.get(sign) or unicodedata.normalize("NFKC", sign) for sign in signs)
-    return plain.encode("ascii", "backslashreplace").decode(), error.end
+            stream.reconfigure(errors="backslashreplace")
 
 
 @contextmanager
@@ -68,11 +57,16 @@ def plain_notices() -> Iterator[None]:
 
 
 def say(result: str = "") -> None:
-    print(_visible(result))
+    print(for_output(_visible(result)))
+
+
+def say_text(text: str) -> None:
+    """A model's own words, in which a Greek letter is no mathematics to spell out."""
+    print(_visible(text))
 
 
 def tell(message: str) -> None:
-    print(_visible(message), file=sys.stderr)
+    print(for_output(_visible(message), sys.stderr), file=sys.stderr)
 
 
 def say_json(result: dict[str, Any]) -> None:
@@ -81,7 +75,7 @@ def say_json(result: dict[str, Any]) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, words: int = 1) -> None:
     """Aligned columns, never cut to fit: the first `words` to the left, and the figures to the right."""
-    table = [[_visible(cell) for cell in row] for row in (header, *rows)]
+    table = [[for_output(_visible(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table)]
     for row in table:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths)]

@@ -17,7 +17,7 @@ from ..text.columns import is_name
 from ..text.prose import TABLE_SUFFIXES
 from .flags import Json, ModelPath, argument, check_output, flag, given, refuse, takes
 from .reading import TEXTS
-from .terminal import chance, figure, say, say_json, say_table, say_tsv, shown, tell
+from .terminal import chance, figure, say, say_json, say_table, say_text, say_tsv, shown, tell
 
 Text = Annotated[str | None, argument("One text, in quotes.", "TEXT")]
 File = Annotated[
@@ -95,7 +95,7 @@ def generate(
         say_json({"texts": list(texts)})
     else:
         for number, text in enumerate(texts):
-            say(f"\n{text}" if number and (lines or 1) > 1 else text)
+            say_text(f"\n{text}" if number and (lines or 1) > 1 else text)
 
 
 def neighbours(

@@ -62,7 +62,7 @@ def as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[C
         if header is None and len(below) > 1 and stands_out(first, below):
             notice(f"{path}: line {rows[start].line} was read as a header. If it is not, give --no-header.")
             header = True
-        while start and not header and _continues(rows[start - 1], rows[start]):
+        while start and not header and _continues(rows[start - 1], rows[start]) and rows[0].cells[0] != "sep=":
             start -= 1  # no title after all, but an example with an empty cell
     if start:
         notice(f"{path}: what stands above line {rows[start].line} was read as a title, and left out.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import minigrad_models as mm
+from minigrad_models.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -212,3 +213,11 @@ def test_a_missing_argument_is_no_traceback(minigrad, command):
 def test_help(minigrad, command):
     run = minigrad(f"{command} --help")
     assert run.status == 0 and "Usage" in run.out
+
+
+@pytest.mark.parametrize(("formula", "spelled"), [("L = x**5", "5*x^4"), ("L = x**3", "3*x^2")])
+def test_an_exponent_stays_one_in_a_cp1252_pipe(monkeypatch, formula, spelled):
+    monkeypatch.setattr(sys, "stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    with pytest.raises(SystemExit):
+        main(["explain", formula, "--at", "x=2"])
+    assert spelled in pipe.buffer.getvalue().decode("cp1252")

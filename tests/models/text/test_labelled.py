@@ -88,6 +88,11 @@ def test_a_title_as_wide_as_the_table_is_no_example(file_with, header):
         assert pairs(read_labelled(file_with("Film reviews, 2024\n\n" + table(header + EXAMPLES)))) == EXAMPLES
 
 
+def test_excels_line_that_names_the_separator_is_no_example(file_with):
+    with pytest.warns(Notice, match="title"):
+        assert pairs(read_labelled(file_with("sep=,\n" + table(EXAMPLES)))) == EXAMPLES
+
+
 def test_a_first_example_that_stands_apart_is_no_title(file_with):
     assert pairs(read_labelled(file_with(table([EXAMPLES[0], (), *EXAMPLES[1:]])))) == EXAMPLES
 
