@@ -20,6 +20,7 @@ from .fast import use_shortcuts
 from .functions import *  # noqa: F403
 from .groups import group
 from .jacobians import jacobian
+from .spellings import hint
 from .untracked import no_grad
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ _SHOWN_BY = {
 
 def __getattr__(name: str) -> Any:
     if name not in _SHOWN_BY:
-        raise AttributeError(f"module 'minigrad' has no attribute {name!r}")
+        raise AttributeError(f"module 'minigrad' has no attribute {name!r}{hint(__name__, name)}")
     return getattr(import_module(f".{_SHOWN_BY[name]}", __name__), name)
 
 

@@ -18,6 +18,7 @@ from .core import Op, Tensor, Traced, Value, current, leaves, plain, rebuilt, ru
 # Their results stay the same under a small change of input, so they lose no gradient by being NumPy's own.
 DECISIONS = {
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
+    *(np.floor, np.ceil, np.round, np.floor_divide),
     *(np.sign, np.isnan, np.isinf, np.isfinite, np.isclose),
 }
 GRADIENT_FREE = DECISIONS | {

@@ -4,7 +4,7 @@ import numpy as np
 
 from .core import Value, leaves, rebuilt
 from .core.grad import Argnums, Function, run
-from .functions.shapes import reshape, stack
+from .functions import reshape, stack
 
 
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:

@@ -1,65 +1,74 @@
 """The rest of NumPy, a family of ops to a file. On tensors these functions give tensors; on arrays, arrays.
 
-A name in a family's `__all__` becomes `mg.name`. If NumPy has a function or an array method of that name, it becomes
-what those do on a tensor. An op whose function needs its name is written with an underscore: `softmax_`.
+A name in a family's `__all__` becomes `mg.name`. If NumPy has a function of that name, it becomes what that does on a
+tensor, and methods.py makes it a method. An op whose function needs its name is written with an underscore: `softmax_`.
 """
 
-import inspect
-from collections.abc import Callable
-from functools import partialmethod
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..core import Op, Tensor, Value, rules
-from . import entrywise, losses, probabilities, products, reductions, shapes
-from .arguments import out_of_range as out_of_range
+from ..core import Op, rules
+from . import (
+    activations,
+    contractions,
+    copying,
+    diagonals,
+    entrywise,
+    joining,
+    linalg,
+    losses,
+    probabilities,
+    products,
+    reductions,
+    shapes,
+    statistics,
+)
+from .activations import *  # noqa: F403
+from .contractions import *  # noqa: F403
+from .copying import *  # noqa: F403
+from .diagonals import *  # noqa: F403
 from .entrywise import *  # noqa: F403
+from .joining import *  # noqa: F403
 from .losses import *  # noqa: F403
 from .probabilities import *  # noqa: F403
 from .products import *  # noqa: F403
 from .reductions import *  # noqa: F403
 from .shapes import *  # noqa: F403
+from .signatures import with_numpys_arguments
+from .statistics import *  # noqa: F403
 
-FAMILIES = (entrywise, reductions, shapes, products, probabilities, losses)
-EXPORTED = {name: getattr(family, name) for family in FAMILIES for name in family.__all__}
-__all__ = list(EXPORTED)
+FAMILIES = (
+    *(entrywise, reductions, statistics, shapes, joining, copying, products, contractions, diagonals),
+    *(activations, probabilities, losses),
+)
 # Every built-in op, by its name: ops.tanh, ops.sum, ops.linear.
 ops = SimpleNamespace(
-    **{op.name: op for file in (rules, *FAMILIES) for op in vars(file).values() if isinstance(op, Op)}
+    **{op.name: op for file in (rules, *FAMILIES, linalg) for op in vars(file).values() if isinstance(op, Op)}
 )
+EXPORTED: dict[str, Any] = {}
 
 
-def stand_in_for(numpys: Any, ours: Callable[..., Value]) -> None:
+def stand_in_for(numpys: Any, ours: Any) -> None:
     """Make NumPy's function call ours when it is given a tensor."""
-    takes = () if isinstance(ours, Op) else inspect.signature(ours).parameters
-
-    def call(*args: Value, **kwargs: Any) -> Value:
-        if unknown := kwargs.keys() - takes:
-            raise TypeError(f"np.{numpys.__name__} does not take {unknown.pop()}= when it is given a tensor")
-        return ours(*args, **kwargs)
-
-    rules.NUMPY[numpys] = call
+    rules.NUMPY[numpys] = with_numpys_arguments(ours, f"np.{numpys.__name__}", numpys)
 
 
-def _clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Value = None, max: Value = None) -> Value:
-    return entrywise.clip(a, a_min if min is None else min, a_max if max is None else max)
-
-
-# Methods that an array lacks, and a tensor has.
-_METHODS = {"abs", "sqrt", "sin", "cos", "maximum", "minimum", "softmax", "log_softmax", "logsumexp"}
-_METHODS |= {"expand_dims", "broadcast_to"}
-
-for name, function in EXPORTED.items():
-    if hasattr(np, name):
-        stand_in_for(getattr(np, name), function)
-    if (hasattr(np.ndarray, name) or name in _METHODS) and not hasattr(Tensor, name):
-        setattr(Tensor, name, partialmethod(function))
-
-stand_in_for(np.clip, _clip)
+for family in FAMILIES:
+    for name in family.__all__:
+        function, numpys = getattr(family, name), getattr(np, name, None)
+        EXPORTED[name] = function if isinstance(function, Op) else with_numpys_arguments(function, name, numpys)
+        if numpys:
+            stand_in_for(numpys, function)
+for name in linalg.__all__:
+    function, numpys = getattr(linalg, name), getattr(np.linalg, name)
+    setattr(linalg, name, with_numpys_arguments(function, name, numpys))
+    stand_in_for(numpys, function)
 stand_in_for(np.amax, reductions.max)
 stand_in_for(np.amin, reductions.min)
 stand_in_for(np.positive, rules.identity)
-stand_in_for(np.square, lambda x: x**2)
 stand_in_for(np.matrix_transpose, lambda x: shapes.swapaxes(x, -1, -2))
+
+globals().update(EXPORTED)
+__all__ = [*EXPORTED, "linalg"]

@@ -1,5 +1,7 @@
 """Functions that work entry by entry. A tie is shared equally, and clip's bound counts as inside."""
 
+import math
+
 import numpy as np
 
 from ..core import Op, Value
@@ -9,25 +11,53 @@ from ..core.rules import add, cos, divide, exp, log, multiply, negative, power, 
 __all__ = [
     "abs",
     "add",
+    "arccos",
+    "arcsin",
+    "arctan",
     "clip",
     "cos",
+    "cosh",
     "divide",
     "exp",
+    "expm1",
     "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
     "maximum",
     "minimum",
     "multiply",
     "negative",
     "power",
+    "reciprocal",
     "relu",
+    "remainder",
     "sigmoid",
     "sin",
+    "sinh",
     "sqrt",
+    "square",
     "subtract",
+    "tan",
     "tanh",
     "where",
 ]
 
+log1p = Op("log1p", np.log1p, lambda g, out, x: g / (1 + x))
+expm1 = Op("expm1", np.expm1, lambda g, out, x: g * np.exp(x))
+log2 = Op("log2", np.log2, lambda g, out, x: g / (x * math.log(2)))
+log10 = Op("log10", np.log10, lambda g, out, x: g / (x * math.log(10)))
+tan = Op("tan", np.tan, lambda g, out, x: g * (1 + out**2))
+arcsin = Op("arcsin", np.arcsin, lambda g, out, x: g / np.sqrt(1 - x**2))
+arccos = Op("arccos", np.arccos, lambda g, out, x: -g / np.sqrt(1 - x**2))
+arctan = Op("arctan", np.arctan, lambda g, out, x: g / (1 + x**2))
+sinh = Op("sinh", np.sinh, lambda g, out, x: g * np.cosh(x))
+cosh = Op("cosh", np.cosh, lambda g, out, x: g * np.sinh(x))
+logaddexp = Op(
+    "logaddexp", np.logaddexp, lambda g, out, a, b: g * sigmoid(a - b), lambda g, out, a, b: g * sigmoid(b - a)
+)
+remainder = Op("remainder", np.remainder, lambda g, out, a, b: g, lambda g, out, a, b: -g * np.floor_divide(a, b))
 maximum = Op(
     "maximum",
     np.maximum,
@@ -58,3 +88,11 @@ clip_ = Op(
 
 def clip(a: Value, min: Value = None, max: Value = None) -> Value:
     return clip_(a, -np.inf if min is None else min, np.inf if max is None else max)
+
+
+def square(x: Value) -> Value:
+    return power(x, 2)
+
+
+def reciprocal(x: Value) -> Value:
+    return divide(1, x)

@@ -4,9 +4,9 @@ import numpy as np
 
 from ..core import Op, Traced, Value, describe, rules
 from .arguments import as_array, out_of_range
-from .probabilities import _log_softmax, softmax_
+from .probabilities import _log_softmax, log_softmax_, softmax_
 
-__all__ = ["cross_entropy", "mse"]
+__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse", "one_hot"]
 
 mse_ = Op(
     "mse",
@@ -17,14 +17,8 @@ mse_ = Op(
 
 
 def mse(prediction: Value, target: Value) -> Value:
-    """The mean squared error. It does not broadcast, which would compare each prediction with every target."""
-    prediction, target = as_array(prediction), as_array(target)
-    if prediction.shape != target.shape:
-        raise ValueError(
-            f"mse needs two equal shapes, but the prediction has {prediction.shape} and the target "
-            f"{target.shape}. Reshape one of them, with prediction.reshape({target.shape}) for example."
-        )
-    return mse_(prediction, target)
+    """The mean squared error."""
+    return mse_(*_same_shape("mse", prediction, target))
 
 
 def _one_hot(targets: Value, size: int) -> Value:
@@ -54,29 +48,112 @@ one_hot_ = Op("one_hot", _one_hot, None)
 cross_entropy_ = Op("cross_entropy", _cross_entropy, _cross_entropy_rule, None)
 
 
+def _soft_cross_entropy(z: Value, y: Value) -> Value:
+    """−Σ y log softmax(z), in which a class with y = 0 counts for nothing even if its logit is −inf."""
+    return -np.sum(y * np.where(y == 0, 0, _log_softmax(z)), axis=-1)
+
+
+def _per_row(g: Value) -> Value:
+    return g[..., None] if g.ndim else g
+
+
+soft_cross_entropy = Op(
+    "soft_cross_entropy",
+    _soft_cross_entropy,
+    lambda g, out, z, y: _per_row(g) * (softmax_(z) * np.sum(y, axis=-1, keepdims=True) - y),
+    lambda g, out, z, y: -_per_row(g) * log_softmax_(z),
+)
+
+
 def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: str = "mean") -> Value:
-    """−log softmax(logits)[target], with classes on the last axis. Positions where `mask` is 0 do not count."""
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    if isinstance(targets, Traced):
+    """−log softmax(logits)[target], with classes on the last axis. Positions where `mask` is 0 do not count.
+
+    Each row of logits has a class number as its target, or else a row of probabilities.
+    """
+    _check_reduction(reduction)
+    logits, targets = as_array(logits), as_array(targets)
+    soft = logits.ndim and targets.shape == logits.shape
+    if isinstance(targets, Traced) and not soft:
         raise TypeError("cross_entropy's targets are class numbers: pass plain integers, not a Tensor")
-    logits, targets = as_array(logits), np.asarray(targets)
-    if not logits.ndim or targets.shape != logits.shape[:-1] or targets.dtype.kind not in "iu":
+    if not soft and (not logits.ndim or targets.shape != logits.shape[:-1] or targets.dtype.kind not in "iu"):
         raise ValueError(
             f"cross_entropy needs one integer target for each row of logits: {describe(logits)} needs "
-            f"shape {logits.shape[:-1]}, and got {targets.dtype} of shape {targets.shape}"
+            f"shape {logits.shape[:-1]}, and got {targets.dtype} of shape {targets.shape}. "
+            "Or give a row of probabilities for each."
         )
     if mask is not None:
         mask = np.asarray(mask)
-        if mask.shape != targets.shape or not np.array_equal(mask, mask != 0):
-            raise ValueError(f"the mask must hold 0 or 1 for each target, in shape {targets.shape}")
+        if mask.shape != logits.shape[:-1] or not np.array_equal(mask, mask != 0):
+            raise ValueError(f"the mask must hold 0 or 1 for each target, in shape {logits.shape[:-1]}")
         kept = mask != 0
         loss = cross_entropy(logits[kept], targets[kept], reduction=reduction)
         return rules.scatter_add(loss, key=kept, shape=kept.shape) if reduction == "none" else loss
-    classes = logits.shape[-1]
+    if soft:
+        if targets.dtype.kind != "f" and np.any((targets.sum(-1) != 1) | (targets.min(-1, initial=0) < 0)):
+            raise ValueError(
+                f"cross_entropy got integer targets in the logits' shape {targets.shape}, but they are not one-hot. "
+                f"Class numbers need shape {logits.shape[:-1]}."
+            )
+        return _reduced(soft_cross_entropy(logits, targets), reduction)
+    _check_classes("cross_entropy", targets, logits.shape[-1], " To skip padding, pass mask=.")
+    return cross_entropy_(logits, targets, reduction=reduction)
+
+
+def one_hot(targets: Value, num_classes: int = -1) -> Value:
+    """For each class number, a row of zeros with a 1 at that place. By default the largest number is the last class."""
+    if isinstance(targets, Traced) or (targets := np.asarray(targets)).dtype.kind not in "iu":
+        raise TypeError("one_hot takes class numbers: pass plain integers")
+    classes = int(targets.max(initial=0)) + 1 if num_classes == -1 else num_classes
+    _check_classes("one_hot", targets, classes)
+    return _one_hot(targets, classes).astype(float)
+
+
+def _binary_cross_entropy(z: Value, y: Value) -> Value:
+    """−y log σ(z) − (1 − y) log(1 − σ(z)), without σ(z) itself, which rounds to 1."""
+    return np.maximum(z, 0) - z * y + np.log1p(np.exp(-np.abs(z)))
+
+
+binary_cross_entropy = Op(
+    "binary_cross_entropy",
+    _binary_cross_entropy,
+    lambda g, out, z, y: g * (rules.sigmoid(z) - y),
+    lambda g, out, z, y: -g * z,
+)
+
+
+def binary_cross_entropy_with_logits(logits: Value, targets: Value, *, reduction: str = "mean") -> Value:
+    """The loss of answering yes with probability sigmoid(logits). A target is 1 for yes, 0 for no, or in between."""
+    _check_reduction(reduction)
+    logits, targets = _same_shape("binary_cross_entropy_with_logits", logits, targets)
+    if not isinstance(targets, Traced) and np.any((targets < 0) | (targets > 1)):
+        raise ValueError("binary_cross_entropy_with_logits needs targets from 0 to 1. For ±1, write (y + 1) / 2.")
+    return _reduced(binary_cross_entropy(logits, targets), reduction)
+
+
+def _reduced(losses: Value, reduction: str) -> Value:
+    if reduction == "none" or not losses.ndim:
+        return losses
+    return losses.mean() if reduction == "mean" and losses.size else losses.sum()
+
+
+def _check_reduction(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+
+
+def _check_classes(name: str, targets: Value, classes: int, advice: str = "") -> None:
     if (outside := out_of_range(targets, classes)).size:
         raise ValueError(
-            f"cross_entropy got the target {outside[0]}, but {classes} classes are numbered 0 to "
-            f"{classes - 1}. To skip padding, pass mask=."
+            f"{name} got the target {outside[0]}, but {classes} classes are numbered 0 to {classes - 1}.{advice}"
         )
-    return cross_entropy_(logits, targets, reduction=reduction)
+
+
+def _same_shape(name: str, prediction: Value, target: Value) -> tuple[Value, Value]:
+    """A loss does not broadcast, which would compare each prediction with every target."""
+    prediction, target = as_array(prediction), as_array(target)
+    if prediction.shape != target.shape:
+        raise ValueError(
+            f"{name} needs two equal shapes, but the prediction has {prediction.shape} and the target "
+            f"{target.shape}. Reshape one of them, with prediction.reshape({target.shape}) for example."
+        )
+    return prediction, target

@@ -1,5 +1,7 @@
 """Products of vectors and matrices."""
 
+import math
+
 import numpy as np
 
 from ..core import Op, Value, describe, rules
@@ -21,7 +23,7 @@ def dot(a: Value, b: Value) -> Value:
     if b.ndim <= 2:
         return a @ b
     columns = transpose(b, (-2, *range(b.ndim - 2), -1))  # NumPy sums over b's second-last axis
-    return reshape(a @ reshape(columns, (b.shape[-2], -1)), a.shape[:-1] + columns.shape[1:])
+    return reshape(a @ reshape(columns, (b.shape[-2], math.prod(columns.shape[1:]))), a.shape[:-1] + columns.shape[1:])
 
 
 linear_ = Op(

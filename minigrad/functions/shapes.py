@@ -1,21 +1,25 @@
-"""Moving entries about, and joining arrays. The gradient moves back the same way."""
+"""Moving entries about. The gradient moves back the same way."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from ..core import Op, Value, rules
 from ..core.tensor import sizes
-from .arguments import Axis, Shape
+from .arguments import Axis, Shape, as_array
 
 __all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
     "broadcast_to",
-    "concatenate",
     "expand_dims",
+    "flip",
+    "moveaxis",
     "ravel",
     "reshape",
+    "roll",
     "squeeze",
-    "stack",
     "swapaxes",
     "transpose",
 ]
@@ -59,24 +63,36 @@ def along(axis: int, key: int | slice) -> tuple[int | slice, ...]:
     return (*[slice(None)] * axis, key)
 
 
-def _concatenate_rule(g: Value, out: Value, *parts: Value, position: int, axis: int = 0) -> Value:
-    start = sum(part.shape[axis] for part in parts[:position])
-    return g[along(axis % out.ndim, slice(start, start + parts[position].shape[axis]))]
+def moveaxis(a: Value, source: Shape, destination: Shape) -> Value:
+    marked = np.empty(range(np.ndim(a)))  # each axis has its own number as its size
+    return transpose(a, np.moveaxis(marked, source, destination).shape)
 
 
-def _stack_rule(g: Value, out: Value, *parts: Value, position: int, axis: int = 0) -> Value:
-    return g[along(axis % out.ndim, position)]
+def _at_least(reshaped: Callable[[Value], Value], arrays: tuple[Value, ...]) -> Value:
+    shapes = [reshaped(np.broadcast_to(0, np.shape(a))).shape for a in arrays]
+    results = tuple(as_array(a) if np.shape(a) == shape else reshape(a, shape) for a, shape in zip(arrays, shapes))
+    return results[0] if len(results) == 1 else results
 
 
-concatenate_ = Op("concatenate", lambda *xs, axis=0: np.concatenate(xs, axis), _concatenate_rule, variadic=True)
-stack_ = Op("stack", lambda *xs, axis=0: np.stack(xs, axis), _stack_rule, variadic=True)
+def atleast_1d(*arys: Value) -> Value:
+    return _at_least(np.atleast_1d, arys)
 
 
-def concatenate(arrays: Iterable[Value], axis: int | None = 0) -> Value:
-    if axis is None:
-        return concatenate(reshape(a, -1) for a in arrays)
-    return concatenate_(*arrays, axis=axis)
+def atleast_2d(*arys: Value) -> Value:
+    return _at_least(np.atleast_2d, arys)
 
 
-def stack(arrays: Iterable[Value], axis: int = 0) -> Value:
-    return stack_(*arrays, axis=axis)
+def atleast_3d(*arys: Value) -> Value:
+    return _at_least(np.atleast_3d, arys)
+
+
+flip_ = Op("flip", np.flip, lambda g, out, x, axis=None: np.flip(g, axis=axis))
+roll_ = Op("roll", np.roll, lambda g, out, x, shift, axis=None: np.roll(g, np.negative(shift).tolist(), axis=axis))
+
+
+def flip(m: Value, axis: Axis = None) -> Value:
+    return flip_(m, axis=axis)
+
+
+def roll(a: Value, shift: Shape, axis: Axis = None) -> Value:
+    return roll_(a, shift=shift, axis=axis)

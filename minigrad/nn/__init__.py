@@ -1,6 +1,9 @@
 """Modules, which own parameters, and the common layers, with PyTorch's arguments and arithmetic."""
 
-from .activations import ACTIVATIONS, ReLU, Sigmoid, Tanh
+from typing import TYPE_CHECKING
+
+from ..spellings import OURS, add_hints, hint
+from .activations import ACTIVATIONS, GELU, LeakyReLU, LogSigmoid, ReLU, Sigmoid, Softplus, Tanh
 from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import MLP, Dropout, Embedding, Linear, Sequential
 from .module import Module
@@ -8,6 +11,7 @@ from .normalisation import BatchNorm1d, LayerNorm
 
 __all__ = [
     "ACTIVATIONS",
+    "GELU",
     "MLP",
     "BatchNorm1d",
     "Dropout",
@@ -15,11 +19,21 @@ __all__ = [
     "GRUCell",
     "LSTMCell",
     "LayerNorm",
+    "LeakyReLU",
     "Linear",
+    "LogSigmoid",
     "Module",
     "RNNCell",
     "ReLU",
     "Sequential",
     "Sigmoid",
+    "Softplus",
     "Tanh",
 ]
+
+add_hints(Module, OURS["Module"])
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint(__name__, name)}")

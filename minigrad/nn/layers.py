@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..core import Tensor, Value, plain
-from ..functions import linear, out_of_range
+from ..functions.arguments import out_of_range
+from ..functions.products import linear
 from .activations import ACTIVATIONS
 from .module import Module
 

@@ -41,6 +41,10 @@ def scatter_add(x, key, shape):
     return x.new_zeros(shape).flatten().index_add(0, places(shape, key).flatten(), x.flatten()).reshape(shape)
 
 
+def rows(x):
+    return x.reshape(-1, x.shape[-1])
+
+
 def cross_entropy(z, targets, reduction):
     loss = F.cross_entropy(z.reshape(-1, z.shape[-1]), targets.flatten(), reduction=reduction)
     return loss.reshape(targets.shape) if reduction == "none" else loss
@@ -68,7 +72,23 @@ THEIRS = {  # every other op has a namesake in torch
     "linear": lambda x, W, b=0: F.linear(x, W) + b,  # its own takes no batch of biases
     "cross_entropy": cross_entropy,
     "mse": F.mse_loss,
+    "soft_cross_entropy": lambda z, y: F.cross_entropy(rows(z), rows(y), reduction="none").reshape(z.shape[:-1]),
+    "binary_cross_entropy": lambda z, y: F.binary_cross_entropy_with_logits(
+        *torch.broadcast_tensors(z, y), reduction="none"
+    ),
+    "softplus": F.softplus,
+    "logsigmoid": F.logsigmoid,
+    "leaky_relu": lambda x, slope: F.leaky_relu(x, slope),
+    "normal_cdf": torch.special.ndtr,
+    "sort": lambda x, axis: x.sort(dim=axis).values,
+    "einsum": lambda *xs, subscripts, optimize=False: torch.einsum(subscripts, *xs),
+    "inv": torch.linalg.inv,
+    "logabsdet": lambda A: torch.linalg.slogdet(A).logabsdet,
+    "singular_values": torch.linalg.svdvals,
 }
+# PyTorch lacks these, or takes other settings. tests/minigrad/functions holds them against NumPy.
+UNLIKE = {"var", "std", "prod", "cumsum", "flip", "roll", "diag", "trace", "tril", "triu", "repeat", "tile", "pad"}
+UNLIKE |= {"norm", "solve", "det", "cofactors", "product_of_others", "singular_vectors"}
 
 
 def assert_same(our_function, their_function, inputs):
@@ -85,7 +105,7 @@ def assert_same(our_function, their_function, inputs):
             np.testing.assert_allclose(x.grad, y.grad.numpy(), rtol=1e-10, atol=1e-12, strict=True)
 
 
-@pytest.mark.ops(where=lambda op: any(op.rules))
+@pytest.mark.ops(where=lambda op: any(op.rules) and op.name not in UNLIKE)
 @settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_every_op(op, calls, data):
@@ -99,6 +119,15 @@ def test_every_op(op, calls, data):
     [
         (mg.abs, torch.abs),
         (mg.relu, torch.relu),
+        (mg.leaky_relu, F.leaky_relu),
+        (mg.gelu, F.gelu),
+        (lambda x: mg.gelu(x - 2, "tanh"), lambda x: F.gelu(x - 2, approximate="tanh")),
+        (lambda x: mg.softplus(x, 3), lambda x: F.softplus(x, 3)),
+        (mg.sort, lambda x: x.sort(stable=True).values),
+        (lambda x: mg.prod(x[1:]), lambda x: x[1:].prod()),
+        (lambda x: mg.std(x[:2]), lambda x: x[:2].std(correction=0)),
+        (lambda x: mg.linalg.norm(x[:2]), lambda x: x[:2].norm()),
+        (lambda x: mg.linalg.norm(x, 3), lambda x: x.norm(3)),
         (mg.max, torch.amax),
         (lambda x: mg.maximum(x, 0), lambda x: x.maximum(torch.tensor(0))),
         (lambda x: x.clip(0, 1), lambda x: x.clamp(0, 1)),

@@ -14,7 +14,9 @@ def recur(cell, xs):
 
 
 LAYERS = [  # (a layer made from either library's nn, the shape of its input)
-    *((lambda nn, name=name: getattr(nn, name)(), (2, 3)) for name in ("Tanh", "Sigmoid", "ReLU")),
+    *((lambda nn, name=name: getattr(nn, name)(), (2, 3)) for name in ("Tanh", "Sigmoid", "ReLU", "LogSigmoid")),
+    *((lambda nn, name=name: getattr(nn, name)(2), (2, 3)) for name in ("LeakyReLU", "Softplus")),
+    *((lambda nn, how=how: nn.GELU(how), (2, 3)) for how in ("none", "tanh")),
     (lambda nn: nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Sequential(nn.Linear(4, 2))), (5, 3)),
     (lambda nn: nn.LayerNorm(3), (3,)),
     (lambda nn: nn.LayerNorm([2, 3], 0.1, bias=False), (4, 2, 3)),

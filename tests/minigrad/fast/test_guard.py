@@ -81,7 +81,7 @@ def test_a_rule_edited_in_the_source_is_followed_at_every_size(run_on_a_copy):
         ("core/rules.py", "g * b * a ** (", "g * b * (5 if a.size > 100 else 1) * a ** ("),
         ("core/rules.py", "np.add.at(total, key, x)", "np.add.at(total, key, 4 * x)"),  # two calls away from the rule
         ("core/rules.py", "return g @ np.matrix_transpose(B)", "return -g @ np.matrix_transpose(B)"),
-        ("functions/shapes.py", "return g[along(axis % out.ndim, position)]", "return 6 * g[position]"),
+        ("functions/joining.py", "return g[along(axis % out.ndim, position)]", "return 6 * g[position]"),
     ]
     printed = run_on_a_copy(".", "minigrad", PROGRAM, edits)
     assert list(map(float, printed.split())) == [7, 2, 4, -1, 6, 7, 10, 4, -1, 6]

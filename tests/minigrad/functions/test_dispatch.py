@@ -15,6 +15,7 @@ CALLS = {  # the calls of each function that takes more than x alone
         [np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.outer],
         lambda f, x: [f(x, X[::-1]), f(1.25, x)],
     ),
+    **dict.fromkeys([np.logaddexp, np.remainder], lambda f, x: [f(x, -X[::-1]), f(5, x)]),
     **dict.fromkeys(
         [np.sum, np.mean, np.max, np.amax, np.min, np.amin],
         lambda f, x: [f(x), f(x, 0), f(x, axis=-1, keepdims=True), f(x, axis=(0, 1))],
@@ -44,9 +45,12 @@ def assert_same_with_gradients(results):
         np.testing.assert_allclose(mg.grad(loss)(X), numerical_gradient(loss, X), atol=1e-6)
 
 
-@pytest.mark.parametrize("f", [f for f in NUMPY if f not in GRADIENT_FREE], ids=lambda f: f.__name__)
+PLAIN = [f for f in NUMPY if f in CALLS or f in (np.ravel, np.matrix_transpose) or getattr(f, "nin", 0) == 1]
+
+
+@pytest.mark.parametrize("f", [f for f in PLAIN if f not in GRADIENT_FREE], ids=lambda f: f.__name__)
 def test_numpys_functions(f):
-    assert_same_with_gradients(lambda x: CALLS[f](f, x) if f in CALLS else [f(x)])
+    assert_same_with_gradients(lambda x: CALLS[f](f, x) if f in CALLS else [f(x / 2.5)])
 
 
 def test_an_arrays_methods_and_operators():
@@ -54,7 +58,17 @@ def test_an_arrays_methods_and_operators():
     assert_same_with_gradients(lambda x: [x.sum(0), x.mean(axis=1), x.max(), x.min(1, keepdims=True), x.dot(X[0])])
     assert_same_with_gradients(lambda x: [x.reshape(3, 2), x.reshape((6,)), x[None].squeeze(), x.clip(max=1)])
     assert_same_with_gradients(lambda x: [x.transpose(), x.transpose(1, 0), x.transpose((0, 1)), x.transpose(None)])
-    assert_same_with_gradients(lambda x: [np.concatenate([x, x[0]], axis=None)])
+    assert_same_with_gradients(lambda x: [np.concatenate([x, x[0]], axis=None), x % 0.7, 5 % x, x.mT, x.copy()])
+    assert_same_with_gradients(lambda x: [x.var(0), x.std(ddof=1), x.prod(1), x.cumsum(), x.trace(), x.diagonal(1)])
+    assert_same_with_gradients(lambda x: [x.take([1, 1]), x.repeat(2), x.repeat([1, 0, 2], axis=1), x.repeat(2, 0)])
+
+
+def test_numpys_other_arguments_pass_where_they_change_nothing():
+    assert_same_with_gradients(lambda x: [np.var(x, 0, None, None, 1, True), x.std(1, float), x.sum(0, dtype=None)])
+    assert_same_with_gradients(lambda x: [np.sort(x, kind="stable"), np.take(x, [7], None, None, "clip")])
+    assert_same_with_gradients(lambda x: [np.hstack([x, x], dtype=float), np.ravel(x, "C"), np.copy(x, "F")])
+    assert_same_with_gradients(lambda x: [np.einsum(x, [0, 1], x, [2, 1]), np.einsum(x, [..., 27], X, [3, 27], [...])])
+    assert_same_with_gradients(lambda x: [np.einsum("ij,kj", x, x, optimize="greedy", dtype=float, out=None)])
 
 
 @pytest.mark.parametrize(
@@ -78,13 +92,16 @@ def test_gradient_free_functions_give_plain_numpy(f):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (np.cumsum, r"np\.cumsum has no derivative rule.*mg\.Op"),
-        (np.arctan, r"np\.arctan has no derivative rule"),
-        (np.linalg.norm, r"np\.linalg\.norm has no derivative rule"),
+        (np.cumprod, r"np\.cumprod has no derivative rule.*mg\.Op"),
+        (np.cbrt, r"np\.cbrt has no derivative rule"),
+        (np.linalg.eig, r"np\.linalg\.eig has no derivative rule"),
         (np.add.reduce, r"np\.add\.reduce has no derivative rule"),
         (lambda x: np.sum(x, where=X > 1), r"np\.sum does not take where="),
         (lambda x: np.exp(x, dtype=np.float32), r"np\.exp does not take dtype="),
-        (lambda x: np.mean(x, 0, np.float32), "positional arguments"),
+        (lambda x: np.mean(x, 0, np.float32), r"np\.mean does not take dtype="),
+        (lambda x: np.reshape(x, 6, order="F"), r"np\.reshape does not take order="),
+        (lambda x: np.var(x, 0, None, np.zeros(3)), r"np\.var does not take out="),
+        (lambda x: np.pad(x, 1, print), "one of NumPy's names"),
     ],
 )
 def test_what_has_no_rule_is_named(call, message):

@@ -101,6 +101,24 @@ POINTS = {  # name: (function, where, gradient)
     "max at a tie": (mg.max, [4, 1, 4], [0.5, 0, 0.5]),
     "min at a tie": (mg.min, [1, 1, 4], [0.5, 0.5, 0]),
     "a tiny divisor": (lambda b: 3e-200 / b, 1e-200, -3e200),
+    "softplus far out": (lambda x: mg.softplus(x).sum(), [-800, 0, 800], [0, 0.5, 1]),
+    "logsigmoid far out": (lambda x: mg.logsigmoid(x).sum(), [-800, 0, 800], [1, 0.5, 0]),
+    "gelu far out": (lambda x: mg.gelu(x).sum(), [-800, 0, 800], [0, 0.5, 1]),
+    "logaddexp far out": (lambda x: mg.logaddexp(x, 0).sum(), [-np.inf, 0, 800], [0, 0.5, 1]),
+    "expm1 far left": (mg.expm1, -50, np.exp(-50)),
+    "prod with one zero": (mg.prod, [2, 0, 3], [0, 6, 0]),
+    "prod with two zeros": (mg.prod, [2, 0, 0], [0, 0, 0]),
+    "prod that underflows": (mg.prod, [1e-200, 1e-200], [1e-200, 1e-200]),
+    "prod of nothing": (lambda x: mg.prod(x[:0]), [2], [0]),
+    "det of a singular matrix": (mg.linalg.det, [[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
+    "det of zero": (mg.linalg.det, [[0]], [[1]]),
+    "norm at 0": (lambda x: sum(mg.linalg.norm(x, p) for p in (None, 1, 3, 0.5, np.inf)), [0, 0], [0, 0]),
+    "norm with a zero entry": (lambda x: mg.linalg.norm(x, 0.5), [0, -4], [0, -1]),
+    "norm of a zero row": (lambda x: mg.linalg.norm(x, axis=1).sum(), [[0, 0], [3, 4]], [[0, 0], [0.6, 0.8]]),
+    "std of equal numbers": (mg.std, [0.1, 0.1, 0.1], [0, 0, 0]),
+    "sort at a tie": (lambda x: mg.sort(x) @ [1, 2, 3], [4, 1, 4], [2, 1, 3]),
+    "dot over no entries": (lambda x: mg.dot(x[:, :0], np.ones((3, 0, 4))).sum(), M, 0 * M),
+    "masked soft targets": (lambda z: mg.cross_entropy(z, [1.0, 0, 0]), [0, -np.inf, 0], [-0.5, 0, 0.5]),
     "masked logsumexp": (mg.logsumexp, [0, -np.inf, 0], [0.5, 0, 0.5]),
     "masked cross_entropy": (lambda z: mg.cross_entropy(z, 0), [0, -np.inf, 0], [-0.5, 0, 0.5]),
     "repeated indices": (lambda x: x[[2, 0, 2, 2]] @ [1, 2, 3, 4], [0, 0, 0], [2, 0, 8]),
@@ -135,6 +153,12 @@ def test_powers_at_zero_have_their_higher_derivatives():
         f = mg.grad(f)
         derivatives.append(f(0.0))
     assert derivatives == [3, 2, 6, 0]
+
+
+@pytest.mark.parametrize("f", [mg.prod, lambda x: mg.linalg.det(mg.diag(x))], ids=["prod", "det"])
+def test_a_product_of_zeros_has_its_third_derivative(f):
+    third = mg.grad(lambda x: mg.grad(lambda x: mg.grad(f)(x)[0])(x)[1])
+    np.testing.assert_allclose(third(np.zeros(3)), [0, 0, 1], atol=1e-12)
 
 
 @pytest.mark.parametrize("x", [-4, [-4]])
