@@ -30,7 +30,7 @@ class Arrow:
     tail: Part
     head: Part
     weights: list[Tensor] = field(default_factory=list)
-    flow: Value = None  # the gradient that comes back along it; from an input that needs none, its weight's
+    flow: Value = None  # the gradient that comes back along it; in a model of one layer, its weight's
 
 
 def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
@@ -45,7 +45,7 @@ def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
             a.weights = list(dict.fromkeys(a.weights + equations.selection.weights_between(tail, part)))
             if tail.grad is not None and sent:
                 a.flow = sent[tail.tensor][tail.row] + (0 if a.flow is None else a.flow)
-            elif len(a.weights) == 1 and not equations.in_time:
+            elif len(a.weights) == 1 and len(grid.rows) == 2:  # or a model of one layer would show no gradient
                 a.flow = network.chain.grads.get(a.weights[0])
     return list(found.values())
 
@@ -161,7 +161,7 @@ class Wiring:
         thickest, darkest = (3.2, 0.65) if sum(values.size for values in layer) < 60 else (0.9, 0.4)
         edges = []
         for (i, j), w in np.ndenumerate(np.reshape(W, (len(head.cells), -1))):
-            start, end, strength = tail.circle(j), head.circle(i), float(np.nan_to_num(abs(w) / largest))
+            start, end, strength = tail.circle(j), head.circle(i), min(1, float(np.nan_to_num(abs(w) / largest)))
             points = [(start.x + start.radius, start.y - 1), (end.x + end.radius, end.bottom + 1)]
             edges.append(Line(points, tint(hue(w), 0.2 + darkest * strength), 0.5 + thickest * strength))
         self._drawing.add("edge", a.id, sorted(edges, key=lambda edge: edge.weight))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -60,9 +60,11 @@ class Block:
 
 def brief(x: float) -> str:
     """A number in five characters, or nearly."""
-    if 0.005 <= abs(x) < 9.995:
+    if 0.01 <= abs(x) < 9.995:
         return f"{x:.2f}".replace("-", "−").removesuffix(".00")
-    return number(x, 3 if 1 < abs(x) < 999.5 else 1) if not 1e4 < abs(x) < math.inf else f"{x:.0e}".replace("+0", "")
+    if len(text := number(x, 3 if abs(x) > 1 else 1)) <= 5:
+        return text
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:.0e}").replace("-", "−")
 
 
 def _first(size: int, room: int) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from ..lettering import width, word
-from .blocks import CIRCLE, Bars, Block, Gates, Joined, Neurons, OneHot, State, Strip, spread
+from .blocks import Bars, Block, Gates, Joined, Neurons, OneHot, State, Strip, spread
 from .equations import Equations
 from .parts import MOST_NEURONS, Part
 
@@ -23,6 +23,9 @@ class Grid:
         self.blocks = sorted(map(self._block, together.values()), key=lambda block: parts.index(block.part))
         self.block_of = {part: block for block in self.blocks for part in block.parts}
         self.rows = self._rows()
+        if self.has_neurons and max(map(len, self.rows)) > 6:  # no room between the circles
+            for block in (block for row in self.rows for block in row[1:]):
+                block.symbols = [""]
         self._columns = max(sum(0.5 if block.part.layer.starts else 1 for block in row) for row in self.rows)
 
     def _block(self, parts: list[Part]) -> Block:
@@ -93,11 +96,11 @@ class Grid:
         elif alone:
             block.fit(whole - 30)
         elif isinstance(block, Strip):
-            block.fit(min(pitch - 34, 150))
+            block.fit(min(pitch - 14 - max(width(x.symbols[0]) for x in self.rows[block.row]), 150))
             pools = [x for x in self.readers[block.part] if x.joins == "max"]
             block.taken = pools[0].shares[block.part] > 0 if pools else None
         else:
-            block.fit(max(pitch - 8, CIRCLE + 4) if self.has_neurons else pitch - 8)
+            block.fit(pitch if self.has_neurons else pitch - 8)
 
     def _line_up(self, row: list[Block], pitch: float) -> None:
         """Each block stands over the middle of what feeds it, or else after the one before."""
@@ -113,7 +116,7 @@ class Grid:
         for block in (block for block in row if block not in wanted):
             first = self.block_of[self.readers[block.part][0]]
             side = 1 if first is order[-1] and order[1:] else -1  # a loop may read the words from right to left
-            block.x = first.x + side * ((first.width + block.width) / 2 + 44)
+            block.x = first.x + side * ((first.width + block.width) / 2 + (70 if self.has_neurons else 44))
 
     def place_up(self, room: float) -> None:
         """Rows share the height that is left, within reason."""
@@ -139,7 +142,9 @@ def _column(block: Block) -> float:
     """The width that it needs, with its symbol, its word or its arrow to the next step."""
     if block.part.layer.loop:
         return block.width + 43
-    beside = 0 if isinstance(block, Bars) or block.part.is_position else width(block.symbols[0]) + 6
+    if isinstance(block, Neurons):
+        return block.width + 6
+    beside = 0 if isinstance(block, Bars) or block.part.is_position else width(block.symbols[0]) + 10
     return max(block.width + beside + 4, width(word(block.part.word)) + 10)
 
 

@@ -169,7 +169,7 @@ class Selection:
                 part.sources = [x for x in part.sources if x not in early]
                 kept += [x for x in part.sources if x not in kept]
             self._found = {(part.layer, part.row): part for part in kept}
-            self.notice = f'The last {_FEW} of {steps:,} steps; view="flow" has them all.'
+            self.notice = f"The last {_FEW} of {steps:,} steps."
 
     def _add_positions(self) -> None:
         """A Transformer's last layers feed a prediction from one position only. The others stand beside it too."""
