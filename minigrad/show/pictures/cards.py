@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core import Tensor, Value
-from ..derivation.chain import Chain
-from ..formula.spelling import number
+from ..derivation import Chain
+from ..formula import number
 from .cells import Window, extent, norm, softmax
 from .layout import DIRECTIONS
 from .markup import cell, formula, shortened, table, text, wrapped
@@ -143,6 +143,7 @@ class Card:
         slot = self._slot("", "", Window.small(scores.data, scores.labels, chain.grads.get(scores)))
         reading = slot.read(softmax(scores.data) if self._style.values else None)
         heading = f"ŷ = softmax({shortened(chain.name(scores), 24)})" if chain.is_named(scores) else "ŷ, the softmax"
+        self.equation = self.equation and self.equation.replace(heading.removeprefix("ŷ = "), "ŷ")
         return [[cell(formula(heading))], [slot.html(reading, labelled=True)]]
 
     def html(self, value: Reading | None, grad: Reading | None, *, width: int, dim: bool = False) -> str:
@@ -181,7 +182,7 @@ class Card:
         if box.fold:
             lines = [text(shortened(box.title, 48), ink, bold=True)]
             listed = box.lines if len(box.lines) <= 14 else [*box.lines[:12], f"and {len(box.lines) - 12:,} more"]
-            lines += [formula(shortened(line, 56), ink, size=SMALL) for line in listed]
+            lines += [formula(part, ink, size=SMALL) for line in listed for part in wrapped(line, 38, most=3)]
             lines += [text(f"gives {name}", ink)] if t is not None else []
         elif self.equation is None:
             lines = [formula(name, ink, bold=True)]

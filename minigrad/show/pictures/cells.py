@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core import Value
-from ..formula.notation import Labels
-from ..formula.spelling import number, shape
+from ..formula import Labels, number, shape
 from .palette import shade
 
 _LONG = 512  # the first few cells of a longer axis would say nothing, so its largest are shown

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core import Tensor
 from ...files import FilePath
-from ..derivation.chain import Chain
+from ..derivation import Chain
 from .canvas import Drawing
 from .cards import Style
 from .figure import Figure, Moment

@@ -12,7 +12,7 @@ import graphviz
 import numpy as np
 
 from ...groups import Group
-from ..formula.spelling import number
+from ..formula import number
 from .cards import SIZE, Card, Reading, Slot, Style
 from .cells import norm
 from .folding import enclosing
@@ -186,7 +186,7 @@ class Figure:
             entries.append(("", "on arrows: the gradient sent back, δ being ∇ at the arrow's tip"))
         elif links:
             entries.append(("", "on arrows: local derivatives"))
-        elif self.strokes:
+        elif self.strokes and "folded" not in kinds:
             entries.append(("", "arrows: as wide as the gradient sent back"))
         return entries
 
@@ -203,7 +203,8 @@ class Figure:
 
 
 def _look(box: Box, id: str, moment: Moment) -> dict[str, str]:
-    fill, border = KINDS[box.kind]
+    weights = box.fold and all(t.requires_grad and not t.op for t in box.fold.members)
+    fill, border = KINDS["parameter" if weights else box.kind]
     if id in moment.dim:
         fill, border = tint(fill, 0.35), FAINT
     style = {"input": "filled", "constant": "filled,dashed", "folded": "rounded,filled,dashed"}.get(box.kind)

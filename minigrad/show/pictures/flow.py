@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core import Tensor
-from ..derivation.chain import Chain
+from ..derivation import Chain
 from ..formula.spelling import number, split_subscript
 from .canvas import SLIDE, Drawing
 from .cells import norm

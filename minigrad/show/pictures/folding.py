@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...core import Tensor
 from ...groups import Group
-from ..derivation.chain import Chain
+from ..derivation import Chain, repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,23 @@ def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Te
     held = [t for t in chain.stops if t in inside]
     lines += [] if held[-1] is last[-1] else [f"{chain.name(held[-1])} combines the steps"]
     return Fold(held, f"{len(steps):,} steps", lines, steps[0].parent, steps=True, loops=loops)
+
+
+def fold_repeats(chain: Chain) -> list[Fold]:
+    """One box for each set of like equations, such as a layer's neurons on every example, or of like leaves."""
+    folds = []
+    for alike in (alike for alike in repeats(chain) if len(alike) > 1):
+        first, last = alike[0], alike[-1]
+        if not first.op:
+            title, line = (
+                f"{len(alike):,} {'parameters' if first.requires_grad else 'inputs'}",
+                f"such as {chain.name(first)}",
+            )
+        else:
+            in_pieces = any(node.inputs[i] is alike[-2] for node, i in chain.inside(last))
+            title, line = "a long sum" if in_pieces else f"{len(alike):,} equations like", *_equations(chain, [last])
+        folds.append(Fold(alike, title, [line], common_group(t.group for t in alike)))
+    return folds
 
 
 def fold_innermost(chain: Chain, stops: list[Tensor]) -> list[Fold]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..formula.spelling import printable
+from ..formula import printable
 
 # Arial's widths are matched by a font on every system, so an SVG made on one machine fits its boxes on another.
 FONT = "Arial,Liberation Sans,Helvetica,DejaVu Sans,sans-serif"

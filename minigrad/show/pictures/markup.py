@@ -3,7 +3,7 @@
 import html
 import re
 
-from ..formula.spelling import printable
+from ..formula import printable
 
 
 def text(words: str, colour: str | None = None, *, size: int | None = None, bold: bool = False) -> str:

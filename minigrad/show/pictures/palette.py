@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..formula.spelling import number
+from ..formula import number
 
 INK, MUTED, LINE, FAINT, PAPER = "#1b2330", "#566174", "#8a94a6", "#d5dae3", "#ffffff"
 POSITIVE, NEGATIVE, MIXED = "#d55e00", "#0072b2", "#6f6291"  # an array's entries have both signs

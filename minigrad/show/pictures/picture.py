@@ -98,8 +98,12 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
             # Both come first, so that the user's own attributes win.
             source = source.replace("{\n", f"{{\ngraph [dpi={self.dpi} size={LONGEST_SIDE / self.dpi}]\n", 1)
         drawn = _run_graphviz(source, engine, format)
-        # A browser would show the titles, which hold DOT's names for the nodes, as tooltips.
-        return re.sub(rb"<title>[^<]*</title>\n", b"", drawn) if format == "svg" else drawn
+        if format != "svg":
+            return drawn
+        # Browsers set such a subscript too large and too low, or not at all.
+        drawn = drawn.replace(b' baseline-shift="sub"', b' dy="3" style="font-size:13px"')
+        # They would show the titles, which hold DOT's names for the nodes, as tooltips.
+        return re.sub(rb"<title>[^<]*</title>\n", b"", drawn)
 
     def _pipe_lines_string(self, engine: str, format: str, lines: Iterable[str], *, encoding: str, **_: Any) -> str:
         return self._pipe_lines(engine, format, lines).decode(encoding)

@@ -12,9 +12,9 @@ import numpy as np
 
 from ...core import Constant, Tensor, Value, backpropagate, descendants, pull_back
 from ...groups import Group
-from ..derivation.chain import Chain, Link
-from ..formula.spelling import shape
-from .folding import Fold, common_group, enclosing, fold_innermost, fold_steps, time_steps
+from ..derivation import Chain, Link
+from ..formula import shape
+from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, time_steps
 
 _PARALLEL = 3  # more arrows than this between two boxes become one
 
@@ -103,6 +103,10 @@ class Scene:
             outside = set(stops) - set(rolled.members)
             self.steps = []
             return [rolled, *(fold_innermost(self.chain, [t for t in stops if t in outside]) if modules else [])]
+        alike = fold_repeats(self.chain) if crowded else []
+        if crowded and len(stops) - sum(len(fold.members) - 1 for fold in alike) <= limit:
+            self.notices.append(f"Like equations share a box: apart, there would be {len(stops):,}, and limit={limit}.")
+            return alike
         return fold_innermost(self.chain, stops) if modules else []
 
     def _cut(self, folds: list[Fold], limit: int) -> list[Fold]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....core import Value
-from ...formula.spelling import number
+from ...formula import number
 from ..canvas import LINE_HEIGHT, Drawing
 from ..lettering import width, word
 from ..palette import FAINT, GROUP, INK, LINE, MUTED, PAPER, TARGET, shade, tint

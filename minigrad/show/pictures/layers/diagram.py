@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core import Tensor, Value
-from ...derivation.chain import Chain
+from ...derivation import Chain
 from ..canvas import LINE_HEIGHT, SLIDE, Drawing
 from ..cells import norm
 from ..folding import enclosing

@@ -6,9 +6,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from ....core import Constant, Tensor
-from ...formula.notation import Text
-from ...formula.spelling import number, shape, split_subscript
-from ...formula.symbols import Symbol, constant, of_op
+from ...derivation import expanded
+from ...formula import Binding, Symbol, Text, number, shape
+from ...formula.spelling import split_subscript
 from ..folding import enclosing
 from ..lettering import raised, symbol, width, word
 from .network import Layer, op_name, reach
@@ -16,6 +16,16 @@ from .parts import Part, Selection
 from .symbols import Symbols
 
 _LONGEST = 100  # nodes in an equation that is written out
+
+
+class _Printer(Text):
+    def named(self, name: str) -> tuple[str, Binding]:
+        return name, Binding.ATOM  # the minus in a subscript needs no brackets
+
+    def special(self, name: str, x: Symbol) -> tuple[str, Binding] | None:
+        if name == "matmul" and x.args[1].head is np.transpose:  # the picture shows one row of x·Wᵀ, which is W·x
+            x = Symbol(np.matmul, (x.args[1].args[0], x.args[0]), x.value)
+        return super().special(name, x)
 
 
 class Equations:
@@ -108,7 +118,7 @@ class Equations:
         return names
 
     def _printed(self, t: Tensor, names: dict[Tensor, str]) -> str:
-        return raised(Text(3).formula(expanded(t, names))).replace(" · ", "·")
+        return raised(_Printer(3).formula(expanded(t, names))).replace(" · ", "·")
 
     def note(self, part: Part) -> str:
         """What the picture alone does not tell."""
@@ -152,15 +162,3 @@ class Equations:
 def entry(part: Part, index: int) -> str:
     """The word of one entry, or else its number."""
     return word(part.labels[index]) if part.labels else str(index)
-
-
-def expanded(t: Tensor, names: dict[Tensor, str]) -> Symbol:
-    if not t.op:
-        return constant(t.data)
-    inputs = [Symbol("name", [names[x]], x.data) if x in names else expanded(x, names) for x in t.inputs]
-    if t.op.name == "linear":
-        product = Symbol(np.matmul, inputs[1::-1], t.data)
-        return Symbol(np.add, [product, inputs[2]], t.data) if inputs[2:] else product
-    if t.op.name == "add" and inputs[1].head is np.add:
-        return Symbol(np.add, [Symbol(np.add, [inputs[0], inputs[1].args[0]], t.data), inputs[1].args[1]], t.data)
-    return of_op(t.op, inputs, t.params, t.data)

@@ -116,7 +116,7 @@ class Grid:
         for block in (block for block in row if block not in wanted):
             first = self.block_of[self.readers[block.part][0]]
             side = 1 if first is order[-1] and order[1:] else -1  # a loop may read the words from right to left
-            block.x = first.x + side * ((first.width + block.width) / 2 + (70 if self.has_neurons else 44))
+            block.x = first.x + side * ((first.width + block.width) / 2 + (44 if isinstance(first, Gates) else 66))
 
     def place_up(self, room: float) -> None:
         """Rows share the height that is left, within reason."""

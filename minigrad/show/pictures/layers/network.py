@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....core import Constant, Tensor, Value, pull_back
-from ...derivation.chain import Chain
+from ...derivation import Chain
 
 ACTIVATIONS = {"tanh", "sigmoid", "relu", "leaky_relu", "gelu", "silu", "elu", "softplus"}
 _PRODUCTS = {"matmul", "linear", "dot"}

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import graphviz
@@ -8,6 +10,7 @@ from matplotlib.image import imread
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad.show.pictures import picture
 from minigrad.show.pictures.palette import FAINT, KINDS, NEGATIVE, POSITIVE
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -85,6 +88,35 @@ def test_a_worksheet_hides_values_or_gradients():
     assert "0.64" in no_gradients and "0.31" not in no_gradients and "1 − h²" not in no_gradients
 
 
+def test_a_worksheet_has_the_numbers_of_its_small_matrices():
+    W, x = mg.Tensor(np.arange(11.0, 21).reshape(2, 5), name="W"), mg.Tensor(np.ones(5), name="x")
+    drawn = Drawn((W @ x).named("z").sum(), values=False, gradients=False)
+    assert drawn.lines(drawn.box("W")) == ["W", *map(str, range(11, 21)), "∇"] and "65" not in drawn.text
+
+
+def test_shapes_and_norms_show_only_if_needed_or_asked_for():
+    L = (mg.Tensor(np.ones((2, 4)), name="W") @ mg.Tensor(np.ones((4, 50)), name="X")).sum()
+    plain, sized = Drawn(L).text, Drawn(L, sizes=True).text
+    assert "of 4×50" in plain and "2×4" not in plain and "norm" not in plain
+    assert "2×4" in sized and "norm 2.83" in sized
+
+
+def test_rounding_noise_is_not_painted():
+    X, b = np.random.default_rng(0).normal(size=(7, 3)), mg.Tensor(np.zeros(3), name="b")
+    Z = X + b
+    L = mg.tanh(Z - Z.mean(axis=0)).sum()
+    L.backward()
+    assert b.grad.any()
+    drawn = Drawn(L)
+    assert drawn.lines(drawn.box("b")) == ["b", *"000", "∇", *"000"]
+
+
+def test_a_weight_has_a_real_subscript_and_a_word_none():
+    C = mg.Tensor(np.ones((1, 2))).named("W_h", labels={0: ["a_b"]})
+    source = mg.draw(C[0].sum()).source
+    assert "W<sub>h</sub>" in source and "‘a_b’" in source
+
+
 def test_wrt_dims_all_but_the_paths_to_it():
     net = mm.neuron()
     drawn = Drawn(net.L, wrt=net.w2)
@@ -142,6 +174,36 @@ def test_jupyter_and_render_need_no_graphviz_either(tmp_path, monkeypatch):
     assert "tanh(b)" in (tmp_path / "graph.svg").read_text("utf-8")
 
 
+def test_without_pygraphviz_it_runs_dot_or_says_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(RuntimeError, match="pip install pygraphviz"):
+        mg.draw(mm.neuron().L, tmp_path / "graph.svg")
+    (dot := tmp_path / "dot").write_text(f"#!{sys.executable}\nimport sys\nprint(sys.argv[1:], input())")
+    dot.chmod(0o755)
+    assert mg.draw(mm.neuron().L).pipe(format="svg").startswith(b"['-Kdot', '-Tsvg'] digraph")
+
+
+def test_an_old_backport_beside_pygraphviz_does_no_harm(tmp_path, monkeypatch):
+    (tmp_path / "pathlib.py").write_text("from collections import Sequence")
+    monkeypatch.setattr(picture, "_package_folder", lambda name: tmp_path / name)
+    assert "tanh(b)" in Drawn(mm.neuron().L).text
+
+
+@pytest.mark.parametrize("view", ["graph", "layers"])
+def test_a_failed_write_leaves_the_old_picture(view, tmp_path, package):
+    package("resource")
+    (file := tmp_path / "old.svg").write_text("old")
+    program = f"""
+import resource, minigrad as mg
+L = mg.tanh(mg.Tensor(2.0, name="w") * mg.Tensor(1.0, name="x"))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+mg.draw(L, {str(file)!r}, view={view!r})
+"""
+    run = subprocess.run([sys.executable, "-B", "-c", program], capture_output=True, text=True)
+    assert f"Cannot write {file}" in run.stderr and file.read_text() == "old"
+
+
 def test_direction_and_resolution(tmp_path):
     L = mm.neuron().L
     across, down = zip(*map(Drawn(L, direction="down").place, ("h =", "o =")))
@@ -154,6 +216,14 @@ def test_direction_and_resolution(tmp_path):
 def test_a_long_rnn_is_folded_with_a_notice(rnn):
     drawn = Drawn(rnn.loss("the keys " * 250))
     assert "501 steps are folded" in drawn.text and len(drawn.boxes) < 20
+
+
+def test_a_network_of_scalars_on_many_points_has_a_box_for_each_layer():
+    rng = np.random.default_rng(0)
+    W, V = ([mg.Tensor(w, name=name) for w in rng.normal(size=16)] for name in "wv")
+    hs = [[mg.tanh(w * x).named("h") for w in W] for x in rng.normal(size=20)]
+    drawn = Drawn(sum(sum(v * x for v, x in zip(V, h)).named("o") ** 2 for h in hs))
+    assert len(drawn.boxes) < 8 and "320 equations like h" in drawn.text and "16 parameters such as w₁" in drawn.text
 
 
 def test_a_long_chain_is_cut_with_a_notice(chain):

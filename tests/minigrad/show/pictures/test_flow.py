@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+from minigrad.show.derivation import Chain
+from minigrad.show.pictures.flow import Flow
+
+
+def test_each_layer_has_the_norms_of_its_gradients_on_a_log_scale():
+    Ws = [mg.Tensor(np.eye(2) / 10) for _ in range(5)]
+    h = np.ones(2)
+    for W in Ws:
+        h = W @ h
+    flow = Flow(Chain(h.sum()))
+    values, weights = zip(*(station.sizes.values() for station in flow.stations))
+    assert values == pytest.approx(2**0.5 * np.logspace(-4, 0, 5)) and weights == pytest.approx([2e-4] * 5)
+    heights = [y for _, y in flow.drawing.groups["curve", "curve0"][""][0].points]
+    assert np.diff(heights) == pytest.approx([heights[1] - heights[0]] * 4) and heights[0] > heights[1]
+    assert "shrinks from 1.4 to 0.00014" in flow.drawing.svg()
+
+
+def test_a_relu_unit_is_dead_only_if_it_is_off_for_every_example():
+    X = np.array([[1.0], [-1.0]])
+    h = mg.relu(X @ mg.Tensor([[1.0, -1, 0, 0]]) + mg.Tensor([0.0, 0, -1, 1]))
+    flow = Flow(Chain((h @ mg.Tensor(np.ones((4, 1)))).sum()))
+    assert [station.stuck for station in flow.stations] == [0.25, None] and "Dead units" in flow.drawing.svg()
+
+
+@pytest.mark.parametrize("f, saturated", [(mg.tanh, 0.75), (mg.sigmoid, 0.5)])
+def test_a_unit_is_saturated_where_its_function_is_nearly_flat(f, saturated):
+    h = f(mg.Tensor([[0.5], [3], [-6], [9]]) @ np.ones(1))
+    assert Flow(Chain(mg.Tensor(np.ones(4)) @ h)).stations[0].stuck == saturated
+
+
+def test_an_rnn_is_shown_by_time_step_with_a_curve_for_each_state(vocab):
+    L = mm.RNN(vocab, cell="lstm", embedding=3, hidden=4).loss("the keys " * 20, "here")
+    flow = Flow(chain := Chain(L))
+    named = {t.name: t for t in chain.stops}
+    assert [station.name for station in flow.stations] == [str(t) for t in range(1, 42)]
+    assert list(flow.stations[2].sizes.values()) == pytest.approx(
+        [np.linalg.norm(chain.grads[named[name]]) for name in ("m₃", "h₃")], rel=1e-4
+    )
+    assert (flow.drawing.width, flow.drawing.height) == (960, 470)
+
+
+def test_a_gradient_of_zero_has_a_line_of_its_own():
+    h = mg.relu(mg.Tensor(-np.ones((2, 2))) @ np.ones(2))
+    flow = Flow(Chain(mg.Tensor(np.ones(2)) @ h))
+    assert flow.stations[0].sizes["of its weights"] == 0 and ">0</text>" in flow.drawing.svg()
