@@ -73,9 +73,11 @@ def _run_graphviz(source: str, engine: str, format: str) -> bytes:
         run = subprocess.run(_command(engine, format), input=source.encode(), capture_output=True, env=environment)
     if run.returncode:
         said = [line for line in run.stderr.decode(errors="replace").splitlines() if not line.startswith("Fontconfig")]
+        reason = said[-1] if said else f"status {run.returncode}"
+        if reason.startswith("OSError"):  # a full disk, say
+            raise OSError(f"Graphviz could not draw this graph ({reason}).")
         raise RuntimeError(
-            f"Graphviz could not draw this graph ({said[-1] if said else f'status {run.returncode}'}). "
-            "Try another direction=, boxes= or steps=, or a lower limit=."
+            f"Graphviz could not draw this graph ({reason}). Try another direction=, boxes=, steps= or limit=."
         )
     return run.stdout
 

@@ -201,7 +201,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 mg.draw(L, {str(file)!r}, view={view!r})
 """
     run = subprocess.run([sys.executable, "-B", "-c", program], capture_output=True, text=True)
-    assert f"Cannot write {file}" in run.stderr and file.read_text() == "old"
+    assert re.search("^OSError: .*File too large", run.stderr, re.MULTILINE) and file.read_text() == "old"
 
 
 def test_direction_and_resolution(tmp_path):
