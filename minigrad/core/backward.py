@@ -54,9 +54,10 @@ def ancestors(root: Node, since: int = 0) -> list[Node]:
 
     A node is born after its inputs, so sorting by birth puts every node before all its uses.
     """
-    seen, waiting = {root}, [root]
+    found, seen, waiting = [], {root}, [root]
     while waiting:  # no recursion, so no depth can overflow Python's stack
         node = waiting.pop()
+        found.append(node)
         for x in node.inputs:
             if x.changed > node.born:
                 raise GraphError(
@@ -66,7 +67,7 @@ def ancestors(root: Node, since: int = 0) -> list[Node]:
             if x not in seen and x.born >= since:
                 seen.add(x)
                 waiting.append(x)
-    return sorted(seen, key=attrgetter("born"))
+    return sorted(found, key=attrgetter("born"))
 
 
 def descendants(sources: Collection[Node], nodes: list[Node]) -> set[Node]:

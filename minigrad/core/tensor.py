@@ -25,7 +25,7 @@ class Tensor(Traced):
     """A scalar or an array in the graph. It copies `data`, as float64 unless that is float32 already."""
 
     __slots__ = (
-        *("_data", "_grad", "requires_grad", "op", "inputs", "operands", "params"),
+        *("_data", "_grad", "requires_grad", "op", "inputs", "_operands", "params"),
         *("born", "changed", "name", "labels", "group", "__weakref__"),
     )
 
@@ -36,7 +36,7 @@ class Tensor(Traced):
         # How it was made. A tensor that you make yourself is a leaf, and has none of these.
         self.op: Op | None = None
         self.inputs: tuple[Tensor, ...] = ()
-        self.operands: tuple[Value, ...] = ()  # the inputs' arrays, as the op was given them
+        self._operands: tuple[Value, ...] = ()
         self.params: dict[str, Any] = {}  # the op's settings, such as an axis
         self.born, self.changed = next(clock), 0
         # Only pictures and explanations use these.
@@ -83,10 +83,15 @@ class Tensor(Traced):
             raise failure(op, nodes, error) from error
         tracked = any(x.requires_grad and op.rule(position) for position, x in enumerate(nodes))
         out = Tensor(value, requires_grad=tracked, dtype=dtype)
-        out.op, out.inputs, out.operands, out.params = op, nodes, operands, settings
+        out.op, out.inputs, out._operands, out.params = op, nodes, operands, settings
         for watcher in current().watchers:
             watcher(out, inputs, params)
         return out if current().recording else out.detach()
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        """The inputs' arrays, as the op was given them."""
+        return self._operands or tuple(x.data for x in self.inputs)
 
     # The backward pass
 
@@ -231,7 +236,7 @@ class Tensor(Traced):
                 f"backward() needs a scalar, and this is {describe(self)}. Reduce it first, as in "
                 ".sum().backward(), or pass its gradient: .backward(g)"
             )
-        g = own_copy(np.ones(self.shape) if g is None else plain(g), self.dtype)
+        g = np.ones(self.shape, self.dtype)[()] if g is None else own_copy(plain(g), self.dtype)
         if g.shape != self.shape:
             raise ValueError(f"backward(g) on {describe(self)} needs g in that shape, not {g.shape}")
         return g

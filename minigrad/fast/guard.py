@@ -13,7 +13,8 @@ class Shortcut:
     """Quicker stand-ins for one op's forward function and rules, with the fingerprint of the source that they equal.
 
     `forward` takes what the op's own does. `backward(g, node, position, total)` adds one input's term to `total` in
-    place, or returns the term if `total` is None. Either may return None, to leave a case to the op itself.
+    place, or returns the term if `total` is None, or a pair (G, X) for the term Gᵀ X.
+    Either may return None, to leave a case to the op itself.
     """
 
     def __init__(

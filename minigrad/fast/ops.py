@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -25,16 +25,10 @@ class Saved(dict[str, Any]):
         self.result, self.work = result, work
 
 
-class Product(NamedTuple):
-    """The term Gᵀ X, not yet computed. Those of all time steps take less time as one product."""
-
-    G: Value
-    X: Value
-
-    @staticmethod
-    def total(terms: list["Product"]) -> Value:
-        G, X = terms[0] if len(terms) == 1 else map(np.concatenate, zip(*terms))
-        return _dot(G.T, X)
+def sum_of_products(pairs: list[tuple[Value, Value]]) -> Value:
+    """The sum of Gᵀ X over the pairs (G, X), as one product: a weight's terms from all time steps at once."""
+    G, X = pairs[0] if len(pairs) == 1 else map(np.concatenate, zip(*pairs))
+    return _dot(G.T, X)
 
 
 def _dot(A: Value, B: Value) -> Value:
@@ -43,7 +37,11 @@ def _dot(A: Value, B: Value) -> Value:
 
 def _times_matrix(x: Value, B: Value) -> Value:
     """x @ B as one product. Given a stack of matrices, NumPy would compute many small ones."""
-    return _dot(x, B) if x.ndim == 2 else _dot(rows(x), B).reshape(*x.shape[:-1], B.shape[1])
+    if x.ndim != 2:
+        return _times_matrix(rows(x), B).reshape(*x.shape[:-1], B.shape[1])
+    if B.size >= 16_384 and len(x) <= 64 and not B.flags.c_contiguous:  # OpenBLAS is slow at a few rows times W.T
+        return _dot(B.T, x.T).T.copy()
+    return _dot(x, B)
 
 
 def column_sums(x: Value) -> Value:
@@ -64,7 +62,7 @@ def _index(x: Value, key: Value) -> Value:
 
 def _index_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
     """Touch only the entries that were read, or `x[t]` in a loop would cost a whole array of zeros each time."""
-    (x,), key = node.operands, node.params["key"]
+    (x,), key = node._operands, node.params["key"]
     if total is None:
         total = np.zeros(x.shape, x.dtype)
     if _reads_rows(x, key) and total.flags.c_contiguous:  # np.add.at is many times faster in one dimension
@@ -91,10 +89,12 @@ def _linear(x: Value, W: Value, b: Value = None) -> Value:
 
 
 def _linear_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
-    x, W = node.operands[:2]
+    x, W = node._operands[:2]
     if position == 0:
         return _added(total, _times_matrix(g, W))
-    return Product(rows(g), rows(x)) if position == 1 else None
+    if position == 1:
+        return rows(g), rows(x)
+    return _added(total, column_sums(g)) if node._operands[2].ndim == 1 else None
 
 
 def _matmul(A: Value, B: Value) -> Value:
@@ -102,14 +102,27 @@ def _matmul(A: Value, B: Value) -> Value:
 
 
 def _matmul_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
-    A, B = node.operands
+    A, B = node._operands
     if A.ndim < 2 or B.ndim != 2:
         return None
     if position == 0:
         return _added(total, _times_matrix(g, B.T))
     if B.flags.c_contiguous:
-        return Product(rows(A), rows(g))
+        return rows(A), rows(g)
     return _added(total, _dot(rows(g).T, rows(A)).T)  # B is some W.T, so lay its gradient out as W is
+
+
+def _tanh_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
+    """One temporary array in place of three."""
+    term = node._data * node._data
+    np.subtract(1, term, term)
+    term *= g
+    return _added(total, term)
+
+
+def _sigmoid(x: Value) -> Value:
+    """One exponential in place of two, where it cannot overflow."""
+    return 1 / (1 + np.exp(-x)) if x.size > 1000 and x.min() > -80 else None
 
 
 def _is_small_power(b: Value) -> bool:
@@ -122,7 +135,7 @@ def _power(a: Value, b: Value) -> Value:
 
 
 def _power_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
-    a, b = node.operands
+    a, b = node._operands
     if position == 1 or not _is_small_power(b):
         return None
     term = g * b
@@ -149,16 +162,14 @@ def _cross_entropy(z: Value, targets: Value, reduction: str = "mean") -> Value:
 def _cross_entropy_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
     if type(node.params) is not Saved:
         return None
-    z, (unused, cells, chosen, sums) = node.operands[0], node.params.work
-    weights = g / len(sums) if node.params.get("reduction", "mean") == "mean" else g.ravel()
-    with np.errstate(over="ignore", under="ignore"):
-        scales = weights / sums
-    sizes = np.abs(scales)
-    if not 1e-35 < sizes[sizes.argmin()] <= sizes[sizes.argmax()] < 1e35:  # out of float32's range, digits are lost
-        return None
+    z, (unused, cells, chosen, sums) = node._operands[0], node.params.work
+    weights = g.ravel() if g.ndim else g / len(sums) if node.params.get("reduction", "mean") == "mean" else g
+    sizes = abs(weights)
+    if not (1e-12 < sizes < 1e12 if sizes.ndim == 0 else 1e-12 < sizes.min() <= sizes.max() < 1e12):
+        return None  # divided by the sums, they could leave float32's range
     term = unused.pop() if unused else np.exp(rows(z))  # a second backward() finds them spent
     term.put(cells, chosen - sums)
-    term *= scales[:, None]
+    term *= (weights / sums)[:, None]
     return _added(total, term.reshape(z.shape))
 
 
@@ -186,6 +197,8 @@ SHORTCUTS = {
         (ops.index, "e630501f", _index, _index_backward),
         (ops.linear, "f9471232", _linear, _linear_backward),
         (ops.matmul, "c9a5d8a2", _matmul, _matmul_backward),
+        (ops.tanh, "523d8ff2", None, _tanh_backward),
+        (ops.sigmoid, "28898f7c", _sigmoid),
         (ops.power, "2de4c966", _power, _power_backward),
         (ops.cross_entropy, "9d4c156b", _cross_entropy, _cross_entropy_backward),
         (ops.concatenate, "54cf5c78", _concatenate, _concatenate_backward),

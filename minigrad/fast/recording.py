@@ -87,7 +87,7 @@ def _node(
     node.requires_grad = tracked
     node.op = op
     node.inputs = inputs
-    node.operands = operands
+    node._operands = operands
     node.params = params
     node.group = group
     node.born = next(clock)
@@ -97,19 +97,19 @@ def _node(
 
 
 def _operators(op: Op) -> tuple[Callable[..., Tensor], ...]:
-    """The methods behind `a + b` and `2 + b`. Two scalars need nothing converted, and cannot clash in shape."""
+    """The methods behind `a + b` and `2 + b`. Two scalars need nothing converted, and cannot clash in shape.
+
+    Their node stores no operands: in graphs this large, one more tuple a node costs the collector a third more time.
+    """
+    its_rules, takes_scalars = op.rules, op is not rules.matmul and None not in op.rules
 
     def left(a: Tensor, b: Value) -> Tensor:
-        if type(a._data) is Scalar and op is not rules.matmul:
-            recording, _, group, watchers, _ = current()
-            if recording and not watchers:
-                if type(b) in (float, int):
-                    b = _node(Constant, Scalar(b), False, None, (), (), _NO_PARAMS, group)
-                if isinstance(b, Tensor) and type(b._data) is Scalar and None not in op.rules:
-                    out = op.forward(a._data, b._data)
-                    if type(out) is Scalar:
-                        tracked = a.requires_grad or b.requires_grad
-                        return _node(Tensor, out, tracked, op, (a, b), (a._data, b._data), SCALARS, group)
+        x, mode = a._data, current()
+        if type(x) is Scalar and takes_scalars and mode.recording and not mode.watchers and op.rules is its_rules:
+            if type(b) is not Tensor and type(b) in (float, int):
+                b = _node(Constant, Scalar(b), False, None, (), (), _NO_PARAMS, mode.group)
+            if isinstance(b, Tensor) and type(y := b._data) is Scalar and type(out := op.forward(x, y)) is Scalar:
+                return _node(Tensor, out, a.requires_grad or b.requires_grad, op, (a, b), (), SCALARS, mode.group)
         return record(op, (a, b), _NO_PARAMS)
 
     def right(b: Tensor, a: Value) -> Tensor:
@@ -122,6 +122,8 @@ def _operators(op: Op) -> tuple[Callable[..., Tensor], ...]:
 
 OPERATORS: dict[str, Any] = {
     "__getitem__": lambda x, key: record(rules.index, (x,), {"key": key}),
+    "relu": lambda x: record(rules.relu, (x,), _NO_PARAMS),
+    "tanh": lambda x: record(rules.tanh, (x,), _NO_PARAMS),
     "T": property(lambda x: record(rules.transpose, (x,), {"axes": None})),
 }
 for name, op in {

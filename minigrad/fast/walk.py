@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ..core import Tensor, Traced, Value, ancestors, backpropagate, current, descendants, fitted, pull_back
-from .ops import SHORTCUTS, Product, column_sums
+from .ops import SHORTCUTS, column_sums, sum_of_products
 from .recording import SCALARS
 
 
@@ -18,12 +18,12 @@ def gradients(loss: Tensor, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tens
     wanted = descendants(wrt, nodes) if wrt else None
     grads = {loss: g}
     owned = set()  # the nodes whose gradient array nothing else holds, so that it can be added to in place
-    products: dict[Tensor, list[Product]] = {}  # a shared weight's terms, to be computed as one large product
+    products: dict[Tensor, list[Value]] = {}  # a shared weight's terms, to be computed as one large product
 
     for node in reversed(nodes):
         op, g = node.op, grads.get(node)
         if products and node in products:
-            total = Product.total(products.pop(node))
+            total = sum_of_products(products.pop(node))
             grads[node] = g = total if g is None else np.add(total, g, out=total)
             owned.add(node)
         if g is None:
@@ -33,23 +33,24 @@ def gradients(loss: Tensor, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tens
                 grads[node] = g.copy()  # or two leaves could share one array
             continue
         if node.params is SCALARS and wanted is None:  # all that the rest of this loop comes to, for two scalars
-            (a, b), (rule_a, rule_b), (x, y) = node.inputs, op.rules, node.operands
+            a, b = node.inputs
+            rule_a, rule_b = op.rules
             if a.requires_grad and rule_a:
-                grads[a] = grads.get(a, _ZERO) + rule_a(g, node._data, x, y)
+                grads[a] = grads.get(a, _ZERO) + rule_a(g, node._data, a._data, b._data)
             if b.requires_grad and rule_b:
-                grads[b] = grads.get(b, _ZERO) + rule_b(g, node._data, x, y)
+                grads[b] = grads.get(b, _ZERO) + rule_b(g, node._data, a._data, b._data)
             continue
 
         shortcut = SHORTCUTS.get(op)
-        quick = shortcut.backward if shortcut and g.ndim + node.inputs[0]._data.ndim and shortcut.applies() else None
+        quick = shortcut.backward if shortcut and shortcut.applies() else None
         for position, source in enumerate(node.inputs):
             rule = op.rules[0 if op.variadic else position]
             if rule is None or not (source.requires_grad if wanted is None else source in wanted):
                 continue
             total, x = grads.get(source), source._data
-            if quick and x.ndim + op.variadic and x.dtype is g.dtype:
+            if quick and (x.ndim or op.variadic) and x.dtype is g.dtype:
                 result = quick(g, node, position, total if source in owned else None)
-                if type(result) is Product:
+                if type(result) is tuple:
                     products.setdefault(source, []).append(result)
                     continue
                 if result is not None:

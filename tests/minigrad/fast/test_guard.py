@@ -31,6 +31,7 @@ def test_one_switch_turns_all_shortcuts_off():
 
 LOSSES = {
     "tanh": mg.tanh,
+    "sigmoid": mg.sigmoid,
     "multiply": lambda x: x * 2,
     "power": lambda x: x**2,
     "index": lambda x: x[np.array([0, 0])],

@@ -101,3 +101,13 @@ def test_a_small_power_equals_its_rule(exponent):
     y.backward(np.ones(5))
     assert_close(y.data, x.data**exponent)
     assert_close(x.grad, y.op.rules[0](1, y.data, *y.operands))
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("lowest", [-79, -800])
+def test_the_shortcuts_for_large_arrays_equal_their_ops(dtype, lowest):
+    z = np.linspace(lowest, 800, 2000, dtype=dtype)
+    np.testing.assert_allclose(mg.sigmoid(mg.Tensor(z)).data, mg.sigmoid(z), rtol=4 * np.finfo(dtype).eps, strict=True)
+    x, W = (np.random.default_rng(0).uniform(0, 1, shape).astype(dtype) for shape in [(2, 3, 128), (130, 128)])
+    assert_close(mg.linear(x, mg.Tensor(W)).data, x @ W.T)
+    assert_close((x @ mg.Tensor(W).T).data, x @ W.T)
