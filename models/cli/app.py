@@ -11,6 +11,7 @@ from ..errors import InputError
 from .evaluate import evaluate
 from .explain import explain, inspect
 from .lesson import lesson
+from .playground import playground
 from .terminal import plain_notices, prepare_streams, tell
 from .tour import tour
 from .train import train
@@ -20,6 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 app.command()(tour)
 app.command()(lesson)
+app.command()(playground)
 app.command(context_settings={"ignore_unknown_options": True})(explain)  # a formula may start with a minus
 app.command()(train)
 app.command("eval")(evaluate)

@@ -1,0 +1,47 @@
+// The editor, and the mark that an error leaves in it.
+
+import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirror/commands";
+import { python } from "@codemirror/lang-python";
+import { bracketMatching, defaultHighlightStyle, indentUnit, syntaxHighlighting } from "@codemirror/language";
+import { lintGutter, setDiagnostics } from "@codemirror/lint";
+import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+
+export class Editor {
+  constructor(parent, { onEdit, onRun }) {
+    const run = () => (onRun(), true);
+    const keys = [{ key: "Mod-Enter", run }, { key: "Shift-Enter", run }, indentWithTab];
+    this.view = new EditorView({
+      parent,
+      extensions: [
+        lintGutter(),
+        lineNumbers(),
+        history(),
+        python(), // formulas look enough like it
+        indentUnit.of("    "),
+        bracketMatching(),
+        syntaxHighlighting(defaultHighlightStyle),
+        keymap.of([...keys, ...defaultKeymap, ...historyKeymap]),
+        EditorView.contentAttributes.of({ "aria-label": "Your program. To leave it, press Escape and then Tab." }),
+        EditorView.updateListener.of((update) => update.docChanged && onEdit()),
+      ],
+    });
+  }
+
+  get text() {
+    return this.view.state.doc.toString();
+  }
+
+  set text(insert) {
+    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert }, scrollIntoView: true });
+  }
+
+  /** Mark an error at its line, or with no line, take the mark away. */
+  mark({ message, line, column } = {}) {
+    const { state } = this.view;
+    if (!(line >= 1 && line <= state.doc.lines)) return this.view.dispatch(setDiagnostics(state, []));
+    const { from, to } = state.doc.line(line);
+    const start = Math.max(from, Math.min(from + (column ?? 0), to - 1));
+    const marked = setDiagnostics(state, [{ from: start, to, message, severity: "error" }]);
+    this.view.dispatch(marked, { effects: EditorView.scrollIntoView(start, { y: "nearest", yMargin: 40 }) });
+  }
+}

@@ -1,0 +1,330 @@
+// The page: it holds the student's work, asks Python about it, and shows the reply.
+
+import katex from "katex";
+import "katex/dist/katex.css";
+import { BLANK, addressOf, isRate, remembered, workIn } from "./address.js";
+import { $, element, harmless, saveSvg } from "./dom.js";
+import { Editor } from "./editor.js";
+import { examples } from "./examples.json";
+import "./page.css";
+import "./stepper.css";
+import { curve, plots } from "./plots.js";
+import { Python, Stopped } from "./python.js";
+import { Values } from "./values.js";
+
+const PATIENCE = 600; // milliseconds before Stop shows
+const PACE = 90; // milliseconds between pictures while training, so that the eye can follow
+const HOPELESS = 1e9; // a loss that has grown this many times over has diverged
+const narrow = matchMedia("(max-width: 800px)");
+
+let work; // the program with its values and settings, as in the address
+let shown = null; // the last reply, if it was about this work
+let language; // of the text in the editor, which may be newer than the work
+let pending = null, busy = null, isPlaying = false, losses = [], cell = null, saving;
+
+const python = new Python((fraction) => {
+  $("progress").value = fraction;
+  if (fraction < 1) return;
+  $("progress").removeAttribute("value");
+  $("status").textContent = "Starting Python …";
+});
+const editor = new Editor($("editor"), { onEdit: edited, onRun: run });
+const values = new Values({
+  onSet: (name, value) => ask({ values: { ...pending?.values, [name]: value } }),
+  onLearn: (name, learns) => change({ learns: { ...work.learns, [name]: learns } }),
+  onChoose: choose,
+});
+const stepper = new Stepper($("picture"), {
+  onChoose: (name) => choose(name, null),
+  onChange: stepped,
+  diagnose: async (frame, typed) => (await request(work, { guess: [frame, typed] })).diagnosis,
+  newNumbers: () => ask({ shuffle: true }),
+});
+
+// Asking Python
+
+function request({ damaged, ...about }, more) {
+  return python.ask("answer", { ...about, cell, direction: narrow.matches ? "down" : null, ...more });
+}
+
+/** One request is under way at a time. Whatever is wished meanwhile goes into the next, so a drag never lags behind. */
+function ask(wish = {}) {
+  pending = { ...pending, ...wish };
+  return (busy ??= fulfilAll().finally(() => (busy = null)));
+}
+
+async function fulfilAll() {
+  document.body.ariaBusy = true;
+  while (pending) {
+    const wish = pending;
+    pending = null;
+    if (wish.program || shown) await fulfil(wish); // only Run starts a program
+  }
+  document.body.ariaBusy = false;
+}
+
+async function fulfil({ program, reset, values: edits, train = 0, shuffle = false }) {
+  const asked = work, began = performance.now();
+  const isNew = program && (program.code !== work.code || program.language !== work.language);
+  const start = isNew ? { ...program, values: {}, learns: {} } : { values: { ...(!reset && work.values), ...edits } };
+  let timer;
+  try {
+    await python.ready;
+    timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
+    const shape = program ? null : shown.picture.shape, quick = isPlaying && !program && stepper.viewName === "layers";
+    const reply = await request({ ...work, ...start }, { train, shuffle, shape, quick });
+    if (asked !== work) return; // another example was opened meanwhile
+    $("printed").hidden = !($("printed").textContent = reply.printed);
+    if (reply.error) return fail(reply.error, program ?? work);
+    Object.assign(work, start, { values: reply.values });
+    losses = [...(isNew || reset || shuffle ? [] : losses.slice(0, -1)), ...reply.losses];
+    if (program) remembered("ran", work.code);
+    show(quick ? withLayers(reply) : reply);
+    if (program || ((reset || edits || shuffle || train) && editor.text === work.code)) report({});
+    if (train && isPlaying) setTimeout(keepPlaying, began + PACE - performance.now());
+  } catch (error) {
+    if (error instanceof Stopped) return fail({ message: "Stopped." });
+    fail({ message: `Python has failed: ${error.message}` });
+    python.restart();
+  } finally {
+    clearTimeout(timer);
+    $("stop").hidden = true;
+  }
+}
+
+function run() {
+  play(false);
+  if (!$("stop").hidden) python.restart();
+  cell = null;
+  ask({ program: { code: editor.text, language } });
+}
+
+function choose(chosen, index) {
+  if (work.tab === "practise") return;
+  cell = index;
+  change({ chosen, tab: "derivation" });
+}
+
+function change(settings) {
+  const before = work.tab;
+  Object.assign(work, settings);
+  if (work.tab !== before) showTab();
+  showSettings();
+  keep();
+  ask();
+}
+
+// Showing
+
+/** While a model trains, only its layers are drawn anew. The rest follows when it pauses. */
+function withLayers(reply) {
+  const layers = { ...shown.picture.layers, svg: reply.layers };
+  return { ...shown, ...reply, svg: null, picture: { ...shown.picture, layers } };
+}
+
+function show(reply) {
+  const { picture, svg, controls, derivation } = reply, view = work.view;
+  shown = svg ? null : reply; // loading a picture is no choice of view by the student
+  document.body.dataset.shown = "";
+  for (const key of picture.layers ? ["svg", "after"] : []) picture.layers[key] &&= harmless(picture.layers[key]);
+  if (svg) stepper.load(picture, harmless(svg));
+  else stepper.renumber(picture);
+  if (svg && view) stepper.show(view);
+  shown = reply;
+  if (svg) showTab();
+  values.show(controls, { ...work.values, ...pending?.values });
+  if (derivation) showDerivation(derivation);
+  showTraining(reply);
+  showSettings();
+  keep();
+}
+
+function showDerivation({ names, name, pages, cut }) {
+  const offered = [...$("chosen").options].map((option) => option.value);
+  if (String(offered) !== String(names)) $("chosen").replaceChildren(...names.map((each) => new Option(each, each)));
+  $("chosen").value = name;
+  $("typeset").replaceChildren(...pages.map((latex) => {
+    const page = element("div");
+    katex.render(latex, page, { displayMode: true, fleqn: true, throwOnError: false, strict: false, trust: false });
+    return page;
+  }), cut ? element("p", { className: "remark" }, "It goes on. Choose a later value for the rest.") : "");
+}
+
+function showTraining(reply) {
+  const [first, last] = [losses[0], losses.at(-1)];
+  const diverged = reply.diverged || Math.abs(last) > HOPELESS * Math.max(Math.abs(first), 1);
+  if (diverged) play(false);
+  const verdict = diverged ? "It diverged" : last > first ? "The loss is higher than at the start" : "";
+  $("verdict").textContent = verdict && `${verdict}. Reset, and try a smaller rate.`;
+  $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map((plot) => plots[plot.kind](plot)));
+}
+
+function showTab() {
+  document.body.dataset.tab = work.tab;
+  play(false);
+  if (!shown) return;
+  stepper.jump(0);
+  stepper.practise(work.tab === "practise");
+  if (isOverview()) stepper.jump(stepper.finished);
+}
+
+/** In these tabs the picture stands whole and finished, with only the chosen value lit. */
+function isOverview() {
+  return ["derivation", "train"].includes(work.tab);
+}
+
+function stepped({ frame, view }) {
+  if (!shown) return;
+  if (shown.picture.layers && view !== work.view) {
+    work.view = view;
+    keep();
+  }
+  if (!isOverview()) return;
+  if (frame !== stepper.finished) return stepper.go(stepper.finished);
+  stepper.view.light((shown.derivation?.boxes ?? []).filter((id) => stepper.view.parts.has(id)));
+  if (!stepper.view.steered) stepper.view.fit(false);
+}
+
+function showSettings() {
+  for (const tab of $("tabs").children) tab.ariaPressed = tab.dataset.tab === work.tab;
+  for (const button of $("languages").children) button.ariaPressed = button.dataset.language === language;
+  if (document.activeElement !== $("lr")) $("lr").value = work.lr;
+  if (document.activeElement !== $("lr-slider")) $("lr-slider").value = Math.log10(work.lr);
+  $("reset").disabled = !Object.keys(work.values).length;
+  $("save").disabled = !shown;
+  $("examples").value = examples.find(({ code }) => code === editor.text)?.title ?? "";
+}
+
+/** Show an error, or with none, clear it. It is marked in the editor only if that still holds the program. */
+function report(error, program) {
+  $("error").hidden = !error.message;
+  $("error").textContent = (error.line ? `Line ${error.line}: ` : "") + (error.message ?? "");
+  editor.mark(program?.code === editor.text ? error : {});
+}
+
+function fail(error, program) {
+  report(error, program);
+  if (!pending?.program) pending = null;
+  play(false);
+  if (!shown) wait("Change the program, and press Run.");
+}
+
+function wait(message) {
+  $("status").textContent = message;
+  $("progress").hidden = true;
+}
+
+// Training
+
+function play(on) {
+  const pauses = isPlaying && !on;
+  document.body.dataset.playing = isPlaying = on;
+  if (pauses) ask();
+  $("train").textContent = on ? "Pause" : "Play";
+  keepPlaying();
+}
+
+/** The first steps are shown one by one, and later ones several at a time. */
+function keepPlaying() {
+  if (isPlaying) ask({ train: Math.min(1 + Math.floor(losses.length / 10), 6) });
+}
+
+// Keeping and sharing
+
+function address() {
+  const isEdited = editor.text !== work.code || language !== work.language;
+  return addressOf(isEdited ? { ...work, code: editor.text, language, values: {}, learns: {} } : work);
+}
+
+/** Browsers refuse to change an address many times a second. */
+function keep() {
+  saving ??= setTimeout(keepNow, 350);
+}
+
+function keepNow() {
+  saving = clearTimeout(saving);
+  history.replaceState(null, "", address());
+  remembered("work", address());
+}
+
+function edited() {
+  showSettings();
+  keep();
+}
+
+/** Nobody's program runs unasked, unless it is one of the examples or has just run here. */
+function open(opened, isTrusted) {
+  saving = clearTimeout(saving);
+  work = { ...BLANK, ...opened };
+  [shown, pending, losses, language] = [null, null, [], work.language];
+  delete document.body.dataset.shown;
+  editor.text = work.code;
+  $("printed").hidden = true;
+  report({ message: work.damaged && "The link was cut short, so its values are lost." });
+  showTab();
+  showSettings();
+  if (isTrusted) return run();
+  python.ready.then(() => busy || shown || wait("Read the program, and press Run."));
+}
+
+function openExample({ title, ...example }) {
+  keepNow();
+  history.pushState(null, ""); // so that Back returns to the work before
+  open(example, true);
+}
+
+async function save() {
+  const { svg, error } = await request(work, { save: true });
+  if (error) fail(error, work);
+  else saveSvg(svg, "minigrad.svg");
+}
+
+async function share() {
+  keepNow();
+  try {
+    await navigator.clipboard.writeText(location.href);
+    $("share").textContent = "Copied";
+    setTimeout(() => ($("share").textContent = "Copy link"), 2000);
+  } catch {
+    prompt("Copy this link:", location.href); // only a page on https may use the clipboard
+  }
+}
+
+// Events
+
+$("run").onclick = run;
+$("stop").onclick = () => python.restart();
+$("reset").onclick = () => (shown ? (play(false), ask({ reset: true, values: {} })) : change({ values: {} }));
+$("train").onclick = () => play(!isPlaying);
+$("step").onclick = () => (play(false), ask({ train: (pending?.train ?? 0) + 1 }));
+$("lr").oninput = () => isRate($("lr").valueAsNumber) && change({ lr: $("lr").valueAsNumber });
+$("lr").onblur = () => ($("lr").value = work.lr);
+$("lr-slider").oninput = () => change({ lr: Number((10 ** $("lr-slider").value).toPrecision(2)) });
+$("chosen").onchange = () => choose($("chosen").value, null);
+$("examples").onchange = () => openExample(examples.find(({ title }) => title === $("examples").value));
+$("save").onclick = save;
+$("share").onclick = share;
+for (const tab of $("tabs").children) tab.onclick = () => change({ tab: tab.dataset.tab });
+for (const button of $("languages").children) {
+  button.onclick = () => {
+    if (button.dataset.language === language) return;
+    language = button.dataset.language;
+    if ($("examples").value) openExample(examples.find((example) => example.language === language));
+    else edited();
+  };
+}
+narrow.onchange = () => ask();
+addEventListener("beforeunload", keepNow);
+addEventListener("hashchange", () => workIn(location.hash) && open(workIn(location.hash), false));
+python.ready.catch((error) => {
+  const isFile = location.protocol === "file:";
+  wait(isFile ? "This page needs a web server, such as: minigrad playground" : `Python could not be loaded (${error.message}).`);
+});
+
+// Start
+
+$("examples").append(...examples.map(({ title }) => new Option(title)));
+const isLink = location.hash && performance.getEntriesByType("navigation")[0]?.type !== "reload";
+const earlier = workIn(location.hash || (remembered("work") ?? ""));
+if (earlier) open(earlier, !isLink && earlier.code === remembered("ran"));
+else open({ ...examples[0], title: undefined }, true);

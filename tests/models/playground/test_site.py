@@ -1,0 +1,287 @@
+"""The built site in Chromium. Starting Python takes seconds, so the tests share one page and open links in it."""
+
+import json
+import re
+import threading
+import tomllib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from urllib.parse import parse_qs, quote, urlsplit
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from minigrad_models.playground.answers import answer
+from minigrad_models.playground.building import build
+
+MENU = tomllib.loads((files("minigrad_models.playground") / "examples.toml").read_text("utf-8"))["examples"]
+SQUARE = "import minigrad as mg\nw = mg.Tensor(3.0)\nL = w * w + 1\nprint('it ran')"
+
+
+class BareServer(SimpleHTTPRequestHandler):
+    """It knows no types but the commonest, as some hosts do not."""
+
+    def guess_type(self, path):
+        return super().guess_type(path) if path.endswith((".html", ".css", ".js")) else "application/octet-stream"
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def site(browser, program, tmp_path_factory):
+    program("npm")
+    root = tmp_path_factory.mktemp("host")
+    build(root / "a class" / "week 3")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(BareServer, directory=root)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/a%20class/week%203/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def expect(package):
+    expect = package("playwright.sync_api").expect
+    expect.set_options(timeout=60_000)
+    return expect
+
+
+@pytest.fixture(scope="module")
+def tab(browser, site):
+    """The page, and its faults: a script that fails, or a request for anything but the site's own files."""
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 720}), []
+    context.set_default_timeout(120_000)
+    context.on(
+        "request", lambda request: request.url.startswith((site, "blob:", "data:")) or faults.append(request.url)
+    )
+    page = context.new_page()
+    page.on("pageerror", faults.append)
+    page.goto(site + "index.html")
+    yield settled(page), faults
+    context.close()
+
+
+@pytest.fixture
+def page(tab):
+    """With the neuron open."""
+    page, faults = tab
+    page.set_viewport_size({"width": 1280, "height": 720})
+    yield example(page, "The neuron")
+    assert not faults
+
+
+def settled(page):
+    page.wait_for_selector("body[aria-busy=false]")
+    return page
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+    return settled(page)
+
+
+def example(page, title):
+    page.get_by_label("Examples").select_option(title)
+    return settled(page)
+
+
+def follow(page, site, fragment):
+    page.goto(f"{site}index.html#{fragment}")
+    page.get_by_text("Read the program, and press Run.").wait_for()
+
+
+def write(page, code):
+    page.locator(".cm-content").press("ControlOrMeta+a")
+    page.keyboard.insert_text(code)
+
+
+def link(page):
+    page.locator("#share").click()
+    return page.url
+
+
+def values_in(address):
+    return json.loads(parse_qs(urlsplit(address).fragment)["values"][0])
+
+
+def picture(page):
+    return page.locator("#graph > svg:visible")
+
+
+def box(page, start):
+    return picture(page).locator(".node", has_text=re.compile(rf"^\s*{start}\s*=")).first
+
+
+def value(page, name):
+    return page.get_by_role("spinbutton", name=name, exact=True)
+
+
+def layout(page):
+    return [node.bounding_box() for node in picture(page).locator(".node > .outline").all()]
+
+
+def test_the_neuron_has_a_graph_a_typeset_derivation_and_steps(page, expect):
+    expect(picture(page)).to_contain_text("0.3077")
+    expect(page.locator("#typeset .katex-html")).to_contain_text("0.3077")
+    box(page, "w2").click()
+    expect(page.locator("#typeset .katex-html")).to_contain_text("−0.728")
+    press(page, "Steps")
+    expect(picture(page)).not_to_contain_text("0.3077")
+    page.locator("#next").click()
+    expect(page.locator("#title")).to_contain_text("Compute b")
+
+
+def test_dragging_a_box_changes_every_number_and_moves_nothing(page, expect):
+    before, at = layout(page), box(page, "w1").bounding_box()
+    page.mouse.move(at["x"] + 10, at["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(at["x"] + 60, at["y"] + 10, steps=5)
+    page.mouse.up()
+    h = np.tanh(1.0 * 1.5)
+    o = np.tanh(-0.3 * h)
+    expect(value(page, "w1")).to_have_value("1")
+    for number in (h, 1 - h**2, 0.5 * (1 - o) ** 2, (1 - o) * (1 - o**2) * 0.3 * (1 - h**2) * 1.5):
+        expect(picture(page)).to_contain_text(f"{number:.4g}")
+    assert [(b["x"], b["y"]) for b in layout(page)] == [pytest.approx((b["x"], b["y"]), abs=2) for b in before]
+
+
+def test_a_matrix_cell_can_be_edited(page, expect):
+    write(page, "W = [[1, 2], [3, 4]]; x = [5, 6]\nL = sum(W x)")
+    expect(picture(press(page, "Run"))).to_contain_text("56")
+    page.get_by_label("W[1, 0]").fill("103")
+    expect(picture(page)).to_contain_text("556")
+
+
+def test_an_error_shows_at_its_line_and_keeps_the_picture(page, expect):
+    write(page, "x = 1\nL = x + zebra\n")
+    expect(press(page, "Run").get_by_role("alert")).to_contain_text("Line 2: zebra has no value")
+    expect(page.locator(".cm-lintRange-error")).to_have_text("zebra")
+    expect(picture(page)).to_contain_text("0.3077")
+
+
+def test_an_endless_loop_can_be_stopped(page, expect):
+    write(example(page, "The neuron, in Python"), "while True: pass")
+    page.get_by_role("button", name="Run").click()
+    expect(press(page, "Stop").get_by_role("alert")).to_contain_text("Stopped")
+    expect(picture(page)).to_contain_text("0.3077")
+    write(page, SQUARE)
+    expect(press(page, "Run").locator("#printed")).to_have_text("it ran")
+
+
+@pytest.mark.parametrize("work", MENU, ids=lambda work: work["title"])
+def test_each_example_trains_to_the_numbers_of_cpython(page, work):
+    example(page, work["title"])
+    assert picture(press(page, "Derivation")).count() == 1 and not page.locator(".katex-error").count()
+    for name in ("Train", "One step", "One step"):
+        press(page, name)
+    request = {key: work[key] for key in ("code", "language", "lr")}
+    ours, theirs = values_in(link(page)), json.loads(answer(json.dumps(request | {"train": 2})))["values"]
+    assert ours.keys() == theirs.keys() and not page.get_by_role("alert").count()
+    for name in theirs:  # the models are float32
+        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-6 if "mm." in work["code"] else 1e-12, rtol=0)
+
+
+def test_playing_with_too_large_a_rate_is_seen_to_diverge(page, expect):
+    example(page, "Learning rates: a straight line").locator("#lr").fill("3")
+    page.locator("#train").click()
+    expect(page.locator("#verdict")).to_contain_text("diverged")
+    expect(page.locator("#train")).to_have_text("Play")
+    expect(page.locator(".curve")).to_contain_text("log scale")
+    expect(press(page, "Reset").locator(".curve")).to_contain_text("L = 12.5 after 0 steps")
+
+
+@pytest.mark.parametrize("title, plot", [("XOR", ".regions"), ("RNN language model", ".bars")])
+def test_the_plots_move_in_training(page, title, plot):
+    before = example(page, title).locator(plot).screenshot()
+    assert press(page, "One step").locator(plot).screenshot() != before
+
+
+def test_a_language_model_opens_in_layers_on_the_students_own_lines(page, expect):
+    (work,) = (work for work in MENU if work["title"] == "Feed-forward language model")
+    write(example(page, work["title"]), work["code"].replace("books", "Bücher"))
+    expect(press(page, "Run").locator("[data-view=layers]")).to_have_attribute("aria-pressed", "true")
+    expect(picture(page)).to_contain_text("Bücher")
+
+
+def test_practice_hides_accepts_diagnoses_and_renews(page, expect):
+    def reply(typed):
+        page.locator("#answer").fill(typed)
+        page.locator("#answer").press("Enter")
+        return page.locator(".question .verdict")
+
+    expect(picture(press(page, "Practise"))).not_to_contain_text("0.75")
+    expect(reply("0.75")).to_contain_text("Right")
+    page.locator("#answer").press("Enter")
+    expect(reply("0.64")).to_contain_text("Right")  # 0.6351
+    press(page, "Backward").locator("#next").click()
+    expect(reply("1.188")).to_contain_text("sign")
+    expect(value(press(page, "New numbers"), "x")).not_to_have_value("1.5")
+
+
+def test_a_link_holds_the_work_and_waits_for_run(page, site, expect):
+    write(example(page, "The neuron, in Python"), SQUARE)
+    value(press(page, "Run"), "w").fill("7")
+    address = link(press(settled(page), "Practise"))
+    other = page.context.new_page()
+    other.goto(address)
+    expect(other.locator("#status")).to_have_text("Read the program, and press Run.")
+    press(other, "Derivation")
+    assert other.locator("#printed").text_content() == ""
+    expect(picture(press(other, "Run"))).to_contain_text("50")
+    assert "tab=practise" in address
+    value(other, "w").fill("9")
+    link(settled(other))
+    other.reload()
+    expect(picture(other)).to_contain_text("82")
+    other.close()
+
+
+def test_back_returns_to_the_work_before_an_example(page, expect):
+    write(page, "mine = 1")
+    example(page, "XOR").go_back()
+    expect(page.locator(".cm-content")).to_have_text("mine = 1")
+
+
+def test_names_and_output_stay_text(page, site, expect):
+    markup = "<img src=x onerror='window.broken=1'></script><b id=bold>"
+    code = f"import minigrad as mg\nm = {markup!r}\nprint(m)\nL = mg.Tensor([[1.0]]).named(m, labels={{0: [m]}}).sum()"
+    follow(page, site, "code=" + quote(code))
+    expect(press(page, "Run").locator("#printed")).to_have_text(markup)
+    expect(page.locator("#values summary b")).to_have_text(markup)
+    write(page, f"raise ValueError({markup!r})")
+    expect(press(page, "Run").get_by_role("alert")).to_contain_text(markup)
+    assert not page.locator("img[src=x], #bold").count() and not page.evaluate("window.broken")
+
+
+def test_the_picture_is_saved_as_svg(page):
+    with page.expect_download() as saving:
+        press(page, "Save SVG")
+    root = ElementTree.parse(saving.value.path()).getroot()
+    assert root.tag == "{http://www.w3.org/2000/svg}svg" and "0.3077" in "".join(root.itertext())
+
+
+def test_it_works_by_keyboard(page, expect):
+    write(page, "w = 1.5\nL = w^2")
+    page.keyboard.press("ControlOrMeta+Enter")
+    expect(picture(page)).to_contain_text("2.25")
+    page.keyboard.press("Escape")
+    while not value(page, "w").evaluate("input => input === document.activeElement"):
+        page.keyboard.press("Tab")
+        assert page.evaluate("document.activeElement !== document.body")
+    page.keyboard.press("ArrowUp")
+    expect(picture(page)).to_contain_text("2.56")
+
+
+@pytest.mark.parametrize("width, height", [(1280, 720), (390, 844)])
+def test_it_fits_a_projector_and_a_phone(page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    for name in ("Derivation", "Steps", "Practise", "Train"):
+        size = press(page, name).evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
+        assert size[0] <= width and (size[1] <= height or width < height)
+
+
+def test_the_licences_are_there(page, site):
+    licences = page.request.get(site + "licences.txt").text()
+    assert all(name in licences for name in ("Mozilla Public", "Eclipse Public", "katex", "@codemirror/view", "NumPy"))
