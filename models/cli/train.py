@@ -156,7 +156,7 @@ def _new(text: Corpus, flags: dict[str, Any]) -> Model:
     settings = given(flags, [*SETTINGS, "seed"] if seeded else SETTINGS)
     if vectors:
         settings.setdefault("embedding", vector_width(vectors))
-    model = cls(Vocabulary(text, flags.get("vocab_size")), **settings)
+    model: Model = cls(Vocabulary(text, flags.get("vocab_size")), **settings)
     if vectors:
         import_vectors(model, vectors)
     return model

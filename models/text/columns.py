@@ -36,6 +36,11 @@ class Table(NamedTuple):
             raise InputError(f"{self.names[at]!r} of example {line} is a list or an object, where a string is wanted.")
         return self.columns[at]
 
+    def refuse_nested(self) -> None:
+        """When no column will do, nested JSON is the likely cause."""
+        for at in range(len(self.columns)):
+            self.cells(at)
+
     def width(self) -> int:
         """Not counting unnamed, almost empty columns on the right, into which a few rows have spilled over."""
         width, few = len(self.columns), min(len(self.lines) / 2, max(1, len(self.lines) / 10))
@@ -90,8 +95,7 @@ class Table(NamedTuple):
             wordy = [at for at in free if at != label and any(re.search(r"[^\d\s,./:+-]", c) for c in self.columns[at])]
             text = _narrowed(wordy, spaced)
         if text is None or label is None:
-            for at in range(len(self.columns)):
-                self.cells(at)  # the likelier cause
+            self.refuse_nested()
             firsts = self.names or [column[0] for column in self.columns]
             listed = ", ".join(f"{number} ({first[:30]!r})" for number, first in enumerate(firsts, start=1))
             raise InputError(

@@ -29,7 +29,8 @@ _NOT_TEXT = {
 def opened(path: FilePath, limit: int) -> Iterator[io.BufferedReader]:
     """The file, open for reading, unless it is missing, has more than `limit` bytes or is of another kind."""
     try:
-        with io.BufferedReader(io.FileIO(expanded(path)), PIECE) as file:
+        with open(expanded(path), "rb", buffering=PIECE) as file:
+            assert isinstance(file, io.BufferedReader)
             limits.check_limit(str(path), os.fstat(file.fileno()).st_size, limit, "bytes", "Use a part of it.")
             for signature, what in _NOT_TEXT.items():
                 if re.match(signature, file.peek()):

@@ -127,6 +127,8 @@ def _column_of_texts(content: str, path: FilePath, column: Column, header: bool 
         if not any(texts := table.texts(at, path)):
             raise InputError(f"column {at + 1} should hold the texts, but it is empty.")
         return texts
+    if table:
+        table.refuse_nested()
     notice(f"{path} has no column called text, so its lines were read whole. To read one, give --text-column.")
     return None
 

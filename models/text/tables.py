@@ -1,18 +1,16 @@
 """Finding the table in a file: its separator, and which rows are title, header and body."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
 from minigrad.files import FilePath
 
 from ..errors import InputError, notice
-from .columns import NESTED, Column, Table, are_labels, is_name, names_columns, stands_out
+from .columns import Column, Table, are_labels, is_name, names_columns, stands_out
+from .json_tables import json_table
 from .rows import Row, halved_rows, separated_rows, usual_width
 
 SEPARATORS = "\t,;|"
-EMPTY = "the file is empty. Give one example a line."
 TITLE_ROWS = 10  # how far down a header is looked for
 
 
@@ -25,7 +23,7 @@ def find_table(content: str, path: FilePath, header: bool | None, given: list[Co
     """JSON, or the table under the separator that gives a header, or else a column of labels, or else even rows."""
     suffix = Path(path).suffix.lower()
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
-        return _json_table(content)
+        return json_table(content)
     if " ||| " in content.partition("\n")[0] and "4" not in map(str, given):  # column 4 counts every bar
         content = content.replace(" ||| ", "\t")
     candidates: list[tuple[bool, bool, int, int, list[Row]]] = []
@@ -49,7 +47,7 @@ def find_table(content: str, path: FilePath, header: bool | None, given: list[Co
 def as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[Column]) -> Table:
     """The rows by column, below their header if there is one. A title above them is left out."""
     if not rows:
-        raise InputError(EMPTY)
+        raise InputError("the file is empty. Give one example a line.")
     start = None if header is False else _named_header(rows, given)
     if start is not None:
         header = True
@@ -110,45 +108,3 @@ def _below_title(rows: list[Row]) -> int:
 
 def _continues(above: Row, below: Row) -> bool:
     return above.line + 1 == below.line and len(above.cells) == len(below.cells)
-
-
-def _json_table(content: str) -> Table:
-    """Objects, one a line or in a list, where an object's place stands in for its line; or one object of columns."""
-    try:
-        whole = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        if content.lstrip().startswith("["):
-            raise InputError(f"it is not a JSON list of objects ({error}).") from None
-        records = {at: _json_object(line, at) for at, line in enumerate(content.split("\n"), 1) if line.strip()}
-    else:
-        records = dict(enumerate(_json_records(whole), 1))
-    names = list(dict.fromkeys(name for record in records.values() for name in record))
-    if not names:
-        raise InputError(EMPTY)
-    columns = [[_json_cell(record.get(name)) for record in records.values()] for name in names]
-    return Table(names, list(records), columns)
-
-
-def _json_records(whole: Any) -> list[dict[str, Any]]:
-    if isinstance(whole, dict) and all(isinstance(column, list | dict) for column in whole.values()):
-        # pandas writes a column as {"0": …, "1": …}.
-        columns = {name: dict(enumerate(cells)) if isinstance(cells, list) else cells for name, cells in whole.items()}
-        rows = dict.fromkeys(row for column in columns.values() for row in column)
-        return [{name: column.get(row) for name, column in columns.items()} for row in rows]
-    records = whole if isinstance(whole, list) else [whole]
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError('it is not a JSON list of objects, such as [{"text": "a fine film"}].')
-    return records
-
-
-def _json_object(line: str, number: int) -> dict[str, Any]:
-    try:
-        return dict(json.loads(line).items())
-    except (ValueError, AttributeError, RecursionError):
-        raise InputError(f"line {number} is not one whole JSON object. Give one object a line.") from None
-
-
-def _json_cell(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return NESTED
-    return "" if value is None else " ".join(str(value).replace(NESTED, "").split())

@@ -73,3 +73,5 @@ def test_prose_in_a_csv_file_is_no_ragged_table(file_with):
 def test_a_nested_cell_is_no_text(file_with):
     with pytest.raises(InputError, match="'text' of example 2 is a list or an object"):
         read(file_with('{"text": "a b"}\n{"text": ["c", "d"]}\n', "a.jsonl"))
+    with pytest.raises(InputError, match="'paragraphs' of example 1 is a list"):
+        read(file_with('{"title": "a", "paragraphs": ["b c", "d e"]}', "a.json"))
