@@ -248,7 +248,7 @@ class _Check:
         for v in wrong:
             if not math.isfinite(v.claimed):
                 raise GradientError(f"{headline}: by {v.place}, it is {v.claimed}.\n{self.first_nan(order)}")
-        kinked = {}
+        kinked: dict[str, bool] = {}
         for node in (node for node in self.computed if np.isfinite(node.data).all()):
             assert node.op
             faults, kink = self.alone(node).faults(order)

@@ -1,7 +1,9 @@
 """`compare_gradient` and `compare_gradients` check gradients derived by hand, and name the likely mistake."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import traceback
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +11,8 @@ import numpy as np
 
 from ..core import Tensor, Value, plain
 from ..errors import GradientError
-from ..show.derivation.chain import Chain
-from ..show.formula.notation import Text
-from ..show.formula.spelling import SUBSCRIPTS, printable
+from ..show.derivation import Chain
+from ..show.formula import Text, printable
 from .diagnosis import Detective, Diagnosis, layouts, usual_factors
 from .experiments import States, Walk
 from .marking import Answer, Marking
@@ -106,7 +107,8 @@ def compare_gradients(
     tensors = [_tensor(chain, key) for key in mine]
     if len(set(tensors)) < len(tensors):
         raise ValueError("two of the keys stand for one tensor")
-    names = {**(names or {}), **{f"key{i}": x for i, x in enumerate(tensors, 1) if not chain.is_named(x)}}
+    unnamed = {f"key{i}": x for i, x in enumerate(tensors, 1) if not chain.is_named(x)}
+    names = {**_callers_names(set(unnamed.values())), **(names or {}), **unnamed}  # the first name found is used
     chain = Chain(loss, names)
     walk = Walk(loss, tensors)
     for x in set(tensors) - {edge.input for edge, _ in walk.shares({})} or tensors[:1]:
@@ -119,14 +121,11 @@ def compare_gradients(
     theirs = {x: answer.right for x, answer in answers.items()}
     theirs |= {x: laid_out for x in wrong for _, laid_out in itertools.islice(layouts(given[x], x.shape), 1)}
     following = marking.by_walk(Walk(loss, wrong, theirs), {x: given[x] for x in wrong}) if wrong[1:] else {}
-    inherited = {x for x in wrong[1:] if following[x].follows(answers[x])}
+    marks = {x: answers[x].complaint for x in wrong}
+    marks |= {x: INHERITS for x in wrong[1:] if following[x].follows(answers[x])}
 
     width = max(len(chain.name(x)) for x in answers)
-    rows = [
-        printable(f"∂{chain.name(loss)}/∂{chain.name(x):{width}}  ")
-        + (INHERITS if x in inherited else answer.complaint if x in wrong else "right")
-        for x, answer in answers.items()
-    ]
+    rows = [printable(f"∂{chain.name(loss)}/∂{chain.name(x):{width}}  {marks.get(x, 'right')}") for x in answers]
     if not wrong:
         worst = max(answers.values(), key=lambda answer: answer.error)
         print(result := Comparison(worst.error, worst.tolerance, "\n".join([*rows, f"All {len(rows)} are right."])))
@@ -169,12 +168,28 @@ def _tensor(chain: Chain, key: Any) -> Tensor:
         if not isinstance(key, Tensor) or key not in set(chain.nodes):
             chain.require(key)
         return key  # type: ignore[no-any-return]
-    named = {chain.name(x): x for x in chain.stops if chain.is_named(x) or x is chain.root}
-    loosely = {name.translate(SUBSCRIPTS).replace("_", ""): x for name, x in named.items()}  # h2 and h_2 for h₂
-    if (x := named.get(key, loosely.get(key.translate(SUBSCRIPTS).replace("_", "")))) is None:
+    named: dict[str, Tensor] = {chain.name(x): x for x in chain.stops if chain.is_named(x) or x is chain.root}
+    loosely = {_as_typed(name): x for name, x in named.items()}
+    if (x := named.get(key, loosely.get(_as_typed(key)))) is None:
         known = printable(", ".join(list(named)[:30]))
         raise ValueError(f"no tensor of this loss is named {key!r}; there are {known}. Pass names=locals() for more")
     return x
+
+
+def _as_typed(name: str) -> str:
+    """One spelling for h₂, h_2 and h2."""
+    return unicodedata.normalize("NFKC", name).replace("_", "")
+
+
+def _callers_names(tensors: set[Tensor]) -> dict[str, Tensor]:
+    """Every row needs a label, and the caller's variables make the best."""
+    caller = next(frame for frame, _ in traceback.walk_stack(None) if not _is_library(frame.f_globals))
+    variables = {**caller.f_globals, **caller.f_locals}
+    return {name: x for name, x in variables.items() if isinstance(x, Tensor) and x in tensors}
+
+
+def _is_library(module: dict[str, Any]) -> bool:
+    return module.get("__name__", "").startswith((__name__, "numpy."))
 
 
 def _from_the_loss(walk: Walk) -> list[Tensor]:
@@ -197,16 +212,17 @@ def _states(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> Stat
     return sorted(states, key=lambda step: step[0].born)
 
 
-def _step(chain: Chain, x: Tensor, reveal: bool) -> Iterator[str]:
-    """The equations that use x, and the rule that takes their gradients back to it."""
-    links, write = chain.uses(x)[x], Text()
-    outputs = list(dict.fromkeys(link.output for link in links))
-    equations = [f"{write.name(chain.name(y))} = {write.formula(chain.formula(y))}" for y in outputs[:3]]
-    if links:
-        yield f"  Equation: {'; '.join(equations)}" + f"; and {len(outputs) - 3} more" * (len(outputs) > 3)
-    if links and reveal:
-        terms = " + ".join(link.rule() for link in links[:3]) + " + …" * (len(links) > 3)
-        yield f"  Rule: {write.partial(write.name(chain.name(chain.root)), write.name(chain.name(x)))} = {terms}"
+def _step(chain: Chain, x: Tensor, reveal: bool) -> list[str]:
+    """The equations that lead from x to the next named tensors, and the rules that take the gradient back."""
+    uses, write, loss = chain.uses(x), Text(), printable(chain.name(chain.root))
+    steps, equations, rules = [x], {}, []
+    for y in itertools.islice(steps, 3):
+        for output in (link.output for link in uses[y]):
+            equations[output] = f"{printable(chain.name(output))} = {write.formula(chain.formula(output))}"
+            steps += [] if chain.is_named(output) or output in set(steps) else [output]
+        if terms := [write.formula(link.formula) for link in uses[y][:3]] + ["…"] * (len(uses[y]) > 3):
+            rules += [f"  Rule:     ∂{loss}/∂{printable(chain.name(y))} = {' + '.join(terms)}".replace("+ −", "− ")]
+    return [f"  Equation: {text}" for text in list(equations.values())[:4]] + rules[::-1] * reveal
 
 
 def _detective(answer: Answer, factors: Mapping[float, str]) -> Detective:

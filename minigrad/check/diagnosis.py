@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import Value
-from ..show.formula.spelling import number
+from ..show.formula import number
 
 SECONDS = 5.0  # of the processor's time, for one search
 SURE = 1e-6  # a mistake is named if noise would match it less often than this

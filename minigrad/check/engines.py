@@ -51,8 +51,8 @@ class Engine(NamedTuple):
     def run(self, program: Program) -> list[Any]:
         nodes: list[Any] = []
         for line in program:
-            is_leaf = isinstance(line, float)
-            nodes.append(self.Value(line) if is_leaf else line.operation.run(*(nodes[i] for i in line.inputs)))
+            inputs = [nodes[i] for i in _inputs(line)]
+            nodes.append(self.Value(line) if isinstance(line, float) else line.operation.run(*inputs))
         nodes[-1].backward()
         return nodes
 

@@ -13,6 +13,9 @@ from ..functions import ops
 
 States = Sequence[Sequence[Tensor]]  # the tensors that each time step hands to the next
 Change = Callable[[Value], Value]  # from a node's gradient to what is passed on
+# For an edge: another rule, None to cut it, or a tensor whose gradient it takes in place of its own node's.
+# For a tensor: what is done to its whole gradient.
+Changes = Mapping[Any, Any]
 NUDGE = 1e-3  # stands in for rounding, large enough to be seen in float32
 # The activations that people write out, by the op that they end in.
 WRITTEN_OUT = {
@@ -67,26 +70,27 @@ class Walk:
             if node.op and x in self.between and node.op.rule(i)
         ]
 
-    def shares(self, changes: Mapping[Any, Change | None]) -> Iterator[tuple[Edge, Value]]:
-        """What flows along each edge. A change stands in for an edge's rule, or alters a node's whole gradient."""
+    def shares(self, changes: Changes) -> Iterator[tuple[Edge, Value]]:
+        """What flows along each edge."""
         step_of = {h: t for t, step in enumerate(self.states) for h in step} if self.lookback is not None else {}
         # Each gradient is kept in parts, by the time step whose state it reached first.
         parts: dict[Tensor, dict[int | None, Value]] = defaultdict(dict)
         parts.update({x: {None: g} for x, g in {self.loss: np.ones_like(self.loss.data)[()], **self.given}.items()})
         for edge in self.edges:
             node, x, rule = edge.node, edge.input, changes.get(edge, edge.rule)
-            for start, g in parts[node].items() if rule else ():
+            source, rule = (rule, edge.rule) if isinstance(rule, Tensor) else (node, rule)
+            for start, g in parts[source].items() if rule else ():
                 if node in step_of:
                     start = step_of[node] if start is None else start
                     if start - step_of[node] > (self.lookback or 0):
                         continue
-                share = fitted(rule(whole(g) if (whole := changes.get(node)) else g), node, x)  # type: ignore[misc]
+                share = fitted(rule(whole(g) if (whole := changes.get(node)) else g), node, x)
                 yield edge, share
                 if x not in self.given:
                     parts[x][start] = parts[x][start] + share if start in parts[x] else share
 
-    def gradients(self, changes: Mapping[Any, Change | None] = {}) -> dict[Tensor, Value]:
-        """What reaches each target. A change of None cuts its edge."""
+    def gradients(self, changes: Changes = {}) -> dict[Tensor, Value]:
+        """What reaches each target."""
         totals = {x: np.full(x.shape, float(x is self.loss)) for x in self.targets}
         for edge, share in self.shares(changes):
             if edge.input in totals:
@@ -107,7 +111,8 @@ class Walk:
         def blurred(x: Value) -> Value:
             return x * (1 + NUDGE * rng.standard_normal(np.shape(x)))
 
-        outs, seen = {}, {}
+        outs: dict[Tensor, Value] = {}
+        seen: dict[Tensor, Value] = {}
         for node in self.nodes:
             if node.op and (node.requires_grad or node in self.between):
                 outs[node] = node.op.forward(*(seen.get(x, x.data) for x in node.inputs), **node.params)
@@ -120,7 +125,7 @@ class Walk:
             def rule(g: Value) -> Value:
                 share = edge.rule(g, out, operands)
                 if edge.op is ops.cross_entropy:  # and p − 1 inside this
-                    p = ops.softmax(operands[0]) * np.max(np.abs(g)) * np.size(g) / np.size(operands[1])
+                    p = ops.softmax(operands[0]) * np.max(np.abs(g)) * np.size(g) / edge.inputs[1].size
                     share = share + blurred(p) - p
                 return blurred(share)
 

@@ -39,7 +39,7 @@ def check_backward(
     __tracebackhide__ = True
     layer = _Layer(forward, backward, seed)
     if isinstance(inputs, st.SearchStrategy):
-        cases = inputs.map(lambda drawn: (drawn if isinstance(drawn, tuple) else (drawn,), {}))
+        cases: st.SearchStrategy[Any] = inputs.map(lambda drawn: (drawn if isinstance(drawn, tuple) else (drawn,), {}))
         return run_examples(lambda xs, _: layer.test(xs, entries=4), cases, examples, seed).concluded()
     several = isinstance(inputs, tuple) or (isinstance(inputs, list) and not all(map(np.isscalar, inputs)))
     xs = list(inputs) if several else [inputs]

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core import Tensor, Value
-from ..show.formula.notation import Labels, Text
-from ..show.formula.spelling import number, shape
+from ..show.formula import Labels, Text, number, shape
 from .checking import CouldNotTell
 from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size
 from .experiments import Walk

@@ -5,22 +5,21 @@ import copy
 import itertools
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from ..core import Tensor, Value
 from ..functions import ops
-from ..show.derivation.chain import Chain
-from ..show.derivation.remarks import use_labels
-from ..show.formula.notation import Text
-from ..show.formula.spelling import number
+from ..show.derivation import Chain, use_labels
+from ..show.formula import Text, number
 from .diagnosis import Mistake, usual_factors
-from .experiments import Change, Edge, Walk, grouped
+from .experiments import Change, Changes, Edge, Walk, grouped
 
-WrongRules = dict[str, Change]  # by a sentence in which {op}, {x}, {other} and {out} stand for the edge's names
+WrongRules = dict[
+    str, Change | Tensor
+]  # by a sentence in which {op}, {x}, {other} and {out} stand for the edge's names
 SLOPES: dict[str, Callable[[Value], Value]] = {  # from an activation's output
     "tanh": lambda h: 1 - h**2,
     "sigmoid": lambda h: h * (1 - h),
@@ -29,7 +28,7 @@ SLOPES: dict[str, Callable[[Value], Value]] = {  # from an activation's output
 MASKS = ("relu", "maximum", "minimum", "where", "clip")
 PRODUCTS = ("multiply", "divide", "matmul", "linear", "outer")
 ONLY_MOVE = ("add", "subtract", "identity", "negative", "reshape", "transpose", "index", "sum", "mean", "stack")
-READ_LOGITS = ("exp", "softmax", "log_softmax", "logsumexp", "cross_entropy")
+READ_LOGITS = ("exp", "softmax", "log_softmax", "logsumexp", "cross_entropy", "sigmoid")
 
 
 def wrong_rules(edge: Edge) -> WrongRules:
@@ -44,6 +43,7 @@ def wrong_rules(edge: Edge) -> WrongRules:
         rules |= _factors(edge)
     elif name in MASKS:
         rules["the mask of {op} is forgotten, so its derivative is taken as 1 everywhere"] = lambda g: g
+        rules["the mask of {op} is taken from the gradient, where it needs {x}"] = lambda g: g * (g > 0)
         rules["the mask of {op} is the wrong way round"] = lambda g: g - edge.rule(g)
     elif name not in ONLY_MOVE and x.shape == out.shape:
         rules["the derivative of {op} is forgotten"] = lambda g: g
@@ -79,6 +79,9 @@ def _activations(edge: Edge) -> WrongRules:
     if name in ("tanh", "sigmoid"):
         for formula, slope in {"1 − {out}": 1 - out, "1 + {out}²": 1 + out**2, "(1 − {out})²": (1 - out) ** 2}.items():
             rules[f"the derivative of {{op}} is taken as {formula}"] = partial(np.multiply, slope)
+    rules["the derivative of {op} is applied twice; a gradient such as p − y holds it already"] = lambda g: edge.rule(
+        edge.rule(g)
+    )
     if name == "relu":
         rules["relu's derivative at exactly 0 is taken as 1. That is a fair choice, but minigrad takes 0"] = partial(
             np.multiply, x >= 0
@@ -114,8 +117,9 @@ def _products(edge: Edge) -> WrongRules:
         rules["the gradient of {x} is transposed"] = lambda g: edge.rule(g).mT
     if edge.node.ndim > 1 and edge.node.shape[-1] == edge.node.shape[-2]:
         rules["a transpose of the gradient of {out} is missing, or is one too many"] = lambda g: edge.rule(g.mT)
-    if other.op and other.op.name in (*SLOPES, *MASKS) and other.inputs[0].shape == other.shape:
-        rules["{other} is taken from before its activation"] = _with_other(edge, other.inputs[0].data)
+    for z in other.inputs if other.op and other.op.name in (*SLOPES, *MASKS) else ():
+        if z.shape == other.shape and z.requires_grad:
+            rules["{other} is taken from before its activation"] = _with_other(edge, z.data)
     return rules
 
 
@@ -132,11 +136,14 @@ class Mistakes:
         walk.as_on_paper()
         self.stops = set(chain.stops)
         self.readers = Counter(edge.input for edge in walk.edges)
+        self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
         self.earlier = {y: x for x, y in walk.later.items()}
 
     def __iter__(self) -> Iterator[Mistake]:
         yield from self.of_loss()
-        yield from self.of_uses()
+        yield from self.of_lookups()
+        alike = Counter(edge.op for edge in self.uses)  # a use that is one of a kind is better told as a lost path
+        yield from self.of_uses([edge for edge in self.uses if alike[edge.op] > 1])
         yield from self.of_lookback()
         line = {node: i for i, nodes in enumerate(self.walk.loops) for node in nodes}
         in_loops = grouped(lambda edge: (line.get(edge.node, edge), edge.op, edge.position), self.walk.edges)
@@ -145,8 +152,9 @@ class Mistakes:
         families = [*in_loops.values(), *by_op.values(), *([edge] for edge in self.walk.edges)]
         for edges in dict.fromkeys(map(tuple, families)):
             yield from self.of_edges(edges)
+        yield from self.of_uses([edge for edge in self.uses if alike[edge.op] == 1 < len(self.uses)])
 
-    def tried(self, words: str, changes: Mapping[Any, Change | None], *edges: Edge) -> Iterator[Mistake]:
+    def tried(self, words: str, changes: Changes, *edges: Edge) -> Iterator[Mistake]:
         with contextlib.suppress(ValueError, IndexError):  # on shapes that do not fit, its maker would have noticed
             told = partial(self.told, words, edges) if edges else lambda: words
             yield Mistake(told, self.walk.gradients(changes)[self.target])
@@ -159,7 +167,7 @@ class Mistakes:
             path = f"the {'direct (residual) ' if residual else ''}path from {{out}} back to {{x}}"
             for lost in self.tried(path + " is missing. The gradients of all paths add up", dict.fromkeys(cut), *cut):
                 yield lost._replace(path=partial(self.told, path, cut))
-        rules = [wrong_rules(edge) | self.wrong_steps(edge) for edge in edges]
+        rules = [wrong_rules(edge) | self.wrong_steps(edge) | self.too_early(edge) for edge in edges]
         for words in dict.fromkeys(itertools.chain(*rules)):
             changes = {edge: wrong[words] for edge, wrong in zip(edges, rules) if words in wrong}
             yield from self.tried(words, changes, *changes)
@@ -186,21 +194,31 @@ class Mistakes:
             for when, x in (others | {"the last step": last}).items()
         }
 
+    def too_early(self, edge: Edge) -> WrongRules:
+        """dh in place of dz, in one of the products that make up z."""
+        z = edge.node
+        while (reader := self.reader.get(z)) and reader.op is ops.add and reader.node.shape == z.shape:
+            z = reader.node
+        if edge.op.name in PRODUCTS and reader and reader.op.name in (*SLOPES, *MASKS):
+            return {f"the gradient for {{x}} is taken from before the derivative of {reader.op.name}": reader.node}
+        return {}
+
     def of_loss(self) -> Iterator[Mistake]:
         """Logits are known by their gradient, c·(p − one_hot), however the loss is written."""
         reading = {edge.input: edge for edge in self.walk.edges if edge.op.name in READ_LOGITS and edge.input.ndim}
         walk = copy.copy(self.walk)
         walk.targets, changes = reading, {}
         for (z, g), axis in itertools.product(walk.gradients().items(), (0, -1)):
+            p = ops.sigmoid(z.data)
+            if z.size > 1 and np.allclose(c := g / (p - (g < 0)), c.flat[0], 1e-3, 0):  # two classes, with one logit
+                changes[z] = partial(lambda p, g: p * g / (p - (g < 0)), p)
             change = partial(_without_one_hot, ops.softmax(z.data, axis=axis), axis)
             one_hot = (change(g) - g) / change(g).sum(axis, keepdims=True)
             one_hot = one_hot[np.isfinite(one_hot)]  # a masked row has no gradient
             if one_hot.size and np.allclose(one_hot, one_hot > 0.5, atol=1e-3) and one_hot.max() > 0.5:
                 changes[z] = change
         if changes:
-            words = (
-                "the one-hot target is not subtracted: softmax with cross-entropy gives {x} the gradient p − one_hot"
-            )
+            words = "the one-hot target is not subtracted: under cross-entropy the logits {x} get p − one_hot"
             yield from self.tried(words, changes, *(reading[z] for z in changes))
 
     @cached_property
@@ -209,8 +227,7 @@ class Mistakes:
         flows = grouped(lambda flow: flow[0], [flow for flow in self.walk.shares({}) if flow[0].input is self.target])
         return {edge: sum(share for _, share in shares) for edge, shares in flows.items()}
 
-    def of_uses(self) -> Iterator[Mistake]:
-        total, name, count = sum(self.uses.values()), self.name(self.target), len(self.uses)
+    def of_lookups(self) -> Iterator[Mistake]:
         lookups = [edge for edge in self.uses if edge.op is ops.index]
         for edges in (lookups, lookups[::-1]) if lookups else ():
             walk = copy.copy(self.walk)
@@ -223,16 +240,16 @@ class Mistakes:
                     "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
                     "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one"
                 ),
-                total - sum(self.uses[edge] for edge in edges) + rows,
+                sum(share for edge, share in self.uses.items() if edge.op is not ops.index) + rows,
             )
-        alike = Counter(edge.op for edge in self.uses)  # a use that is one of a kind is better told as a lost path
-        for edge, share in self.uses.items():
-            if alike[edge.op] > 1:
-                missing = f"the term for one use of {name} is missing ({{}}). Every use adds a term"
-                yield Mistake(partial(self.told_of_uses, missing, [edge]), total - share)
-            if count > 2:
-                alone = f"only one of the {count} uses of {name} is counted ({{}}). They add up: write +=, not ="
-                yield Mistake(partial(self.told_of_uses, alone, [edge]), share)
+
+    def of_uses(self, edges: list[Edge]) -> Iterator[Mistake]:
+        total, name = sum(self.uses.values()), self.name(self.target)
+        missing = f"the term for one use of {name} is missing ({{}}). Every use adds a term"
+        alone = f"only one of the {len(self.uses)} uses of {name} is counted ({{}}). They add up: write +=, not ="
+        for edge in edges:
+            yield Mistake(partial(self.told_of_uses, missing, [edge]), total - self.uses[edge])
+            yield Mistake(partial(self.told_of_uses, alone, [edge]), self.uses[edge])
 
     def some_uses(self, mine: Value) -> Iterator[Mistake]:
         """The best account of `mine` as a sum of only some of the terms."""
@@ -283,7 +300,7 @@ class Mistakes:
         for reader in self.walk.nodes:
             stop = reader if stop not in self.stops and stop in set(reader.inputs) else stop
         whole, part = (Text().formula(self.chain.formula(x)) for x in (stop, node))
-        if len(whole) > 80 and stop is not node:
+        if stop is not node and (len(whole) > 80 or (node.op and whole.count(node.op.name) > 1)):
             whole = f"… {textwrap.shorten(part, 80, placeholder='')} …"
         return f"{self.name(stop)} = {textwrap.shorten(whole, 100, placeholder=' …')}"
 

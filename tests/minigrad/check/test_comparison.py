@@ -300,3 +300,14 @@ def test_keys_that_mean_nothing_are_refused(neuron):
     ]:
         with pytest.raises(error, match=words):
             mg.compare_gradients(L, mine, names=neuron)
+
+
+def test_lines_of_arrays_with_wrong_shapes_and_the_callers_names():
+    W, b = mg.Tensor(Y[:3]), mg.Tensor(X[0])
+    z = X @ W + b
+    p = 1 / (1 + mg.exp(-z))
+    L = -mg.log(mg.where(Y > 0, p, 1 - p)).sum()
+    dz = p.data
+    first, text = first_wrong(L, {W: X.T @ dz, b: dz, z: dz})
+    assert first is z and "target is not subtracted" in text
+    assert "∂L/∂W  wrong, but only" in text and "∂L/∂b  wrong: it has shape (5, 3)" in text
