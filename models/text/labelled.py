@@ -60,13 +60,13 @@ def read_labelled(
 
 def _from_folders(folder: Path, limit: int | None, encoding: str | None) -> Examples:
     """A folder for each label, and in it a file for each text."""
-    files = [file for file in sorted(folder.glob("[!._]*/**/[!.]*")) if file.is_file()]
-    if not files:
-        raise InputError(f"{folder} is a folder. Name a file, or a folder with one for each label: pos/1.txt.")
+    files = sorted(folder.glob("[!._]*/[!.]*"))  # not what is hidden, nor __MACOSX
+    if not files or not all(file.is_file() for file in files):
+        raise InputError(f"{folder} is a folder. Name a file, or a folder with one for each label, as in pos/1.txt.")
     size = sum(file.stat().st_size for file in files[:limit])
     check_limit(str(folder), size, limits.FILE_BYTES, "bytes", "Use a part of it.")
     texts = [" ".join(read_text(file, encoding).split()) for file in files[:limit]]
-    return texts, [file.relative_to(folder).parts[0] for file in files]
+    return texts, [file.parent.name for file in files]
 
 
 def _from_table(content: str, path: FilePath, given: list[Column], header: bool | None, limit: int | None) -> Examples:

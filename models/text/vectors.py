@@ -17,7 +17,7 @@ from .files import encoding_of, opened
 
 # Other programs cut a line at any space, so a token's spaces are written as <U+0020>.
 # Text that already looks like such a code has its "<" coded, and so comes back unchanged.
-_NEEDS_CODE = re.compile(r"[\s\x00-\x1f]|<(?=U\+[0-9A-F]{4}>)")
+_NEEDS_CODE = re.compile(r"[\s\x00-\x1f\ufffd]|<(?=U\+[0-9A-F]{4}>)")
 _CODE = re.compile(r"<U\+([0-9A-F]{4})>")
 _SIZES = re.compile(r"(\d{1,18})[ \t]+(\d{1,18})")
 _GAPS = " \t"
@@ -49,7 +49,7 @@ def read_vectors(path: FilePath, *, only: Container[str] | None = None) -> dict[
         for place, written, numbers in rows:
             held += 1
             token = unicodedata.normalize("NFC", _CODE.sub(lambda match: chr(int(match[1], 16)), written))
-            if not token or "\ufffd" in token:
+            if not token or "\ufffd" in written:  # which stands for bytes that are no text
                 skipped.append(place)
             elif token not in vectors and (only is None or token in only):  # of two rows, the first counts
                 limits.check_limit(str(path), (len(vectors) + 1) * width, limits.VECTOR_NUMBERS, "numbers", advice)

@@ -257,6 +257,9 @@ def test_a_folder_for_each_label(tmp_path):
         read_labelled(tmp_path, limit=1)
     with pytest.raises(InputError, match="one for each label"):
         read_labelled(tmp_path / "pos")
+    (tmp_path / "train" / "pos").mkdir(parents=True)
+    with pytest.raises(InputError, match="one for each label"):
+        read_labelled(tmp_path)
 
 
 PIECES = st.sampled_from(

@@ -36,7 +36,7 @@ def test_only_the_wanted_tokens_are_kept(file_with):
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_an_export_round_trips_exactly_whatever_its_tokens(tmp_path, width):
-    tokens = [" ", "\t", "\n", "\x85", "\xa0", "\x0b", "a b", "<U+0020>", "</s>", "1", "é"]
+    tokens = [" ", "\t", "\n", "\x85", "\xa0", "\x0b", "a b", "<U+0020>", "</s>", "1", "é", "\ufffd"]
     matrix = np.random.default_rng(0).normal(size=(len(tokens), width)).astype(np.float32)
     write_vectors(tmp_path / "v.txt", tokens, matrix)
     assert as_lists(read_vectors(tmp_path / "v.txt")) == dict(zip(tokens, matrix.tolist()))
