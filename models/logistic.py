@@ -37,6 +37,7 @@ class Logistic(OneHotModel):
         return linear(x, self.W, self.b)
 
     recipe = Recipe(epochs=5, batch_size=256, lr=2.0, optimizer="adagrad")
+    _loading = False  # whether the next arrays come from a file, so that nothing else holds them
 
     def __init__(
         self,
@@ -61,7 +62,8 @@ class Logistic(OneHotModel):
 
         parts = weights.as_read(vocab), self.features
         columns = [f"{i}: {name}" for part in parts for i in range(-context, 0) for name in part]
-        self.W = mg.Tensor(np.zeros((len(vocab), width), np.float32, order="F"))  # each column in one piece
+        self.W = weights.parameter("W", np.zeros(0))
+        weights.hold(self.W, np.zeros((len(vocab), width), np.float32, order="F"))  # each column in one piece
         self.W.named("W", labels={0: vocab.tokens, 1: columns})
         self.b = weights.unigram_bias("b", vocab) if bias else None
 
@@ -73,7 +75,9 @@ class Logistic(OneHotModel):
                 f"This model uses the features {missing}, whose code is not in its file. "
                 "In Python, give them again: load(path, features=...)."
             )
-        return cls(vocab, **settings | ({"features": {name: given[name] for name in names}} if names else {}))
+        model = cls(vocab, **settings | ({"features": {name: given[name] for name in names}} if names else {}))
+        model._loading = True
+        return model
 
     def arrays(self) -> Arrays:
         """W is stored turned, as it lies in memory: turning it would copy hundreds of megabytes."""
@@ -81,11 +85,15 @@ class Logistic(OneHotModel):
         return {"W.T": arrays.pop("W").T} | arrays
 
     def load_arrays(self, arrays: Arrays) -> None:
-        """W is filled in place, so that there is never a second one."""
+        """There is never a second W: it becomes the file's array, or is filled in place."""
         ours, theirs = ({name: array.shape for name, array in each.items()} for each in (self.arrays(), arrays))
         if ours != theirs:
             raise ValueError(f"the model has the arrays {ours}, and the file {theirs}")
-        self.W.data[...] = arrays["W.T"].T
+        if self._loading:
+            weights.hold(self.W, arrays["W.T"].T.astype(self.W.dtype, copy=False))
+        else:
+            self.W.data[...] = arrays["W.T"].T
+        self._loading = False
         self.W.data = self.W.data  # tells old graphs that W has changed
         if self.b is not None:
             self.b.data = arrays["b"]

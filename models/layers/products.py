@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import minigrad as mg
+from minigrad.fast import allowed
+from minigrad.functions import ops
 
 Product = Callable[[mg.Tensor, mg.Tensor | None], mg.Tensor]  # from W and b to W x + b
 _known: ContextVar[tuple[mg.Tensor, Product] | None] = ContextVar("known", default=None)
@@ -18,8 +20,8 @@ def linear(_x: mg.Tensor, W: mg.Tensor, b: mg.Tensor | None = None) -> mg.Tensor
 
 @contextmanager
 def quicker(x: mg.Tensor, product: Product) -> Iterator[None]:
-    """In this block, `linear(x, W, b)` of this very x is `product(W, b)`."""
-    token = _known.set((x, product))
+    """In this block, `linear(x, W, b)` of this very x is `product(W, b)`, unless shortcuts are off."""
+    token = _known.set((x, product) if allowed(ops.linear, ops.index) else None)
     try:
         yield
     finally:

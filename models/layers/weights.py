@@ -62,6 +62,11 @@ def spread(vocab: Vocabulary, tied: bool) -> float:
     return 0.05 if tied else 1.0 if len(vocab) <= ALPHABET else 0.1
 
 
+def hold(weight: mg.Tensor, array: Array) -> None:
+    """Make this very array the weight's data. A tensor would copy it, which for a huge one doubles the memory."""
+    weight._data = array
+
+
 def unigram_bias(name: str, vocab: Vocabulary) -> mg.Tensor:
     """Log frequencies (add-one), so that training starts from the unigram model and learns the rest."""
     counts = vocab.counts + 1

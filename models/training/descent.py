@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
+from minigrad.fast import allowed
 
 from ..interface.model import Batch, Model, Plan, columns_of
 from ..text.batches import Ids, Stream
@@ -42,7 +43,7 @@ class Descent:
             others = [parameter for parameter in model.parameters() if parameter is not sparse]
             if sparse.requires_grad and len(others) <= 1:
                 return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
-        if self.options.samples and name == "adamw":
+        if self.options.samples and name == "adamw" and allowed():
             return RowAdamW(model.parameters(), self.options.lr, decay, model.find_word_tables())
         return OPTIMIZERS[name][0](model.parameters(), self.options.lr, weight_decay=decay, **momentum)
 

@@ -1,5 +1,6 @@
 """Small texts, and one small model of each kind. The longer texts are synthetic."""
 
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -96,6 +97,19 @@ def gradients():
         return np.concatenate([p.grad.ravel() for p in model.parameters()])
 
     return of
+
+
+@pytest.fixture
+def no_shortcuts():
+    @contextmanager
+    def block():
+        mg.use_shortcuts(False)
+        try:
+            yield
+        finally:
+            mg.use_shortcuts(True)
+
+    return block
 
 
 @pytest.fixture

@@ -89,3 +89,17 @@ def test_a_narrow_graph_has_the_same_loss_and_the_used_columns_gradient(vocab, s
     assert W.labels[1] == ["-2: <s>", "-2: red", "-1: <s>", "-1: red", "-1: runs", "-1: -s"]
     assert narrow.item() == pytest.approx(whole.item())
     np.testing.assert_allclose(W.grad, model.W.grad[:, list(map(model.columns.index, W.labels[1]))], rtol=1e-5)
+
+
+def test_loading_and_a_narrow_gradient_take_no_second_matrix(tmp_path):
+    model = mm.Logistic(mm.Vocabulary(mm.Corpus([f"w{i}" for i in range(1000)])))
+    model.save(tmp_path / "m")
+    loaded = mm.load(tmp_path / "m")
+    assert not loaded.W.data.flags.owndata  # it is the array that was read
+    tracemalloc.start()
+    loaded.loss("w1 w2 w3", narrow=True).backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.W.data.nbytes / 8
+    loaded.load_arrays(model.arrays())
+    assert not np.shares_memory(loaded.W.data, model.W.data)

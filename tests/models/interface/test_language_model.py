@@ -6,6 +6,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad_models.interface.model import Plan
 
 
 @pytest.mark.parametrize("history", ["", "red", "old dog runs red fox"])
@@ -200,3 +201,17 @@ def test_frozen_weights_stay_as_they_are_and_are_saved(build, small, vocab, tmp_
     mm.train(model, small, epochs=2, samples=3 if model.word_tables else 0, out=tmp_path / "m")
     assert np.array_equal(frozen.data, before)
     assert mm.load(tmp_path / "m", model_class=type(model)).score("red fox") == model.score("red fox")
+
+
+def test_the_batches_shortcuts_equal_the_plain_way(model, uneven, gradients, no_shortcuts):
+    stream = model.eval().stream(uneven)
+
+    def losses():
+        batches = model.make_batches(stream, Plan(64, 0, np.random.default_rng(0)))
+        return sum(mg.cross_entropy(batch.scores(batch.ids), stream.targets[batch.positions]) for batch in batches)
+
+    with no_shortcuts():
+        plain = losses()
+        expected = gradients(model, plain)
+    assert losses().item() == pytest.approx(plain.item(), rel=1e-5)
+    np.testing.assert_allclose(gradients(model, losses()), expected, atol=1e-5)
