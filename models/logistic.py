@@ -18,6 +18,7 @@ from .batching.one_hots import OneHotModel
 from .errors import InputError
 from .interface.checks import check_count, check_parameters
 from .interface.model import Recipe
+from .interface.steps import input_tokens
 from .layers import linear, weights
 from .storage.model_file import Arrays
 from .text import Vocabulary
@@ -60,7 +61,7 @@ class Logistic(OneHotModel):
         check_parameters(len(vocab) * width)
         self.context = context
 
-        parts = weights.as_read(vocab), self.features
+        parts = input_tokens(vocab), self.features
         columns = [f"{i}: {name}" for part in parts for i in range(-context, 0) for name in part]
         self.W = weights.parameter("W", np.zeros(0))
         weights.hold(self.W, np.zeros((len(vocab), width), np.float32, order="F"))  # each column in one piece
@@ -75,7 +76,8 @@ class Logistic(OneHotModel):
                 f"This model uses the features {missing}, whose code is not in its file. "
                 "In Python, give them again: load(path, features=...)."
             )
-        model = cls(vocab, **settings | ({"features": {name: given[name] for name in names}} if names else {}))
+        ordered = {"features": {name: given[name] for name in names}} if names else {}
+        model = super().rebuilt(vocab, settings | ordered, features)
         model._loading = True
         return model
 

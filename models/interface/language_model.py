@@ -16,7 +16,7 @@ from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
 from .model import Batch, Model, Plan
 from .predictions import Prediction, Score, distribution, likeliest, sample
-from .steps import Step
+from .steps import Step, label_embeddings
 
 LINE_END = ""  # in a history, where a model that carries it went on to the next line
 
@@ -92,7 +92,9 @@ class LanguageModel(Model):
             return self._loss(steps)
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
-        logits = self._shown_logits(self._inputs(steps[0].words)[None]).named("s", labels={2: self.vocab.tokens})
+        ids = self._inputs(steps[0].words)[None]
+        logits = self._shown_logits(ids).named("s", labels={2: self.vocab.tokens})
+        label_embeddings(logits, ids, self.vocab)
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])
         L: mg.Tensor = mg.cross_entropy(logits, targets, mask=None if mask.all() else mask)

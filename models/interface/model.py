@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..errors import InputError, notice
+from ..errors import InputError, Notice, notice
 from ..storage.history import History
 from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile, PathLike
 from ..text import Corpus, Vocabulary
@@ -99,7 +100,8 @@ class Model(mg.nn.Module):
     @classmethod
     def rebuilt(cls, vocab: Vocabulary, settings: dict[str, Any], features: Any) -> Self:
         """Hook: the model that a file's settings describe. `features` is what the user gave to `load`."""
-        return cls(vocab, **settings)
+        with warnings.catch_warnings(action="ignore", category=Notice):  # such as how much memory training needs
+            return cls(vocab, **settings)
 
     def remember(self, **settings: Any) -> None:
         """Add to the settings that the model file keeps, as they will come back from its JSON."""

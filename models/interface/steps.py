@@ -5,11 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import minigrad as mg
-from minigrad.core import watching
+from minigrad.core import ancestors, watching
 from minigrad.functions import ops
 
 from ..text import Vocabulary
+from ..text.batches import Ids
 from ..text.vocabulary import START_TOKEN
 
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉", "_")
@@ -63,6 +66,20 @@ def _named_by_variables(equations: Callable[..., Any], inputs: Sequence[Any]) ->
     """A function of its own, since a variable of the caller would give its name first."""
     with mg.naming():
         return equations(*inputs)
+
+
+def input_tokens(vocab: Vocabulary) -> list[str]:
+    """The tokens by id as inputs, where id 0 is the start marker."""
+    return [START_TOKEN, *vocab.tokens[1:]]
+
+
+def label_embeddings(logits: mg.Tensor, ids: Ids, vocab: Vocabulary) -> None:
+    """Give their words to the rows of each table in which a user's model has looked these ids up."""
+    for node in ancestors(logits):
+        if node.op is ops.index and type(key := node.params["key"]) is np.ndarray and np.array_equal(key, ids):
+            (table,) = node.inputs
+            if len(table) == len(vocab) and not table.labels:
+                table.labels = {0: input_tokens(vocab)}
 
 
 def as_read(token: str, vocab: Vocabulary) -> str:

@@ -8,9 +8,9 @@ import minigrad as mg
 
 from ..errors import InputError, check_choice
 from ..interface.checks import check_amount, check_count
+from ..interface.steps import input_tokens
 from ..storage.model_file import Array
 from ..text import Vocabulary
-from ..text.vocabulary import START_TOKEN
 
 Activation = Callable[[mg.Tensor], mg.Tensor]
 ALPHABET = 200  # a vocabulary up to this size is taken for an alphabet, whose tokens are all common
@@ -54,7 +54,7 @@ def matrix(
 
 
 def embeddings(vocab: Vocabulary, width: int, spread: float, rng: np.random.Generator) -> mg.Tensor:
-    return parameter("C", spread * rng.standard_normal((len(vocab), width), np.float32), as_read(vocab))
+    return parameter("C", spread * rng.standard_normal((len(vocab), width), np.float32), input_tokens(vocab))
 
 
 def spread(vocab: Vocabulary, tied: bool) -> float:
@@ -71,8 +71,3 @@ def unigram_bias(name: str, vocab: Vocabulary) -> mg.Tensor:
     """Log frequencies (add-one), so that training starts from the unigram model and learns the rest."""
     counts = vocab.counts + 1
     return parameter(name, np.log(counts / counts.sum()), vocab.tokens)
-
-
-def as_read(vocab: Vocabulary) -> list[str]:
-    """The tokens by id as inputs, where id 0 is the start marker."""
-    return [START_TOKEN, *vocab.tokens[1:]]

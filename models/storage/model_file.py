@@ -90,7 +90,7 @@ class ModelFile:
         try:
             if not path.is_file():
                 raise InputError(f"There is no model file {path}.")
-            with safe_open(path, framework="numpy") as file:
+            with safe_open(path, framework="numpy", backend="pread") as file:  # mapped, it would be in memory twice
                 header = _header(path, file.metadata() or {})
                 arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
             _check_whole(path, header, arrays)

@@ -190,7 +190,9 @@ def test_a_users_variables_name_the_graph(vocab, own_class, named_nodes):
             hidden = mg.tanh(c)
             return self.output(hidden)
 
-    assert {"c", "hidden", "s", "L", "embed.weight"} <= set(named_nodes(Mine(vocab).loss("red fox")))
+    nodes = named_nodes(Mine(vocab).loss("red fox"))
+    assert {"c", "hidden", "s", "L"} <= set(nodes)
+    assert nodes["embed.weight"].labels[0][:3] == ["<s>", "<unk>", "red"]
 
 
 def test_frozen_weights_stay_as_they_are_and_are_saved(build, small, vocab, tmp_path):

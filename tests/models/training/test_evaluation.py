@@ -15,9 +15,9 @@ def test_perplexity_is_the_same_for_any_batch_size_and_has_no_dropout(model, une
 
 
 def test_predictions_and_unknown_words_are_counted(vocab):
-    result = mm.evaluate(mm.Logistic(vocab, bias=False), mm.Corpus(["red cat runs", "<unk> </s>"], tokens="words"))
+    result = mm.evaluate(mm.Logistic(vocab, bias=False), mm.Corpus(["red cat runs", "<unk> a b c d e"], tokens="words"))
     assert result.perplexity == pytest.approx(len(vocab))
-    assert (result.tokens, result.unknown, result.unknown_share) == (10, 6, 0.6)
+    assert (result.tokens, result.unknown, result.unknown_share) == (11, 7, 7 / 11)
 
 
 def test_evaluation_builds_no_graph(small, vocab):
