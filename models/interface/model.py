@@ -43,6 +43,8 @@ class Recipe(NamedTuple):
     lr: float = 0.003
     optimizer: str = "adamw"
     bptt: int = 0
+    schedule: str = "cosine"
+    weight_decay: float = 0.05  # with adamw
 
 
 def columns_of(W: mg.Tensor, columns: Ids) -> mg.Tensor:

@@ -58,6 +58,7 @@ ROWS = {
     "names-logistic": Row(partial(mm.Logistic, context=3), "loss", most=2.30),
     "names-feedforward": Row(partial(mm.FeedForward, context=8), "loss", most=2.00),
     "names-rnn": Row(partial(mm.RNN), "loss", most=1.98),
+    "names-transformer": Row(partial(mm.Transformer), "loss", most=1.95),
     "sst2-mean": Row(partial(mm.Classifier, pool="mean"), "accuracy", least=0.79),
     "sst2-max": Row(partial(mm.Classifier, pool="max"), "accuracy", least=0.78),
     "sst2-pad": Row(partial(mm.Classifier, pool="pad"), "accuracy", least=0.72),
