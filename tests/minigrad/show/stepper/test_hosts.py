@@ -36,7 +36,7 @@ def test_firefox_steps_practises_and_opens_a_panel(firefox, rnn, faults_script, 
         firefox.navigate(page.as_uri())
         faults, said = firefox.execute_script(f"return {faults_script}")
         assert not faults and "The new loss" in said
-    find(".node[aria-label=L]").click()
+    firefox.actions.sequence("pointer", "mouse", {"pointerType": "mouse"}).click(find(".lit > .outline")).perform()
     assert "0.6464" in find("#about").text
     find("#close").click()
     find("#practise").click()
