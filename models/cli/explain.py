@@ -1,40 +1,115 @@
 """`minigrad explain` and `minigrad inspect`: backpropagation through a formula or a trained model."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 
 import minigrad as mg
+from minigrad.core import ancestors
 from minigrad.show.formula.parser import FormulaError, Formulas, plain_name
 
-from .. import Classifier, LanguageModel, load
-from ..errors import InputError, check_choice, notice
+from .. import Classifier, LanguageModel, Logistic, Transformer, load
+from ..errors import InputError, check_choice, notice, write_errors
+from ..text import BOUNDARY
 from ..text.limits import check_limit
+from ..text.vocabulary import START_TOKEN
 from .flags import Json, ModelPath, argument, check_output, flag, refuse
-from .terminal import say, say_json, tell
+from .terminal import say, say_json, say_table, shown, tell
 
 PICTURES = (".html", ".svg", ".png", ".pdf", ".dot")
+VIEWS = ("graph", "layers", "flow")
 FORMS = ("text", "latex", "code")
 JSON_NUMBERS = 20_000_000  # each takes about 70 bytes on its way out
+NARROW = 12  # tokens whose attention fits a table; of more, each one's three largest weights are listed
+WIDE = 1_000_000  # numbers in a logistic model's W; each step of a derivation would hold as many
 
 Out = Annotated[
     Path | None, flag("A page to step through (.html) or a picture (.svg, .png, .pdf, .dot).", metavar="FILE")
 ]
 Form = Annotated[str, flag("text (default), latex, or code: a NumPy program.", None, "--format", metavar="FORM")]
+View = Annotated[
+    str | None, flag("What --out shows: graph, layers, or flow (the gradient's size by layer).", metavar="KIND")
+]
+Rate = Annotated[float | None, flag("The learning rate of the page's update. Default: 0.1.", metavar="X")]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What the flags ask to be printed and written."""
+
+    out: Path | None
+    view: str | None
+    lr: float | None
+    form: str
+    as_json: bool
+
+    @property
+    def is_page(self) -> bool:
+        return self.out is not None and self.out.suffix.lower() == ".html"
+
+    def check(self, model: Path | None = None) -> None:
+        check_choice("--format", self.form, FORMS)
+        check_choice("--view", self.view or "graph", VIEWS)
+        if self.lr is not None and not 0 < self.lr < math.inf:
+            raise InputError(f"--lr must be a number above 0; got {self.lr}.")
+        if self.out:
+            check_output(self.out, keep=[model], suffixes=PICTURES)
+        if self.is_page and self.view == "flow":
+            raise InputError("--view flow is one picture, with no steps. End --out in .svg, .png or .pdf.")
+        if self.view and not self.out:
+            notice("--view has no effect without --out.")
+        if self.lr and not self.is_page:
+            notice("--lr has no effect without a page, such as --out steps.html.")
+
+    def show(self, L: mg.Tensor, chosen: Mapping[str, mg.Tensor], by_hand: bool, **more: Any) -> None:
+        """Weights that were chosen `by_hand`, with --wrt, are also the ones that the page's update moves."""
+        if self.out:
+            self._write(self.out, L, list(chosen.values()), by_hand)
+        derivations = {name: mg.explain(L, tensor) for name, tensor in chosen.items()}
+        if self.as_json:
+            gradients = {name: {"value": np.asarray(d.value).tolist()} | _forms(d) for name, d in derivations.items()}
+            say_json({"loss": L.item(), "gradients": gradients, **more})
+        else:
+            opening = [f"{L.name} = {L:.6g}"] if self.form == "text" else []
+            say("\n\n".join([*opening, *(_forms(d)[self.form] for d in derivations.values())]))
+        if self.out:
+            tell(f"Wrote {self.out}.")
+
+    def _write(self, out: Path, L: mg.Tensor, chosen: list[mg.Tensor], by_hand: bool) -> None:
+        try:
+            with write_errors():
+                if self.is_page:
+                    update = [t for t in chosen if by_hand and not t.op] or None
+                    mg.explore(L, out, view=self.view, lr=self.lr or 0.1, update=update)
+                else:
+                    view = self.view or "graph"
+                    mg.draw(L, out, view=view, wrt=chosen[0] if len(chosen) == 1 and view == "graph" else None)
+        except InputError:
+            raise
+        except ValueError as error:  # this graph has no such view, or this view no such file
+            raise InputError(str(error)) from None
 
 
 def explain(
     formulas: Annotated[str, argument('Such as "h = tanh(w*x); L = (y - h)^2".', "FORMULAS")],
     at: Annotated[list[str] | None, flag("The values, such as w=0.5,x=1.5,y=1.", metavar="VALUES")] = None,
-    wrt: Annotated[list[str] | None, flag("Differentiate by these. Default: all.", metavar="NAMES")] = None,
+    wrt: Annotated[
+        list[str] | None,
+        flag("Differentiate by these, and update them. Default: all, and the weights.", metavar="NAMES"),
+    ] = None,
     out: Out = None,
+    view: View = None,
+    lr: Rate = None,
     form: Form = "text",
     as_json: Json = False,
 ) -> None:
     """Derive the last formula's gradient by the chain rule, in symbols and in numbers."""
-    _check(out, form)
+    output = Output(out, view, lr, form, as_json)
+    output.check()
     reader = Formulas("--at ")
     try:
         for values in at or []:
@@ -54,26 +129,29 @@ def explain(
     if unused := [name for name in leaves if name not in used]:
         notice(f"{L.name} does not depend on {', '.join(unused)}.")
     chosen = _chosen(wrt, used) if wrt else {name: leaves[name] for name in leaves if name in used}
-    _show(L, chosen, out, form, as_json)
+    output.show(L, chosen, by_hand=bool(wrt))
 
 
 def inspect(
     path: ModelPath,
     text: Annotated[str, argument("A few words, in quotes.", "TEXT")],
     out: Out = None,
-    wrt: Annotated[list[str] | None, flag("Derive these weights' gradients.", metavar="NAMES")] = None,
+    wrt: Annotated[list[str] | None, flag("Derive these weights' gradients, and update them.", metavar="NAMES")] = None,
     target: Annotated[str | None, flag("Predict only this token after TEXT.", metavar="TOKEN")] = None,
     label: Annotated[str | None, flag("A classifier's right answer. Default: its own.", metavar="NAME")] = None,
+    view: View = None,
+    lr: Rate = None,
     form: Form = "text",
     as_json: Json = False,
 ) -> None:
-    """Follow backpropagation through a trained neural model, on your own words."""
-    _check(out, form, path)
+    """Follow backpropagation through a trained neural model, on your own words. Show a Transformer's attention."""
+    output = Output(out, view, lr, form, as_json)
+    output.check(path)
     model = load(path)
     weights = dict(model.named_parameters())
     if not weights:
         raise InputError(f"{path} is a count model, which has no gradients. See its workings with score.")
-    if not out and not wrt:
+    if not out and not wrt and not isinstance(model, Transformer):
         raise InputError(f"Give --out steps.html or --out graph.svg, or --wrt with one of {', '.join(weights)}.")
     if as_json:
         numbers = sum(weight.size for weight in _chosen(wrt or [], weights).values())
@@ -85,14 +163,41 @@ def inspect(
     else:
         assert isinstance(model, LanguageModel)
         refuse({"label": label}, ["label"], "to a language model; give --target")
-        L = model.loss(text, target)
-    _show(L, _chosen(wrt or [], _used(L, weights)), out, form, as_json)
+        if isinstance(model, Logistic) and model.W.size > WIDE and not (as_json and "W" in _chosen(wrt or [], weights)):
+            L = model.loss(text, target, narrow=True)
+            (weights["W"],) = (t for t in ancestors(L) if t.name == "W")
+            notice(f"W stands for the {weights['W'].shape[1]} columns that this text reads. The others' gradient is 0.")
+        else:
+            L = model.loss(text, target)
+    more = {"attention": _attention(model, text)} if isinstance(model, Transformer) else {}
+    output.show(L, _chosen(wrt or [], _used(L, weights)), by_hand=True, **more)
+    if more and form == "text" and not as_json:
+        _say_attention(**more["attention"])
 
 
-def _check(out: Path | None, form: str, model: Path | None = None) -> None:
-    check_choice("--format", form, FORMS)
-    if out:
-        check_output(out, keep=[model], suffixes=PICTURES)
+def _attention(model: Transformer, text: str) -> dict[str, Any]:
+    """The tokens as read, and the weights [layer, head, from, to]: each layer's softmax in the graph."""
+    ids = np.append(BOUNDARY, model.vocab.encode(model.split(text)))
+    if len(ids) > model.max_length:
+        notice(f"The attention is that of the first {model.max_length} tokens, as many as the model reads at once.")
+    ids = ids[: model.max_length]
+    with model.without_dropout():
+        weights = [t.data[0].tolist() for t in ancestors(model.forward(ids[None])) if t.op and t.op.name == "softmax"]
+    return {"tokens": [START_TOKEN, *(model.vocab.tokens[id] for id in ids[1:])], "weights": weights}
+
+
+def _say_attention(tokens: list[str], weights: list[list[list[list[float]]]]) -> None:
+    words = list(map(shown, tokens))
+    for layer, heads in enumerate(weights, 1):
+        for head, A in enumerate(heads, 1):
+            say(f"\nAttention in layer {layer}, head {head}: how much each token takes from those up to it")
+            if len(words) <= NARROW:
+                rows = ([word, *(f"{a:.2f}" for a in A[i][: i + 1])] for i, word in enumerate(words))
+                say_table(["", *words], (row + [""] * (len(words) + 1 - len(row)) for row in rows))
+            else:
+                most = (np.argsort(A[i][: i + 1])[::-1][:3] for i in range(len(words)))
+                lists = ("  ".join(f"{words[j]} {A[i][j]:.2f}" for j in top) for i, top in enumerate(most))
+                say_table(["token", "most from"], zip(words, lists), words=2)
 
 
 def _used(L: mg.Tensor, tensors: Mapping[str, mg.Tensor]) -> dict[str, mg.Tensor]:
@@ -112,22 +217,6 @@ def _chosen(wrt: list[str], tensors: Mapping[str, mg.Tensor]) -> dict[str, mg.Te
             raise InputError(f"--wrt must be among what the loss depends on ({', '.join(tensors)}); got {typed!r}.")
         chosen[name] = tensors[name]
     return chosen
-
-
-def _show(L: mg.Tensor, chosen: Mapping[str, mg.Tensor], out: Path | None, form: str, as_json: bool) -> None:
-    derivations = {name: mg.explain(L, tensor) for name, tensor in chosen.items()}
-    if as_json:
-        gradients = {name: {"value": np.asarray(d.value).tolist()} | _forms(d) for name, d in derivations.items()}
-        say_json({"loss": L.item(), "gradients": gradients})
-    else:
-        opening = [f"{L.name} = {L:.6g}"] if form == "text" else []
-        say("\n\n".join([*opening, *(_forms(d)[form] for d in derivations.values())]))
-    if out:
-        if out.suffix.lower() == ".html":
-            mg.explore(L, out)
-        else:
-            mg.draw(L, out, wrt=next(iter(chosen.values())) if len(chosen) == 1 else None)
-        tell(f"Wrote {out}.")
 
 
 def _forms(derivation: Any) -> dict[str, str]:

@@ -64,8 +64,7 @@ def explore(
     check_dpi(dpi)
     options: dict[str, Any] = {"boxes": boxes, "steps": steps, "digits": digits, "direction": direction, "limit": limit}
     told = Steps(L, names=names, lr=lr, update=update, view=view, **options)
-    if file is not None and file.suffix.lower() != ".html":
-        slides = write_slides(told.story, file, dpi)
-        return Explorer(told.html(), slides)
     html = told.html()
-    return Explorer(html, [] if file is None else [write(file, html)])
+    if file is None or file.suffix.lower() == ".html":
+        return Explorer(html, [write(file, html)] if file else [])
+    return Explorer(html, write_slides(told.story, told.staging if view == "layers" else None, file, dpi))

@@ -1,5 +1,6 @@
 """What stepper.js plays: the figure as SVG and the frames as JSON, in one HTML file or in another page."""
 
+import contextlib
 import hashlib
 import json
 import math
@@ -16,9 +17,11 @@ from ...core import Tensor
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot
 from ..pictures.figure import Moment, Style
+from ..pictures.layers import NoLayers
 from ..pictures.lettering import FONT
 from ..pictures.scene import Scene
 from .panels import Panel, Panels
+from .staging import Staging
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
@@ -46,10 +49,20 @@ class Steps:
     ) -> None:
         if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
             raise ValueError(f"lr is a positive number, not {lr!r}")
+        if view not in (None, "graph", "layers"):
+            raise ValueError(f'view is "graph" or "layers", not {view!r}; "flow" has no steps, and is for draw')
         style, scene = Style(digits, direction, live=True), Scene(L, names, boxes=boxes, steps=steps, limit=limit)
         self.story = Story(scene, style, float(lr), update)
         self.chain, self.update = scene.chain, self.story.moved
         self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
+        self.staging = None
+        if view == "layers":
+            self.staging = Staging(self.story)
+        elif view is None and not self.story.figure.scalar:
+            with contextlib.suppress(NoLayers):
+                self.staging = Staging(self.story)
+        self.view = view or ("layers" if self.staging and self.staging.is_of_words else "graph")
+        self.tensors |= self.staging.tensors if self.staging else {}
 
     def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
         """Behind a frame's question: the tensor, the cell, and whether the answer is its whole gradient."""
@@ -69,6 +82,8 @@ class Steps:
         ]
         return {
             "shape": hashlib.sha256(ascii(drawn).encode()).hexdigest()[:16],
+            "view": self.view,
+            "layers": self.staging and packed.layers(self.staging),
             "frames": list(map(packed.frame, story.frames)),
             "boxes": boxes,
             "arrows": {arrow.id: [*stroke, figure.labels[arrow]] for arrow, stroke in figure.strokes.items()},
@@ -152,6 +167,11 @@ class _Packed:
 
     def panel(self, panel: Panel) -> dict[str, Any]:
         return {**vars(panel), "terms": self._terms(panel.terms), "uses": list(map(vars, panel.uses))}
+
+    def layers(self, staging: Staging) -> dict[str, Any]:
+        pictures = {"svg": staging.layers.drawing.svg(), "after": staging.after().svg()}
+        appears = {"value": staging.value_from, "gradient": staging.gradient_from}
+        return {**pictures, "appears": appears, "lit": staging.lit, "boxes": staging.boxes}
 
     def _terms(self, terms: Iterable[Term]) -> list[Any]:
         return [(t.sign, t.role, t.lines, t.slot and self._grid(t.slot, t.slot.readings[0])) for t in terms]

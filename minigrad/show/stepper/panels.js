@@ -1,7 +1,5 @@
 // The parts of the page that are text: terms, heat maps, a box's panel. A user's names enter only as text nodes.
 
-const SOUGHT = /^(result|local derivative|contribution|gradient|running total|new value)/; // what a question hides
-
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
@@ -55,9 +53,10 @@ function termOf(data, [sign, role, [symbol, ...lines], index], hidden = false) {
 }
 
 /** A frame's terms. While its question is open, those that the student is to work out have no numbers. */
-function termsOf(data, { phase, terms }, asking) {
-  const sought = (role, i) => (phase === "backward" ? SOUGHT.test(role) : i === terms.length - 1);
-  return terms.map((term, i) => termOf(data, term, asking && sought(term[1], i)));
+function termsOf(data, { terms }, asking) {
+  const isSought = ([, role, , grid], i) => i === terms.length - 1 || role === "contribution"
+    || (role === "local derivative" && data.grids[grid].window === undefined);
+  return terms.map((term, i) => termOf(data, term, asking && isSought(term, i)));
 }
 
 /** Lines of a derivation, lined up at their signs. Lines of prose run together. */
@@ -76,6 +75,12 @@ function blockOf(lines) {
   return block;
 }
 
+function linkTo([words, box]) {
+  const link = element("button", "link", words);
+  link.dataset.box = box;
+  return link;
+}
+
 /** A bar for each use: its contribution to the whole gradient, or to one cell. Its label leads to its own panel. */
 function chartOf(uses, cell) {
   const rows = uses.map((use) => {
@@ -85,16 +90,15 @@ function chartOf(uses, cell) {
   });
   const largest = Math.max(...rows.map((row) => Math.abs(row.size))) || 1;
   return element("div", "chart", ...rows.flatMap(({ label, box, working, text, size }) => {
-    const link = element("button", "", label), isNorm = cell === undefined && uses[0].cells.length;
+    const isNorm = cell === undefined && uses[0].cells.length;
     const bar = element("i", isNorm ? "" : size < 0 ? "negative" : "positive");
-    link.dataset.box = box;
     bar.style.width = `${(100 * Math.abs(size)) / largest}%`;
-    return [link, element("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
+    return [linkTo([label, box]), element("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
   }));
 }
 
 /** All that is told of one box. A cell that is clicked, or reached with the arrow keys, shows its arithmetic. */
-function panelOf(data, { title, words, terms: [value, after, gradient], cells, uses, derivation }, updated) {
+function panelOf(data, { title, words, sources, terms: [value, after, gradient], cells, uses, derivation }, updated) {
   const values = updated && after?.[3] !== value?.[3] ? [["", "before the update", ...value.slice(2)], after] : [value];
   const maps = element("div", "terms", ...[...values, gradient].filter(Boolean).map((term) => termOf(data, term)));
   const window = data.windows[data.grids[value?.[3]]?.window], inspected = element("div", "inspected");
@@ -131,7 +135,7 @@ function panelOf(data, { title, words, terms: [value, after, gradient], cells, u
   }
   inspect();
   const further = derivation.length ? [element("h4", "", "All the way from the loss"), ...derivation.map(blockOf)] : [];
-  return [element("h3", "", title), element("p", "role", words), maps, inspected, ...further];
+  return [element("h3", "", title), element("p", "role", words, ...sources.flatMap((source) => [" ", linkTo(source)])), maps, inspected, ...further];
 }
 
 function keyOf([fill, border, meaning]) {

@@ -39,6 +39,7 @@ class Panel:
     name: str
     title: str
     words: str
+    sources: list[tuple[str, str]] = field(default_factory=list)  # the names and ids of the boxes that it is made from
     terms: list[Term] = field(default_factory=list)  # its value, its value after the update, its gradient
     cells: list[str] = field(default_factory=list)  # the arithmetic of each cell of its value
     uses: list[Use] = field(default_factory=list)
@@ -51,23 +52,26 @@ class Panels:
         self._roomy, self._cells_left = len(story.chain.stops) <= _ROOMY, _CELLS
         self._numbers = Numbers(min(self.terms.digits, 3))
         self._leaving: dict[Box, list[Arrow]] = defaultdict(list)
-        for arrow in filter(story.scene.flows, story.scene.arrows):
-            self._leaving[arrow.tail].append(arrow)
+        self._sources: dict[Box, list[Box]] = defaultdict(list)
+        for arrow in story.scene.arrows:
+            self._leaving[arrow.tail] += [arrow] * story.scene.flows(arrow)
+            self._sources[arrow.head].append(arrow.tail)
 
     def about(self, box: Box) -> Panel:
         t, chain, terms, name = box.tensor, self.chain, self.terms, self.terms.write.words(box.title)
         if box.fold or t is None:
             panel = Panel(box.title, name, f"This box stands for {len(box.fold.members if box.fold else ()):,} values.")
         elif t.op:
-            panel = Panel(box.title, f"{name} = {terms.write.formula(chain.formula(t))}", "")
+            panel = Panel(box.title, f"{name} = {terms.write.formula(chain.formula(t))}", "Computed from")
         else:
             panel = Panel(box.title, name, "The update moves it." if t in set(self.story.moved) else "It is given.")
+        panel.sources = [(terms.write.words(x.title), x.id) for x in dict.fromkeys(self._sources[box])][:_SHORT]
         if t is None:
             return panel
         cells = (12 if t.ndim == 1 else 8) if self._roomy else 4
         grad = chain.grads.get(t)
         window = Window.onto(t.data, t.labels, grad, cells, cells, upright=True) if t.ndim and t.size else None
-        for role, value in (("value", t.data), ("after the update", self.story.after[t])):
+        for role, value in (("value", t.data), ("after the update", self.story.after.get(t, t.data))):
             panel.terms.append(terms.term("", role, [terms.name(t)], value, window))
         if window and t.op and not box.fold:
             panel.cells = self._cells(t.data, chain.formula(t), window)

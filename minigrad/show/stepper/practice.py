@@ -32,7 +32,7 @@ class Practice:
         self.terms, self.chain = terms, terms.chain
 
     def _rounded(self, x: Value) -> Value:
-        if np.size(x) > 64 or np.asarray(x).dtype.kind != "f":  # the page shows only part of such an array
+        if np.size(x) > 64 or np.asarray(x).dtype.kind != "f":  # the page shows only part of so large an array
             return x
         digits = min(self.terms.digits, 3) if np.ndim(x) else self.terms.digits
         return np.reshape([float(f"{entry:.{digits}g}") for entry in np.ravel(x)], np.shape(x))[()]
@@ -45,11 +45,15 @@ class Practice:
         return self._ask(row, t, self.terms.name(t), t.data, computed_from(t, self._shown), {})
 
     def gradient(self, row: list[Term], link: Link, before: Value, total: Value, complete: bool) -> Question | None:
-        x, upstream, share = link.input, self.chain.grads[link.output], self._rounded(self.chain.grads[link.output])
-        for edge in link.path:
-            operands = (self._shown[y] if y.dtype.kind == "f" else y.data for y in edge.node.inputs)
-            share = edge.rule(share, self._shown[edge.node], *operands, **edge.node.params)
-            share = fitted(share, edge.node, edge.input)
+        x, upstream = link.input, self.chain.grads[link.output]
+        share = self._rounded(upstream)
+        try:
+            for edge in link.path:
+                operands = (self._shown[y] for y in edge.node.inputs)
+                share = edge.rule(share, self._shown[edge.node], *operands, **edge.node.params)
+                share = fitted(share, edge.node, edge.input)
+        except (ValueError, IndexError):  # rounding made a matrix singular, so the page's numbers will not do
+            return None
         mistakes = {"That is this contribution alone. Add the total so far.": total - before}
         if link.is_scalar:
             local = link.local_value
@@ -58,7 +62,7 @@ class Practice:
                 "That leaves out the local derivative. Multiply the upstream gradient by it.": before + upstream,
                 "That adds the two factors. The chain rule multiplies them.": before + upstream + local,
             }
-        label = self.terms.partial(x)
+        label = self.terms.partial(x) if complete else f"so far, {self.terms.partial(x)}"
         return self._ask(row, x, label, total, self._rounded(before) + share, mistakes, gradient=complete)
 
     def update(self, row: list[Term], t: Tensor, lr: float, new: Value) -> Question | None:
@@ -84,7 +88,8 @@ class Practice:
         *others, window = (term.slot.window for term in row if term.slot)
         index = None
         if t.ndim:
-            if not window or not all(other is None or other.whole or other == window for other in others):
+            on_the_page = all(other is None or other.whole or other == window for other in others)
+            if not window or not on_the_page or np.shape(from_shown) != t.shape:
                 return None
             index = max(window.indices(), key=lambda i: abs(answer[i]))
             label += f"[{self.terms.write.key(index, t.labels)}]"

@@ -6,28 +6,46 @@ import re
 import textwrap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+from ..pictures.canvas import Drawing
 from ..pictures.cards import SIZE, SMALL, Reading
 from ..pictures.figure import Moment
 from ..pictures.lettering import FONT
 from ..pictures.markup import cell, table, text, wrapped
 from ..pictures.palette import INK, MUTED
 from ..pictures.picture import Picture
+from .staging import Staging
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
 
-def write_slides(story: Story, file: Path, dpi: float) -> list[Path]:
-    """steps.pdf becomes steps-01.pdf, steps-02.pdf and so on."""
-    digits = max(2, len(str(len(story.frames))))
-    files = [file.with_stem(f"{file.stem}-{number + 1:0{digits}}") for number in range(len(story.frames))]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:  # each waits for a Graphviz process
-        list(pool.map(lambda picture, file: picture.write(file), pictures(story, dpi), files))
+def write_slides(story: Story, staging: Staging | None, file: Path, dpi: float) -> list[Path]:
+    """steps.pdf becomes steps-01.pdf, steps-02.pdf and so on: of the layers if they are given, or else of the graph."""
+    slides: list[Drawing | Picture] = list(_layers(staging, dpi) if staging else _graphs(story, dpi))
+    digits = max(2, len(str(len(slides))))
+    files = [file.with_stem(f"{file.stem}-{number + 1:0{digits}}") for number in range(len(slides))]
+    # A graph waits for a Graphviz process. Matplotlib, which paints the layers, takes one thread at a time.
+    with ThreadPoolExecutor(1 if staging else os.cpu_count()) as pool:
+        list(pool.map(lambda slide, file: slide.write(file), slides, files))
     return files
 
 
-def pictures(story: Story, dpi: float) -> Iterator[Picture]:
+def _layers(staging: Staging, dpi: float) -> Iterator[Drawing]:
+    """A slide for each frame that adds something to the picture, and one for the new loss."""
+    frames, drawing = staging.story.frames, staging.layers.drawing
+    appears = {(id, "value"): i for id, i in staging.value_from.items()}
+    appears |= {(id, "gradient"): i for id, i in staging.gradient_from.items()}
+    drawn = {(id, kind) for (_, id), group in drawing.groups.items() for kind in group}
+    for at in [*sorted({0, *(appears[mark] for mark in drawn & set(appears))}), len(frames) - 1]:
+        drawing = staging.after() if at == len(frames) - 1 else drawing
+        caption = f"{frames[at].phase.capitalize()}  |  {frames[at].title.replace(EMPHASIS, '')}"
+        hidden = {mark for mark, i in appears.items() if i > at}
+        yield replace(drawing.staged(hidden, staging.lit[at], ["", caption]), dpi=dpi)
+
+
+def _graphs(story: Story, dpi: float) -> Iterator[Picture]:
     """Every slot and every caption takes the room of its largest content, so dot places the boxes alike each time."""
     captions = [_caption(frame) for frame in story.frames]
     width, height = _largest(captions)

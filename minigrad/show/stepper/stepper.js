@@ -61,17 +61,17 @@ class Stepper {
 
   // Content
 
+  /** Without `svg`, the graph, there is only the layers view. */
   load(data, svg) {
-    this.views.graph?.svg.remove();
-    this.views.graph = new GraphView(svg, this.$("#graph"));
-    this.viewName = data.view ?? "graph";
+    for (const view of Object.values(this.views)) view.svg.remove();
+    this.views = svg ? { graph: new GraphView(svg, this.$("#graph")) } : {};
     this.take(data);
-    this.show(this.viewName);
+    this.show(svg ? data.view : "layers");
   }
 
   /** New numbers in the old layout. False if they do not fit it. */
   renumber(data) {
-    if (data.shape !== this.data?.shape) return false;
+    if (!this.data || (this.views.graph && data.shape !== this.data.shape) || !data.layers !== !this.data.layers) return false;
     this.take(data);
     this.go(this.at);
     return true;
@@ -81,7 +81,15 @@ class Stepper {
     this.data = data;
     this.at = Math.min(this.at, this.last);
     this.answered.clear();
-    this.views.graph.number(data);
+    this.views.graph?.number(data);
+    const old = this.views.layers;
+    old?.svg.remove();
+    if (data.layers) this.views.layers = new LayersView(data, this.$("#graph"));
+    if (old) {
+      Object.assign(this.views.layers, { steered: old.steered }).look(old.x, old.y, old.scale);
+      this.views.layers.svg.classList.toggle("away", this.viewName !== "layers");
+    }
+    this.$(".views").hidden = !(this.views.graph && data.layers);
     this.$("#scrub").max = this.last;
     this.$("#details").hidden = true;
   }
@@ -90,8 +98,9 @@ class Stepper {
     if (name in this.views) this.viewName = name;
     for (const [other, view] of Object.entries(this.views)) view.svg.classList.toggle("away", other !== this.viewName);
     for (const tab of this.root.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === this.viewName;
-    const key = [...(this.viewName === "graph" ? this.data.key : []), ["", "", "Click a box to see more."]].map(keyOf);
-    this.$("#key").replaceChildren(...key, ...this.data.notices.map((notice) => element("span", "notice", notice)));
+    const { key, notices } = this.viewName === "graph" ? this.data : { key: [], notices: [] };
+    this.$("#key").replaceChildren(...key.map(keyOf), element("span", "advice"), ...notices.map((words) => element("span", "notice", words)));
+    this.$(".advice").textContent = `Click a ${this.viewName === "graph" ? "box" : "vector or a weight"} to see more.`;
     this.arrange();
   }
 
@@ -103,6 +112,7 @@ class Stepper {
     this.view.paint(this.at, this.at - this.asking);
     this.view.reveal(this.view.lit.length ? this.view.lit : [this.view.nodes[0].dataset.id]);
     this.tell(frame, this.asking);
+    this.$(".elsewhere").hidden = this.at === 0 || this.view.lit.length > 0;
     this.$("#scrub").value = this.at;
     this.$("#count").textContent = `${this.at + 1} of ${this.last + 1}`;
     this.$("#back").ariaDisabled = this.at === 0;
@@ -211,7 +221,7 @@ class Stepper {
   choose(id, node, index) {
     const box = this.data.boxes[id], details = this.$("#details"), within = details.contains(document.activeElement);
     if (box && this.options.onChoose) return this.options.onChoose(box.name, id);
-    for (const other of this.view.nodes) other.classList.toggle("chosen", Boolean(id) && this.view.boxOf(other) === id);
+    for (const other of this.view.buttons) other.classList.toggle("chosen", Boolean(id) && this.view.boxOf(other) === id);
     details.hidden = !box?.terms;
     if (details.hidden) return within && this.opener?.focus({ preventScroll: true });
     this.pause();
@@ -275,7 +285,7 @@ class Stepper {
       if (!this.data || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
       if (target.id === "answer" && key === "Enter") this.check();
       else if ((target.id === "answer" && !key.startsWith("Page")) || (key === " " && target.matches("button"))) return;
-      else if (key === "Enter" && target.matches(".node")) this.choose(this.view.boxOf(target), target);
+      else if (key === "Enter" && target.matches("g[role]")) this.choose(this.view.boxOf(target), target);
       else if (event.shiftKey && key in PANS) this.steer().pan(...PANS[key].map((way) => 60 * way));
       else if (key in KEYS && (key === "Escape" || !target.closest("#details"))) this.actions[KEYS[key]]();
       else return;
@@ -308,11 +318,11 @@ class Stepper {
     });
     for (const type of ["pointerup", "pointercancel"]) addEventListener(type, ({ pointerId }) => pointers.delete(pointerId));
     stage.addEventListener("click", ({ target, detail: byPointer }) => {
-      const node = target.closest(".node");
+      const node = target.closest("g[role]");
       if (this.data && (clicked || !byPointer)) this.choose(node && this.view.boxOf(node), node, target.index);
       clicked = null;
     });
-    stage.addEventListener("focusin", ({ target }) => target.matches(".node:focus-visible") && this.view.reveal([target.dataset.id]));
+    stage.addEventListener("focusin", ({ target }) => target.matches("g:focus-visible") && this.view.reveal([target.dataset.id]));
     stage.addEventListener("wheel", (event) => {
       if ((window !== top || !this.options.keysFrom) && !event.ctrlKey) return; // the wheel scrolls the page around
       event.preventDefault();

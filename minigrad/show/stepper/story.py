@@ -56,7 +56,8 @@ class Story:
         self._practice, self._slots = Practice(self.terms), self.figure.slots()
         self._loss, self._moves = self._name(self.chain.root), self._what_moves(guessed=update is None)
         with np.errstate(all="ignore"):
-            self.after = recomputed(self.chain.nodes, {t: t.data - lr * self.chain.grads[t] for t in self.moved})
+            after = recomputed(self.chain.nodes, {t: t.data - lr * self.chain.grads[t] for t in self.moved})
+            self.after = {t: value for t, value in after.items() if np.shape(value) == t.shape}  # x[x > 0] may differ
             self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr), self._end()]
 
     def _name(self, part: Tensor | Box) -> str:
@@ -198,7 +199,7 @@ class Story:
 
     def _end(self) -> Frame:
         root = self.chain.root
-        old, new = root.item(), float(np.ravel(self.after[root])[0])
+        old, new = root.item(), np.ravel(self.after.get(root, np.nan))[0]
         if new < old:
             outcome = "The loss fell. Training is these three passes, repeated many times."
         elif new == old or not math.isfinite(old):
@@ -206,7 +207,10 @@ class Story:
         else:
             outcome = "The loss rose" if new > old else "The loss is not a number"
             outcome += ": the step was too long. Try a smaller learning rate, with lr= or --lr."
-        row = [self.terms.value("", "loss before", root), self.terms.value("→", "loss after", root, self.after[root])]
+        row = [
+            self.terms.value("", "loss before", root),
+            self.terms.value("→", "loss after", root, np.full(root.shape, new)),
+        ]
         words = f"{self._moves} Every other value is then computed again. {outcome}"
         return Frame("update", "The new loss", words, row, self._values(self.after), [self.scene.box_of[root]])
 

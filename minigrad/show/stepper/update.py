@@ -1,5 +1,6 @@
 """Which values the update moves, and what the graph holds afterwards."""
 
+import operator
 import re
 import unicodedata
 from collections import defaultdict
@@ -7,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from ...core import GraphError, Tensor, Value, describe
+from ...conditions import Condition
+from ...core import GraphError, Tensor, Value, ancestors, describe, leaves, rebuilt
 from ..derivation.chain import Chain
 
 _DATA_NAME = r"(x|y|input|target|label|feature|data)s?(_?(\d+|b|i|t|true|train|test|batch)|\[.*\])?|t|h_?0"
@@ -27,9 +29,9 @@ def data_leaves(chain: Chain) -> set[Tensor]:
             return True
         return not re.fullmatch(_WEIGHT_NAME, name) and all(_takes_as_data(node, leaf, uses) for node in uses[leaf])
 
-    leaves = {t for t in chain.stops if not t.op and t in chain.grads}
-    data = set(filter(is_data, leaves))
-    return set() if data == leaves else data  # in x² + y² they are what we solve for
+    tracked = {t for t in chain.stops if not t.op and t in chain.grads}
+    data = set(filter(is_data, tracked))
+    return set() if data == tracked else data  # in x² + y² they are what we solve for
 
 
 def _takes_as_data(node: Tensor, leaf: Tensor, uses: Mapping[Tensor, list[Tensor]]) -> bool:
@@ -66,15 +68,29 @@ def parameters(chain: Chain, update: Iterable[Tensor] | None, data: set[Tensor])
 
 
 def recomputed(nodes: list[Tensor], given: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
-    """Every node's value if some held other values. The graph itself is left as it is."""
+    """Every node's value if some held other values. Comparisons decide anew. The graph itself is left as it is."""
     new = dict(given)
     for node in nodes:
-        if node.op and node not in new and any(x in new for x in node.inputs):
-            new[node] = computed_from(node, new)
-    return {node: new.get(node, node.data) for node in nodes}
+        if node not in new:
+            new[node] = computed_from(node, new) if node.op else node.data
+    return new
 
 
 def computed_from(node: Tensor, values: Mapping[Tensor, Value]) -> Value:
+    """NaN if its op refuses these inputs, as `inv` does a singular matrix."""
     assert node.op
-    inputs = [values.get(x, old) for x, old in zip(node.inputs, node.operands)]
-    return np.asarray(node.op.forward(*inputs, **node.params))[()]
+    inputs = [old if values[x] is x.data else values[x] for x, old in zip(node.inputs, node.operands)]
+    params = rebuilt(node.params, (_decided_anew(x, values) for x in leaves(node.params)))
+    if all(map(operator.is_, [*inputs, *leaves(params)], [*node.operands, *leaves(node.params)])):
+        return node.data
+    try:
+        return np.asarray(node.op.forward(*inputs, **params), node.dtype)[()]
+    except (ValueError, IndexError):
+        return np.full_like(node.data, np.nan)[()]
+
+
+def _decided_anew(setting: Value, values: Mapping[Tensor, Value]) -> Value:
+    """The mask in x[x > 0] is a setting of its op, and knows the comparison that made it."""
+    if not isinstance(setting, Condition) or setting.node is None:
+        return setting
+    return np.asarray(recomputed(ancestors(setting.node), values)[setting.node], setting.dtype)

@@ -11,19 +11,23 @@ class View {
     this.parts = new Map([...svg.querySelectorAll("[data-id]")].reverse().map((g) => [g.dataset.id, g]));
     this.nodes = [...svg.querySelectorAll(".node")];
     this.edges = [...svg.querySelectorAll(".edge")];
-    for (const node of this.nodes) {
-      node.firstElementChild.classList.add("outline");
-      Object.assign(node, { tabIndex: 0, role: "button" });
-    }
+    for (const node of this.nodes) node.firstElementChild.classList.add("outline");
+  }
+
+  /** Make a button of each part that has a box's panel behind it. */
+  offer(data) {
+    this.data = data;
+    this.buttons = [...this.nodes, ...this.edges].filter((part) => this.boxOf(part) in data.boxes);
+    for (const part of this.buttons) Object.assign(part, { tabIndex: 0, role: "button", ariaLabel: data.boxes[this.boxOf(part)].name });
   }
 
   light(ids) {
     this.lit = ids;
     for (const part of [...this.nodes, ...this.edges]) part.classList.toggle("lit", ids.includes(part.dataset.id));
     for (const halo of this.svg.querySelectorAll(".halo")) halo.remove();
-    for (const path of this.svg.querySelectorAll(".edge.lit > path:first-of-type")) {
-      path.before(path.cloneNode());
-      path.previousSibling.classList.add("halo");
+    for (const line of this.svg.querySelectorAll(".edge.lit > :first-child, .layers .lit > .outline")) {
+      line.before(line.cloneNode());
+      line.previousSibling.setAttribute("class", "halo");
     }
   }
 
@@ -53,7 +57,8 @@ class View {
     for (const id of others) if (this.scaleToFit(this.around([...kept, id])) >= this.scale) kept.push(id);
     const area = this.around(kept);
     const towards = (centre, start, length, room, whole) => {
-      const half = room / this.scale / 2, isSeen = centre - half <= start && start + length <= centre + half;
+      const half = room / this.scale / 2, margin = Math.min(24, start, whole - start - length);
+      const isSeen = centre - half <= start - margin && start + length + margin <= centre + half;
       return isSeen ? centre : whole < 2 * half ? whole / 2 : Math.min(Math.max(start + length / 2, half - 8), whole - half + 8);
     };
     const x = towards(this.x, area.x, area.width, this.stage.clientWidth, this.whole.width);
@@ -86,9 +91,8 @@ class View {
 /** Graphviz's picture, whose slots are blank. */
 class GraphView extends View {
   number(data) {
-    this.data = data;
+    this.offer(data);
     this.shown = {};
-    for (const node of this.nodes) node.ariaLabel = data.boxes[this.boxOf(node)]?.name;
     for (const [id, [colour, width, lines]] of Object.entries(data.arrows)) {
       const edge = this.parts.get(id), marker = edge.querySelector(".marker");
       edge.style.setProperty("--flow", colour);
@@ -138,5 +142,31 @@ class GraphView extends View {
       text.textContent = words;
       slot.append(text);
     });
+  }
+}
+
+/** The finished diagram, whose marks are hidden until their frame. */
+class LayersView extends View {
+  constructor(data, stage) {
+    super(data.layers.svg, stage);
+    this.svg.classList.add("layers");
+    this.offer(data);
+    for (const marks of new DOMParser().parseFromString(data.layers.after, "text/html").querySelectorAll(".value")) {
+      marks.setAttribute("class", "after");
+      this.parts.get(marks.parentNode.dataset.id).append(marks);
+    }
+  }
+
+  boxOf(part) {
+    return this.data.layers.boxes[part.dataset.id];
+  }
+
+  paint(at, known) {
+    const { appears, lit } = this.data.layers, updated = at === lit.length - 1;
+    for (const marks of this.svg.querySelectorAll(".value, .gradient, .after")) {
+      const kind = marks.classList[0];
+      marks.classList.toggle("away", kind === "after" ? !updated : updated || appears[kind][marks.parentNode.dataset.id] > known);
+    }
+    this.light(lit[at].filter((id) => this.parts.has(id)));
   }
 }

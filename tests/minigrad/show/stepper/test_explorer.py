@@ -97,6 +97,46 @@ def test_a_step_that_is_too_long_is_told():
     assert loss == "9" and "The loss rose: the step was too long" in words and "--lr" in words
 
 
+@pytest.mark.parametrize(
+    "w, loss, new, verdict",
+    [
+        (0.1, lambda w: (mg.where(w > 0, w, 0.01 * w) + 1) ** 2, "0.9976", "fell"),
+        (0.02, lambda w: mg.where(w > 0, w * 3, w * -5), "1.4", "rose"),
+        (0.02, lambda w: w * np.sign(w), "0.08", "rose"),
+        ([0.05, 2], lambda w: w[w > 0].named("positive").sum(), "1.9", "fell"),
+        ([[1, 1], [1, 1.00001]], lambda w: 1e-12 * np.linalg.inv(w).named("inverse").sum() + w[0, 0], "0.9", "fell"),
+    ],
+)
+def test_the_new_loss_is_that_of_the_formula_at_the_new_weights(w, loss, new, verdict):
+    L = loss(mg.Tensor(w, name="w"))
+    words, shown = ending(L)
+    assert shown == new and f"The loss {verdict}" in words and Steps(L).data()["boxes"]
+
+
+def test_a_language_model_opens_in_its_layers_and_anything_else_in_its_graph(rnn, feedforward_loss):
+    assert [Steps(L).view for L in (rnn.loss("the keys"), feedforward_loss, mm.neuron().L)] == ["layers"] * 2 + [
+        "graph"
+    ]
+    assert Steps(feedforward_loss, view="graph").data()["layers"] is None
+
+
+def test_the_layers_are_built_forward_in_time_and_their_gradients_backward(rnn):
+    steps = Steps(rnn.loss("the keys are", "here"))
+    staging, titles = steps.staging, [frame.title.replace("\x02", "") for frame in steps.story.frames]
+    states = [part for part in staging.layers.parts if part.kind == "hidden"]
+    assert [titles[staging.value_from[h.id]][:10] for h in states] == [f"Compute h{t}" for t in "₁₂₃₄"]
+    along = [a for a in staging.layers.arrows if a.tail in states and a.head in states]
+    expected = ["From z₂ back to h₁", "From z₃ back to h₂", "From z₄ back to h₃"]
+    assert [titles[staging.gradient_from[a.id]][:18] for a in along] == expected
+
+
+def test_slides_of_the_layers_each_add_something(feedforward_loss, tmp_path):
+    files = mg.explore(feedforward_loss, tmp_path / "steps.png", view="layers", dpi=30).files
+    pictures = [imread(file)[:-20] for file in files]  # without their captions
+    assert 8 < len(files) < len(Steps(feedforward_loss).story.frames)
+    assert len({picture.tobytes() for picture in pictures}) == len(files)
+
+
 def test_every_cell_of_an_lstm_has_arithmetic_that_adds_up(vocab):
     data = Steps(mm.RNN(vocab, cell="lstm", embedding=2, hidden=3).loss("the keys are here now")).data()
     for box in data["boxes"].values():
@@ -158,6 +198,8 @@ def test_slides_are_numbered_and_share_one_layout(tmp_path):
     "call, error, message",
     [
         (lambda net: mg.explore(net.L, "steps.svg"), ValueError, ".html, .pdf, .png"),
+        (lambda net: mg.explore(net.L, view="flow"), ValueError, "is for draw"),
+        (lambda net: mg.explore(mg.exp(net.w1), view="layers"), ValueError, "no layers"),
         (lambda net: mg.explore(net.L, lr=0), ValueError, "positive number"),
         (lambda net: mg.explore(net.L, update=[net.h]), ValueError, "computed from others"),
         (lambda net: mg.explore(net.L * np.ones(2)), ValueError, "scalar loss"),

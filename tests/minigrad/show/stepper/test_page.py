@@ -75,7 +75,7 @@ def resize(page, width):
 
 
 def box(page, name):
-    return page.locator(f"#graph .node[aria-label='{name}']:visible").first
+    return page.locator(f"#graph g[aria-label='{name}']:visible").first
 
 
 def test_a_click_shows_the_derivation_and_a_cells_arithmetic(explored, feedforward_loss):
@@ -104,6 +104,24 @@ def test_a_shared_weights_panel_by_keyboard(explored, rnn, width):
     assert max(heights) < 24  # one line each
     page.keyboard.press("Escape")
     assert page.locator("#details").is_hidden() and page.evaluate("document.activeElement.ariaLabel") == "W_h"
+
+
+def test_the_layers_fill_in_and_the_full_graph_is_one_click_away(explored, rnn):
+    page = explored(rnn.loss("the keys are", "here"))
+
+    def showing():
+        return [page.locator(f".layers .{kind}:not(.away)").count() for kind in ("value", "gradient", "after")]
+
+    assert page.locator(".graph").is_hidden() and showing() == [1, 0, 0]  # h₀ is given
+    page.click("[data-phase=update]")
+    assert showing() == [page.locator(".layers .value").count(), page.locator(".layers .gradient").count(), 0]
+    page.keyboard.press("End")
+    assert showing()[:2] == [0, 0] and page.inner_text("#terms").split()[-1] in page.text_content(".after >> nth=-1")
+    box(page, "W_h").locator("text").first.click()
+    assert page.inner_text("#about h3") == "W_h"
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Full graph").click()
+    assert page.locator(".layers").is_hidden() and box(page, "L").is_visible() and title(page) == "The new loss"
 
 
 def test_after_the_update_a_panel_labels_both_values(explored):
