@@ -86,7 +86,7 @@ class Steps:
             "layers": self.staging and packed.layers(self.staging),
             "frames": list(map(packed.frame, story.frames)),
             "boxes": boxes,
-            "arrows": {arrow.id: [*stroke, figure.labels[arrow]] for arrow, stroke in figure.strokes.items()},
+            "arrows": {arrow.id: [*stroke, *figure.labels[arrow][1:][-1:]] for arrow, stroke in figure.strokes.items()},
             "tags": {tag: arrow.tail.id for arrow, tag in figure.layout.tags.items()},
             "key": [(*palette.KINDS.get(mark, (mark, "")), meaning) for mark, meaning in figure.key()],
             "notices": story.scene.notices,

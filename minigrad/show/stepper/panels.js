@@ -7,9 +7,16 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/** An element whose text is a name or a formula. W_h gets its subscript, and a quoted word stays as it is. */
+function math(tag, className, text, ...more) {
+  const parts = text.split(/(‘.*?’|(?<=(?<![\p{L}\d_.])\p{L})_(?:[a-z]{1,2}|\d+)(?!\w))/u);
+  const lowered = (part) => element("sub", "", element("span", "", "_"), part.slice(1));
+  return element(tag, className, ...parts.map((part, i) => (i % 2 && part[0] === "_" ? lowered(part) : part)), ...more);
+}
+
 /** Prose comes cut at its names, so every second part is one. */
 function proseOf(parts) {
-  return parts.map((part, i) => (i % 2 ? element("b", "", part) : part));
+  return parts.map((part, i) => (i % 2 ? math("b", "", part) : part));
 }
 
 /** A grid's cells, as [text, colour]. The last is a scalar, or an array's norm. */
@@ -47,7 +54,7 @@ function termOf(data, [sign, role, [symbol, ...lines], index], hidden = false) {
   const grid = data.grids[index], window = data.windows[grid?.window];
   const value = window ? heatMap(grid, window, symbol, hidden) : grid && element("div", "number", hidden ? "?" : grid.summary);
   const steps = lines.filter((line) => !hidden || /\p{L}/u.test(line)).slice(0, hidden ? 1 : undefined);
-  const written = [element("div", "symbol", symbol), ...steps.map((line) => element("div", "", line))];
+  const written = [math("div", "symbol", symbol), ...steps.map((line) => math("div", "", line))];
   const card = element("div", "card", element("div", "role", role), ...written, value);
   return element("div", "term", sign && element("div", "sign", sign), card);
 }
@@ -64,8 +71,8 @@ function blockOf(lines) {
   const block = element("div", "block");
   for (const [left, sign, right, note] of lines) {
     if (sign) {
-      const formula = element("div", "", right, note && element("span", "note", note));
-      block.append(element("div", "left", left), element("div", "", sign), formula);
+      const formula = math("div", "", right, note && math("span", "note", note));
+      block.append(math("div", "left", left), element("div", "", sign), formula);
     } else if (block.lastChild?.className === "prose") {
       block.lastChild.append(` ${right}`);
     } else {
@@ -76,7 +83,7 @@ function blockOf(lines) {
 }
 
 function linkTo([words, box]) {
-  const link = element("button", "link", words);
+  const link = math("button", "link", words);
   link.dataset.box = box;
   return link;
 }
@@ -86,14 +93,14 @@ function chartOf(uses, cell) {
   const rows = uses.map((use) => {
     const stages = cell === undefined ? [use.text] : use.cells[cell].split(" = "), text = stages.pop();
     const size = cell === undefined ? use.size : Number(text.replaceAll("−", "-")) || 0;
-    return { ...use, text, size, working: [use.rule, ...stages].join(" = ") };
+    return { ...use, text, size, working: [use.rule, ...stages].join(", here ") };
   });
   const largest = Math.max(...rows.map((row) => Math.abs(row.size))) || 1;
   return element("div", "chart", ...rows.flatMap(({ label, box, working, text, size }) => {
     const isNorm = cell === undefined && uses[0].cells.length;
     const bar = element("i", isNorm ? "" : size < 0 ? "negative" : "positive");
     bar.style.width = `${(100 * Math.abs(size)) / largest}%`;
-    return [linkTo([label, box]), element("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
+    return [linkTo([label, box]), math("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
   }));
 }
 
@@ -107,11 +114,11 @@ function panelOf(data, { title, words, sources, terms: [value, after, gradient],
     const place = cell === undefined ? "" : placeIn(window, cell), whole = cell === undefined && window;
     const entryOf = (term) => cellsOf(data.grids[term[3]]).at(cell ?? -1)[0];
     const parts = whole ? [element("p", "role", "Click a cell for its arithmetic.")] : [];
-    if (place) parts.push(element("p", "working", element("b", "", value[2][0] + place), ` = ${cells[cell] ?? entryOf(value)}`));
+    if (place) parts.push(element("p", "working", math("b", "", value[2][0]), place, ` = ${cells[cell] ?? entryOf(value)}`));
     if (uses.length) {
       const sum = uses.length > 1 ? `the sum of ${uses.length} contributions` : "one contribution";
       const total = whole ? ` is ${sum}, with ${uses[1] ? "these sizes (norms)" : "this size (norm)"}:` : ` = ${entryOf(gradient)}, ${sum}:`;
-      parts.push(element("p", "", element("b", "", gradient[2][0] + place), total), chartOf(uses, cell));
+      parts.push(element("p", "", math("b", "", gradient[2][0]), place, total), chartOf(uses, cell));
     } else if (place) {
       parts.push(element("p", "", gradient ? `${gradient[2][0]}${place} = ${entryOf(gradient)}` : "No gradient is computed for it."));
     }
@@ -135,7 +142,7 @@ function panelOf(data, { title, words, sources, terms: [value, after, gradient],
   }
   inspect();
   const further = derivation.length ? [element("h4", "", "All the way from the loss"), ...derivation.map(blockOf)] : [];
-  return [element("h3", "", title), element("p", "role", words, ...sources.flatMap((source) => [" ", linkTo(source)])), maps, inspected, ...further];
+  return [math("h3", "", title), element("p", "role", words, ...sources.flatMap((source) => [" ", linkTo(source)])), maps, inspected, ...further];
 }
 
 function keyOf([fill, border, meaning]) {

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ...core import Tensor, Value, fitted
-from ..derivation.chain import Link
+from ...core import GraphError, Tensor, Value, fitted
+from ..derivation import Link, replay
 from .terms import Term, Terms
-from .update import computed_from, recomputed
 
 _ROUNDING = 0.0025  # of the answer: what working to three digits may cost
 
@@ -30,6 +28,7 @@ class Practice:
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self.chain = terms, terms.chain
+        self._shown = self._replayed(self.chain.nodes, {t: self._rounded(t.data) for t in self.chain.stops})
 
     def _rounded(self, x: Value) -> Value:
         if np.size(x) > 64 or np.asarray(x).dtype.kind != "f":  # the page shows only part of so large an array
@@ -37,12 +36,15 @@ class Practice:
         digits = min(self.terms.digits, 3) if np.ndim(x) else self.terms.digits
         return np.reshape([float(f"{entry:.{digits}g}") for entry in np.ravel(x)], np.shape(x))[()]
 
-    @cached_property
-    def _shown(self) -> dict[Tensor, Value]:
-        return recomputed(self.chain.nodes, {t: self._rounded(t.data) for t in self.chain.stops})
+    def _replayed(self, nodes: list[Tensor], rounded: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
+        try:
+            return replay(nodes, rounded)
+        except (GraphError, ValueError):  # rounding changed a mask, or made a matrix singular
+            return {t: t.data for t in nodes}
 
     def value(self, row: list[Term], t: Tensor) -> Question | None:
-        return self._ask(row, t, self.terms.name(t), t.data, computed_from(t, self._shown), {})
+        worked = self._replayed([t], {x: self._shown[x] for x in t.inputs})[t]
+        return self._ask(row, t, self.terms.name(t), t.data, worked, {})
 
     def gradient(self, row: list[Term], link: Link, before: Value, total: Value, complete: bool) -> Question | None:
         x, upstream = link.input, self.chain.grads[link.output]
@@ -52,7 +54,7 @@ class Practice:
                 operands = (self._shown[y] for y in edge.node.inputs)
                 share = edge.rule(share, self._shown[edge.node], *operands, **edge.node.params)
                 share = fitted(share, edge.node, edge.input)
-        except (ValueError, IndexError):  # rounding made a matrix singular, so the page's numbers will not do
+        except ValueError:  # rounding made a matrix singular, so the page's numbers will not do
             return None
         mistakes = {"That is this contribution alone. Add the total so far.": total - before}
         if link.is_scalar:
@@ -89,7 +91,7 @@ class Practice:
         index = None
         if t.ndim:
             on_the_page = all(other is None or other.whole or other == window for other in others)
-            if not window or not on_the_page or np.shape(from_shown) != t.shape:
+            if not window or not on_the_page:
                 return None
             index = max(window.indices(), key=lambda i: abs(answer[i]))
             label += f"[{self.terms.write.key(index, t.labels)}]"

@@ -39,6 +39,8 @@ class Staging:
 
     def after(self) -> Drawing:
         """The picture once the update has been made."""
+        if self.story.chain.root not in self.story.after:  # the new values are not known
+            return self.layers.drawing.without("value").without("gradient")
         return Layers(self.story.chain, self.story.after, digits=self._digits).drawing
 
     def _lit_parts(self) -> list[list[str]]:

@@ -35,7 +35,7 @@ class Stepper {
     this.listen();
     this.listenToPointers(this.$("#graph"));
     // Not the window's resize event: a notebook makes the page off screen, with no size, and sends none later.
-    new ResizeObserver(() => this.data && this.arrange()).observe(root);
+    new ResizeObserver(() => this.data && this.size !== `${root.clientWidth} ${root.clientHeight}` && this.arrange()).observe(root);
   }
 
   $(selector) {
@@ -136,7 +136,7 @@ class Stepper {
     this.$("#words").replaceChildren(...proseOf(frame.words), ...(asking ? [] : proseOf(frame.moral)));
     if (form.contains(document.activeElement) && !frame.question) this.$("#next").focus({ preventScroll: true });
     this.$("#words").hidden = !(form.hidden = !(this.practising && frame.question));
-    this.$(".asked").textContent = frame.question?.label;
+    this.$(".asked").replaceChildren(math("span", "", frame.question?.label ?? ""));
     this.$(".check").textContent = asking ? "Check" : "Go on";
     terms.replaceChildren(...termsOf(this.data, frame, asking));
     // A second row would take room from the graph in every frame, so a row that is a little too wide shrinks.
@@ -165,6 +165,7 @@ class Stepper {
       return [lines.map((line) => line.length >> 3), window?.rows.length, window?.columns.length, window?.telling];
     })];
     const focused = document.activeElement;
+    this.size = `${this.root.clientWidth} ${this.root.clientHeight}`;
     caption.style.height = "";
     const heights = [...new Map(frames.map((frame) => [String(build(frame)), frame])).values()].map((frame) => {
       this.tell(frame, false);
@@ -238,7 +239,7 @@ class Stepper {
 
   fillPanel() {
     const box = this.data.boxes[this.chosen], within = this.$("#about").contains(document.activeElement);
-    const withheld = [element("h3", "", box.title), element("p", "role", "Its numbers are hidden while you practise.")];
+    const withheld = [math("h3", "", box.title), element("p", "role", "Its numbers are hidden while you practise.")];
     this.$("#about").replaceChildren(...(this.practising ? withheld : panelOf(this.data, box, this.data.frames[this.at].phase === "update")));
     if (within) this.$("#details").focus({ preventScroll: true });
   }

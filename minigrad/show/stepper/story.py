@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core import Tensor, Value
+from ...core import GraphError, Tensor, Value
 from ...functions import ops
-from ..derivation.remarks import remarks
+from ..derivation import remarks, replay
 from ..formula.notation import Text
 from ..pictures.cards import Reading
 from ..pictures.cells import Window
@@ -21,7 +21,7 @@ from ..pictures.markup import shortened
 from ..pictures.scene import Arrow, Box, Scene
 from .practice import Practice, Question
 from .terms import Term, Terms
-from .update import data_leaves, parameters, recomputed
+from .update import data_leaves, parameters
 
 _MOST_TERMS = 4  # inputs shown side by side
 _MOST_NAMES = 8  # listed in a sentence
@@ -56,8 +56,7 @@ class Story:
         self._practice, self._slots = Practice(self.terms), self.figure.slots()
         self._loss, self._moves = self._name(self.chain.root), self._what_moves(guessed=update is None)
         with np.errstate(all="ignore"):
-            after = recomputed(self.chain.nodes, {t: t.data - lr * self.chain.grads[t] for t in self.moved})
-            self.after = {t: value for t, value in after.items() if np.shape(value) == t.shape}  # x[x > 0] may differ
+            self.after = {t: t.data - lr * self.chain.grads[t] for t in self.moved}
             self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr), self._end()]
 
     def _name(self, part: Tensor | Box) -> str:
@@ -199,7 +198,14 @@ class Story:
 
     def _end(self) -> Frame:
         root = self.chain.root
-        old, new = root.item(), np.ravel(self.after.get(root, np.nan))[0]
+        row, lit = [self.terms.value("", "loss before", root)], [self.scene.box_of[root]]
+        try:
+            self.after = replay(self.chain.nodes, self.after)
+        except (GraphError, ValueError) as error:
+            words = f"{self._moves} The new loss is not known: {self.terms.write.words(str(error))}"
+            given = {t: t.data for t in self.chain.stops if not t.op}
+            return Frame("update", "The new loss", words, row, self._values(given | self.after), lit)
+        old, new = root.item(), np.ravel(self.after[root])[0]
         if new < old:
             outcome = "The loss fell. Training is these three passes, repeated many times."
         elif new == old or not math.isfinite(old):
@@ -207,12 +213,9 @@ class Story:
         else:
             outcome = "The loss rose" if new > old else "The loss is not a number"
             outcome += ": the step was too long. Try a smaller learning rate, with lr= or --lr."
-        row = [
-            self.terms.value("", "loss before", root),
-            self.terms.value("→", "loss after", root, np.full(root.shape, new)),
-        ]
+        row.append(self.terms.value("→", "loss after", root, self.after[root]))
         words = f"{self._moves} Every other value is then computed again. {outcome}"
-        return Frame("update", "The new loss", words, row, self._values(self.after), [self.scene.box_of[root]])
+        return Frame("update", "The new loss", words, row, self._values(self.after), lit)
 
 
 def rule_of(arrow: Arrow) -> str:

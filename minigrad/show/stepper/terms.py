@@ -65,9 +65,11 @@ class Terms:
         return self.term(sign, role, [self.name(t)], t.data if data is None else data, self.window(t))
 
     def operand(self, role: str, t: Tensor, result: Tensor | None) -> Term:
-        """If it has a row for each word, as its result has, it shows the same words."""
+        """It shows the same cells as its result, or the same words if both have a row for each."""
         window, words = self.window(t), (t.labels or {}).get(0)
-        if result is not None and words and words == (result.labels or {}).get(0) and max(t.ndim, result.ndim) <= 2:
+        if result is not None and result.shape == t.shape:
+            window = self.window(result)
+        elif result is not None and words and words == (result.labels or {}).get(0) and max(t.ndim, result.ndim) <= 2:
             shown = self.window(result)
             window = window and shown and replace(window, rows=shown.rows)
         return self.term("", role, [self.name(t)], t.data, window)

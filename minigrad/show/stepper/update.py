@@ -1,16 +1,12 @@
-"""Which values the update moves, and what the graph holds afterwards."""
+"""Which values the update moves."""
 
-import operator
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
-from ...conditions import Condition
-from ...core import GraphError, Tensor, Value, ancestors, describe, leaves, rebuilt
-from ..derivation.chain import Chain
+from ...core import GraphError, Tensor, describe
+from ..derivation import Chain
 
 _DATA_NAME = r"(x|y|input|target|label|feature|data)s?(_?(\d+|b|i|t|true|train|test|batch)|\[.*\])?|t|h_?0"
 _WEIGHT_NAME = r"[wbθ]([\d_].*)?|.*(weight|bias|theta).*"
@@ -65,32 +61,3 @@ def parameters(chain: Chain, update: Iterable[Tensor] | None, data: set[Tensor])
         if t.op:
             raise ValueError(f"update= lists parameters, and {describe(t)} is computed from others")
     return list(dict.fromkeys(chosen))
-
-
-def recomputed(nodes: list[Tensor], given: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
-    """Every node's value if some held other values. Comparisons decide anew. The graph itself is left as it is."""
-    new = dict(given)
-    for node in nodes:
-        if node not in new:
-            new[node] = computed_from(node, new) if node.op else node.data
-    return new
-
-
-def computed_from(node: Tensor, values: Mapping[Tensor, Value]) -> Value:
-    """NaN if its op refuses these inputs, as `inv` does a singular matrix."""
-    assert node.op
-    inputs = [old if values[x] is x.data else values[x] for x, old in zip(node.inputs, node.operands)]
-    params = rebuilt(node.params, (_decided_anew(x, values) for x in leaves(node.params)))
-    if all(map(operator.is_, [*inputs, *leaves(params)], [*node.operands, *leaves(node.params)])):
-        return node.data
-    try:
-        return np.asarray(node.op.forward(*inputs, **params), node.dtype)[()]
-    except (ValueError, IndexError):
-        return np.full_like(node.data, np.nan)[()]
-
-
-def _decided_anew(setting: Value, values: Mapping[Tensor, Value]) -> Value:
-    """The mask in x[x > 0] is a setting of its op, and knows the comparison that made it."""
-    if not isinstance(setting, Condition) or setting.node is None:
-        return setting
-    return np.asarray(recomputed(ancestors(setting.node), values)[setting.node], setting.dtype)

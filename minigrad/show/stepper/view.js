@@ -93,14 +93,14 @@ class GraphView extends View {
   number(data) {
     this.offer(data);
     this.shown = {};
-    for (const [id, [colour, width, lines]] of Object.entries(data.arrows)) {
+    for (const [id, [colour, width, number]] of Object.entries(data.arrows)) {
       const edge = this.parts.get(id), marker = edge.querySelector(".marker");
       edge.style.setProperty("--flow", colour);
       edge.style.setProperty("--width", width);
-      edge.querySelectorAll("text").forEach((text, i) => {
-        text.textContent = lines[i];
-        text.setAttribute("x", (marker.points[0].x + marker.points[2].x) / 2);
-      });
+      if (!number) continue;
+      const text = edge.querySelector("text:last-of-type"); // the label's last line
+      Object.assign(text, { textContent: number }).classList.add("reading");
+      text.setAttribute("x", (marker.points[0].x + marker.points[2].x) / 2);
     }
   }
 
@@ -124,7 +124,7 @@ class GraphView extends View {
     this.light(frames[at].lit);
   }
 
-  /** Write a grid into a slot, whose polygons are its cells. */
+  /** Write a grid into a slot, whose polygons are its cells, and then perhaps one for its norm. */
   fill(slot, grid) {
     const cells = cellsOf(grid), window = this.data.windows[grid.window];
     slot.querySelectorAll(".reading").forEach((text) => text.remove());

@@ -77,7 +77,7 @@ def test_a_gradient_too_large_for_json_is_refused_and_still_derived_as_text(mini
 
 @pytest.mark.parametrize(
     "flags, moved, loss",
-    [("", "w₁ and w₂", "0.6464"), ("--wrt w1,w2,h", "w₁ and w₂", "0.6464"), ("--wrt y --lr 1", "y", "0")],
+    [("", "w1 and w2", "0.6464"), ("--wrt w1,w2,h", "w1 and w2", "0.6464"), ("--wrt y --lr 1", "y", "0")],
 )
 def test_the_pages_update_moves_the_weights_or_those_asked_for(minigrad, flags, moved, loss):
     assert minigrad(f"{AT} {flags} --out g.html", NEURON).status == 0

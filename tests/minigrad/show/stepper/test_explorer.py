@@ -103,14 +103,18 @@ def test_a_step_that_is_too_long_is_told():
         (0.1, lambda w: (mg.where(w > 0, w, 0.01 * w) + 1) ** 2, "0.9976", "fell"),
         (0.02, lambda w: mg.where(w > 0, w * 3, w * -5), "1.4", "rose"),
         (0.02, lambda w: w * np.sign(w), "0.08", "rose"),
-        ([0.05, 2], lambda w: w[w > 0].named("positive").sum(), "1.9", "fell"),
-        ([[1, 1], [1, 1.00001]], lambda w: 1e-12 * np.linalg.inv(w).named("inverse").sum() + w[0, 0], "0.9", "fell"),
+        ([2.05, 2], lambda w: w[w == w.max()].named("largest").sum(), "2", "fell"),
     ],
 )
 def test_the_new_loss_is_that_of_the_formula_at_the_new_weights(w, loss, new, verdict):
     L = loss(mg.Tensor(w, name="w"))
     words, shown = ending(L)
     assert shown == new and f"The loss {verdict}" in words and Steps(L).data()["boxes"]
+
+
+def test_a_new_loss_that_the_graph_cannot_give_is_not_made_up():
+    w = mg.Tensor([0.05, 2], name="w")
+    assert "The new loss is not known" in ending(w[w > 0].sum())[0]
 
 
 def test_a_language_model_opens_in_its_layers_and_anything_else_in_its_graph(rnn, feedforward_loss):

@@ -84,7 +84,7 @@ def test_a_click_shows_the_derivation_and_a_cells_arithmetic(explored, feedforwa
     box(page, "W").click(position={"x": 20, "y": 4})
     assert re.search(r"∂L/∂W\s*=\s*∂L/∂z · h₁ᵀ", page.locator("#about").inner_text())
     page.locator("#about td[data-cell='1']").last.click()
-    assert re.search(r"∂L/∂W\[0, 1\] = .*h₁ᵀ = \S+·\S+", page.locator(".inspected").inner_text(), re.DOTALL)
+    assert re.search(r"∂L/∂W\[0, 1\] = .*h₁ᵀ, here \S+·\S+", page.locator(".inspected").inner_text(), re.DOTALL)
     page.locator(".chart button").click()
     assert page.locator("#about h3").inner_text().startswith("z = ")
 
@@ -117,7 +117,7 @@ def test_the_layers_fill_in_and_the_full_graph_is_one_click_away(explored, rnn):
     assert showing() == [page.locator(".layers .value").count(), page.locator(".layers .gradient").count(), 0]
     page.keyboard.press("End")
     assert showing()[:2] == [0, 0] and page.inner_text("#terms").split()[-1] in page.text_content(".after >> nth=-1")
-    box(page, "W_h").locator("text").first.click()
+    page.locator(".layers [aria-label=W_h] > text").first.click()
     assert page.inner_text("#about h3") == "W_h"
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Full graph").click()
