@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from .core import Tensor, Value, describe
+from .spellings import OURS, add_hints
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "Rprop", "clip_grad_norm"]
 
@@ -100,6 +101,9 @@ class Optimizer:
         self._steps = [int(t) for t in state["steps"]]
         for key, array in arrays.items():
             array[:] = state[key]
+
+
+add_hints(Optimizer, OURS["Optimizer"])
 
 
 class SGD(Optimizer):

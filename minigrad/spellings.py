@@ -74,6 +74,8 @@ SPELLINGS = {
         "apply": "for module in model.modules(): ...",
         "to cpu cuda": "nothing: it is not needed here",
     },
+    "Optimizer": {"param_groups": "optimizer.lr = ..., and one optimiser for each group"},
+    "more arguments": {"transpose": "mg.swapaxes(t, axis1, axis2)", "reshape": "mg.reshape(t, (rows, columns))"},
     "keyword": {
         "dim dims": "axis=",
         "keepdim": "keepdims=",

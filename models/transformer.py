@@ -17,6 +17,7 @@ import math
 import numpy as np
 
 import minigrad as mg
+from minigrad.core import Value
 from minigrad.nn import Dropout, LayerNorm, Linear, Module
 
 from .errors import InputError
@@ -29,7 +30,7 @@ from .text.batches import Ids
 
 
 class Attention(Module):
-    def forward(self, x: mg.Tensor) -> mg.Tensor:
+    def forward(self, x: Value) -> Value:
         B, T, d = x.shape
         d_k = d // self.heads
         Q, K, V = (W(x).reshape(B, T, self.heads, d_k).swapaxes(1, 2) for W in (self.W_Q, self.W_K, self.W_V))
@@ -46,7 +47,7 @@ class Attention(Module):
 class Layer(Module):
     """Both halves add to x and replace nothing, so the gradient has a direct way back through every layer."""
 
-    def forward(self, x: mg.Tensor) -> mg.Tensor:
+    def forward(self, x: Value) -> Value:
         x = x + self.dropout(self.attention(self.norm_1(x)))  # dropout acts only in training
         h = mg.relu(self.W_1(self.norm_2(x))) ** 2  # each step by itself. The square learns faster than relu alone
         return x + self.dropout(self.W_2(h))
@@ -60,7 +61,7 @@ class Layer(Module):
 class Transformer(LanguageModel):
     """It reads at most `context` tokens, the start marker among them. The `heads` share the `embedding` equally."""
 
-    def forward(self, ids: Ids) -> mg.Tensor:
+    def forward(self, ids: Ids) -> Value:
         T, context = np.shape(ids)[1], self.max_length
         if context < T:  # P has no row for a later step, so each is the last of a window of its own
             later = [self.forward(ids[:, t - context + 1 : t + 1])[:, -1:] for t in range(context, T)]

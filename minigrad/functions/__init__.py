@@ -58,9 +58,12 @@ def stand_in_for(numpys: Any, ours: Any) -> None:
 for family in FAMILIES:
     for name in family.__all__:
         function, numpys = getattr(family, name), getattr(np, name, None)
-        EXPORTED[name] = function if isinstance(function, Op) else with_numpys_arguments(function, name, numpys)
         if numpys:
             stand_in_for(numpys, function)
+        if not isinstance(function, Op):
+            function = with_numpys_arguments(function, name, numpys)
+            function.__module__ = __name__  # where pickle will look for it
+        EXPORTED[name] = function
 for name in linalg.__all__:
     function, numpys = getattr(linalg, name), getattr(np.linalg, name)
     setattr(linalg, name, with_numpys_arguments(function, name, numpys))

@@ -26,9 +26,7 @@ def _spelled_out(subscripts: str, operands: Sequence[Value]) -> tuple[list[str],
     return terms, result.replace("...", batch)
 
 
-def _einsum_rule(
-    g: Value, out: Value, *operands: Value, position: int, subscripts: str, optimize: bool = False
-) -> Value:
+def _einsum_rule(g: Value, out: Value, *operands: Value, position: int, subscripts: str, **settings: Value) -> Value:
     """The same sum, with g in the place of this operand, and this operand's indices as the result."""
     terms, result = _spelled_out(subscripts, operands)
     spare = (c for c in LETTERS if c not in "".join(terms))
@@ -44,7 +42,7 @@ def _einsum_rule(
             if not any((index, size) in zip(term, y.shape) for term, y in factors):  # a plain sum: all get the same
                 factors.append((index, np.ones(size, x.dtype)))
     indices, arrays = zip(*factors)
-    return np.einsum(f"{','.join(indices)}->{wanted}", *arrays, **{"optimize": True} if optimize else {})
+    return np.einsum(f"{','.join(indices)}->{wanted}", *arrays, **settings)
 
 
 einsum_ = Op(

@@ -84,6 +84,8 @@ def pad(array: Value, pad_width: Value, mode: Value = "constant", **settings: An
         by_axis = {normalize_axis_index(axis, array.ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
     widths = _pairs(pad_width, array.ndim)
+    if not widths:  # a scalar has no side to pad
+        return array
     if mode in ("constant", "empty"):
         return pad_(array, pad_width=widths, **settings)
     if mode in ("edge", "wrap", "reflect", "symmetric") and settings.get("reflect_type") != "odd":

@@ -11,7 +11,7 @@ __all__ = ["diag", "diagonal", "trace", "tril", "triu"]
 tril_ = Op("tril", np.tril, lambda g, out, A, **k: np.tril(g, **k))
 triu_ = Op("triu", np.triu, lambda g, out, A, **k: np.triu(g, **k))
 diag_ = Op("diag", np.diag, lambda g, out, v, **k: np.diag(g, **k))  # of a vector or a square matrix
-trace_ = Op("trace", np.trace, lambda g, out, A, offset=0: g * np.eye(*A.shape, offset, A.dtype))  # of one matrix
+trace_ = Op("trace", np.trace, lambda g, out, A, offset=0: g * np.eye(len(A), A.shape[1], offset))  # of one matrix
 
 
 def tril(m: Value, k: int = 0) -> Value:

@@ -136,8 +136,11 @@ def norm(x: Value, ord: float | str | None = None, axis: Axis = None, keepdims: 
     if len(axes) == 1 and not isinstance(ord, str):
         if ord == 0:
             return np.sum(x != 0, axis, dtype=x.dtype, keepdims=keepdims)
-        simple = {1: np.sum, np.inf: np.max, -np.inf: np.min}.get(ord)
-        return simple(abs(x), axis, keepdims=keepdims) if simple else norm_(x, ord=ord, axis=axis, keepdims=keepdims)
+        if ord == 1:
+            return np.sum(abs(x), axis, keepdims=keepdims)
+        if ord in (np.inf, -np.inf):
+            return (np.max if ord == np.inf else np.min)(abs(x), axis, keepdims=keepdims)
+        return norm_(x, ord=ord, axis=axis, keepdims=keepdims)
     if len(axes) != 2 or ord not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(f"there is no norm with ord={ord!r} over {len(axes)} axes: one is a vector, and two a matrix")
     A = x if axes == (x.ndim - 2, x.ndim - 1) else np.moveaxis(x, axes, (-2, -1))

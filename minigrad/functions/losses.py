@@ -89,11 +89,7 @@ def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: 
         loss = cross_entropy(logits[kept], targets[kept], reduction=reduction)
         return rules.scatter_add(loss, key=kept, shape=kept.shape) if reduction == "none" else loss
     if soft:
-        if targets.dtype.kind != "f" and np.any((targets.sum(-1) != 1) | (targets.min(-1, initial=0) < 0)):
-            raise ValueError(
-                f"cross_entropy got integer targets in the logits' shape {targets.shape}, but they are not one-hot. "
-                f"Class numbers need shape {logits.shape[:-1]}."
-            )
+        _check_soft_targets(targets)
         return _reduced(soft_cross_entropy(logits, targets), reduction)
     _check_classes("cross_entropy", targets, logits.shape[-1], " To skip padding, pass mask=.")
     return cross_entropy_(logits, targets, reduction=reduction)
@@ -145,6 +141,17 @@ def _check_classes(name: str, targets: Value, classes: int, advice: str = "") ->
     if (outside := out_of_range(targets, classes)).size:
         raise ValueError(
             f"{name} got the target {outside[0]}, but {classes} classes are numbered 0 to {classes - 1}.{advice}"
+        )
+
+
+def _check_soft_targets(targets: Value) -> None:
+    """Two mistakes give targets the logits' shape by accident."""
+    if targets.shape[-1] == 1:
+        raise ValueError("with one class cross_entropy is always 0. For yes or no use binary_cross_entropy_with_logits")
+    if not isinstance(targets, Traced) and np.any((targets < 0) | (targets > 1)) and not np.any(targets % 1):
+        raise ValueError(
+            f"cross_entropy got targets in the logits' own shape {targets.shape}, but they are not probabilities. "
+            f"Class numbers need shape {targets.shape[:-1]}."
         )
 
 

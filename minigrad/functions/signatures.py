@@ -25,18 +25,22 @@ def with_numpys_arguments(ours: Callable[..., Value], label: str, numpys: Any = 
         keywords, any_keyword = {*spec.args, *spec.kwonlyargs}, bool(spec.varkw)
         most = math.inf if spec.varargs else len(spec.args)
 
+    on_a_tensor = " when it is given a tensor" if label.startswith("np.") else ""
+
     @functools.wraps(ours, updated=())
     def call(*args: Value, **kwargs: Any) -> Value:
         if len(args) <= most and (any_keyword or kwargs.keys() <= keywords):
             return ours(*args, **kwargs)
         if most < len(args) <= len(names := _positional_names(numpys)):
             args, kwargs = args[: int(most)], dict(zip(names[int(most) :], args[int(most) :])) | kwargs
+        if len(args) > most:
+            raise TypeError(f"{label} was given too many positional arguments{hint('more arguments', label)}")
         kwargs = {SYNONYMS[key] if SYNONYMS.get(key) in keywords else key: x for key, x in kwargs.items()}
         others = {key: kwargs.pop(key) for key in list(kwargs) if key not in keywords}
         dtype = others.pop("dtype", None) if numpys and not isinstance(ours, Op) else None
         for key, value in others.items():
             if not (numpys and _changes_nothing(key, value)):
-                raise TypeError(f"{label} does not take {key}= when it is given a tensor{hint('keyword', key)}")
+                raise TypeError(f"{label} does not take {key}={on_a_tensor}{hint('keyword', key)}")
         result = ours(*args, **kwargs)
         if dtype is not None and not (isinstance(dtype, type | str | np.dtype) and result.dtype == dtype):
             raise TypeError(

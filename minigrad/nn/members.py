@@ -55,14 +55,20 @@ class Member(NamedTuple):
             and 0 < self.start != _checksum(getattr(self.owner, self.attribute))
         )
 
-    def source(self) -> Tensor | None:
-        """For an attribute that began as `Tensor(a) * 0.01` or the like, the one leaf that it was computed from."""
-        x = self.value
-        if not isinstance(x, Tensor) or not x.op or not x.requires_grad or self.start:
-            return None
-        while len(tracked := [y for y in x.inputs if y.requires_grad]) == 1:
-            x = tracked[0]
-        return None if x.op else x
+    def sources(self) -> set[Tensor]:
+        """The tracked leaves behind an attribute that began as `Tensor(a) * 0.01` or the like."""
+        if not isinstance(self.value, Tensor) or not self.value.op or not self.value.requires_grad or self.start:
+            return set()
+        leaves, seen, waiting = set(), set(), [self.value]
+        while waiting:
+            if (x := waiting.pop()).requires_grad and x not in seen:
+                seen.add(x)
+                waiting += x.inputs
+                if not x.op:
+                    leaves.add(x)
+                if len(leaves) > 1 and any(leaf.name for leaf in leaves):  # another module's output, kept here
+                    return set()
+        return leaves
 
 
 def is_parameter(x: object) -> bool:

@@ -50,8 +50,9 @@ class Module(Owner):
         return [self, *(member.value for member in members(self) if isinstance(member.value, Module))]
 
     def zero_grad(self) -> None:
-        for p in self.parameters():
-            p.grad = None
+        for member in members(self):
+            if isinstance(member.value, Tensor) and member.value.op is None:
+                member.value.grad = None
 
     def state_dict(self, *, copy: bool = True) -> dict[str, Value]:
         """The values of all tensors, trained or not, by path; and of plain arrays that have changed."""
@@ -100,7 +101,7 @@ def _name_by_path(found: Iterable[Member]) -> None:
 
 def _check_none_lost(found: list[Member]) -> None:
     for member in found:
-        if (leaf := member.source()) is not None and not any(other.value is leaf for other in found):
+        if (leaves := member.sources()) and leaves.isdisjoint(m.value for m in found if is_parameter(m.value)):
             raise ValueError(
                 f"{member.path} was computed by {member.value.op.name} from a tensor that the module does not hold, "
                 "so it would never be trained. Do the arithmetic first: Tensor(0.01 * values), not "

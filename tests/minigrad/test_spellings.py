@@ -12,6 +12,7 @@ from minigrad.spellings import OURS
 pytestmark = pytest.mark.filterwarnings("error")
 X = np.arange(6.0).reshape(2, 3)
 PLACES = {"Tensor": mg.Tensor(X), "minigrad": mg, "minigrad.nn": mg.nn, "Module": mg.nn.Tanh()}
+PLACES["Optimizer"] = mg.optim.SGD([mg.Tensor(0)], 1)
 
 
 @pytest.mark.parametrize("where", PLACES)
@@ -46,6 +47,7 @@ def test_the_table_recommends_only_what_exists():
         (lambda x: x.size(0), "t.shape[axis]"),
         (lambda x: x[None].transpose(1, 2), "t.swapaxes(1, 2)"),
         (lambda x: x.repeat(2, 1, 1), "mg.tile(t, (2, 1, 1))"),
+        (lambda x: mg.transpose(x, 0, 1), "mg.swapaxes"),
         (lambda x: x.log1p(), "mg.log1p(t"),
         (lambda x: x.sum().backward(retain_graph=True), "the graph stays"),
         (lambda x: mg.cross_entropy(x, [0, 1], ignore_index=0), "mask="),

@@ -1,6 +1,7 @@
 """Nothing that a module has learned is lost, however a student keeps it, and no parameter drops out in silence."""
 
 import operator
+import pickle
 
 import numpy as np
 import pytest
@@ -89,6 +90,17 @@ def test_a_weight_that_a_method_made_is_saved_once_frozen():
     assert layer.state_dict() == {"V": 1}
 
 
+def test_another_modules_output_may_be_kept():
+    decoder = nn.Linear(2, 2, seed=0)
+    decoder.start = nn.Linear(2, 2, seed=1)(X)
+    assert list(decoder.state_dict()) == ["weight", "bias"]
+
+
+def test_a_module_that_holds_a_function_can_be_pickled():
+    net = nn.MLP([2, 2, 1], mg.softmax, seed=0)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(net))(X).data, net(X).data)
+
+
 def test_a_state_of_parameters_alone_opens_and_names_what_it_lacks():
     layer = nn.BatchNorm1d(2)
     with pytest.warns(UserWarning, match="no running_mean, running_var"):
@@ -131,6 +143,7 @@ def test_a_parameter_that_is_given_new_values_under_no_grad_stays_one():
     [
         lambda layer: setattr(layer, "W", mg.Tensor(X) * 0.01),
         lambda layer: setattr(layer, "W", (mg.Tensor(X, name="W") / np.sqrt(2)).T),
+        lambda layer: setattr(layer, "W", mg.concatenate([mg.Tensor(X), 0.1 * mg.Tensor(X)])),
         lambda layer: setattr(layer, "weight", layer.weight * 0.1),
         lambda layer: (setattr(layer, "Ws", []), layer.Ws.append(0.01 * mg.Tensor(X))),
     ],
