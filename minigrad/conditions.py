@@ -26,7 +26,7 @@ GRADIENT_FREE = DECISIONS | {
     *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like),
 }
 # A node holds truth values as 0.0 and 1.0, so `a & b` needs the function that reads them as true and false.
-_LOGICAL = {
+_LOGICAL: dict[Any, Any] = {
     np.invert: np.logical_not,
     **dict.fromkeys([np.bitwise_and, np.logical_and, np.multiply], np.logical_and),
     **dict.fromkeys([np.bitwise_or, np.logical_or, np.add], np.logical_or),
@@ -143,8 +143,8 @@ def _without_gradient(function: Any, count: int) -> Op:
 def _remembering(value: Value, node: Value) -> Value:
     if not isinstance(node, Tensor):
         return value
-    is_number = isinstance(value, np.number)
-    decided = _number_class(type(value))(value) if is_number else np.asarray(value).view(Condition)
+    kind: Any = type(value)
+    decided: Any = _number_class(kind)(value) if issubclass(kind, np.number) else np.asarray(value).view(Condition)
     decided.node = node
     _forget_after_a_change()
     _living[id(decided)] = decided

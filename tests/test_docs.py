@@ -64,6 +64,18 @@ def test_the_commands_run(page, capsys):
         assert stop.value.code == 0, (line, capsys.readouterr().err)
 
 
+def test_the_engine_page_quotes_the_source():
+    def unindented(text):
+        return "\n" + re.sub(r"^ +", "", text, flags=re.MULTILINE)
+
+    files = [*(ROOT / "minigrad" / "core").glob("*.py"), ROOT / "models" / "rnn.py"]
+    source = unindented("".join(file.read_text("utf-8") for file in files))
+    blocks = BLOCK.finditer((DOCS / "engine.md").read_text("utf-8"))
+    quotations = [block["body"] for block in blocks if block["language"] == "py"]
+    assert quotations
+    assert [quotation for quotation in quotations if unindented(quotation) not in source] == []
+
+
 def test_the_notebook_is_the_tutorial():
     rebuilt = runpy.run_path(str(DOCS / "redraw.py"))["notebook"]((DOCS / "tutorial.md").read_text("utf-8"))
     assert (DOCS / "tutorial.ipynb").read_text("utf-8") == rebuilt, "run python docs/redraw.py"

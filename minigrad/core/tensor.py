@@ -152,7 +152,7 @@ class Tensor(Traced):
         """A comparison has no gradient, so it gives NumPy's own answer."""
         return how(self._data, plain(other))
 
-    __eq__, __ne__ = partialmethod(_compare, operator.eq), partialmethod(_compare, operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = partialmethod(_compare, operator.eq), partialmethod(_compare, operator.ne)
     __lt__, __le__ = partialmethod(_compare, operator.lt), partialmethod(_compare, operator.le)
     __gt__, __ge__ = partialmethod(_compare, operator.gt), partialmethod(_compare, operator.ge)
     __hash__ = object.__hash__  # as keys, two tensors with equal numbers still differ
@@ -387,6 +387,7 @@ def failure(op: Op, inputs: Sequence[Tensor], error: Exception) -> Exception:
         reason = "@ needs vectors or matrices; multiply by a scalar with *"
     listed = " and ".join(describe(x) for x in inputs[:4]) + (" and more" if len(inputs) > 4 else "")
     kind = IndexError if op is rules.index else ValueError
+    kind = type(error) if isinstance(error, np.linalg.LinAlgError) else kind
     return kind(f"{op.name} cannot take {listed}: {reason}")
 
 

@@ -24,7 +24,7 @@ class Shortcut:
         forward: Callable[..., Value] | None = None,
         backward: Callable[..., Value] | None = None,
     ):
-        self.forward, self.backward = forward, backward
+        self.op, self.forward, self.backward = op, forward, backward
         parts = list(dict.fromkeys(_parts(op, set())))
         self.fingerprint = fingerprint(*(part for part in parts if not isinstance(part, Op)))
         self._unedited = self.fingerprint == equals

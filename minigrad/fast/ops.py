@@ -191,18 +191,16 @@ def _piece(g: Value, node: Tensor, key: int | slice, total: Value) -> Value:
     return piece.copy() if total is None else _added(total, piece)
 
 
-SHORTCUTS = {
-    op: Shortcut(op, *rest)
-    for op, *rest in [
-        (ops.index, "e630501f", _index, _index_backward),
-        (ops.linear, "f9471232", _linear, _linear_backward),
-        (ops.matmul, "c9a5d8a2", _matmul, _matmul_backward),
-        (ops.tanh, "523d8ff2", None, _tanh_backward),
-        (ops.sigmoid, "28898f7c", _sigmoid),
-        (ops.power, "2de4c966", _power, _power_backward),
-        (ops.cross_entropy, "9d4c156b", _cross_entropy, _cross_entropy_backward),
-        (ops.concatenate, "54cf5c78", _concatenate, _concatenate_backward),
-        (ops.stack, "bcf86bc4", None, _piece),
-        (ops.reshape, "c21a0116", lambda x, shape: x.reshape(shape)),  # np.reshape takes several times as long
-    ]
-}
+_ALL = [
+    Shortcut(ops.index, "e630501f", _index, _index_backward),
+    Shortcut(ops.linear, "f9471232", _linear, _linear_backward),
+    Shortcut(ops.matmul, "c9a5d8a2", _matmul, _matmul_backward),
+    Shortcut(ops.tanh, "523d8ff2", None, _tanh_backward),
+    Shortcut(ops.sigmoid, "28898f7c", _sigmoid),
+    Shortcut(ops.power, "2de4c966", _power, _power_backward),
+    Shortcut(ops.cross_entropy, "9d4c156b", _cross_entropy, _cross_entropy_backward),
+    Shortcut(ops.concatenate, "54cf5c78", _concatenate, _concatenate_backward),
+    Shortcut(ops.stack, "bcf86bc4", None, _piece),
+    Shortcut(ops.reshape, "c21a0116", lambda x, shape: x.reshape(shape)),  # quicker than np.reshape
+]
+SHORTCUTS = {shortcut.op: shortcut for shortcut in _ALL}
