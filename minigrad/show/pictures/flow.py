@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core import Tensor
+from ...core import Tensor, pull_back
 from ..derivation import Chain
 from ..formula.spelling import number, split_subscript
 from .canvas import SLIDE, Drawing
@@ -19,6 +19,7 @@ from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale,
 from .shapes import Label, Line, Rect, Shape
 
 FLAT = 0.05  # a unit is saturated where its slope is under this part of its function's steepest
+_STEEPEST = {"tanh": 1, "sigmoid": 0.25}  # the functions that saturate; the others are flat on one side
 _SIZES, _UNITS = Rect(74, 104, 500, 300), Rect(660, 104, 284, 300)  # the two plots
 
 
@@ -85,17 +86,17 @@ class Flow:
 
     def _stuck(self, layers: list[Layer]) -> float | None:
         """The slopes come from each op's own rule. A ReLU unit is dead only if it is flat for every example."""
-        flat: dict[Hashable, list[np.ndarray]] = defaultdict(list)
+        network, flat = self._network, defaultdict(list)
         for layer in layers:
             for i, t in enumerate(t for t in layer.nodes if op_name(t) in ACTIVATIONS):
-                steepest = np.abs(_slope(t, np.linspace(-4, 4, 81))).max()
-                flat[layer.role, i, op_name(t)].append(
-                    self._network.rows(np.abs(_slope(t, t.inputs[0].data)) < FLAT * steepest)
-                )
-                self._activations.add(op_name(t))
-        parts = [np.concatenate(rows) for rows in flat.values()]
+                position = next(k for k, x in enumerate(t.inputs) if x in network.active)
+                if t.inputs[position].shape == t.shape:
+                    slopes = network.rows(t, np.abs(pull_back(t, position, np.ones_like(t.data))))
+                    flat[op_name(t), layer.role, i].append(slopes < FLAT * _STEEPEST.get(op_name(t), 1))
+        self._activations.update(name for name, _, _ in flat)
         units = [
-            rows.mean(axis=0) if key[2] in ("tanh", "sigmoid") else rows.all(axis=0) for key, rows in zip(flat, parts)
+            np.concatenate(rows).mean(axis=0) if name in _STEEPEST else np.concatenate(rows).all(axis=0)
+            for (name, _, _), rows in flat.items()
         ]
         return float(np.concatenate(units).mean()) if units else None
 
@@ -142,7 +143,7 @@ class Flow:
         for i, (name, colour) in enumerate(zip(curves, (Scale.INK, TARGET, NEGATIVE, MUTED))):
             points = [(x, height(s.sizes[name])) for x, s in zip(xs, self.stations) if name in s.sizes]
             dots = [Rect(x - 4, y - 4, 8, 8, colour, radius=4) for x, y in points if len(points) <= 50]
-            legend = [Line([(key, 72), (key + 22, 72)], colour, 3), Label(key + 28, 72, name, colour, 0)]
+            legend: list[Shape] = [Line([(key, 72), (key + 22, 72)], colour, 3), Label(key + 28, 72, name, colour, 0)]
             self.drawing.add("curve", f"curve{i}", [Line(points, colour, 2.4), *dots, *legend])
             key += width(name) + 52
         titles = [Label(16, 22, "The gradient’s size (norm)", anchor=0), Label(16, 46, self._summary, MUTED, 0)]
@@ -159,7 +160,7 @@ class Flow:
         return f"On its way back to the first {first} it {verb} from {number(late, 2)} to {number(early, 2)}."
 
     def _draw_units(self) -> None:
-        saturating, dying = self._activations & {"tanh", "sigmoid"}, self._activations - {"tanh", "sigmoid"}
+        saturating, dying = self._activations & set(_STEEPEST), self._activations - set(_STEEPEST)
         words = ["saturated"] * bool(saturating) + ["dead"] * bool(dying)
         notes = [f"Saturated: slope under {FLAT:.0%} of its steepest."] * bool(saturating)
         notes += ["Dead: flat for every example given."] * bool(dying)
@@ -179,12 +180,7 @@ class Flow:
         self.drawing.add("bars", "units", shapes)
 
 
-def _slope(t: Tensor, x: np.ndarray) -> np.ndarray:
-    rule = t.op and t.op.rule(0)
-    assert t.op and rule
-    return np.asarray(rule(np.ones_like(x), t.op.forward(x, **t.params), x, **t.params))
-
-
 def _round_step(least: float) -> int:
     """1, 2, 5, 10, 20 and so on: the first that is large enough."""
-    return next(step for power in range(12) for digit in (1, 2, 5) if (step := digit * 10**power) >= least)
+    steps: Iterable[int] = (digit * 10**power for power in range(12) for digit in (1, 2, 5))
+    return next(step for step in steps if step >= least)

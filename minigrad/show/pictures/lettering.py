@@ -13,7 +13,7 @@ SIZE = 16  # points
 ITALIC, BELOW, ABOVE, UPRIGHT = "\ue000\ue001\ue002\ue003"  # private characters, each of which starts a style
 
 _ARIAL = {
-    0.22: "ijl'‘’|′",
+    0.22: "ijl'‘’|ʹ",
     0.28: " !,./:;I[\\]ft·",
     0.34: '"()-`r{}“”*',
     0.5: "Jcksvxyzŷ^∂",
@@ -68,7 +68,7 @@ def word(text: str, most: int = 14) -> str:
 def symbol(name: str, index: str = "") -> str:
     """A name as mathematics: W_h, h1 and h₁ get a subscript, to which `index` is added."""
     name = word(name, 24)
-    if not (match := re.fullmatch(rf"([^\W\d_]′*)(?:_([^\W_]{{1,3}}|\w?\*)|([0-9]+|{_LOWERED}))?({_RAISED})?", name)):
+    if not (match := re.fullmatch(rf"([^\W\d_]ʹ*)(?:_([^\W_]{{1,3}}|\w?\*)|([0-9]+|{_LOWERED}))?({_RAISED})?", name)):
         return raised(name) + (BELOW + index + UPRIGHT if index else "")
     below = ",".join(filter(None, [match[2] or unicodedata.normalize("NFKC", match[3] or ""), index]))
     return ITALIC + match[1] + BELOW + below + UPRIGHT + raised(match[4] or "")
@@ -84,7 +84,7 @@ def raised(text: str) -> str:
 
 def unstyled(text: str) -> str:
     """For a terminal or a caption: h_t, and h_(t−1)."""
-    marks = {4: "_", -6: "^"}
+    marks = {4.0: "_", -6.0: "^"}
     return "".join(
         marks[run.drop] + (run.text if run.text.isalnum() else f"({run.text})") if run.drop else run.text
         for run in runs(text)

@@ -37,7 +37,7 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
     from matplotlib import style
     from matplotlib.figure import Figure
     from matplotlib.font_manager import get_font_names
-    from matplotlib.patches import BoxStyle, Circle, FancyBboxPatch, Patch, Polygon
+    from matplotlib.patches import Circle, FancyBboxPatch, Patch, Polygon
     from matplotlib.transforms import Affine2D
 
     fonts = [name for name in FONT.split(",") if name in get_font_names()]
@@ -62,7 +62,7 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
             elif shape.width == shape.height == 2 * shape.radius:
                 patch = Circle((shape.x + shape.radius, shape.y + shape.radius), shape.radius)
             else:
-                corners = BoxStyle("round", pad=0, rounding_size=shape.radius)
+                corners = f"round,pad=0,rounding_size={shape.radius}"
                 patch = FancyBboxPatch((shape.x, shape.y), shape.width, shape.height, boxstyle=corners)
             patch.set(facecolor=shape.fill, edgecolor=shape.stroke, linewidth=shape.weight)
             patch.set(transform=points, zorder=order, snap=False)

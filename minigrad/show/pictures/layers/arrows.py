@@ -70,8 +70,12 @@ class Wiring:
                 elif is_wide:  # the arrows stand to the left of the edges
                     x = min(block.bounds.x for block in self._grid.blocks) - 84
                     self._draw(a, [(x, tail.y + tail.height / 2 - 10), (x, head.y + head.height / 2 + 10)], True)
-        taken = [block.bounds for block in self._grid.blocks]
-        taken += [shape.bounds for shape in self._drawing.shapes if isinstance(shape, Label)]
+        self._place_labels()
+
+    def _place_labels(self) -> None:
+        """Weights before gradients. One that would lie on other text or on a block is left out."""
+        shapes = self._drawing.shapes
+        taken = [block.bounds for block in self._grid.blocks] + [x.bounds for x in shapes if isinstance(x, Label)]
         for waits_for, id, places in sorted(self._labels, key=lambda label: label[0]):
             for label in [label for label in places if not any(map(label.bounds.overlaps, taken))][:1]:
                 taken.append(label.bounds)
@@ -86,8 +90,8 @@ class Wiring:
         top, bottom = t.y - 3 - 22 * (head.part.joins in ("mean", "max")), h.bottom + 3
         between = [block.bounds for row in self._grid.rows[tail.row + 1 : head.row] for block in row]
         if passed := [b for b in between if b.x - 12 < max(tail.x, head.x) and b.right + 12 > min(tail.x, head.x)]:
-            x = max(b.right for b in [t, h, *passed]) + 14  # around the blocks in its way
-            return [(t.right - 14, top), (x, top - 30), (x, bottom + 30), (h.right - 14, bottom)]
+            x = max(b.right for b in passed) + 14  # around the blocks in its way
+            return [(min(x, t.right - 14), top), (x, top - 30), (x, bottom + 30), (min(x, h.right - 4), bottom)]
         if isinstance(head, Joined):
             x = h.x + head.cell * len(tail.cells) * (i + 0.5)
         elif count == 1 and h.x + 8 < tail.x < h.right - 8:
@@ -104,6 +108,7 @@ class Wiring:
 
         def beside(text: str, side: int, colour: str) -> list[Label]:
             points = [(x0 + (x1 - x0) * part, y0 + (y1 - y0) * part) for part in (0.5, 0.3, 0.7)]
+            points = points if len(path) == 2 else [(x0, y0 - 4), (x1, y1 + 4)]  # the middle is beside another block
             if sideways:
                 return [Label(x, y + (dy + 16 if side > 0 else -15), text, colour) for x, y in points]
             away = side * (7 + 12 * slant) + (dx + 1) * (side > 0)
@@ -125,7 +130,7 @@ class Wiring:
         if a.tail.grad is None:  # it ends at the weight
             back[1:] = [((x0 + x1) / 2 + dx, (y0 + y1) / 2 + 10)]
         drawing.add("edge", a.id, arrow(back, self._scale.colour(size), self._scale.weight(size)), "gradient")
-        if sideways or (alone and len(grid.rows[grid.block_of[a.head].row]) == 1):
+        if sideways or (alone and slant < 0.5 and len(grid.rows[grid.block_of[a.head].row]) == 1):
             self._labels.append(("gradient", a.id, beside(brief(size), 1, Scale.INK)))
 
     def _weight_label(self, a: Arrow, sideways: bool) -> str:
@@ -150,7 +155,9 @@ class Wiring:
         """Between circles, an edge for each weight, if the arrow is one matrix or one number."""
         network = self._equations.network
         products = [t for t in a.head.layer.nodes if set(network.weights([t])) & set(a.weights)]
-        if len(products) != 1 or not isinstance(tail, Neurons) or not isinstance(head, Neurons):
+        if not isinstance(tail, Neurons) or not isinstance(head, Neurons):
+            return False
+        if len(products) != 1 or op_name(products[0]) == "einsum":
             return False
         weight = network.products[products[0]][0]
         W = weight.data.T if op_name(products[0]) != "linear" and products[0].inputs[1] is weight else weight.data

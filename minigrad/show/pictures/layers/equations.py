@@ -49,6 +49,8 @@ class Equations:
             return symbol(stem, index)
         if len(alike) == 1 or own or part.is_position:
             return symbol(name)
+        if part.word and part.tensor.ndim > 1 and all(x.tensor is part.tensor for x in alike):
+            return symbol(name, str(part.row % part.tensor.shape[-2] + 1))
         near = [part, *part.sources] if part.sources else [x for x in self.selection.parts if part in x.sources]
         return symbol(name, str(next((x.layer.step for x in near if x.layer.step), alike.index(part) + 1)))
 
@@ -125,7 +127,7 @@ class Equations:
         size = part.value.size
         if part.kind == "word":
             return f"the word’s row in the {shape(part.layer.parameters[0].shape)} table"
-        if part.attention:
+        if part.attention and not part.is_cut:
             source = max(part.attention, key=part.attention.__getitem__)
             words = {x.row: word(x.word) for x in self.selection.parts if x.word}
             if part.row in words and source.row in words:

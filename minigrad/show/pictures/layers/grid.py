@@ -135,7 +135,7 @@ class Grid:
             return 70
         if part.attention or self.has_neurons:
             return 50
-        return 25 if part.joins or part.is_position else 38
+        return 25 if isinstance(self.block_of[part], Joined) or part.is_position else 38
 
 
 def _column(block: Block) -> float:

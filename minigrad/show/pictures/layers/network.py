@@ -9,9 +9,9 @@ import numpy as np
 from ....core import Constant, Tensor, Value, pull_back
 from ...derivation import Chain
 
-ACTIVATIONS = {"tanh", "sigmoid", "relu", "leaky_relu", "gelu", "silu", "elu", "softplus"}
-_PRODUCTS = {"matmul", "linear", "dot"}
-_MOVES = {"identity", "reshape", "squeeze", "expand_dims", "transpose", "swapaxes", "index", "stack", "concatenate"}
+ACTIVATIONS = {"tanh", "sigmoid", "relu", "leaky_relu", "softplus", "maximum"}
+_PRODUCTS = {"matmul", "linear", "einsum"}
+_MOVES = {"identity", "reshape", "squeeze", "expand_dims", "transpose", "index", "stack", "concatenate"}
 
 
 class NoLayers(ValueError):
@@ -58,6 +58,7 @@ class Network:
                 self.readers[x].append(node)
         self._kinds: dict[Tensor, str] = {}
         self.products: dict[Tensor, tuple[Tensor, Tensor]] = {}  # each one's weight, and what that acts on
+        self._one_each: set[Tensor] = set()  # those with one number for each example, as X @ w has
         self._find_inputs()
         self.in_columns = any(self._is_on_columns(product) for product in self.products)
         self.attention = {t for t in self.active if op_name(t) == "softmax" and self._mixes(t)}
@@ -69,15 +70,15 @@ class Network:
         self._connect()
         self._find_loops()
 
-    def rows(self, array: Value) -> Value:
-        """A layer's array with one row for each example or position."""
-        array = np.atleast_1d(np.transpose(array) if self.in_columns else array)
-        return array.reshape(-1, array.shape[-1])
+    def rows(self, t: Tensor, array: Value = None) -> Value:
+        """The tensor's values, or another array of its shape, with one row for each example or position."""
+        array = t.data if array is None else array
+        return np.reshape(np.transpose(array) if self.in_columns else array, (-1, self.width(t)))
 
     def sent(self, layer: Layer, row: int, g: Value) -> dict[Tensor, Value]:
         """What reaches each source, as rows, if the gradient is g in one row of the layer and 0 in the others."""
         t = layer.tensor
-        seed = np.zeros_like(self.rows(t.data), order="C")
+        seed = np.zeros_like(self.rows(t), order="C")
         seed[row] = g
         grads = {t: seed.reshape(t.shape[::-1]).T[()] if self.in_columns else seed.reshape(t.shape)[()]}
         with np.errstate(all="ignore"):
@@ -85,7 +86,7 @@ class Network:
                 for i, x in enumerate(node.inputs):
                     if node in grads and x in self.active and node.op and node.op.rule(i):
                         grads[x] = grads.get(x, 0) + pull_back(node, i, grads[node])
-        return {x.tensor: self.rows(grads[x.tensor]) for x in layer.sources if x.tensor in grads}
+        return {x.tensor: self.rows(x.tensor, grads[x.tensor]) for x in layer.sources if x.tensor in grads}
 
     def beneath(self, t: Tensor) -> list[Tensor]:
         """What t is, if it only rearranges other values or drops some of them out; else t itself."""
@@ -103,7 +104,7 @@ class Network:
         return op_name(t) in _MOVES and self.width(t) == self.width(t.inputs[0])
 
     def width(self, t: Tensor) -> int:
-        return t.shape[0 if self.in_columns else -1] if t.ndim else 1
+        return t.shape[0 if self.in_columns else -1] if t.ndim and t not in self._one_each else 1
 
     # From the inputs up
 
@@ -121,9 +122,12 @@ class Network:
                     self.active.add(factors[1])
             if node.size and not self.active.isdisjoint(node.inputs):
                 self.active.add(node)
+            narrowed = node in self.products and self.products[node][0].ndim == 1 and self.products[node][1].ndim > 1
+            if narrowed or any(x in self._one_each and x.shape == node.shape for x in node.inputs):
+                self._one_each.add(node)
 
     def _weight_and_input(self, node: Tensor) -> tuple[Tensor, Tensor] | None:
-        if op_name(node) not in (*_PRODUCTS, "multiply") or not all(x.size for x in node.inputs):
+        if op_name(node) not in (*_PRODUCTS, "multiply") or not node.inputs[1:] or not all(x.size for x in node.inputs):
             return None
         a, b = node.inputs[:2]
         if a is b or (a in self.active and b in self.active):
@@ -151,7 +155,7 @@ class Network:
     def _mixes(self, t: Tensor) -> bool:
         """It weighs other computed values, as attention does, perhaps after dropout."""
         uses = [use for reader in self.readers[t] for use in (self.readers[reader] if self.moves(reader) else [reader])]
-        return t.ndim > 1 and any(op_name(use) == "matmul" and use not in self.products for use in uses)
+        return t.ndim > 1 and any(op_name(use) in _PRODUCTS and use not in self.products for use in uses)
 
     def _find_outputs(self) -> None:
         """Follow each last product through its bias and its activation. What comes after belongs to the loss."""
@@ -185,7 +189,7 @@ class Network:
                 weight, x = self.products[node]
                 found(*(t for t in self.beneath(x) if self._is_worth_showing(t, t in sums, uses[weight] > 1)))
                 sums.add(node)
-            elif op in ACTIVATIONS and summed:
+            elif op in ACTIVATIONS and summed and len(self.readers[summed[0]]) == 1:  # not the sigmoid inside a SiLU
                 found(node)
             elif op == "add" and len(inputs) == 2 and len(summed) == 1 and node.ndim:
                 skip = inputs[inputs[0] in sums]
@@ -253,7 +257,7 @@ class Network:
             if loop := loops[layer.role]:
                 steps = [x.step + (order[x.role] >= order[layer.role]) for x in layer.sources if x.role in loop]
                 layer.loop, layer.step = loop, max(steps, default=1)
-        reads = defaultdict(list)
+        reads: dict[Tensor, list[Layer]] = defaultdict(list)
         for t, (_, x) in self.products.items():
             reads[self.weights([t])[0]] += [self.layers[y] for y in self.beneath(x) if y in self.layers]
         for layers in (layers for layers in reads.values() if any(layer.loop for layer in layers)):

@@ -14,7 +14,7 @@ from .network import Layer, Network, op_name, reach
 
 _MOST, _FEW = 12, 7  # of words or time steps: how many may stand side by side, and how many do if there are more
 MOST_NEURONS = 16  # in a layer that is drawn as circles
-_SOFTMAXES = {"softmax", "log_softmax", "cross_entropy", "logsumexp"}
+_SOFTMAXES = {"softmax", "log_softmax", "cross_entropy", "soft_cross_entropy", "logsumexp"}
 Place = tuple[Layer, int]  # a layer, and one of its rows
 
 
@@ -86,25 +86,25 @@ class Selection:
     def shown(self, part: Part) -> Value:
         if part.tensor not in self._values:
             return part.value
-        value = self.network.rows(self._values[part.tensor])[part.row]
+        value = self.network.rows(part.tensor, self._values[part.tensor])[part.row]
         return softmax(value) if part.is_distribution else value
 
     def _predictions(self, outputs: list[Layer]) -> list[Place]:
         """The rows of the outputs, less those of a text that the loss masks out."""
         network, every, used = self.network, [], []
         for layer in outputs:
-            rows = range(len(network.rows(layer.tensor.data)))
+            rows = range(len(network.rows(layer.tensor)))
             grad = network.chain.grads.get(layer.tensor)
             masked = grad is not None and any(network.moves(t) for t in network.readers[layer.tensor])
             every += [(layer, row) for row in rows]
-            used += [(layer, row) for row in rows if not masked or network.rows(grad)[row].any()]
+            used += [(layer, row) for row in rows if not masked or network.rows(layer.tensor, grad)[row].any()]
         return used or every
 
     def _part(self, layer: Layer, row: int) -> Part:
         if (layer, row) not in self._found:
             t, network = layer.tensor, self.network
-            grad = network.rows(network.chain.grads[t])[row] if t in network.chain.grads else None
-            part = self._found[layer, row] = Part(layer, row, network.rows(t.data)[row], grad, self._labels([t], t))
+            grad = network.rows(t, network.chain.grads[t])[row] if t in network.chain.grads else None
+            part = self._found[layer, row] = Part(layer, row, network.rows(t)[row], grad, self._labels([t], t))
             if layer.kind == "word":
                 id, words = int(np.ravel(t.params["key"])[row]), (t.inputs[0].labels or {}).get(0)
                 part.word = words[id] if words else f"row {id}"
@@ -176,18 +176,18 @@ class Selection:
         rows = {x.row for part in self._found.values() for x in part.attention}
         hidden = {layer for layer, _ in self._found if layer.kind == "hidden"}
         for layer in sorted(hidden, key=lambda layer: layer.tensor.born):
-            for row in sorted(rows) if max(rows, default=0) < len(self.network.rows(layer.tensor.data)) else ():
+            for row in sorted(rows) if max(rows, default=0) < len(self.network.rows(layer.tensor)) else ():
                 if (layer, row) not in self._found and set(layer.sources) <= hidden:
                     self._read_sources(self._part(layer, row))
 
     def _rows_read(self, layer: Layer, row: int) -> list[Place]:
         """Send NaN back from one row: unlike a real gradient, it also passes a weight of 0 or a dead unit."""
         network, found = self.network, []
-        count = len(network.rows(layer.tensor.data))
+        count = len(network.rows(layer.tensor))
         for t, marks in network.sent(layer, row, np.nan).items():
             rows = np.flatnonzero(np.isnan(marks).any(axis=1)).tolist()
             if len(rows) == len(marks) == count > 1:  # every row feeds every row: attention, or batch statistics
-                mixed = any(op_name(x) == "matmul" and x not in network.products for x in layer.nodes)
+                mixed = any(op_name(x) in ("matmul", "einsum") and x not in network.products for x in layer.nodes)
                 rows = rows if mixed else [row]
             found += [(network.layers[t], i) for i in rows]
         return found
@@ -219,15 +219,16 @@ class Selection:
     def _joining(self, value: Value, read: list[Place], shares: Mapping[Place, Value]) -> tuple[str, list[Place]]:
         """Told by the numbers, since there are many ways to write each. Padding that is masked out is no source."""
         unmasked = [source for source in read if shares[source].any()]
-        ways = [("mean", np.mean, unmasked), ("sum", np.sum, unmasked), ("max", np.max, read)]
-        for name, combine, sources in [("concatenation", None, unmasked), *ways] if unmasked else []:
-            rows = [self.network.rows(layer.tensor.data)[row] for layer, row in sources]
-            if combine is None:
+        for name, sources in ("concatenation", unmasked), ("mean", unmasked), ("sum", unmasked), ("max", read):
+            rows = [self.network.rows(layer.tensor)[row] for layer, row in sources]
+            if rows and name == "concatenation":
                 result = np.concatenate(rows)
                 result = np.pad(result, (0, max(0, value.size - result.size)))
+            elif len({row.size for row in rows}) == 1:
+                result = getattr(np, name)(rows, axis=0)
             else:
-                result = combine(rows, axis=0) if len({row.size for row in rows}) == 1 else np.zeros(0)
-            if result.shape == value.shape and np.allclose(result, value, rtol=1e-4, atol=1e-7):
+                continue
+            if result.shape == value.shape and np.allclose(result, value, rtol=1e-4, atol=1e-7 * np.abs(value).max()):
                 return name, sources
         return "", read
 
@@ -235,9 +236,9 @@ class Selection:
         for t in self.network.attention.intersection(part.layer.nodes):
             T = t.shape[-1]
             if T == count == t.shape[-2]:
-                examples = len(self.network.rows(part.tensor.data)) // T
+                examples = len(self.network.rows(part.tensor)) // T
                 heads = self._values.get(t, t.data).reshape(examples, -1, T, T)[part.row // T, :, part.row % T]
-                return [float(weight) for weight in heads.mean(axis=0)]
+                return [float(weight) for weight in np.nan_to_num(heads.mean(axis=0))]
         return []
 
     def weights_between(self, source: Part, part: Part) -> list[Tensor]:

@@ -20,6 +20,7 @@ class Symbols:
             spelling for name in self.given.values() for spelling in (_plain(name), split_subscript(name)[0])
         }
         self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+        self._in_time = any(layer.loop for layer in network.layers.values())
         self.names: dict[Tensor, str] = {}
         letters: dict[Hashable, str] = {}
         for t, layer in network.layers.items():
@@ -33,9 +34,11 @@ class Symbols:
         for layer in network.layers.values():
             self.names |= {t: self._weight(t, layer) for t in layer.parameters if t not in self.names}
 
-    def _fresh(self, name: str) -> str:
+    def _fresh(self, *names: str) -> str:
+        """The first that is free, or else the first with primes."""
+        name = next((name for name in names if _plain(name) not in self._taken), names[0])
         while _plain(name) in self._taken:
-            name = name[0] + "′" + name[1:]
+            name = name[0] + "ʹ" + name[1:]
         self._taken.add(_plain(name))
         return name
 
@@ -47,14 +50,14 @@ class Symbols:
         if layer.starts:
             return "h₀"
         if layer.loop and layer.parameters and len(layer.loop) > 1:  # a gate
-            return self._fresh(next((letter for letter in "pqrsuv" if letter not in self._taken), "g"))
+            return self._fresh(*"pqruvabe")
         if layer.loop:
             same = {t for t, x in self._network.layers.items() if x.role == layer.role}
             is_read = any(same.intersection(self._network.beneath(x)) for _, x in self._network.products.values())
-            return self._fresh("h" if is_read else "m")
+            return self._fresh(*"hgk" if is_read else "mn")
         if layer.kind == "hidden" and (layer.parameters or any(x.kind != "word" for x in layer.sources)):
-            return self._numbered("h")
-        return self._fresh({"word": "c", "output": "ŷ"}.get(layer.kind, "x"))
+            return self._numbered("a" if self._in_time else "h")
+        return self._fresh({"word": "c", "output": "o"}.get(layer.kind, "x"))
 
     def _weight(self, t: Tensor, layer: Layer) -> str:
         """A path such as layers.0.weight is too long for an arrow, but a symbol in it, as in layers.0.W_Q, will do."""

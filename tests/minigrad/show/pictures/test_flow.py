@@ -20,9 +20,10 @@ def test_each_layer_has_the_norms_of_its_gradients_on_a_log_scale():
     assert "shrinks from 1.4 to 0.00014" in flow.drawing.svg()
 
 
-def test_a_relu_unit_is_dead_only_if_it_is_off_for_every_example():
+@pytest.mark.parametrize("relu", [mg.relu, lambda z: np.maximum(0, z)])
+def test_a_relu_unit_is_dead_only_if_it_is_off_for_every_example(relu):
     X = np.array([[1.0], [-1.0]])
-    h = mg.relu(X @ mg.Tensor([[1.0, -1, 0, 0]]) + mg.Tensor([0.0, 0, -1, 1]))
+    h = relu(X @ mg.Tensor([[1.0, -1, 0, 0]]) + mg.Tensor([0.0, 0, -1, 1]))
     flow = Flow(Chain((h @ mg.Tensor(np.ones((4, 1)))).sum()))
     assert [station.stuck for station in flow.stations] == [0.25, None] and "Dead units" in flow.drawing.svg()
 

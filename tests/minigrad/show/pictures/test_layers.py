@@ -201,6 +201,12 @@ def test_a_small_mlp_is_circles_with_an_edge_for_each_weight(spelling):
     assert ("Example 1 of 2." in texts(layers)) == (x.ndim == 2)
 
 
+def test_linear_regression_shows_one_point():
+    X = np.arange(12.0).reshape(4, 3)
+    layers = view(((X @ mg.Tensor([1.0, 0, 2], name="w") + mg.Tensor(1.0, name="b")) ** 2).mean())
+    assert [(part.equation, list(part.value)) for part in layers.parts] == [("x", [0, 1, 2]), ("o = x·w + b", [5])]
+
+
 def test_a_softmax_written_by_hand_gets_bars_and_its_target():
     X, y = np.random.default_rng(0).random((8, 30)), np.arange(8)[::-1]
     S = mg.relu(X @ weights(30, 20, name="W1")) @ weights(20, 10, name="W2")
@@ -233,7 +239,7 @@ def test_a_transformer_shows_its_blocks_and_its_attention():
     L = mm.Transformer(VOCAB, embedding=8, layers=2, heads=2).loss("the students open", "their")
     layers = view(L)
     assert {"Layer 1", "Layer 2", "attention", "feed-forward"} <= set(texts(layers))
-    A = [t for t in Chain(L).nodes if t.op and t.op.name == "softmax"][0].data[0].mean(axis=0)
+    A = next(t for t in Chain(L).nodes if t.op and t.op.name == "softmax").data[0].mean(axis=0)
     attending = [part for part in layers.parts if part.attention]
     assert len(attending) == 8
     for part in attending[:4]:
