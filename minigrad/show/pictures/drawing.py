@@ -48,6 +48,7 @@ def draw(
     gradients:   False does the same for the gradients
     derivatives: the labels on the arrows; by default shown along with the gradients, except in gated cells
     sizes:       True writes every array's shape and norm
+    digits:      significant digits
     direction:   "right", "down", "up" or "left"; by default right, and an RNN's steps as columns from left to right
     dpi:         a PNG's resolution
     limit:       past this many boxes the picture is folded or cut, and says so
