@@ -132,8 +132,6 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
         refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
     if kind == "classifier" and flags.get("pool") != "rnn" and not flags["resume"]:
         refuse(flags, ["cell"], "to a classifier without --pool rnn")
-    if kind == "classifier":
-        refuse(flags, ["samples"], "to a classifier, whose softmax is over its labels")
     if flags["valid"]:
         refuse(flags, ["held_out"], "when there is a --valid file")
     if "suffixes" in flags:

@@ -119,7 +119,7 @@ def test_an_early_stop_is_told(minigrad):
     [
         ("mamba small.txt --out m", "ngram, logistic, feedforward, rnn, "),
         ("rnn small.txt --out m --heads 2", "it is for transformer"),
-        ("classifier films.csv --out m --samples 2", "--samples does not apply"),
+        ("classifier films.csv --out m --samples 2", "cannot train with samples"),
         ("rnn missing.txt --out m", "Cannot read missing.txt"),
         ("rnn small.txt --out nowhere/m", "no folder nowhere"),
         ("rnn small.txt --out ./small.txt", "would replace"),
