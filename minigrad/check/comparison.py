@@ -182,14 +182,10 @@ def _as_typed(name: str) -> str:
 
 
 def _callers_names(tensors: set[Tensor]) -> dict[str, Tensor]:
-    """Every row needs a label, and the caller's variables make the best."""
-    caller = next(frame for frame, _ in traceback.walk_stack(None) if not _is_library(frame.f_globals))
-    variables = {**caller.f_globals, **caller.f_locals}
-    return {name: x for name, x in variables.items() if isinstance(x, Tensor) and x in tensors}
-
-
-def _is_library(module: dict[str, Any]) -> bool:
-    return module.get("__name__", "").startswith((__name__, "numpy."))
+    """Every row needs a label, and the callers' variables make the best."""
+    callers = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is not globals()]
+    variables = [item for frame in callers for item in frame.f_locals.items()]
+    return {name: x for name, x in reversed(variables) if isinstance(x, Tensor) and x in tensors}
 
 
 def _from_the_loss(walk: Walk) -> list[Tensor]:

@@ -131,15 +131,16 @@ class Surface:
         for value in sorted(tied):  # equal entries may share a gradient, but must not each take all of it
             together = {x: self.point[x] == value for x in names}
             verdicts.append(self.judge(f"all entries that equal {value:g} together", together, gradient))
+        steepest = min(max((abs(v.slope.value) for v in verdicts if math.isfinite(v.slope.value)), default=0), 1)
         for verdict in verdicts:
-            if verdict.outcome in ("wrong", "kink") and not self._among_slopes(verdict, rng):
+            if verdict.outcome in ("wrong", "kink") and not self._among_slopes(verdict, steepest, rng):
                 yield verdict
 
-    def _among_slopes(self, verdict: Verdict, rng: Value) -> bool:
+    def _among_slopes(self, verdict: Verdict, steepest: float, rng: Value) -> bool:
         """Where several kinks meet, two sides do not show all the slopes, so look at points nearby too."""
-        slopes, step = list(verdict.slope.sides), math.sqrt(self.rounding / max(abs(self.here), 1)) / 4 + 1e-12
+        slopes, step = list(verdict.slope.sides), max(math.sqrt(self.rounding / max(abs(self.here), 1)) / 4, 1e-8)
         for _ in range(100):
-            slack = 1e-4 * abs(verdict.claimed) + 4 * self.rounding / step + 1000 * step
+            slack = 1e-4 * abs(verdict.claimed) + 4 * self.rounding / step + 1000 * step * steepest
             if min(slopes) - slack <= verdict.claimed <= max(slopes) + slack:
                 return True
             size = {x: 200 * step * 4 ** rng.uniform(-1, 1) for x in self.point}

@@ -89,8 +89,9 @@ class Walk:
                 if x not in self.given:
                     parts[x][start] = parts[x][start] + share if start in parts[x] else share
 
-    def gradients(self, changes: Changes = {}) -> dict[Tensor, Value]:
+    def gradients(self, changes: Changes | None = None) -> dict[Tensor, Value]:
         """What reaches each target."""
+        changes = changes or {}
         totals = {x: np.full(x.shape, float(x is self.loss)) for x in self.targets}
         for edge, share in self.shares(changes):
             if edge.input in totals:

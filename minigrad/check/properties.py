@@ -183,7 +183,7 @@ def require_domain(value: Callable[[Inputs], Value], xs: Inputs, refusals: tuple
         raise Skipped(f"the op refused the input with {type(error).__name__}") from error
     huge = np.sqrt(min(np.finfo(np.asarray(x).dtype).max for x in [1.0, *xs] if floating(x)))
     if largest < huge:
-        if not all(np.isfinite(size(each_float(lambda x: x + shift, xs))) for shift in (-1e-9, 1e-9)):  # noqa: B023
+        if not all(np.isfinite(size(each_float(lambda x: x + by * (abs(x) + (x == 0)), xs))) for by in (-1e-9, 1e-9)):  # noqa: B023
             raise Skipped("on the edge of the domain")
         return
     if not np.isfinite(largest) and not _overflows(value, xs):

@@ -86,3 +86,13 @@ def test_nothing_compared_is_no_pass():
         check_backward(lambda x: (x, None), lambda dout, _: dout, np.arange(3))
     with pytest.raises(TypeError, match=r"must return \(out, cache\)"):
         check_backward(np.tanh, lambda dout, _: dout, GIVEN[2])
+
+
+@pytest.mark.parametrize("scale", [1, 1e-18])
+def test_a_kink_excuses_no_error_elsewhere(scale):
+    def forward(x):
+        return scale * np.maximum(x, 0), x
+
+    check_backward(forward, lambda dout, x: scale * dout * (x > 0), [0.0, 1.0, -1.0])
+    with pytest.raises(mg.GradientError, match="is wrong"):
+        check_backward(forward, lambda dout, x: scale * dout * (x > 0) * (1 + (x > 0.5) / 1000), [0.0, 1.0, -1.0])
