@@ -4,8 +4,16 @@
     h_t = f(W_h h_{t−1} + W_e c_t + b₁)         step:   the state, from h₀ = 0
     ŷ_t = softmax(W₂ h_t + b₂)                  scores: the next word; the loss takes the softmax
 
-`linear(x, W, b)` is W x + b. In the shapes, B counts the texts of a batch; one text alone has no such axis.
-The loop over t is in batching/recurrence.py. The engine finds all gradients, so there are none here.
+Each line is one method below; batching/recurrence.py has the loop over t that calls them. For one text it comes to:
+
+    h, L = mg.Tensor(np.zeros(hidden)), 0
+    for w, next_w in itertools.pairwise(ids):
+        h = model.step(h, model.embed(w))
+        L = L + mg.cross_entropy(model.scores(h), next_w)
+
+No gradient is written here: `L.backward()` finds them all.
+`linear(x, W, b)` is W x + b, and f is tanh unless you choose another. In the shapes, B counts the texts of a batch;
+one text alone has no such axis.
 """
 
 import numpy as np
@@ -24,8 +32,8 @@ class RNN(RecurrentModel):
     """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next."""
 
     def embed(self, w: Ids | int) -> mg.Tensor:
-        c: mg.Tensor = self.dropout(self.C[w])  # [B, embedding]; dropout acts only in training
-        return c
+        c = self.C[w]  # [B, embedding]; w is the word's number in the vocabulary
+        return self.dropout(c)  # which zeroes some entries in training, and does nothing otherwise
 
     def step(self, h: mg.Tensor, c: mg.Tensor) -> mg.Tensor:
         """With cell="gru" or "lstm", a step from layers/cells.py takes this one's place."""
@@ -35,8 +43,10 @@ class RNN(RecurrentModel):
     def scores(self, h: mg.Tensor) -> mg.Tensor:
         return linear(self.dropout(h), self.W_2, self.b_2)  # [B, words in the vocabulary]
 
-    recipe = Recipe(epochs=10, batch_size=64, lr=0.003, bptt=35)
-    word_tables = ("C", "W_2", "b_2")
+    # That is the model. The rest sets it up.
+
+    recipe = Recipe(epochs=10, batch_size=64, lr=0.003, bptt=35)  # train's defaults
+    word_tables = ("C", "W_2", "b_2")  # the weights with a row for each word
 
     def __init__(
         self,

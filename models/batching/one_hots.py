@@ -12,7 +12,7 @@ import minigrad as mg
 
 from ..interface.model import Batch, Gather, Plan, columns_of
 from ..interface.predictions import distribution
-from ..interface.steps import Step
+from ..interface.steps import Step, mean_loss, steps_of, symbol
 from ..layers.products import quicker
 from ..storage.model_file import Array
 from ..text import BOUNDARY
@@ -34,25 +34,27 @@ class OneHotModel(WindowModel):
 
     def x(self, history: str) -> Array:
         """The input vector after `history`. `columns` names its entries."""
-        return self._x(self.split(history)[-self.context :])
+        return self._x(self.split(history), [-1]).ravel()
 
     def sparse_matrix(self) -> mg.Tensor:
         return self.W
 
     def loss(self, text: str, target: str | None = None, *, narrow: bool = False) -> mg.Tensor:
         """With `narrow`, the graph's W is a copy of only the columns that the text uses, so its gradient is small."""
-        steps = [step for step in self._steps(text, target) if step.target is not None]
-        xs = {step.t: self._x(step.window(self.context)) for step in steps}
-        used = np.flatnonzero(np.any([*xs.values()], axis=0)) if narrow else np.arange(self.W.shape[1])
-        columns = [self.columns[column] for column in used]
-        W = mg.Tensor(self.W.data[:, used]).named("W", labels={0: self.vocab.tokens, 1: columns}) if narrow else self.W
+        words, id = self.split(text), None if target is None else self._token_id(target)
+        steps = [step for step in steps_of(words, self.vocab, id) if step.target is not None]
+        X, W, columns = self._x(words, [step.t - 1 for step in steps]), self.W, self.columns
+        if narrow:
+            used = np.flatnonzero(X.any(axis=0))
+            X, columns = X[:, used], [columns[i] for i in used.tolist()]
+            W = mg.Tensor(W.data[:, used]).named("W", labels={0: self.vocab.tokens, 1: columns})
 
-        def scores(step: Step) -> mg.Tensor:
-            x = mg.Tensor(xs[step.t][used], requires_grad=False).named("x", labels={0: columns})
-            return self.scores(step.named(x, "x", numbered=not step.alone))
+        def scores(step: Step, t: int | None) -> mg.Tensor:
+            x = mg.Tensor(X[steps.index(step)], requires_grad=False)
+            return self.scores(x.named(symbol("x", t), labels={0: columns}))
 
         with self.standing_in({self.W: W}):
-            return self._mean_loss(steps, scores)
+            return mean_loss(steps, scores, self.vocab)
 
     def forward(self, ids: Ids) -> mg.Tensor:
         """Only ids are known here, so features see an unknown word as "<unk>"."""
@@ -68,9 +70,8 @@ class OneHotModel(WindowModel):
             yield Batch(stream.ids[windows], scores, positions)
 
     def next_probabilities(self, history: list[str]) -> Array:
-        windows, facts = self._read(history[-self.context :])
         with self.evaluating():
-            return distribution(self._batch_scores(windows, facts).data[0])
+            return distribution(self._batch_scores(*self._read(history[-self.context :], [-1])).data[0])
 
     def _batch_scores(self, windows: Ids, facts: Array, gather: Gather = columns_of) -> mg.Tensor:
         used, picks, x = self._narrow_x(windows, facts)
@@ -97,15 +98,16 @@ class OneHotModel(WindowModel):
         used = np.append(hot, np.arange(self.context * V, self.W.shape[1]))
         return used, picks, mg.Tensor(x, requires_grad=False)
 
-    def _x(self, words: list[str]) -> Array:
-        used, _, narrow = self._narrow_x(*self._read(words))
-        x = np.zeros(self.W.shape[1], self.W.dtype)
-        x[used] = narrow.data[0]
+    def _x(self, words: list[str], steps: list[int]) -> Array:
+        used, _, narrow = self._narrow_x(*self._read(words, steps))
+        x = np.zeros((len(steps), self.W.shape[1]), self.W.dtype)
+        x[:, used] = narrow.data
         return x
 
-    def _read(self, words: list[str]) -> tuple[Ids, Array]:
-        """At most `context` words as a batch of one window, and their features."""
-        return np.array([self._window(words)]), self._facts([*[None] * (self.context - len(words)), *words])
+    def _read(self, words: list[str], steps: list[int]) -> tuple[Ids, Array]:
+        """The windows of some of a line's steps, from 0, and their words' features."""
+        at = self._windows(np.arange(len(words) + 1))[steps]  # positions; the start marker's is 0, like its id
+        return self._inputs(words)[at], self._facts([None, *words])[at]
 
     def _facts(self, words: Sequence[str | None]) -> Array:
         """Each word's features, [words, F]. None is the start marker, which has none."""

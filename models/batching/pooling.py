@@ -8,9 +8,9 @@ import minigrad as mg
 
 from ..errors import InputError, notice
 from ..interface.model import UNSEEN, Batch, Model, Plan
-from ..interface.steps import Step, as_read
+from ..interface.steps import loss_of, named, steps_of, symbol
 from ..layers.cells import first_state
-from ..text import BOUNDARY, Corpus, Labelled
+from ..text import Corpus, Labelled
 from ..text.batches import Ids, Spans, Stream, lengths, minibatches, packed, padded
 from .recurrence import run, shown_step
 
@@ -28,24 +28,23 @@ class PoolingModel(Model):
 
     def _loss(self, words: list[str], target: int | None) -> mg.Tensor:
         """The graph of one text, word by word. Without a target, that of the likeliest label."""
-        ids, whole = self.vocab.encode(words).tolist(), Step(1, words, target, alone=True)
+        steps = steps_of(words, self.vocab)
         if self.pool == "rnn":
             state = first_state(self)
-            for t, w in enumerate([BOUNDARY, *ids], start=1):
-                step = Step(t, words, None)
-                with mg.group(step.label(self.vocab)):
-                    state = shown_step(self, state, w, step)
+            for step in steps:
+                with mg.group(f"step {step.t}: {step.word}"):
+                    state = shown_step(self, state, step)
             h = state[0]
         else:
             c = []
-            for t, (word, w) in enumerate(zip(words, ids), start=1):
-                with mg.group(f"word {t}: {as_read(word, self.vocab)}"):
-                    c.append(Step(t, words, None).named(self.embed(w), "c"))
+            for t, step in enumerate(steps[1:], start=1):
+                with mg.group(f"word {t}: {step.word}"):
+                    c.append(self.embed(step.w).named(symbol("c", t)))
             nothing = mg.Tensor(np.zeros_like(self.C.data[:1]), "padding", requires_grad=False)
             E = mg.stack(c).named("E", labels={0: words}) if c else nothing
-            h = whole.run(self.summary, E, len(E), numbered=False)
+            h = named(None, self.summary, E, len(E))
         s = self.scores(h)
-        return Step(1, words, int(s.argmax()) if target is None else target, alone=True).loss(s, self.labels)
+        return loss_of(s, int(s.argmax()) if target is None else target, self.labels)
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         self._check_ready()

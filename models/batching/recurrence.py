@@ -12,18 +12,17 @@ import minigrad as mg
 from ..interface.language_model import LanguageModel
 from ..interface.model import Batch, Plan
 from ..interface.predictions import distribution
-from ..interface.steps import Step, mean_loss
+from ..interface.steps import Step, mean_loss, named, symbol
 from ..layers.cells import State, first_state, next_state
 from ..layers.products import quicker
 from ..storage.model_file import Array
 from ..text.batches import Ids, Spans, Stream, lengths, minibatches, packed
 
 
-def shown_step(net: Any, state: State, w: int, step: Step) -> State:
+def shown_step(net: Any, state: State, step: Step) -> State:
     """One step of one text, with its values named for pictures and explanations."""
-    c = step.named(net.embed(w), "c")
-    state = step.run(next_state, net, state, c)
-    return tuple(step.named(part, symbol) for part, symbol in zip(state, "hm"))
+    c = net.embed(step.w).named(symbol("c", step.t))
+    return tuple(part.named(symbol(name, step.t)) for part, name in zip(named(step.t, next_state, net, state, c), "hm"))
 
 
 def run(net: Any, ids: Ids, alive: list[int], state: State) -> tuple[mg.Tensor, State]:
@@ -45,20 +44,22 @@ class RecurrentModel(LanguageModel):
     """A subclass writes `embed`, `step` and `scores`, as rnn.py does."""
 
     scores: Callable[..., mg.Tensor]
+    dropout: Callable[[mg.Tensor], mg.Tensor]
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
-        state, losses = first_state(self), []
-        for step, w in zip(steps, self._inputs(steps[0].words).tolist()):
-            with mg.group(step.label(self.vocab)):
-                state = shown_step(self, state, w, step)
-                if step.target is not None:
-                    losses.append(step.loss(self.scores(state[0]), self.vocab.tokens))
-        return mean_loss(losses)
+        states = [first_state(self)]
+
+        def scores(step: Step, t: int | None) -> mg.Tensor | None:
+            states.append(shown_step(self, states[-1], step))
+            return None if step.target is None else self.scores(states[-1][0])
+
+        return mean_loss(steps, scores, self.vocab)
 
     def forward(self, ids: Ids) -> mg.Tensor:
         B, T = np.shape(ids)
         h, _ = run(self, np.ravel(ids, order="F"), [B] * T, first_state(self, B))
-        return self.scores(h).reshape(T, B, -1).transpose(1, 0, 2)
+        s: mg.Tensor = self.scores(h).reshape(T, B, -1).transpose(1, 0, 2)
+        return s
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         for spans in self._side_by_side(stream, plan):

@@ -16,7 +16,7 @@ from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
 from .model import Batch, Model, Plan
 from .predictions import Prediction, Score, distribution, likeliest, sample
-from .steps import Step, label_embeddings
+from .steps import Step, by_variables, label_embeddings, steps_of
 
 LINE_END = ""  # in a history, where a model that carries it went on to the next line
 
@@ -87,13 +87,14 @@ class LanguageModel(Model):
 
     def loss(self, text: str, target: str | None = None) -> mg.Tensor:
         """The graph of the mean loss on one line; or, given a `target`, of predicting that after `text`."""
-        steps = self._steps(text, target)
         with self.without_dropout():
-            return self._loss(steps)
+            return self._loss(
+                steps_of(self.split(text), self.vocab, None if target is None else self._token_id(target))
+            )
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
-        ids = self._inputs(steps[0].words)[None]
-        logits = self._shown_logits(ids).named("s", labels={2: self.vocab.tokens})
+        ids = np.array([[step.w for step in steps]])
+        logits = by_variables(self._logits, ids).named("s", labels={2: self.vocab.tokens})
         label_embeddings(logits, ids, self.vocab)
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])
@@ -132,14 +133,6 @@ class LanguageModel(Model):
             notice(f"Lines of over {longest:,} tokens are read in pieces, each without the history before it.")
         return cut(stream.lines, longest)
 
-    def _steps(self, text: str, target: str | None) -> list[Step]:
-        """The positions of `loss(text, target)`."""
-        words = self.split(text)
-        targets: list[int | None] = [*self.vocab.encode(words).tolist(), BOUNDARY]
-        if target is not None:
-            targets = [*[None] * len(words), self._token_id(target)]
-        return [Step(t, words, id, alone=target is not None or not words) for t, id in enumerate(targets, start=1)]
-
     def _lines(self, text: str) -> list[list[str]]:
         """The tokens of each line, unless a line break is itself a token of this model."""
         whole = not isinstance(text, str) or "\n" in self.vocab
@@ -161,14 +154,10 @@ class LanguageModel(Model):
             raise InputError(f"Give one token, but {token!r} is {len(tokens)} tokens to this model.")
         return int(self.vocab.encode(tokens)[0])
 
-    def _shown_logits(self, ids: Ids) -> mg.Tensor:
-        with mg.naming():
-            return self._logits(ids)
-
     def _logits(self, ids: Ids) -> mg.Tensor:
         """`forward`, checked, since users write it."""
-        words = (self.find_word_tables() or [self.vocab])[0]  # under a sampled softmax, the tables are cut short
-        logits, shape = self.forward(ids), (*ids.shape, len(words))
+        tables = self.find_word_tables()  # under a sampled softmax, they are cut short
+        logits, shape = self.forward(ids), (*ids.shape, len(tables[0] if tables else self.vocab))
         if np.shape(logits) != shape:
             raise InputError(
                 f"{type(self).__name__}.forward must give logits[B, T, V], here of shape {shape}; "

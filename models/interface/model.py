@@ -5,7 +5,6 @@ import json
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -51,8 +50,7 @@ def columns_of(W: mg.Tensor, columns: Ids) -> mg.Tensor:
     return W[:, columns]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """How to go through a text once."""
 
     batch_size: int

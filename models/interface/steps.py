@@ -1,9 +1,7 @@
 """The graph of one text, as `model.loss` builds it to be drawn and explained: the model's own equations, named."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,59 +9,71 @@ import minigrad as mg
 from minigrad.core import ancestors, watching
 from minigrad.functions import ops
 
-from ..text import Vocabulary
+from ..text import BOUNDARY, Vocabulary
 from ..text.batches import Ids
 from ..text.vocabulary import START_TOKEN
 
-SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉", "_")
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPTS = str.maketrans("(0123456789)", "⁽⁰¹²³⁴⁵⁶⁷⁸⁹⁾")
 
 
-@dataclass(frozen=True)
-class Step:
-    """Position t of a text, from 1: the model has read <s> and t − 1 words."""
+class Step(NamedTuple):
+    """Position t of a text, from 1, where the model reads the id w."""
 
     t: int
-    words: Sequence[str]  # the whole text
+    w: int
+    word: str  # as a picture shows it
     target: int | None  # the id to predict here, if any
-    alone: bool = False  # the graph's only prediction, whose symbols need no subscript
-
-    def label(self, vocab: Vocabulary) -> str:
-        return f"step {self.t}: {as_read(self.words[self.t - 2], vocab) if self.t > 1 else START_TOKEN}"
-
-    def window(self, context: int) -> list[str]:
-        """The last `context` words read, or fewer near the start."""
-        return list(self.words[max(0, self.t - 1 - context) : self.t - 1])
-
-    def named(self, value: mg.Tensor, symbol: str, numbered: bool = True) -> mg.Tensor:
-        """At step 3, h becomes h₃. A symbol that has a subscript already, such as h_2, becomes h₂⁽³⁾."""
-        if match := re.fullmatch(r"([^\W_]+?)_?([0-9₀-₉]+)", symbol):
-            t = f"({self.t})".translate(SUPERSCRIPTS)
-            symbol = match[1] + match[2].translate(SUBSCRIPTS)
-        else:
-            t = str(self.t).translate(SUBSCRIPTS)
-        return value.named(symbol + t if numbered else symbol)
-
-    def run(self, equations: Callable[..., Any], *inputs: Any, numbered: bool = True) -> Any:
-        """Call the equations, and name each value after its variable there. The rows looked up are c₁, c₂, …"""
-        made: list[mg.Tensor] = []
-        with watching(lambda node, *_: made.append(node)):
-            result = _named_by_variables(equations, inputs)
-        for i, c in enumerate([node for node in made if node.op is ops.index and not node.name], start=1):
-            c.name = f"c_{i}"
-        for node in made:
-            if node.name:
-                self.named(node, node.name, numbered)
-        return result
-
-    def loss(self, scores: mg.Tensor, classes: Sequence[str]) -> mg.Tensor:
-        """L = −ln softmax(s)[target], by the op that training uses."""
-        s = self.named(scores.named("s", labels={0: classes}), "s", not self.alone)
-        return self.named(mg.cross_entropy(s, self.target), "L", not self.alone)
 
 
-def _named_by_variables(equations: Callable[..., Any], inputs: Sequence[Any]) -> Any:
-    """A function of its own, since a variable of the caller would give its name first."""
+def steps_of(words: list[str], vocab: Vocabulary, target: int | None = None) -> list[Step]:
+    """Each step predicts the next word; or, given a `target`, only the last step predicts, and that."""
+    ids = vocab.encode(words).tolist()
+    shown = [(word if word.strip() else repr(word)) + ("" if word in vocab else " → <unk>") for word in words]
+    targets = [*ids, BOUNDARY] if target is None else [*[None] * len(ids), target]
+    return list(map(Step, range(1, len(ids) + 2), [BOUNDARY, *ids], [START_TOKEN, *shown], targets))
+
+
+def mean_loss(steps: list[Step], scores: Callable[[Step, int | None], Any], vocab: Vocabulary) -> mg.Tensor:
+    """A box for each step. `scores(step, t)` is given t = None if only one step predicts, and needs no number."""
+    several, losses = sum(step.target is not None for step in steps) > 1, []
+    for step in steps:
+        t = step.t if several else None
+        with mg.group(f"step {step.t}: {step.word}"):
+            s = scores(step, t)
+            if step.target is not None:
+                losses.append(loss_of(s, step.target, vocab.tokens, t))
+    return (sum(losses[1:], start=losses[0]) / len(losses)).named("L") if several else losses[0]
+
+
+def loss_of(s: mg.Tensor, target: int, classes: Sequence[str], t: int | None = None) -> mg.Tensor:
+    """L = −ln softmax(s)[target], by the op that training uses."""
+    L: mg.Tensor = mg.cross_entropy(s.named(symbol("s", t), labels={0: classes}), target)
+    return L.named(symbol("L", t))
+
+
+def symbol(variable: str, t: int | None) -> str:
+    """At step 3, the variable h is h₃. One with a subscript of its own, such as h_2, is h₂⁽³⁾."""
+    letter, _, own = variable.rpartition("_")
+    if letter and own.isdigit():
+        return letter + own.translate(SUBSCRIPTS) + (f"({t})".translate(SUPERSCRIPTS) if t else "")
+    return variable + str(t or "").translate(SUBSCRIPTS)
+
+
+def named(t: int | None, equations: Callable[..., Any], *inputs: Any) -> Any:
+    """Call the equations, and name each value after its variable there. The rows looked up are c₁, c₂, …"""
+    made: list[mg.Tensor] = []
+    with watching(lambda node, *_: made.append(node)):
+        result = by_variables(equations, *inputs)
+    for i, c in enumerate([node for node in made if node.op is ops.index and not node.name], start=1):
+        c.name = f"c_{i}"
+    for node in made:
+        node.name = node.name and symbol(node.name, t)
+    return result
+
+
+def by_variables(equations: Callable[..., Any], *inputs: Any) -> Any:
+    """A function of its own, since any variable of the one that holds this block would give its name first."""
     with mg.naming():
         return equations(*inputs)
 
@@ -80,12 +90,3 @@ def label_embeddings(logits: mg.Tensor, ids: Ids, vocab: Vocabulary) -> None:
             (table,) = node.inputs
             if len(table) == len(vocab) and not table.labels:
                 table.labels = {0: input_tokens(vocab)}
-
-
-def as_read(token: str, vocab: Vocabulary) -> str:
-    return (token if token.strip() else repr(token)) + ("" if token in vocab else " → <unk>")
-
-
-def mean_loss(losses: list[mg.Tensor]) -> mg.Tensor:
-    total = sum(losses[1:], start=losses[0])
-    return (total / len(losses) if len(losses) > 1 else total).named("L")

@@ -1,6 +1,6 @@
 """`train`: from a model and a text to a run, with everything checked before any work is done."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 from .descent import Descent
 from .held_out import hide_unseen, hold_out, usual_share
-from .options import check_options, choose_options
+from .options import Options, check_options, choose_options
 from .progress import Report, reporting
 from .run import Run
 
@@ -61,11 +61,8 @@ def train(
     resume        carry on from the model's checkpoint, or else from that in `out`, with its options
     progress      show the settings and a bar (by default, in a terminal or notebook), or call a function
     """
-    given = check_options({
-        "epochs": epochs, "lr": lr, "batch_size": batch_size, "optimizer": optimizer, "momentum": momentum,
-        "schedule": schedule, "clip": clip, "weight_decay": weight_decay, "bptt": bptt, "patience": patience,
-        "held_out": held_out, "rare": rare, "samples": samples, "seed": seed,
-    })  # fmt: skip
+    arguments = locals()
+    given = check_options({option.name: arguments[option.name] for option in fields(Options)})
     for corpus in [text] if valid is None else [text, valid]:
         check_model(model).check_text(corpus)
     if out is not None:

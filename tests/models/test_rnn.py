@@ -1,3 +1,6 @@
+import itertools
+import re
+import textwrap
 from collections import Counter
 
 import numpy as np
@@ -107,3 +110,11 @@ def test_a_batch_multiplies_the_embeddings_of_all_steps_at_once(small, vocab):
     nodes = ancestors(summed_loss(model, small, Plan(3, 0, np.random.default_rng(0))))
     uses = Counter(x.name for node in nodes for x in node.inputs)
     assert (uses["W_ef"], uses["W_hf"]) == (1, 4)
+
+
+def test_the_loop_at_the_top_of_the_file_is_the_models_loss(vocab, scramble):
+    model = scramble(mm.RNN(vocab, embedding=2, hidden=3))
+    names = {"mg": mg, "np": np, "itertools": itertools, "model": model, "hidden": 3}
+    names["ids"] = [0, *vocab.encode("red fox").tolist(), 0]
+    exec(textwrap.dedent(re.search(r"    h, L = .*?\n\n", mm.rnn.__doc__, re.DOTALL)[0]), names)
+    assert names["L"].item() == pytest.approx(3 * model.loss("red fox").item(), rel=1e-5)
