@@ -71,7 +71,7 @@ class Transformer(LanguageModel):
             x = layer(x)
         return self.output(self.norm(x))  # [B, T, words in the vocabulary]
 
-    recipe = Recipe(epochs=14, batch_size=64, lr=0.003)
+    recipe = Recipe(epochs=20, batch_size=64, lr=0.003, schedule="linear", weight_decay=0.15)
     word_tables = ("C", "output.weight", "output.bias")
 
     def __init__(

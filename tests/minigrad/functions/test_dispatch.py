@@ -1,5 +1,8 @@
 """NumPy's functions and an array's methods mean the same on a tensor, and stay in the graph."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -107,3 +110,9 @@ def test_gradient_free_functions_give_plain_numpy(f):
 def test_what_has_no_rule_is_named(call, message):
     with pytest.raises(TypeError, match=message):
         call(mg.Tensor(X))
+
+
+def test_the_reference_names_everything():
+    page = (Path(__file__).parents[3] / "docs" / "reference.md").read_text("utf-8")
+    names = {*mg.__all__, *mg.linalg.__all__, *mg.nn.__all__, *mg.optim.__all__} - {"ACTIVATIONS"}
+    assert not names - set(re.findall(r"\w+", page))
