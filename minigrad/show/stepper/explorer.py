@@ -10,10 +10,8 @@ from ...core import Tensor
 from ...files import FilePath, check_writable, write
 from ..pictures.palette import FAINT
 from ..pictures.picture import check_dpi
-from .page import Steps
+from .page import LIMIT, Steps
 from .slides import write_slides
-
-__all__ = ["Explorer", "explore"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +47,7 @@ def explore(
     digits: int = 4,
     direction: str | None = None,
     dpi: float = 192,
-    limit: int = 400,
+    limit: int = LIMIT,
 ) -> Explorer:
     """Step through the forward pass, the backward pass and one update. No tensor is changed.
 

@@ -25,6 +25,7 @@ from .staging import Staging
 from .story import EMPHASIS, Frame, Story
 from .terms import Term
 
+LIMIT = 400  # boxes
 _COLOURS = ("INK", "MUTED", "LINE", "FAINT", "PAPER", "GROUP", "HIGHLIGHT", "POSITIVE", "NEGATIVE")
 _DEFAULTS = {("text-anchor", "start"), ("stroke", "none"), ("font-size", f"{SIZE}.00"), ("fill", palette.INK)}
 _SVG = "{http://www.w3.org/2000/svg}"
@@ -41,27 +42,28 @@ class Steps:
         lr: float = 0.1,
         update: Iterable[Tensor] | None = None,
         view: str | None = None,
-        boxes: str = "equations",
-        steps: str | None = None,
         digits: int = 4,
         direction: str | None = None,
-        limit: int = 400,
+        **scope: Any,
     ) -> None:
         if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
             raise ValueError(f"lr is a positive number, not {lr!r}")
         if view not in (None, "graph", "layers"):
             raise ValueError(f'view is "graph" or "layers", not {view!r}; "flow" has no steps, and is for draw')
-        style, scene = Style(digits, direction, live=True), Scene(L, names, boxes=boxes, steps=steps, limit=limit)
-        self.story = Story(scene, style, float(lr), update)
+        style = Style(digits, direction, live=True)
+        scene = Scene(L, names, **{"boxes": "equations", "steps": None, "limit": LIMIT, **scope})
+        self.story: Story = Story(scene, style, float(lr), update)
         self.chain, self.update = scene.chain, self.story.moved
         self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
-        self.staging = None
+        self.staging: Staging | None = None
         if view == "layers":
             self.staging = Staging(self.story)
         elif view is None and not self.story.figure.scalar:
             with contextlib.suppress(NoLayers):
                 self.staging = Staging(self.story)
-        self.view = view or ("layers" if self.staging and self.staging.is_of_words else "graph")
+        parts = self.staging.layers.parts if self.staging else []
+        reads_words = any(part.word or (part.kind == "input" and part.labels) for part in parts)
+        self.view: str = view or ("layers" if reads_words else "graph")
         self.tensors |= self.staging.tensors if self.staging else {}
 
     def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
@@ -76,6 +78,7 @@ class Steps:
         with np.errstate(all="ignore"):
             boxes = {box.id: packed.panel(about(box)) if panels else {"name": box.title} for box in story.scene.boxes}
         drawn = [
+            bool(self.staging),
             [(box.kind, box.title, card.equation) for box, card in figure.cards.items()],
             [(arrow.tail.id, arrow.head.id, len(lines)) for arrow, lines in figure.labels.items()],
             [(key, slot.window) for key, slot in figure.slots().items()],
@@ -166,12 +169,11 @@ class _Packed:
         }
 
     def panel(self, panel: Panel) -> dict[str, Any]:
-        return {**vars(panel), "terms": self._terms(panel.terms), "uses": list(map(vars, panel.uses))}
+        return {**vars(panel), "terms": self._terms(panel.terms)}
 
     def layers(self, staging: Staging) -> dict[str, Any]:
         pictures = {"svg": staging.layers.drawing.svg(), "after": staging.after().svg()}
-        appears = {"value": staging.value_from, "gradient": staging.gradient_from}
-        return {**pictures, "appears": appears, "lit": staging.lit, "boxes": staging.boxes}
+        return {**pictures, "appears": staging.appears, "lit": staging.lit, "boxes": staging.boxes}
 
     def _terms(self, terms: Iterable[Term]) -> list[Any]:
         return [(t.sign, t.role, t.lines, t.slot and self._grid(t.slot, t.slot.readings[0])) for t in terms]

@@ -1,5 +1,7 @@
 // The parts of the page that are text: terms, heat maps, a box's panel. A user's names enter only as text nodes.
 
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
@@ -31,7 +33,13 @@ function placeIn({ rows, columns, upright }, i) {
   return `[${labels.filter(Boolean).join(", ")}]`;
 }
 
-function heatMap(grid, window, symbol, hidden) {
+/** A term with its numbers, which the data stores apart. A scalar has no window. */
+function unpacked(data, [sign, role, [symbol, ...lines], index]) {
+  const grid = data.grids[index];
+  return { sign, role, symbol, lines, grid, window: data.windows[grid?.window] };
+}
+
+function heatMap({ symbol, grid, window }, hidden) {
   const { rows, columns, telling: [rowsTell, columnsTell] } = window, cells = cellsOf(grid);
   const heading = (label, scope) => Object.assign(element("th", "", label), { scope, title: label });
   const table = element("table");
@@ -41,29 +49,30 @@ function heatMap(grid, window, symbol, hidden) {
     if (rowsTell) row.append(heading(label, "row"));
     columns.forEach((_, c) => {
       const i = r * columns.length + c, [words, colour] = hidden ? ["?", ""] : cells[i], cell = row.insertCell();
+      Object.assign(cell, { textContent: words, tip: `${symbol} at ${placeIn(window, i)}` });
       cell.style.background = colour;
       cell.dataset.cell = i;
-      cell.tip = `${symbol} at ${placeIn(window, i)}`;
-      cell.append(words);
     });
   });
-  return element("div", "map", table, element("span", "", window.extent + (hidden ? "" : ", ")), !hidden && element("span", "", grid.summary));
+  return element("div", "map", table, hidden ? window.extent : `${window.extent}, ${grid.summary.replace(" ", "\xa0")}`);
 }
 
-function termOf(data, [sign, role, [symbol, ...lines], index], hidden = false) {
-  const grid = data.grids[index], window = data.windows[grid?.window];
-  const value = window ? heatMap(grid, window, symbol, hidden) : grid && element("div", "number", hidden ? "?" : grid.summary);
-  const steps = lines.filter((line) => !hidden || /\p{L}/u.test(line)).slice(0, hidden ? 1 : undefined);
+/** A hidden term keeps its formula, and loses its numbers. */
+function termOf(term, hidden = false) {
+  const { sign, role, symbol, lines, grid, window } = term;
+  const value = window ? heatMap(term, hidden) : grid && element("div", "number", hidden ? "?" : grid.summary);
+  const steps = hidden ? lines.filter((line) => /\p{L}/u.test(line)).slice(0, 1) : lines;
   const written = [math("div", "symbol", symbol), ...steps.map((line) => math("div", "", line))];
   const card = element("div", "card", element("div", "role", role), ...written, value);
   return element("div", "term", sign && element("div", "sign", sign), card);
 }
 
-/** A frame's terms. While its question is open, those that the student is to work out have no numbers. */
-function termsOf(data, { terms }, asking) {
-  const isSought = ([, role, , grid], i) => i === terms.length - 1 || role === "contribution"
-    || (role === "local derivative" && data.grids[grid].window === undefined);
-  return terms.map((term, i) => termOf(data, term, asking && isSought(term, i)));
+/** A frame's terms. While its question is open, those that the student is to work out are hidden. */
+function termsOf(data, frame, asking) {
+  return frame.terms.map((packed) => {
+    const term = unpacked(data, packed), isResult = packed === frame.terms.at(-1) || term.role === "contribution";
+    return termOf(term, asking && (isResult || (term.role === "local derivative" && !term.window)));
+  });
 }
 
 /** Lines of a derivation, lined up at their signs. Lines of prose run together. */
@@ -89,60 +98,56 @@ function linkTo([words, box]) {
 }
 
 /** A bar for each use: its contribution to the whole gradient, or to one cell. Its label leads to its own panel. */
-function chartOf(uses, cell) {
-  const rows = uses.map((use) => {
-    const stages = cell === undefined ? [use.text] : use.cells[cell].split(" = "), text = stages.pop();
-    const size = cell === undefined ? use.size : Number(text.replaceAll("−", "-")) || 0;
-    return { ...use, text, size, working: [use.rule, ...stages].join(", here ") };
-  });
-  const largest = Math.max(...rows.map((row) => Math.abs(row.size))) || 1;
-  return element("div", "chart", ...rows.flatMap(({ label, box, working, text, size }) => {
-    const isNorm = cell === undefined && uses[0].cells.length;
-    const bar = element("i", isNorm ? "" : size < 0 ? "negative" : "positive");
-    bar.style.width = `${(100 * Math.abs(size)) / largest}%`;
-    return [linkTo([label, box]), math("div", "working", working), element("div", "bar", rows[1] && bar), element("div", "amount", text)];
+function chartOf(uses, cell, areNorms) {
+  const stages = uses.map(([, , , amount, cells]) => (cells[cell] ?? amount).split(" = "));
+  const sizes = stages.map((texts) => Number(texts.at(-1).replaceAll("−", "-")) || 0);
+  return element("div", "chart", ...uses.flatMap(([label, box, rule], i) => {
+    const bar = element("i", areNorms ? "" : sizes[i] < 0 ? "negative" : "positive");
+    bar.style.width = `${(100 * Math.abs(sizes[i])) / (Math.max(...sizes.map(Math.abs)) || 1)}%`;
+    const amount = element("div", "amount", stages[i].pop());
+    const working = math("div", "working", [rule, ...stages[i]].join(", here "));
+    return [linkTo([label, box]), working, element("div", "bar", uses[1] && bar), amount];
   }));
 }
 
+/** The arithmetic behind a box's value and gradient: of one cell, or else of the whole. */
+function arithmeticOf({ cells, uses }, value, gradient, cell) {
+  const place = cell === undefined ? "" : placeIn(value.window, cell), isWhole = !place && value?.window;
+  const entryOf = ({ grid }) => cellsOf(grid).at(cell ?? -1)[0];
+  const line = ({ symbol }, rest) => element("p", "", math("b", "", symbol), place, rest);
+  const sum = uses[1] ? `the sum of ${uses.length} contributions` : "one contribution";
+  const parts = isWhole ? [element("p", "role", "Click a cell for its arithmetic.")] : [];
+  if (place) parts.push(line(value, ` = ${cells[cell] ?? entryOf(value)}`));
+  if (uses.length) {
+    const total = isWhole ? ` is ${sum}. By size (norm):` : ` = ${entryOf(gradient)}, ${sum}:`;
+    return [...parts, line(gradient, total), chartOf(uses, cell, isWhole)];
+  }
+  return place ? [...parts, gradient ? line(gradient, ` = ${entryOf(gradient)}`) : "It needs no gradient."] : parts;
+}
+
 /** All that is told of one box. A cell that is clicked, or reached with the arrow keys, shows its arithmetic. */
-function panelOf(data, { title, words, sources, terms: [value, after, gradient], cells, uses, derivation }, updated) {
-  const values = updated && after?.[3] !== value?.[3] ? [["", "before the update", ...value.slice(2)], after] : [value];
-  const maps = element("div", "terms", ...[...values, gradient].filter(Boolean).map((term) => termOf(data, term)));
-  const window = data.windows[data.grids[value?.[3]]?.window], inspected = element("div", "inspected");
-
-  function inspect(cell) {
-    const place = cell === undefined ? "" : placeIn(window, cell), whole = cell === undefined && window;
-    const entryOf = (term) => cellsOf(data.grids[term[3]]).at(cell ?? -1)[0];
-    const parts = whole ? [element("p", "role", "Click a cell for its arithmetic.")] : [];
-    if (place) parts.push(element("p", "working", math("b", "", value[2][0]), place, ` = ${cells[cell] ?? entryOf(value)}`));
-    if (uses.length) {
-      const sum = uses.length > 1 ? `the sum of ${uses.length} contributions` : "one contribution";
-      const total = whole ? ` is ${sum}, with ${uses[1] ? "these sizes (norms)" : "this size (norm)"}:` : ` = ${entryOf(gradient)}, ${sum}:`;
-      parts.push(element("p", "", math("b", "", gradient[2][0]), place, total), chartOf(uses, cell));
-    } else if (place) {
-      parts.push(element("p", "", gradient ? `${gradient[2][0]}${place} = ${entryOf(gradient)}` : "No gradient is computed for it."));
-    }
-    inspected.replaceChildren(...parts);
-  }
-
-  for (const table of maps.querySelectorAll("table")) {
-    const own = table.querySelectorAll("td");
-    own.forEach((td, i) => (td.tabIndex = i ? -1 : 0));
-    table.addEventListener("focusin", ({ target }) => {
-      for (const td of maps.querySelectorAll("td")) td.classList.toggle("chosen", td.dataset.cell === target.dataset.cell);
-      inspect(Number(target.dataset.cell));
-      inspected.scrollIntoView({ block: "nearest" });
-    });
-    table.addEventListener("keydown", (event) => {
-      const width = window.columns.length, move = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -width, ArrowDown: width }[event.key];
-      if (!move) return;
-      event.preventDefault();
-      own[Number(event.target.dataset.cell) + move]?.focus();
-    });
-  }
-  inspect();
-  const further = derivation.length ? [element("h4", "", "All the way from the loss"), ...derivation.map(blockOf)] : [];
-  return [math("h3", "", title), element("p", "role", words, ...sources.flatMap((source) => [" ", linkTo(source)])), maps, inspected, ...further];
+function panelOf(data, box, isUpdated) {
+  const [value, after, gradient] = box.terms.map((term) => unpacked(data, term));
+  const values = isUpdated && after?.grid !== value?.grid ? [{ ...value, role: "before the update" }, after] : [value];
+  const maps = element("div", "terms", ...[...values, gradient].map((term) => term && termOf(term)));
+  const inspected = element("div", "inspected", ...arithmeticOf(box, value, gradient));
+  for (const td of maps.querySelectorAll("td")) td.tabIndex = td.dataset.cell === "0" ? 0 : -1;
+  maps.addEventListener("focusin", ({ target: { dataset: { cell } } }) => {
+    if (!cell) return;
+    for (const td of maps.querySelectorAll("td")) td.classList.toggle("chosen", td.dataset.cell === cell);
+    inspected.replaceChildren(...arithmeticOf(box, value, gradient, Number(cell)));
+    inspected.scrollIntoView({ block: "nearest" });
+  });
+  maps.addEventListener("keydown", (event) => {
+    const [right, down] = ARROWS[event.key] ?? [], table = event.target.closest("table");
+    if (!table || right === undefined) return;
+    event.preventDefault();
+    const next = Number(event.target.dataset.cell) + right + down * value.window.columns.length;
+    table.querySelectorAll("td")[next]?.focus();
+  });
+  const origin = element("p", "role", box.words, ...box.sources.flatMap((source) => [" ", linkTo(source)]));
+  const further = box.derivation.length ? [element("h4", "", "All the way from the loss")] : [];
+  return [math("h3", "", box.title), origin, maps, inspected, ...further, ...box.derivation.map(blockOf)];
 }
 
 function keyOf([fill, border, meaning]) {

@@ -2,35 +2,34 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core import Value
 from ..derivation import derive, written
 from ..formula import Row
-from ..formula.entries import entry
-from ..formula.symbols import Symbol, constant
+from ..formula.entries import entry, products
+from ..formula.symbols import Symbol, call, constant
 from ..pictures.cells import Window, norm
 from ..pictures.scene import Arrow, Box
-from .story import Story, rule_of
+from .story import Story, rule_of, summed
 from .terms import Numbers, Term
 
 # A page holds every panel, so these keep it small and quick to make.
 _ROOMY = 120  # boxes; past this, a panel shows fewer cells and no whole derivation
 _SHORT = 12  # equations between a value and the loss; further back, a panel leads to the next one
 _CELLS = 16_000  # whose products are written out; of further ones, only what each use adds
-_PRODUCTS = 3  # of one long sum
+_LONG_SUM, _LARGEST = 128, 3  # terms: of the longest sum that is opened, and of a long one that are shown
 
 
-@dataclass
-class Use:
+class Use(NamedTuple):
     """One arrow's contribution to a gradient."""
 
     label: str
     box: str  # that it comes back from
     rule: str
-    size: float  # an array's norm
-    text: str
+    amount: str  # of an array, its norm
     cells: list[str]  # each cell's number, after its arithmetic and " = " if it has any
 
 
@@ -83,34 +82,42 @@ class Panels:
         return panel
 
     def _use(self, arrow: Arrow, window: Window | None) -> Use:
-        link, share, write = arrow.link, self.story.scene.contribution(arrow), self.terms.write
-        step = self.story.step_of(arrow.head)
-        label = f"{step}, in " * bool(step) + write.words(arrow.head.title)
-        size = norm(share) if np.ndim(share) else float(share)
-        rule = link.trace(self.chain.gradient(link.output)) if link else constant(share)
-        cells = self._cells(share, rule, window) if window else []
-        text = self._numbers.number(size) if np.ndim(share) else write.number(size)
-        return Use(label, arrow.head.id, rule_of(arrow), size if np.isfinite(size) else 0, text, cells)
+        share, step = self.story.scene.contribution(arrow), self.story.step_of(arrow.head)
+        label = f"{step}, in " * bool(step) + self.terms.write.words(arrow.head.title)
+        amount = self._numbers.number(norm(share)) if np.ndim(share) else self.terms.write.number(share)
+        cells = self._cells(share, arrow.link.formula if arrow.link else constant(share), window) if window else []
+        return Use(label, arrow.head.id, rule_of(arrow), amount, cells)
 
     def _cells(self, value: Value, formula: Symbol, window: Window) -> list[str]:
         self._cells_left -= window.size
-        stages = (
-            (self._arithmetic(formula, at) if self._cells_left > 0 else "", self._numbers.number(value[at]))
-            for at in window.indices()
-        )
-        return [" = ".join(dict.fromkeys(filter(None, pair))) for pair in stages]
+        cells = []
+        for at in window.indices():
+            result = self._numbers.number(value[at])
+            working = self._arithmetic(formula, at) if self._cells_left > 0 else result
+            cells.append(result if working == result else f"{working} = {result}")
+        return cells
 
     def _arithmetic(self, x: Symbol, at: tuple[int, ...]) -> str:
-        """One entry of a formula, in numbers. Of a row times a column, the largest products."""
-        if x.head is not np.matmul:
+        """One entry of a formula, in numbers. Of a long sum, the largest terms."""
+        if x.head is np.matmul:  # in NumPy, since a row may have a product for every word
+            a, b = _row_and_column(x, at)
+            terms = a * b
+        elif x.head is np.sum and x.args[0].size <= _LONG_SUM * x.size:
+            found = products(x, at)
+            terms = np.array([term.value for term in found])
+        else:
             return self._numbers.formula(entry(x, at))
-        A, B = (constant(factor).value for factor in x.args)
-        at, column = (at[:-1], at[-1:]) if B.ndim > 1 else (at, ())
-        batch, row = (at[:-1], at[-1:]) if A.ndim > 1 else (at, ())
-        a = np.broadcast_to(A, x.shape[: len(batch)] + A.shape[-2:])[*batch, *row]
-        b = np.broadcast_to(B, x.shape[: len(batch)] + B.shape[-2:])[*batch, :, *column]
-        shown = np.arange(len(a)) if len(a) <= 2 * _PRODUCTS else np.argsort(-np.abs(a * b))[:_PRODUCTS]
-        products = [
-            "·".join(f"({n})" if "−" in n[0] else n for n in map(self._numbers.number, (a[k], b[k]))) for k in shown
-        ]
-        return " + ".join(products + [f"{len(a) - len(shown):,} smaller products"] * (len(shown) < len(a)))
+        shown = np.arange(len(terms)) if len(terms) <= 2 * _LARGEST else np.argsort(-abs(terms))[:_LARGEST]
+        symbols = (
+            call(np.multiply, constant(a[k]), constant(b[k])) if x.head is np.matmul else found[k] for k in shown
+        )
+        rest = [f"{len(terms) - len(shown):,} smaller terms"] if len(shown) < len(terms) else []
+        return summed([*map(self._numbers.formula, symbols), *rest]) or "0"
+
+
+def _row_and_column(product: Symbol, at: tuple[int, ...]) -> tuple[Value, Value]:
+    A, B = (constant(factor).value for factor in product.args)
+    at, column = (at[:-1], at[-1:]) if B.ndim > 1 else (at, ())
+    batch, row = (at[:-1], at[-1:]) if A.ndim > 1 else (at, ())
+    A, B = (np.broadcast_to(M, product.shape[: len(batch)] + M.shape[-2:]) for M in (A, B))
+    return A[batch][row], B[batch].T[column]

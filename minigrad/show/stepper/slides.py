@@ -35,10 +35,9 @@ def write_slides(story: Story, staging: Staging | None, file: Path, dpi: float) 
 def _layers(staging: Staging, dpi: float) -> Iterator[Drawing]:
     """A slide for each frame that adds something to the picture, and one for the new loss."""
     frames, drawing = staging.story.frames, staging.layers.drawing
-    appears = {(id, "value"): i for id, i in staging.value_from.items()}
-    appears |= {(id, "gradient"): i for id, i in staging.gradient_from.items()}
-    drawn = {(id, kind) for (_, id), group in drawing.groups.items() for kind in group}
-    for at in [*sorted({0, *(appears[mark] for mark in drawn & set(appears))}), len(frames) - 1]:
+    marks = [(id, kind) for (_, id), group in drawing.groups.items() for kind in group if kind]
+    appears = {(id, kind): staging.appears[kind].get(id, 0) for id, kind in marks}
+    for at in sorted({0, *appears.values(), len(frames) - 1} - {len(frames)}):
         drawing = staging.after() if at == len(frames) - 1 else drawing
         caption = f"{frames[at].phase.capitalize()}  |  {frames[at].title.replace(EMPHASIS, '')}"
         hidden = {mark for mark, i in appears.items() if i > at}

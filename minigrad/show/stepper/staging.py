@@ -16,7 +16,6 @@ class Staging:
     def __init__(self, story: Story) -> None:
         self.story, self._digits = story, min(story.terms.digits, 4)
         self.layers = layers = Layers(story.chain, digits=self._digits)
-        self.is_of_words = any(part.word or (part.kind == "input" and part.labels) for part in layers.parts)
         self._home = home = dict(story.scene.box_of)  # the box whose equation holds each node
         for node in reversed(story.chain.nodes):
             home.update({x: home[node] for x in node.inputs if x not in home})
@@ -26,16 +25,21 @@ class Staging:
         self.tensors |= {arrow.id: arrow.weights[0] for arrow in layers.arrows if arrow.weights}
         self.boxes = {id: home[t].id for id, t in self.tensors.items()}
 
-        self.lit = self._lit_parts()
+        # The frame of each forward box, and the last that adds to each box's gradient
         computed = {frame.boxes[0]: i for i, frame in enumerate(story.frames) if i and frame.phase == "forward"}
-        self.value_from = {id: computed.get(home[t], 0) for id, t in self.tensors.items()}
-        self.gradient_from = {"key": len(computed) + 1}
-        self._backward = [(i, f.arrows[0]) for i, f in enumerate(story.frames) if f.phase == "backward" and f.arrows]
-        for part in layers.parts:
-            self.gradient_from[part.id] = self._last(
-                [i for i, a in self._backward if a.tail is home[part.tensor]], part
-            )
-        self._stage_arrows(computed)
+        completed = {frame.boxes[0]: i for i, frame in enumerate(story.frames) if frame.phase == "backward"}
+        values = {id: computed.get(home[t], 0) for id, t in self.tensors.items()}
+        gradients = {part.id: completed.get(home[part.tensor], len(story.frames)) for part in layers.parts}
+        self.lit = self._lit_parts()
+        for arrow in layers.arrows:
+            along = self._frames_along(arrow.tail, arrow.weights, arrow.head)
+            for i in along:
+                self.lit[i].append(arrow.id)
+            values[arrow.id] = values[arrow.head.id]
+            back = [i for i in along if i > len(computed)]  # to an input it gets only as far as the weight
+            arriving = [i for i in back if story.frames[i].boxes[0] is home[arrow.tail.tensor]]
+            gradients[arrow.id] = max(arriving or back, default=gradients[arrow.tail.id])
+        self.appears = {"value": values, "gradient": gradients | {"key": len(computed) + 1}}
 
     def after(self) -> Drawing:
         """The picture once the update has been made."""
@@ -44,38 +48,25 @@ class Staging:
         return Layers(self.story.chain, self.story.after, digits=self._digits).drawing
 
     def _lit_parts(self) -> list[list[str]]:
-        ids: dict[Box, list[str]] = defaultdict(list)
-        outputs = {part.id for part in self.layers.parts if part.kind == "output"}
+        ids: dict[Box, set[str]] = defaultdict(set, {self._home[self.story.chain.root]: {"loss"}})
         for part in self.layers.parts:
-            for box in dict.fromkeys(self._home[t] for t in part.nodes):
-                ids[box].append(part.id)
-        ids[self._home[self.story.chain.root]].append("loss")
+            for t in part.nodes:
+                ids[self._home[t]].add(part.id)
+        outputs = {part.id for part in self.layers.parts if part.kind == "output"}
         for arrow in self.story.scene.arrows:  # an output also stands for its softmax and its own loss
-            if not ids[arrow.head] and outputs.issuperset(ids[arrow.tail]):
+            if not ids[arrow.head] and ids[arrow.tail] <= outputs:
                 ids[arrow.head] = ids[arrow.tail]
-        frames = self.story.frames
-        lit = [list(dict.fromkeys(id for box in frame.boxes for id in ids[box])) for frame in frames]
-        for frame, found in zip(frames[:-1], lit):
-            found += sorted(self.layers.showing(frame.boxes[0].tensor)) if frame.phase == "update" else []
+        lit = [[id for box in frame.boxes for id in sorted(ids[box])] for frame in self.story.frames]
+        for frame, found in zip(self.story.frames[:-1], lit):
+            if frame.phase == "update" and (weight := frame.boxes[0].tensor) is not None:
+                found += sorted(self.layers.showing(weight))
         return lit
 
-    def _stage_arrows(self, computed: dict[Box, int]) -> None:
-        for arrow in self.layers.arrows:
-            cell = arrow.head.layer.loop, arrow.head.layer.step  # it enters all of a gated cell's parts
-            heads = [
-                x for x in self.layers.parts if x is arrow.head or (cell[0] and (x.layer.loop, x.layer.step) == cell)
-            ]
-            inside = {self._home[t] for part in heads for t in part.nodes}
-            tail, weights = self._home[arrow.tail.tensor], {self._home[w] for w in arrow.weights}
-            along = [(i, a.tail) for i, a in self._backward if a.head in inside and a.tail in {tail, *weights}]
-            forward = [computed[a.head] for a in self.story.scene.arrows if a.tail is tail and a.head in inside]
-            for i in [*forward, *(i for i, _ in along)]:
-                self.lit[i].append(arrow.id)
-            self.value_from[arrow.id] = self.value_from[arrow.head.id]
-            arriving = [i for i, box in along if box is tail or arrow.tail.grad is None]
-            self.gradient_from[arrow.id] = self._last(arriving, arrow.tail)
-
-    def _last(self, frames: list[int], part: Part) -> int:
-        """A gradient shows once it is complete. That of a value without a box shows when its equation is reached."""
-        reached = (i for i, arrow in self._backward if arrow.head is self._home[part.tensor])
-        return max(frames) if frames else next(reached, len(self._backward) + self.gradient_from["key"])
+    def _frames_along(self, tail: Part, weights: list[Tensor], head: Part) -> list[int]:
+        """Those that follow an arrow from a part, or from a weight on the arrow, into a part or its gated cell."""
+        step = head.layer.loop, head.layer.step
+        cell = [part for part in self.layers.parts if (part.layer.loop, part.layer.step) == step]
+        starts = {self._home[t] for t in (tail.tensor, *weights)}
+        ends = {self._home[t] for part in (cell if head.layer.loop else [head]) for t in part.nodes}
+        frames = enumerate(self.story.frames)
+        return [i for i, frame in frames if any(a.tail in starts and a.head in ends for a in frame.arrows)]

@@ -6,7 +6,6 @@ const KEYS = {
   ArrowLeft: "back", ArrowRight: "next", PageUp: "back", PageDown: "next", Home: "first", End: "last",
   " ": "play", "+": "in", "=": "in", "-": "out", 0: "fit", Escape: "close",
 };
-const PANS = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
 /** Whether a typed number is the value, rounded to the digits typed if those are two or more. */
 function agrees(typed, value, slack) {
@@ -35,7 +34,7 @@ class Stepper {
     this.listen();
     this.listenToPointers(this.$("#graph"));
     // Not the window's resize event: a notebook makes the page off screen, with no size, and sends none later.
-    new ResizeObserver(() => this.data && this.size !== `${root.clientWidth} ${root.clientHeight}` && this.arrange()).observe(root);
+    new ResizeObserver(() => this.data && this.arrangedFor !== this.size && this.arrange()).observe(root);
   }
 
   $(selector) {
@@ -44,6 +43,10 @@ class Stepper {
 
   get view() {
     return this.views[this.viewName];
+  }
+
+  get size() {
+    return `${this.root.clientWidth} × ${this.root.clientHeight}`;
   }
 
   get last() {
@@ -61,17 +64,16 @@ class Stepper {
 
   // Content
 
-  /** Without `svg`, the graph, there is only the layers view. */
   load(data, svg) {
     for (const view of Object.values(this.views)) view.svg.remove();
-    this.views = svg ? { graph: new GraphView(svg, this.$("#graph")) } : {};
+    this.views = { graph: new GraphView(svg, this.$("#graph")) };
     this.take(data);
-    this.show(svg ? data.view : "layers");
+    this.show(data.view);
   }
 
   /** New numbers in the old layout. False if they do not fit it. */
   renumber(data) {
-    if (!this.data || (this.views.graph && data.shape !== this.data.shape) || !data.layers !== !this.data.layers) return false;
+    if (data.shape !== this.data?.shape) return false;
     this.take(data);
     this.go(this.at);
     return true;
@@ -81,7 +83,7 @@ class Stepper {
     this.data = data;
     this.at = Math.min(this.at, this.last);
     this.answered.clear();
-    this.views.graph?.number(data);
+    this.views.graph.number(data);
     const old = this.views.layers;
     old?.svg.remove();
     if (data.layers) this.views.layers = new LayersView(data, this.$("#graph"));
@@ -89,7 +91,7 @@ class Stepper {
       Object.assign(this.views.layers, { steered: old.steered }).look(old.x, old.y, old.scale);
       this.views.layers.svg.classList.toggle("away", this.viewName !== "layers");
     }
-    this.$(".views").hidden = !(this.views.graph && data.layers);
+    this.$(".views").hidden = !data.layers;
     this.$("#scrub").max = this.last;
     this.$("#details").hidden = true;
   }
@@ -99,8 +101,8 @@ class Stepper {
     for (const [other, view] of Object.entries(this.views)) view.svg.classList.toggle("away", other !== this.viewName);
     for (const tab of this.root.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === this.viewName;
     const { key, notices } = this.viewName === "graph" ? this.data : { key: [], notices: [] };
-    this.$("#key").replaceChildren(...key.map(keyOf), element("span", "advice"), ...notices.map((words) => element("span", "notice", words)));
-    this.$(".advice").textContent = `Click a ${this.viewName === "graph" ? "box" : "vector or a weight"} to see more.`;
+    const advice = element("span", "advice", `Click a ${key.length ? "box" : "vector or a weight"} to see more.`);
+    this.$("#key").replaceChildren(...key.map(keyOf), advice, ...notices.map((text) => element("span", "notice", text)));
     this.arrange();
   }
 
@@ -159,15 +161,13 @@ class Stepper {
 
   /** Give the caption the height of the tallest, so that the picture stays still. Frames of one build are alike. */
   arrange() {
-    const { frames, grids, windows } = this.data, caption = this.$("#caption");
-    const build = ({ words, moral, terms, question }) => [(words + moral).length >> 4, !question, terms.map(([, , lines, grid]) => {
-      const window = windows[grids[grid]?.window];
-      return [lines.map((line) => line.length >> 3), window?.rows.length, window?.columns.length, window?.telling];
-    })];
-    const focused = document.activeElement;
-    this.size = `${this.root.clientWidth} ${this.root.clientHeight}`;
+    const caption = this.$("#caption"), focused = document.activeElement;
+    const bulk = ({ symbol, lines, window: w }) => [[symbol, ...lines].map((line) => line.length >> 3), w?.extent, w?.telling];
+    const build = ({ words, moral, question, terms }) =>
+      String([(words + moral).length >> 4, !question, terms.map((term) => bulk(unpacked(this.data, term)))]);
+    this.arrangedFor = this.size;
     caption.style.height = "";
-    const heights = [...new Map(frames.map((frame) => [String(build(frame)), frame])).values()].map((frame) => {
+    const heights = [...new Map(this.data.frames.map((frame) => [build(frame), frame])).values()].map((frame) => {
       this.tell(frame, false);
       return caption.offsetHeight;
     });
@@ -199,13 +199,15 @@ class Stepper {
   async check() {
     if (!this.asking) return this.askFrom(this.at + 1);
     const at = this.at, { answer, slack, mistakes } = this.data.frames[at].question;
-    const typed = this.$("#answer").value.trim().replaceAll("−", "-").replace(",", "."), number = Number(typed || NaN);
+    const typed = this.$("#answer").value.trim().replaceAll("−", "-").replace(",", ".");
+    const number = Number(typed || NaN);
     if (!Number.isFinite(number)) return this.judge("wrong", "Type a number, such as −0.25 or 3e−5.");
     if (agrees(typed, answer, slack)) return this.judge("right", "Right.");
     const close = Math.abs(number - answer) < 0.03 * Math.abs(answer) || number === Number(answer.toPrecision(1));
     const advice = mistakes.find(([value]) => agrees(typed, value, 0.003 * Math.abs(value)))?.[1]
       ?? (close ? "It is close. Work with more digits." : await this.options.diagnose?.(at, number));
-    if (at === this.at && this.asking) this.judge("wrong", `Not yet. ${advice ?? "It matches none of the usual mistakes."}`);
+    if (at !== this.at || !this.asking) return; // the student went on while the diagnosis was made
+    this.judge("wrong", `Not yet. ${advice ?? "It matches none of the usual mistakes."}`);
   }
 
   judge(kind, words) {
@@ -222,7 +224,7 @@ class Stepper {
   choose(id, node, index) {
     const box = this.data.boxes[id], details = this.$("#details"), within = details.contains(document.activeElement);
     if (box && this.options.onChoose) return this.options.onChoose(box.name, id);
-    for (const other of this.view.buttons) other.classList.toggle("chosen", Boolean(id) && this.view.boxOf(other) === id);
+    for (const other of this.view.buttons) other.classList.toggle("chosen", this.view.boxOf(other) === id);
     details.hidden = !box?.terms;
     if (details.hidden) return within && this.opener?.focus({ preventScroll: true });
     this.pause();
@@ -233,14 +235,15 @@ class Stepper {
     }
     this.fillPanel();
     details.scrollTop = 0;
-    const cell = this.data.windows[this.data.grids[box.terms[0]?.[3]]?.window]?.indices.findIndex((at) => `${at}` === `${index}`);
+    const cell = index && unpacked(this.data, box.terms[0]).window.indices.map(String).indexOf(String(index));
     (details.querySelector(`td[data-cell="${cell}"]`) ?? details).focus({ preventScroll: true });
   }
 
   fillPanel() {
     const box = this.data.boxes[this.chosen], within = this.$("#about").contains(document.activeElement);
     const withheld = [math("h3", "", box.title), element("p", "role", "Its numbers are hidden while you practise.")];
-    this.$("#about").replaceChildren(...(this.practising ? withheld : panelOf(this.data, box, this.data.frames[this.at].phase === "update")));
+    const parts = this.practising ? withheld : panelOf(this.data, box, this.at > this.finished);
+    this.$("#about").replaceChildren(...parts);
     if (within) this.$("#details").focus({ preventScroll: true });
   }
 
@@ -278,7 +281,7 @@ class Stepper {
       this.actions[action]?.();
       // Left on the button, the focus would make the space bar press it again.
       if (this.asking && (byPointer || action === "practise")) this.$("#answer").focus();
-      else if (phase || (byPointer && document.activeElement === button)) this.$("#play").focus({ preventScroll: true });
+      else if (phase || (byPointer && button.matches(":focus"))) this.$("#play").focus({ preventScroll: true });
     });
     this.$("#scrub").addEventListener("input", ({ target }) => this.jump(Number(target.value)));
     (this.options.keysFrom ?? this.root).addEventListener("keydown", (event) => {
@@ -287,7 +290,7 @@ class Stepper {
       if (target.id === "answer" && key === "Enter") this.check();
       else if ((target.id === "answer" && !key.startsWith("Page")) || (key === " " && target.matches("button"))) return;
       else if (key === "Enter" && target.matches("g[role]")) this.choose(this.view.boxOf(target), target);
-      else if (event.shiftKey && key in PANS) this.steer().pan(...PANS[key].map((way) => 60 * way));
+      else if (event.shiftKey && key in ARROWS) this.steer().pan(...ARROWS[key].map((way) => -60 * way));
       else if (key in KEYS && (key === "Escape" || !target.closest("#details"))) this.actions[KEYS[key]]();
       else return;
       event.preventDefault();
@@ -317,13 +320,15 @@ class Stepper {
       tip.style.left = `${Math.max(0, Math.min(x - page.x - tip.offsetWidth / 2, page.width - tip.offsetWidth))}px`;
       tip.style.top = `${y - page.y - 36}px`;
     });
-    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, ({ pointerId }) => pointers.delete(pointerId));
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, (event) => pointers.delete(event.pointerId));
     stage.addEventListener("click", ({ target, detail: byPointer }) => {
       const node = target.closest("g[role]");
       if (this.data && (clicked || !byPointer)) this.choose(node && this.view.boxOf(node), node, target.index);
       clicked = null;
     });
-    stage.addEventListener("focusin", ({ target }) => target.matches("g:focus-visible") && this.view.reveal([target.dataset.id]));
+    stage.addEventListener("focusin", ({ target }) => {
+      if (target.matches("g:focus-visible")) this.view.reveal([target.dataset.id]);
+    });
     stage.addEventListener("wheel", (event) => {
       if ((window !== top || !this.options.keysFrom) && !event.ctrlKey) return; // the wheel scrolls the page around
       event.preventDefault();

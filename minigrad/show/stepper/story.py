@@ -174,7 +174,7 @@ class Story:
                 ending = "this one completes its gradient" if tally.done else "more are to come"
                 words.insert(1, f"The {tally.uses:,} uses of {name} each contribute, and these add up: {ending}.")
             readings, moral = self._read(tail, "g", tally.total), self._meaning(x, tally)
-            question = link and self._practice.gradient(row, link, before, tally.total, tally.done)
+            question = self._practice.gradient(row, link, before, tally.total, tally.done) if link else None
         title = self._titled(f"From {head} back to {name}", arrow.head)
         return Frame("backward", title, " ".join(words), row, readings, [tail, arrow.head], [arrow], question, moral)
 
@@ -221,7 +221,7 @@ class Story:
 def rule_of(arrow: Arrow) -> str:
     """What an arrow sends back, in symbols."""
     if arrow.link:
-        return arrow.link.rule()
+        return Text().formula(arrow.link.formula)
     return f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
 
 
@@ -246,11 +246,11 @@ class _Tally:
     def term(self, terms: Terms, x: Tensor, before: Value, share: Value, window: Window | None) -> Term:
         lines = [terms.partial(x)]
         if len(self.rules) > 1:
-            symbols = _summed(self.rules[:_SHORT_SUM])
+            symbols = summed(self.rules[:_SHORT_SUM])
             lines.append(symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this")
-            lines += [] if x.ndim else [_summed([terms.write.number(before), terms.write.number(share)])]
+            lines += [] if x.ndim else [summed([terms.write.number(before), terms.write.number(share)])]
         return terms.term("→", f"running total: {len(self.rules):,} of {self.uses:,} uses", lines, self.total, window)
 
 
-def _summed(terms: list[str]) -> str:
+def summed(terms: list[str]) -> str:
     return " + ".join(terms).replace(" + −", " − ")

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...core import Tensor, Value
 from ...functions import ops
-from ..derivation.chain import Chain, Link
-from ..formula.notation import Binding, Labels, Text, Written
-from ..formula.symbols import Symbol, constant
+from ..derivation import Chain, Link
+from ..formula import Binding, Labels, Symbol, Text, constant
+from ..formula.notation import Written
 from ..pictures.cards import Slot
 from ..pictures.cells import Window
 

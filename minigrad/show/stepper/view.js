@@ -18,7 +18,9 @@ class View {
   offer(data) {
     this.data = data;
     this.buttons = [...this.nodes, ...this.edges].filter((part) => this.boxOf(part) in data.boxes);
-    for (const part of this.buttons) Object.assign(part, { tabIndex: 0, role: "button", ariaLabel: data.boxes[this.boxOf(part)].name });
+    for (const part of this.buttons) {
+      Object.assign(part, { tabIndex: 0, role: "button", ariaLabel: data.boxes[this.boxOf(part)].name });
+    }
   }
 
   light(ids) {
@@ -59,7 +61,8 @@ class View {
     const towards = (centre, start, length, room, whole) => {
       const half = room / this.scale / 2, margin = Math.min(24, start, whole - start - length);
       const isSeen = centre - half <= start - margin && start + length + margin <= centre + half;
-      return isSeen ? centre : whole < 2 * half ? whole / 2 : Math.min(Math.max(start + length / 2, half - 8), whole - half + 8);
+      if (isSeen) return centre;
+      return whole < 2 * half ? whole / 2 : Math.min(Math.max(start + length / 2, half - 8), whole - half + 8);
     };
     const x = towards(this.x, area.x, area.width, this.stage.clientWidth, this.whole.width);
     this.look(x, towards(this.y, area.y, area.height, this.stage.clientHeight, this.whole.height), this.scale);
@@ -117,7 +120,7 @@ class GraphView extends View {
       if (i > at && phase === "forward") waiting.add(lit[0]);
     });
     if (at === frames.length - 1) done.clear(); // those gradients belong to the old parameters
-    for (const [id, grid] of Object.entries(readings)) if (this.shown[id] !== grid) this.fill(this.parts.get(id), grids[grid]);
+    for (const id in readings) if (this.shown[id] !== readings[id]) this.fill(this.parts.get(id), grids[readings[id]]);
     this.shown = readings;
     for (const node of this.nodes) node.classList.toggle("waiting", waiting.has(node.dataset.id));
     for (const edge of this.edges) edge.classList.toggle("done", done.has(edge.dataset.id));
@@ -164,8 +167,8 @@ class LayersView extends View {
   paint(at, known) {
     const { appears, lit } = this.data.layers, updated = at === lit.length - 1;
     for (const marks of this.svg.querySelectorAll(".value, .gradient, .after")) {
-      const kind = marks.classList[0];
-      marks.classList.toggle("away", kind === "after" ? !updated : updated || appears[kind][marks.parentNode.dataset.id] > known);
+      const kind = marks.classList[0], id = marks.parentNode.dataset.id;
+      marks.classList.toggle("away", kind === "after" ? !updated : updated || appears[kind][id] > known);
     }
     this.light(lit[at].filter((id) => this.parts.has(id)));
   }

@@ -128,10 +128,10 @@ def test_the_layers_are_built_forward_in_time_and_their_gradients_backward(rnn):
     steps = Steps(rnn.loss("the keys are", "here"))
     staging, titles = steps.staging, [frame.title.replace("\x02", "") for frame in steps.story.frames]
     states = [part for part in staging.layers.parts if part.kind == "hidden"]
-    assert [titles[staging.value_from[h.id]][:10] for h in states] == [f"Compute h{t}" for t in "₁₂₃₄"]
+    assert [titles[staging.appears["value"][h.id]][:10] for h in states] == [f"Compute h{t}" for t in "₁₂₃₄"]
     along = [a for a in staging.layers.arrows if a.tail in states and a.head in states]
     expected = ["From z₂ back to h₁", "From z₃ back to h₂", "From z₄ back to h₃"]
-    assert [titles[staging.gradient_from[a.id]][:18] for a in along] == expected
+    assert [titles[staging.appears["gradient"][a.id]][:18] for a in along] == expected
 
 
 def test_slides_of_the_layers_each_add_something(feedforward_loss, tmp_path):
@@ -146,16 +146,25 @@ def test_every_cell_of_an_lstm_has_arithmetic_that_adds_up(vocab):
     for box in data["boxes"].values():
         gradient = data["grids"][box["terms"][-1][3]]
         if box["uses"] and "window" in gradient:
-            parts = np.array([[as_number(cell.split(" = ")[-1]) for cell in use["cells"]] for use in box["uses"]])
+            parts = np.array([[as_number(cell.split(" = ")[-1]) for cell in use[-1]] for use in box["uses"]])
             totals = list(map(as_number, gradient["texts"].split()))
             assert np.all(abs(parts.sum(axis=0) - totals) <= 0.011 * abs(parts).sum(axis=0))
         written = "".join(str(line) for block in box["derivation"] for line in block)
         assert all(f"{delta} = " in written for delta in re.findall("δ[₀-₉]+", written))
     (W_h,) = (box for box in data["boxes"].values() if box["name"] == "W_h")
-    assert [use["label"][:6] for use in W_h["uses"]] == [f"step {t}" for t in range(1, 7)]
-    for working, result in (cell.split(" = ") for use in W_h["uses"] for cell in use["cells"]):
+    assert [use[0][:6] for use in W_h["uses"]] == [f"step {t}" for t in range(1, 7)]
+    for working, result in (cell.split(" = ") for use in W_h["uses"] for cell in use[-1]):
         worked = eval(working.replace("·", "*").replace("²", "**2").replace("−", "-"))
         assert worked == pytest.approx(as_number(result), rel=0.03)
+
+
+@pytest.mark.parametrize("rows, working", [(2, "1 + 2 = 3"), (9, "9 + 8 + 7 + 6 smaller terms = 45")])
+def test_a_cell_of_a_sum_or_a_matrix_product_lists_its_terms(rows, working):
+    b, W = mg.Tensor([0.0, 0.0], name="b"), mg.Tensor(np.ones((1, 2)), name="W")
+    x = np.arange(1.0, rows + 1)[:, None]
+    L = ((np.ones((rows, 1)) @ W + b).named("z") * x).sum()
+    cells = {box["name"]: box["uses"][0][-1][0] for box in Steps(L).data()["boxes"].values() if box["uses"]}
+    assert cells["b"] == cells["W"].replace("1·", "") == working
 
 
 def as_number(text):
