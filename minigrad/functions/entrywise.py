@@ -9,40 +9,10 @@ from ..core.rules import absolute as abs
 from ..core.rules import add, cos, divide, exp, log, multiply, negative, power, relu, sigmoid, sin, sqrt, subtract, tanh
 
 __all__ = [
-    "abs",
-    "add",
-    "arccos",
-    "arcsin",
-    "arctan",
-    "clip",
-    "cos",
-    "cosh",
-    "divide",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "power",
-    "reciprocal",
-    "relu",
-    "remainder",
-    "sigmoid",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "where",
-]
+    "abs", "add", "arccos", "arcsin", "arctan", "clip", "cos", "cosh", "divide", "exp", "expm1", "log", "log1p", "log2",
+    "log10", "logaddexp", "maximum", "minimum", "multiply", "negative", "power", "reciprocal", "relu", "remainder",
+    "sigmoid", "sin", "sinh", "sqrt", "square", "subtract", "tan", "tanh", "where",
+]  # fmt: skip
 
 log1p = Op("log1p", np.log1p, lambda g, out, x: g / (1 + x))
 expm1 = Op("expm1", np.expm1, lambda g, out, x: g * np.exp(x))

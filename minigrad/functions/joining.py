@@ -10,17 +10,8 @@ from .arguments import as_array
 from .shapes import along, atleast_1d, atleast_2d, reshape
 
 __all__ = [
-    "append",
-    "array_split",
-    "column_stack",
-    "concatenate",
-    "hsplit",
-    "hstack",
-    "split",
-    "stack",
-    "vsplit",
-    "vstack",
-]
+    "append", "array_split", "column_stack", "concatenate", "hsplit", "hstack", "split", "stack", "vsplit", "vstack",
+]  # fmt: skip
 
 Cuts = int | Sequence[int]  # the number of parts, or the places to cut at
 

@@ -9,20 +9,9 @@ from ..core.tensor import sizes
 from .arguments import Axis, Shape, as_array
 
 __all__ = [
-    "atleast_1d",
-    "atleast_2d",
-    "atleast_3d",
-    "broadcast_to",
-    "expand_dims",
-    "flip",
-    "moveaxis",
-    "ravel",
-    "reshape",
-    "roll",
-    "squeeze",
-    "swapaxes",
-    "transpose",
-]
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "expand_dims", "flip", "moveaxis", "ravel", "reshape",
+    "roll", "squeeze", "swapaxes", "transpose",
+]  # fmt: skip
 
 
 def reshape(a: Value, shape: Shape) -> Value:

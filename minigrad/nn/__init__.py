@@ -10,26 +10,9 @@ from .module import Module
 from .normalisation import BatchNorm1d, LayerNorm
 
 __all__ = [
-    "ACTIVATIONS",
-    "GELU",
-    "MLP",
-    "BatchNorm1d",
-    "Dropout",
-    "Embedding",
-    "GRUCell",
-    "LSTMCell",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSigmoid",
-    "Module",
-    "RNNCell",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Softplus",
-    "Tanh",
-]
+    "ACTIVATIONS", "GELU", "MLP", "BatchNorm1d", "Dropout", "Embedding", "GRUCell", "LSTMCell", "LayerNorm",
+    "LeakyReLU", "Linear", "LogSigmoid", "Module", "RNNCell", "ReLU", "Sequential", "Sigmoid", "Softplus", "Tanh",
+]  # fmt: skip
 
 add_hints(Module, OURS["Module"])
 

@@ -70,8 +70,10 @@ class Module(Owner):
             there = np.shape(state[path]) if path in state else "absent"
             if here != there and (path in needed or path not in ours or not _can_grow(here, there)):
                 raise ValueError(f"{path} is {here} in the module and {there} in the state")
-        for path, values in {path: Tensor(plain(state[path])).data for path in paths}.items():
-            _load(ours[path], values)
+            if np.asarray(plain(state[path])).dtype.kind not in "biuf":
+                raise TypeError(f"{path} must be real numbers in the state")
+        for path in paths:
+            _load(ours[path], plain(state[path]))
         if strict and (left := [path for path, member in ours.items() if path not in state and member.is_state()]):
             warnings.warn(f"The state has no {', '.join(left)}: the module keeps its own values there.", stacklevel=2)
 
@@ -116,12 +118,11 @@ def _can_grow(here: Any, there: Any) -> bool:
 
 def _load(member: Member, values: Value) -> None:
     old = member.value
-    same_shape = np.shape(old) == values.shape
-    if isinstance(old, Tensor) and old.op is None and same_shape:
+    if isinstance(old, Tensor) and old.op is None and old.shape == np.shape(values):
         old.data = values
     elif isinstance(old, Tensor):
         member.holder[member.key] = Tensor(values, requires_grad=False, dtype=old.dtype)
-    elif isinstance(old, np.ndarray) and same_shape:
+    elif isinstance(member.holder, tuple):
         old[...] = values
     else:
-        member.holder[member.key] = values
+        member.holder[member.key] = np.array(values)

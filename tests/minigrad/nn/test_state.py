@@ -37,6 +37,7 @@ WAYS = {  # name: (the running mean's start, its update)
     "with a kept axis": (lambda: untracked([0, 0]), rebinding(lambda mean: mean.detach()[None])),
     "a new array": (lambda: np.zeros(2), rebinding(DATA)),
     "an array in place": (lambda: np.zeros(2), in_place),
+    "from integers": (lambda: np.array([0, 0]), rebinding(DATA)),
     "from a number": (lambda: 0, rebinding(DATA)),
 }
 
