@@ -102,7 +102,7 @@ def gradcheck(
 
     in_float64 = _lent({p: p.data.astype(np.float64) for p in held.values()})
     with in_float64, switched(recording=True, inside_grad=True, watchers=(), step=pull_back), np.errstate(all="ignore"):
-        return _Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
+        return Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
 
 
 def _arguments(inputs: Iterable[Value], kinds: str) -> tuple[list[Value], dict[Tensor, str]]:
@@ -150,7 +150,7 @@ def _lent(values: Arrays) -> Iterator[None]:
             x._data = original
 
 
-class _Check:
+class Check:
     """One function of some leaves. Random weights reduce it, and then each derivative of it, to a scalar."""
 
     def __init__(self, f: Callable[[], Value], variables: dict[Tensor, str], tolerance: float, entries: int, seed: int):
@@ -248,12 +248,12 @@ class _Check:
         for v in wrong:
             if not math.isfinite(v.claimed):
                 raise GradientError(f"{headline}: by {v.place}, it is {v.claimed}.\n{self.first_nan(order)}")
-        kinked: dict[str, bool] = {}
+        kinked = []
         for node in (node for node in self.computed if np.isfinite(node.data).all()):
             assert node.op
-            faults, kink = self.alone(node).faults(order)
-            kinked |= {node.op.name: True} if kink else {}
-            if faults:
+            alone, faults = self.alone(node).faults(order)
+            kinked += [node.op.name for v in alone if v.outcome == "kink"]
+            if faults := [v for v in faults if math.isfinite(v.claimed)]:
                 where = f", which made {node.name}" if node.name else ""
                 where += f" in {node.group.label}" if node.group else ""
                 headline += f": {wrong[0].told()}" if wrong else ""
@@ -266,28 +266,28 @@ class _Check:
                 wrong = [v for v in self.verdicts(order) if v.outcome == "wrong" and math.isfinite(v.claimed)]
         if wrong:
             raise GradientError(f"{headline}: {wrong[0].told()}.\n{NO_CULPRIT}")
-        ops = f" (in {', '.join(kinked)})" if kinked else ""
+        ops = f" (in {', '.join(dict.fromkeys(kinked))})" if kinked else ""
         return {v.place: v.place + ops for v in verdicts if v.outcome in ("wrong", "kink")}
 
-    def alone(self, node: Tensor) -> "_Check":
+    def alone(self, node: Tensor) -> "Check":
         op, inputs, variables = node.op, list(node.operands), {}
         assert op
         for i in _tracked(node):
             inputs[i] = Tensor(inputs[i], dtype=np.float64)
             variables[inputs[i]] = f"its input {i}" if len(inputs) > 1 else "its input"
-        return _Check(lambda: op(*inputs, **node.params), variables, self.tolerance, min(self.entries, 8), self.seed)
+        return Check(lambda: op(*inputs, **node.params), variables, self.tolerance, min(self.entries, 8), self.seed)
 
-    def faults(self, order: int) -> tuple[list[Verdict], bool]:
-        """What is wrong with one op's rules, and whether the op has a kink here."""
+    def faults(self, order: int) -> tuple[list[Verdict], list[Verdict]]:
+        """The verdicts on a single op, and those that show a fault even where it has a kink."""
         verdicts = self.verdicts(order)
-        kink = any(v.outcome == "kink" for v in verdicts + (self.verdicts(1) if order > 1 else []))
-        if not kink:
-            return [v for v in verdicts if v.outcome == "wrong" and math.isfinite(v.claimed)], False
+        kinks = [v for v in (verdicts + self.verdicts(1) if order > 1 else verdicts) if v.outcome == "kink"]
+        if not kinks:
+            return verdicts, [v for v in verdicts if v.outcome == "wrong"]
         if order > 1:
-            return [], True
+            return kinks, []
         self.g = Tensor(np.abs(self.g.data))  # with weights of both signs, two kinks could cancel
         surface, grads, names = self.surface(1)
-        return [v for v in surface.at_kinks(grads, names, self.rng) if math.isfinite(v.claimed)], True
+        return verdicts, list(surface.at_kinks(grads, names, self.rng))
 
     def first_nan(self, order: int) -> str:
         try:

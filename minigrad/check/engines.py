@@ -7,18 +7,20 @@ import math
 import operator
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import GradientError
-from .properties import Report
+from .examples import Report
 
 OPERATORS = {"add": "+", "mul": "*", "pow": "**", "sub": "-", "truediv": "/"}
 KNOWN: dict[str, Callable[[float], float]] = {
     **{name: getattr(math, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh")},
     **{"abs": abs, "relu": lambda x: max(x, 0), "sigmoid": lambda x: 1 / (1 + math.exp(-x))},
 }
-NOT_MATHEMATICS = re.compile("^_|back|grad|draw|plot|show|vis|render|print|save|detach|stop|step|update|reset")
+NOT_MATHEMATICS = re.compile(
+    "^_|back|grad|draw|plot|show|vis|render|print|save|detach|stop|step|update|reset|copy|clone"
+)
 NUMBERS = (2.0, 3.0, 0.5, -1.5, 0.75, -0.25, 1.25, -2.0)
 
 
@@ -43,6 +45,13 @@ class Line(NamedTuple):
 Program = tuple[float | Line, ...]  # a float makes a leaf; the last line is the loss
 
 
+class Fault(NamedTuple):
+    kind: str
+    shown: str  # a last line for the program
+    got: float = 0
+    paths: Sequence[float] = ()  # what each path from the leaf to the loss should add
+
+
 class Engine(NamedTuple):
     """The class under test, and what is wrong when it runs a program."""
 
@@ -56,7 +65,7 @@ class Engine(NamedTuple):
         nodes[-1].backward()
         return nodes
 
-    def fault(self, program: Program) -> "Fault | None":
+    def fault(self, program: Program) -> Fault | None:
         if not (truth := _truth(program)):
             return None
         values, paths = truth
@@ -67,23 +76,11 @@ class Engine(NamedTuple):
                 found = [(i, float(nodes[i].grad or 0)) for i in paths]
             except Exception as error:
                 return Fault("error", f"# raises {type(error).__name__}: {error}")
-            if not _close(got := float(nodes[-1].data), values[-1]):
-                return Fault(
-                    "data", f"print({_name(len(program) - 1)}.data)  # {got:.6g}, but should be {values[-1]:.6g}"
-                )
-            for i, got in found:
-                if not _close(got, right := sum(paths[i]), sum(map(abs, paths[i]))):
-                    return Fault(
-                        "grad", f"print({_name(i)}.grad)  # {got:.6g}, but should be {right:.6g}", got, paths[i]
-                    )
+            claims = [(len(program) - 1, "data", float(nodes[-1].data), values[-1:])]
+            for i, kind, got, terms in claims + [(i, "grad", got, paths[i]) for i, got in found]:
+                if not _close(got, right := sum(terms), sum(map(abs, terms))):
+                    return Fault(kind, f"print({_name(i)}.{kind})  # {got:.6g}, but should be {right:.6g}", got, terms)
         return None
-
-
-class Fault(NamedTuple):
-    kind: str
-    shown: str  # a last line for the program
-    got: float = 0
-    paths: list[float] = []  # noqa: RUF012 (what each path from the leaf to the loss should add)
 
 
 def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
@@ -110,14 +107,18 @@ def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
     if not report.comparisons:
         raise TypeError("check_engine has nothing to check: the class has no operator or method that gives a new value")
     report.notes.append(f"Checked: {', '.join(dict.fromkeys(operation.method for operation in operations))}.")
-    report.notes += [f"Not checked, since the class refuses them: {', '.join(refused)}."] if refused else []
+    report.notes += (
+        [f"Not checked, since the class refuses them: {', '.join(refused[:8])}{', …' * (len(refused) > 8)}."]
+        if refused
+        else []
+    )
     return report.concluded()
 
 
 def _operations(Value: Any) -> tuple[list[Operation], list[str]]:
     """What the class can do, and what it refuses. A method that refuses everything is kept, to be shown failing."""
-    kind, forms = type(Value(2.0)), []
-    forms += [Operation("__neg__", "-{}", operator.neg, operator.neg), Operation("__abs__", "abs({})", abs, abs)]
+    kind = type(Value(2.0))
+    forms = [Operation("__neg__", "-{}", operator.neg, operator.neg), Operation("__abs__", "abs({})", abs, abs)]
     for name, sign in OPERATORS.items():
         f = getattr(operator, name)
         forms.append(Operation(f"__{name}__", f"{{}} {sign} {{}}", f, f))
@@ -140,7 +141,7 @@ def _operations(Value: Any) -> tuple[list[Operation], list[str]]:
     broken = {form.method for form in forms if form.method[0] == "_" or form.method in KNOWN} - working
     operations = [form for form in forms if works(form) or form.method in broken]
     refused = {form.spelling.format("a", "b") for form in forms if form not in operations and form.method in working}
-    return operations, sorted(text for text in refused if text[-1] in "b2")
+    return operations, sorted(refused)
 
 
 def _truth(program: Program) -> tuple[list[float], dict[int, list[float]]] | None:

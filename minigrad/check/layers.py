@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from ..core import Value
+from ..core import Op, Tensor, Value, switched
 from ..errors import GradientError
-from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size, weights
-from .properties import (
+from .checking import Check
+from .differences import FAINT
+from .examples import (
     Inputs,
     Report,
     Skipped,
@@ -20,6 +21,7 @@ from .properties import (
     floating,
     require_domain,
     run_examples,
+    seed_for,
     with_input,
 )
 
@@ -94,42 +96,29 @@ class _Layer:
     def test(self, xs: Inputs, entries: int) -> int:
         """How many slopes agree at this input. Raises GradientError if one does not."""
         wide = each_float(lambda x: x.astype(np.float64), xs)
-        point = {i: x for i, x in enumerate(wide) if floating(x)}
-        if not point:
+        if not any(map(floating, xs)):
             raise TypeError("check_backward has nothing to check: no input is floating. Write 1.0 in place of 1")
         require_domain(self.value, xs)
         if not np.array_equal(out := self.value(wide), self.value(wide)):
             raise ValueError("forward gave two results for the same input. Seed its randomness inside the function.")
 
-        def value(moved: Arrays) -> Value:
-            return self.value([moved.get(i, x) for i, x in enumerate(wide)])
+        def given(values: Inputs) -> Inputs:
+            return [dict(zip(floats, values)).get(i, x) for i, x in enumerate(wide)]
 
-        precision, inner = ROUNDING[in_float32(value, point)], inner_size(value, point)
-        rng = np.random.default_rng(self.seed)
+        def rule(g: Value, out: Value, *values: Value, position: int) -> Value:
+            return self.gradient(given(values), g)[floats[position]]
 
-        def surface(g: Value) -> tuple[Surface, Arrays, dict[int, str]]:
-            grads = self.gradient(wide, g)
-            effects = np.concatenate([g * (inner + np.abs(out)), *(np.ravel(grads[i] * point[i]) for i in grads)])
-            rounding = precision * float(np.abs(effects[np.isfinite(effects)]).sum())
-            names = {i: f"inputs[{i}]" for i in grads}
-            return Surface(lambda moved: float(g @ value(moved)), point, rounding, 1e-5), grads, names
-
-        g = weights(rng, out.shape)
-        around, grads, names = surface(g)
-        verdicts = list(around.compare(grads, names, entries, rng))
-        wrong = [v for v in verdicts if v.outcome == "wrong"]
-        if any(v.outcome == "kink" for v in verdicts):
-            around, grads, names = surface(np.abs(g))  # with weights of both signs, two kinks could cancel
-            wrong = list(around.at_kinks(grads, names, rng))
+        floats = list(self.gradient(wide, np.ones(out.shape)))  # those that backward gives a gradient for
+        layer = Op("layer", lambda *values: self.value(given(values)), rule, variadic=True)
+        names = {Tensor(wide[i]): f"inputs[{i}]" for i in floats}
+        with switched(recording=True):
+            verdicts, wrong = Check(lambda: layer(*names), names, 1e-5, entries, seed_for(xs, self.seed)).faults(1)
         if wrong:
             raise GradientError(f"the gradient is wrong: {wrong[0].told('backward gives')}.{wrong[0].hint}")
         check_float32(self.value, self.gradient, xs)
-        for i in names:  # one input must not pass on the strength of the others
-            if (
-                all(v.outcome == "unsure" and v.slope.error > FAINT for v in verdicts if i in v.direction)
-                and point[i].size
-            ):
-                raise Skipped(f"rounding hides the slopes by inputs[{i}]")
+        for x, name in names.items():  # one input must not pass on the strength of the others
+            if {v.outcome == "unsure" and v.slope.error > FAINT for v in verdicts if x in v.direction} == {True}:
+                raise Skipped(f"rounding hides the slopes by {name}")
         return sum(v.outcome == "right" for v in verdicts)
 
 

@@ -1,104 +1,17 @@
-"""`check_op` tests an op on many inputs. Running the examples, overflow and float32 are shared with check_backward."""
+"""`check_op` tests an op, or any function of tensors, on many inputs."""
 
 import contextlib
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
-import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
 from ..core import Op, Tensor, Value, ancestors, backpropagate, plain, switched
-from ..errors import GradientError, entry
-from .checking import CouldNotTell, FirstOrderOnly, gradcheck, joined
-from .differences import weights
+from ..errors import GradientError
+from .checking import FirstOrderOnly, gradcheck, joined
+from .examples import Inputs, Params, Report, check_float32, floating, require_domain, run_examples, seed_for
 from .strategies import broadcastable
-
-Inputs = Sequence[Value]
-Params = Mapping[str, Any]
-PHASES = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
-
-
-class Skipped(Exception):
-    """Nothing can be learned from this input. The message says why."""
-
-
-@dataclass(repr=False)
-class Report:
-    """What a property test compared, and what it could not."""
-
-    examples: int = 0
-    comparisons: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
-
-    def __repr__(self) -> str:
-        lines = [f"Passed: {self.comparisons} gradient(s) compared on {self.examples} example(s)."]
-        return "\n".join(lines + [f"Skipped {count} more: {why}." for why, count in self.skipped.items()] + self.notes)
-
-    def _ipython_display_(self) -> None:
-        """It has been printed already."""
-
-    def count(self, test: Callable[[], int]) -> None:
-        """Run a test of one example, which returns how many slopes it compared."""
-        try:
-            with np.errstate(all="ignore"):
-                if not (compared := test()):
-                    raise Skipped("no one slope to compare")
-        except (Skipped, CouldNotTell) as why:
-            self.skipped[str(why) if isinstance(why, Skipped) else "rounding hides the slope"] += 1
-        else:
-            self.examples += 1
-            self.comparisons += compared
-
-    def concluded(self) -> "Report":
-        __tracebackhide__ = True
-        if not self.comparisons:
-            raise CouldNotTell(
-                f"could not tell: no example was finite and smooth ({'; '.join(self.skipped)}). "
-                "Choose other inputs, as with arrays(low=..., high=...)"
-            )
-        print(self)
-        return self
-
-
-def run_examples(test: Callable[..., int], cases: st.SearchStrategy[Any], examples: int, seed: int) -> Report:
-    """Run `test(inputs, settings)` on drawn cases. Hypothesis shrinks a failure, and ends by running the smallest."""
-    __tracebackhide__ = True
-    report, failure = Report(), ""
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=PHASES,
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-    )
-    @hypothesis.given(cases)
-    def check(example: tuple[Inputs, Params]) -> None:
-        nonlocal failure
-        try:
-            report.count(lambda: test(*example))
-        except GradientError as error:
-            failure = with_input(error, *example)
-            raise
-
-    with contextlib.suppress(GradientError):
-        check()
-    if failure:
-        raise GradientError(failure)
-    return report
-
-
-def with_input(error: Exception, xs: Inputs, settings: Params) -> str:
-    given = {f"inputs[{i}]": x for i, x in enumerate(xs)} | dict(settings)
-    with np.printoptions(floatmode="unique", threshold=100):
-        lines = [f"  {name} = " + repr(x).replace("\n", "\n" + " " * (len(name) + 5)) for name, x in given.items()]
-    return "\n".join([str(error), "The smallest failing input found:", *lines])
 
 
 def check_op(
@@ -119,7 +32,8 @@ def check_op(
     __tracebackhide__ = True
     guessed, notes = inputs is None, list[str]()
     if inputs is None:
-        inputs = broadcastable(1 if not isinstance(op, Op) else 2 if op.variadic else len(op.rules))
+        count = 1 if not isinstance(op, Op) else 2 if op.variadic else len(op.rules)
+        inputs = broadcastable(count) | st.just((np.linspace(-3, 3, 13),) * count)  # kinks lie at round numbers
     if not isinstance(inputs, st.SearchStrategy):
         raise TypeError("check_op's inputs are a strategy, such as arrays((2, 3)). For one input, use mg.gradcheck.")
 
@@ -144,13 +58,14 @@ def check_op(
 
         require_domain(value, xs, refusals=(ValueError, IndexError) if guessed else ())
         _check_side_effects(f, leaves(xs), xs)
+        check = partial(gradcheck, f, *leaves(xs), entries=2, seed=seed_for(xs, seed))
         try:
-            report = gradcheck(f, *leaves(xs), order=order or (1 if notes else 2), entries=2, seed=seed)
+            report = check(order=order or (1 if notes else 2))
         except FirstOrderOnly:
             if order:
                 raise
             notes.append("Checked to first order only: a rule runs on arrays and not on tensors.")
-            report = gradcheck(f, *leaves(xs), entries=2, seed=seed)
+            report = check(order=1)
         check_float32(value, gradient, xs)
         return report.comparisons
 
@@ -158,84 +73,6 @@ def check_op(
         report = run_examples(test, inputs.flatmap(with_params), examples, seed)
     report.notes += notes
     return report.concluded()
-
-
-def floating(x: Value) -> bool:
-    return isinstance(x, float | list | np.ndarray | np.generic) and np.asarray(x).dtype.kind == "f"
-
-
-def each_float(change: Callable[[Value], Value], xs: Inputs) -> Inputs:
-    return [change(np.asarray(x)) if floating(x) else x for x in xs]
-
-
-def require_domain(value: Callable[[Inputs], Value], xs: Inputs, refusals: tuple[type[Exception], ...] = ()) -> None:
-    """Skip an input outside the function's domain or on its edge, but fail if only its arithmetic overflows."""
-
-    def size(xs: Inputs) -> float:
-        try:
-            return float(np.max(np.abs(value(xs)), initial=0))
-        except OverflowError:
-            return np.inf
-
-    try:
-        largest = size(xs)
-    except refusals as error:
-        raise Skipped(f"the op refused the input with {type(error).__name__}") from error
-    huge = np.sqrt(min(np.finfo(np.asarray(x).dtype).max for x in [1.0, *xs] if floating(x)))
-    if largest < huge:
-        if not all(np.isfinite(size(each_float(lambda x: x + by * (abs(x) + (x == 0)), xs))) for by in (-1e-9, 1e-9)):  # noqa: B023
-            raise Skipped("on the edge of the domain")
-        return
-    if not np.isfinite(largest) and not _overflows(value, xs):
-        raise Skipped("outside the domain")
-    # Scale the input down to where the result is last finite. If it is huge there, as for exp, nothing is amiss.
-    low, high = 0.0, 1.0
-    for _ in range(20):
-        middle = (low + high) / 2
-        finite = np.isfinite(size(each_float(lambda x: x * middle, xs)))  # noqa: B023
-        low, high = (middle, high) if finite else (low, middle)
-    if not low or size(each_float(lambda x: x * low, xs)) > huge / 2:
-        raise Skipped("the result itself is too large")
-    raise GradientError(
-        f"the forward function gives {largest}, since a value inside it overflows or underflows. "
-        "Rewrite it so that none does, as by subtracting the largest entry before exp, or narrow the inputs."
-    )
-
-
-def _overflows(value: Callable[[Inputs], Value], xs: Inputs) -> bool:
-    try:
-        with np.errstate(over="raise", under="raise"):
-            value(xs)
-    except (FloatingPointError, OverflowError):
-        return True
-    return False
-
-
-def check_float32(value: Callable[[Inputs], Value], gradient: Callable[..., dict[int, Value]], xs: Inputs) -> None:
-    """Hold the gradient in float32 against that in float64, wherever the forward function is right in float32."""
-    narrow = each_float(lambda x: x.astype(np.float32), xs)
-    wide = each_float(lambda x: x.astype(np.float64), narrow)
-    try:
-        out, exact = value(narrow), value(wide)
-    except (TypeError, ValueError, RuntimeError):  # a kernel may take one type only
-        return
-    if not np.allclose(out, exact, rtol=1e-4, atol=1e-5 * np.max(np.abs(exact), initial=0)):
-        return
-    rng = np.random.default_rng(0)
-    g = weights(rng, np.shape(out))
-    ours, right = gradient(narrow, g.astype(out.dtype)), gradient(wide, g)
-    # The right gradient at inputs a few roundings away shows how much float32 can be blamed for.
-    nearby = [gradient(each_float(lambda x: x * (1 + 1e-6 * weights(rng, x.shape)), wide), g) for _ in range(3)]
-    for i in right:
-        slack = np.max([np.abs(other[i] - right[i]) for other in nearby], initial=0)
-        allowed = 10 * slack + 1e-3 * np.max(np.abs(right[i]), initial=0) + 1e-5
-        wrong = ~(np.abs(ours[i] - right[i]) <= allowed)
-        if allowed < 1e30 and wrong.any():
-            at = np.unravel_index(np.argmax(wrong), wrong.shape)
-            raise GradientError(
-                f"the gradient is wrong in float32: by {entry(f'inputs[{i}]', at)}, "
-                f"it is {ours[i][at]:.7g} there and {right[i][at]:.7g} in float64."
-            )
 
 
 def _check_side_effects(f: Callable[..., Value], leaves: Inputs, xs: Inputs) -> None:

@@ -26,10 +26,15 @@ def arrays(
     if not -np.inf < low < high < np.inf:
         raise ValueError(f"arrays needs finite bounds with low < high, not {low} and {high}")
     grid = GRID * 2.0 ** max(0, -np.floor(np.log2(high - low)))  # finer for a narrow range
-    fine = st.integers(int(np.ceil(low * grid)), int(np.floor(high * grid)))
-    # Kinks lie at round numbers, so one value in three is rounded to a half.
-    values = st.one_of(fine, fine, fine.map(lambda n: round(2 * n / grid) * grid / 2)).map(lambda n: n / grid)
-    values = values.map(lambda x: min(max(x, low), high))
+    first, last = int(np.ceil(low * grid)), int(np.floor(high * grid))
+
+    def value(n: int, kind: int) -> float:
+        # Hypothesis favours small numbers. Overflow lies at the far ends, and kinks lie at round numbers.
+        spread = first + n * 2654435761 % (last - first + 1)
+        choices = [n, n, n, spread, spread, spread, last if n % 2 else first, 0, *[round(2 * n / grid) * grid / 2] * 2]
+        return float(min(max(choices[kind], first), last) / grid)
+
+    values = st.builds(value, st.integers(first, last), st.integers(0, 9))
     drawn = hnp.arrays(np.float64, shapes() if shape is None else shape, elements=values, fill=st.nothing())
     return drawn.map(lambda array: array.astype(dtype))
 

@@ -43,9 +43,10 @@ def edited(rule):
         return
     code = rule.__code__
     module = ast.parse(inspect.getsource(inspect.getmodule(rule)))
-    on_line = [x for x in ast.walk(module) if isinstance(x, ast.Lambda | ast.FunctionDef)]
-    on_line = [x for x in on_line if x.lineno == code.co_firstlineno]
-    for tree in [x for x in on_line if compiled(x, rule).__code__.co_code == code.co_code][:1]:
+    line, _, column, _ = [place for place in code.co_positions() if place[3]][-1]
+    functions = [x for x in ast.walk(module) if isinstance(x, ast.Lambda | ast.FunctionDef)]
+    functions = [x for x in functions if x.lineno == code.co_firstlineno and (x.lineno, x.col_offset) <= (line, column)]
+    for tree in sorted(functions, key=lambda x: x.col_offset)[-1:]:  # a line may hold several
         for i, _ in enumerate(ast.walk(tree)):
             node = list(ast.walk(mutant := copy.deepcopy(tree)))[i]
             if type(getattr(node, "op", None)) in SWAPS:
@@ -84,9 +85,10 @@ def changes_a_value(op, mutant, samples):
     return False
 
 
-def checker(calls, samples):
+def checker(op, calls, samples):
     """check_op with its defaults. Only an op that needs settings or particular shapes is told its inputs."""
-    if not any(params for _, params in samples) and all(x.shape == () for x in samples[0][0]):
+    entrywise = (not params and np.shape(op(*xs)) == np.broadcast(*xs, 0).shape for xs, params in samples)
+    if op.outputs == 1 and all(x.shape == () for x in samples[0][0]) and all(entrywise):
         return check_op
     drawn = st.shared(calls, key="call")
     return functools.partial(
@@ -96,10 +98,10 @@ def checker(calls, samples):
 
 @pytest.mark.ops(where=lambda op: any(op.rules))
 def test_check_op_catches_every_mutant_that_changes_a_value_and_passes_the_right_rule(op, calls, monkeypatch):
-    monkeypatch.setattr("minigrad.check.properties.PHASES", [Phase.generate])  # shrinking takes seconds
+    monkeypatch.setattr("minigrad.check.examples.PHASES", [Phase.generate])  # shrinking takes seconds
     samples, missed = [], []
     settings(max_examples=100 if THOROUGH else 5)(given(calls)(lambda call: samples.append(call)))()
-    check = checker(calls, samples)
+    check = checker(op, calls, samples)
     if THOROUGH:
         check(op)
     chosen = [*mutants(op)]

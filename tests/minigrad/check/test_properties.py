@@ -65,7 +65,7 @@ def test_strategies_keep_to_their_bounds(xs):
 
 
 def test_overflow_fails_with_its_input_and_a_domain_error_is_counted(monkeypatch):
-    monkeypatch.setattr("minigrad.check.properties.PHASES", [Phase.generate])  # shrinking takes seconds
+    monkeypatch.setattr("minigrad.check.examples.PHASES", [Phase.generate])  # shrinking takes seconds
     wide = arrays((), low=-1000, high=1000)
     for forward in (lambda x: np.exp(x) / (1 + np.exp(x)), lambda x: np.log(1 + np.exp(x))):
         with pytest.raises(mg.GradientError, match=r"overflows(.|\n)*inputs\[0\] = array\(\d{3}"):
@@ -75,6 +75,8 @@ def test_overflow_fails_with_its_input_and_a_domain_error_is_counted(monkeypatch
 
 
 def test_a_wrong_slope_at_a_tie_is_found():
+    with pytest.raises(mg.GradientError, match="rules give 5"):
+        check_op(mg.Op("mine", lambda x: np.clip(x, -1, 1), lambda g, out, x: g * ((abs(x) < 1) + 5 * (x == 1))))
     with pytest.raises(mg.GradientError, match="two sides of this kink"):
         check_op(mg.Op("mine", lambda x: np.maximum(x, 0), lambda g, out, x: g * ((x > 0) - 100 * (x == 0))))
 
