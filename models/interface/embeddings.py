@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 import minigrad as mg
+from minigrad.files import FilePath
 
 from ..errors import InputError, notice
-from ..storage.model_file import PathLike
 from ..text import BOUNDARY, UNKNOWN, read_vectors, write_vectors
 from .checks import check_count
 from .model import Model, check_model
@@ -33,13 +33,13 @@ def neighbours(model: Model, word: str, *, top: int = 10) -> list[Neighbour]:
     return [Neighbour(vocab.tokens[other], float(cosines[other])) for other in others[:top]]
 
 
-def export_vectors(model: Model, path: PathLike) -> None:
+def export_vectors(model: Model, path: FilePath) -> None:
     """Write the embeddings as word2vec text. The marker is no word, so its row is left out."""
     C = _table(model).data
     write_vectors(path, model.vocab.tokens[UNKNOWN:], C[UNKNOWN:])
 
 
-def import_vectors(model: Model, path: PathLike) -> int:
+def import_vectors(model: Model, path: FilePath) -> int:
     """Set the embeddings of the words that a word2vec or GloVe text file has, and say how many those were."""
     C = _table(model)
     vectors = read_vectors(path, only=model.vocab)

@@ -11,10 +11,11 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 import minigrad as mg
+from minigrad.files import FilePath
 
 from ..errors import InputError, Notice, notice
 from ..storage.history import History
-from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile, PathLike
+from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
 
@@ -129,7 +130,7 @@ class Model(mg.nn.Module):
         """The losses of the latest training run, up to its last finished epoch."""
         return self.checkpoint.history if self.checkpoint else History()
 
-    def save(self, path: PathLike, *, checkpoint: bool = True) -> None:
+    def save(self, path: FilePath, *, checkpoint: bool = True) -> None:
         """Write the model file. Without the `checkpoint` it is smaller, but training cannot resume from it."""
         self.as_file(self.arrays(), self.checkpoint if checkpoint else None).write(path)
 

@@ -24,7 +24,6 @@ LATEST, OPTIMIZER = "checkpoint/weights/", "checkpoint/optimizer/"
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
-PathLike = FilePath
 
 KINDS: dict[str, type[Any]] = {}  # each built-in model's class, by its name in a file; filled in ../__init__.py
 

@@ -5,9 +5,11 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from minigrad.files import FilePath
+
 from ..errors import InputError, notice
 from ..storage.history import History
-from ..storage.model_file import Arrays, Checkpoint, PathLike
+from ..storage.model_file import Arrays, Checkpoint
 from ..text.batches import Stream
 from .descent import Descent
 from .progress import Progress, Report
@@ -17,7 +19,7 @@ class Run:
     """`kept` is the best weights and the checkpoint of the last finished epoch. However the run ends, by
     Ctrl-C too, the model is left with those."""
 
-    def __init__(self, descent: Descent, valid: Stream | None, fingerprint: str, out: PathLike | None) -> None:
+    def __init__(self, descent: Descent, valid: Stream | None, fingerprint: str, out: FilePath | None) -> None:
         self.descent, self.valid, self.fingerprint, self.out = descent, valid, fingerprint, out
         self.model, self.options = descent.model, descent.options
         self.kept: tuple[Arrays, Checkpoint | None] = self._weights(), None
@@ -100,15 +102,8 @@ class Run:
         size, epochs = len(self.descent.stream.targets), self.options.epochs
         speed = self.predictions / (time.perf_counter() - self.started)
         left = (epochs - epoch + 1) * size - done
-        return Progress(
-            epoch,
-            epochs,
-            1 - left / (epochs * size),
-            total / done,
-            speed,
-            left / speed,
-            estimated=bool(self.options.samples),
-        )
+        share, estimated = 1 - left / (epochs * size), bool(self.options.samples)
+        return Progress(epoch, epochs, share, total / done, speed, left / speed, estimated=estimated)
 
     def _weights(self) -> Arrays:
         return {name: np.array(array) for name, array in self.model.arrays().items()}

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.files import expanded
+from minigrad.files import FilePath, expanded
 
 from ..errors import InputError, notice
 from ..interface.language_model import LanguageModel
 from ..interface.model import UNSEEN, Model, check_model
 from ..storage.history import History
-from ..storage.model_file import Checkpoint, ModelFile, PathLike, check_saveable
+from ..storage.model_file import Checkpoint, ModelFile, check_saveable
 from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 from .descent import Descent
@@ -40,7 +40,7 @@ def train(
     rare: float | None = None,
     samples: int | None = None,
     seed: int | None = None,
-    out: PathLike | None = None,
+    out: FilePath | None = None,
     resume: bool = False,
     progress: bool | Report | None = None,
 ) -> History:
@@ -95,7 +95,7 @@ def train(
     return history
 
 
-def _counted(model: Model, out: PathLike | None, progress: bool | Report | None) -> History:
+def _counted(model: Model, out: FilePath | None, progress: bool | Report | None) -> History:
     """The end of training for a count model, which has learned all that it can in `prepare`."""
     if type(model).prepare is Model.prepare:
         raise InputError(
@@ -135,7 +135,7 @@ def _streams(
     return model.stream(text), stream
 
 
-def _checkpoint(model: Model, out: PathLike | None, fingerprint: str, given: dict[str, Any]) -> Checkpoint:
+def _checkpoint(model: Model, out: FilePath | None, fingerprint: str, given: dict[str, Any]) -> Checkpoint:
     """The checkpoint to resume from, if the model, the text and the options still fit it."""
     file = ModelFile.read(out) if not model.checkpoint and out is not None and expanded(out).exists() else None
     checkpoint = file.checkpoint if file else model.checkpoint

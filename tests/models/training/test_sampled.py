@@ -89,6 +89,7 @@ def test_sampled_training_does_about_as_well_and_its_loss_is_labelled(text, opti
         losses.append(mm.evaluate(model, text).loss)
         assert history.train[-1] == pytest.approx(losses[-1], abs=0.05)
         assert ("estimated loss" in capsys.readouterr().err) == bool(samples)
+        assert ("estimate" in history.plot().axes[0].lines[0].get_label()) == bool(samples)
     full, sampled = np.log(len(model.vocab)) - np.array(losses)  # how much better each is than a uniform guess
     assert sampled > 0.85 * full > 0.3
 
