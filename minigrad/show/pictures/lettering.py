@@ -82,15 +82,6 @@ def raised(text: str) -> str:
     return text
 
 
-def unstyled(text: str) -> str:
-    """For a terminal or a caption: h_t, and h_(t−1)."""
-    marks = {4.0: "_", -6.0: "^"}
-    return "".join(
-        marks[run.drop] + (run.text if run.text.isalnum() else f"({run.text})") if run.drop else run.text
-        for run in runs(text)
-    )
-
-
 def lines(text: str, room: float, most: int = 99) -> list[str]:
     """Broken at spaces to fit `room` points; a formula, before a sign if it can be. Past `most`, the middle goes."""
     found: list[str] = []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,7 +47,7 @@ class Block:
         """Choose a size, if possible no wider than `room`."""
         raise NotImplementedError
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+    def draw(self, drawing: Drawing) -> None:
         raise NotImplementedError
 
     def values(self) -> Value:
@@ -99,8 +99,8 @@ class Strip(Block):
         self.width = self.cell * len(self.cells)
         self.height = 24 if self.cell == NUMBERED else CELL
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        value, frame = shown(self.part), self.bounds
+    def draw(self, drawing: Drawing) -> None:
+        value, frame = self.part.shown, self.bounds
         drawing.add("node", self.part.id, [_outline(frame), *self.left_of(self.symbols[0]), *self.words()])
         marks = list(_cells(frame, self.cells, [self.fill(value[i]) for i in self.cells]))
         for i, index in enumerate(self.cells):
@@ -133,8 +133,8 @@ class Joined(Strip):
         self.width, self.height = self.cell * len(self.cells), strips[0].height
         self._seams = np.cumsum([len(strip.cells) for strip in strips]).tolist()[: None if rest else -1]
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        super().draw(drawing, shown)
+    def draw(self, drawing: Drawing) -> None:
+        super().draw(drawing)
         xs = (self.bounds.x + self.cell * seam for seam in self._seams)
         seams = [Line([(x, self.y), (x, self.y + self.height)], INK, 1.6) for x in xs]
         drawing.add("node", self.part.id, seams, "value")
@@ -183,10 +183,10 @@ class State(Block):
         self.cells = _first(self.part.value.size, 6)
         self.width, self.height = CELL, 16 * max(3, len(self.cells))
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
+    def draw(self, drawing: Drawing) -> None:
         symbol = Label(self.bounds.x - 5, self.y + 6, self.symbols[0], anchor=1)
         drawing.add("node", self.part.id, [_outline(self.bounds), symbol])
-        fills = [shade(shown(self.part)[i], self.largest) for i in self.cells]
+        fills = [shade(self.part.shown[i], self.largest) for i in self.cells]
         drawing.add("node", self.part.id, list(_cells(self.bounds, self.cells, fills, upright=True)), "value")
 
 
@@ -198,16 +198,13 @@ class Gates(Block):
         self._margin = max(map(width, self.symbols)) + 8
         self.width, self.height = self._margin + 33 + 4, LINE_HEIGHT * len(self.parts) + 6
 
-    def level(self, part: Part) -> float:
-        return self.y + self.height - 3 - LINE_HEIGHT * (self.parts.index(part) + 0.5)
-
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        drawing.add("frame", f"{self.part.id}f", [self.bounds._replace(fill=GROUP, stroke=LINE, radius=6)])
-        for part, symbol in zip(self.parts, self.symbols):
-            frame = Rect(self.bounds.x + self._margin, self.level(part) - 7, 33, 14)
-            label = Label(frame.x - self._margin / 2, self.level(part) - 1, symbol)
+    def draw(self, drawing: Drawing) -> None:
+        drawing.add("frame", "frame", [self.bounds._replace(fill=GROUP, stroke=LINE, radius=6)])
+        for level, (part, symbol) in enumerate(zip(self.parts, self.symbols)):
+            frame = Rect(self.bounds.x + self._margin, self.bounds.bottom - LINE_HEIGHT * (level + 1), 33, 14)
+            label = Label(frame.x - self._margin / 2, frame.y + 6, symbol)
             drawing.add("node", part.id, [frame._replace(stroke=MUTED), label])
-            fills = [shade(shown(part)[i], self.largest) for i in self.cells]
+            fills = [shade(part.shown[i], self.largest) for i in self.cells]
             drawing.add("node", part.id, list(_cells(frame, self.cells, fills)), "value")
 
 
@@ -224,65 +221,52 @@ class Neurons(Block):
     def circle(self, index: int) -> Rect:
         return Rect(self.bounds.x + self.pitch * index, self.y, self.height, self.height, radius=self.height / 2)
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        part, circles = self.part, [self.circle(i) for i in self.cells]
-        around = self.bounds._replace(radius=self.height / 2)
-        rings = [circle._replace(fill=PAPER, stroke=MUTED, weight=1.6) for circle in circles]
-        in_time = part.layer.loop or part.layer.starts
-        symbol = (
-            [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)] if in_time else self.left_of(self.symbols[0])
-        )
-        drawing.add("node", part.id, [around, *rings, *symbol])
-        for i, (circle, x) in enumerate(zip(circles, shown(part))):
-            centre, marks = circle.x + self.height / 2, list[Shape]()
-            marks.append(circle._replace(fill=shade(x, self.largest), stroke=MUTED))
-            marks += [Label(centre, self.y + self.height / 2, brief(x))] if self.height == CIRCLE else []
-            drawing.add("node", part.id, marks, "value")
-            if part.is_distribution and i == part.target:
-                drawing.add(
-                    "node",
-                    part.id,
-                    [circle._replace(stroke=TARGET, weight=5), Label(centre, self.y - 14, "target", TARGET)],
-                )
+    def draw(self, drawing: Drawing) -> None:
+        part, around, symbol = self.part, self.bounds._replace(radius=self.height / 2), self.left_of(self.symbols[0])
+        if part.layer.loop or part.layer.starts:  # an arrow comes in from the left
+            symbol = [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)]
+        drawing.add("node", part.id, [around, *symbol])
+        for i, x in enumerate(part.shown):
+            circle = self.circle(i)._replace(fill=PAPER, stroke=MUTED)
+            drawing.add("node", part.id, [circle])
+            drawing.add("node", part.id, [circle._replace(fill=shade(x, self.largest))], "value")
+            middle = Label(circle.x + circle.radius, circle.y + circle.radius, brief(x))
+            drawing.add("node", part.id, [middle] * (self.height == CIRCLE), "value")
+            if i == part.target:
+                mark = Label(middle.x, self.y - 14, "target", TARGET)
+                drawing.add("node", part.id, [circle._replace(fill="none", stroke=TARGET, weight=5), mark])
 
 
 class Bars(Block):
-    """The likeliest words, and the target even if it is not among them."""
+    """The likeliest words, and the target even if it is not among them. With little room, each lies on its bar."""
 
     def fit(self, room: float) -> None:
-        part = self.part
-        self.wide = room > 280
+        part, self.wide = self.part, room > 280
         crowded = any(x.layer.loop or x.is_position for x in part.sources)
-        count = 3 if not self.wide else 4 if crowded else 5
-        self.cells = np.argsort(-part.value, kind="stable")[:count].tolist()
+        self.cells = np.argsort(-part.value, kind="stable")[: 3 if not self.wide else 4 if crowded else 5].tolist()
         if part.target is not None and part.target not in self.cells:
             self.cells[-1] = part.target
         self._words = max(width(entry(part, i)) for i in self.cells) + 16
-        self.width = self._words + 236 if self.wide else max(room, self._words - 4)
-        self.height = 20 * len(self.cells) + 8
+        self.width, self.height = self._words + 236 if self.wide else max(room, 76), 20 * len(self.cells) + 8
 
-    def draw(self, drawing: Drawing, shown: Callable[[Part], Value]) -> None:
-        part, frame, P = self.part, self.bounds, shown(self.part)
-        heading = (
-            self.left_of(self.symbols[0]) if self.wide else [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
-        )
-        drawing.add("node", part.id, [frame._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6), *heading])
-        marks: list[Shape] = []
+    def draw(self, drawing: Drawing) -> None:
+        part, frame = self.part, self.bounds._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6)
+        above = [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
+        drawing.add("node", part.id, [frame, *(self.left_of(self.symbols[0]) if self.wide else above)])
+        start, room = (frame.x + self._words, 110) if self.wide else (frame.x + 3, self.width - 6)
         for row, i in enumerate(self.cells):
-            y, is_target = self.y + 14 + 20 * row, i == part.target
+            y, p, text, is_target = self.y + 14 + 20 * row, part.shown[i], entry(part, i), i == part.target
             ink, fill = (TARGET, TARGET) if is_target else (INK, LINE)
-            start, room = (frame.x + self._words, 110) if self.wide else (frame.x + 3, self.width - 6)
-            length = max(1, room * min(1, np.nan_to_num(P[i] / self.largest)))
-            marks.append(Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28), radius=0.5))
+            length = max(1, room * min(1, np.nan_to_num(p / self.largest)))
+            bar = Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28))
             if self.wide:
-                marks.append(Label(start - 8, y, entry(part, i), ink, 1))
-                marks.append(
-                    Label(start + length + 6, y, number(P[i], 2) + "  ← target".replace("  ", " ") * is_target, ink, 0)
-                )
+                figure = number(p, 2) + " ← target" * is_target
+                labels = [Label(start - 8, y, text, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
-                marks.append(Label(start + 3, y, entry(part, i), ink, 0))
-                marks += [Label(frame.x + self.width - 2, self.y - 12, brief(P[i]), ink, 1)] * is_target
-        drawing.add("node", part.id, marks, "value")
+                text = next(cut for most in range(14, 0, -1) if width(cut := word(text, most)) < room - 3)
+                labels = [Label(start + 3, y, text, ink, 0)]
+                labels += [Label(frame.right - 2, self.y - 12, brief(p), ink, 1)] * is_target
+            drawing.add("node", part.id, [bar, *labels], "value")
 
 
 def spread(wanted: list[float], widths: list[float]) -> list[float]:

@@ -11,7 +11,7 @@ from ...derivation import Chain
 from ..canvas import LINE_HEIGHT, SLIDE, Drawing
 from ..cells import norm
 from ..folding import enclosing
-from ..lettering import lines, symbol, unstyled, width, word
+from ..lettering import lines, symbol, width, word
 from ..palette import FAINT, GROUP, INK, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
 from ..shapes import Label, Rect, arrow
 from .arrows import Wiring, find_arrows
@@ -44,8 +44,6 @@ class Layers:
         self._equations = equations = Equations(selection)
         self._grid = grid = Grid(equations)
         self.parts, self.arrows = selection.parts, find_arrows(equations, grid)
-        for part in self.parts:
-            part.name, part.equation = unstyled(equations.symbol(part)), unstyled(equations.equation(part, False))
         sizes = [norm(a.flow) for a in self.arrows if a.flow is not None]
         sizes += [abs(g) for x in self.parts if grid.has_neurons and x.grad is not None for g in x.grad]
         self._scale = Scale(sizes)
@@ -115,7 +113,7 @@ class Layers:
 
     def _draw_block(self, block: Block) -> None:
         part, x, y = block.part, block.x, block.bounds.bottom
-        block.draw(self.drawing, self._selection.shown)
+        block.draw(self.drawing)
         if part.word:
             table = Label(x - 7, y + 21, symbol(self._equations.names[part.layer.parameters[0]]), anchor=1)
             looked_up = [*arrow([(x, y + 32), (x, y + 2)], MUTED, 1.5), table, Label(x, y + 44, word(part.word))]

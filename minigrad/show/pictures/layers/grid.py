@@ -1,5 +1,6 @@
 """Where each block stands: layers in rows from the bottom up, and words or time steps in columns."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -73,6 +74,8 @@ class Grid:
         for block in self.blocks:
             block.fit(38 * block.part.value.size if self.has_neurons else 0)
         column = max((_column(block) for row in self.rows if row[1:] for block in row), default=0)
+        words = [width(word(block.part.word)) for block in self.rows[0] if block.part.word]
+        column = max([column, *((a + b) / 2 + 10 for a, b in itertools.pairwise(words))])
         return max(380, self._columns * column, *(block.width + 90 for block in self.blocks))
 
     def place_across(self, room: float) -> None:
@@ -139,13 +142,13 @@ class Grid:
 
 
 def _column(block: Block) -> float:
-    """The width that it needs, with its symbol, its word or its arrow to the next step."""
+    """The width that it needs, with its symbol or its arrow to the next step."""
     if block.part.layer.loop:
         return block.width + 43
     if isinstance(block, Neurons):
         return block.width + 6
     beside = 0 if isinstance(block, Bars) or block.part.is_position else width(block.symbols[0]) + 10
-    return max(block.width + beside + 4, width(word(block.part.word)) + 10)
+    return block.width + beside + 4
 
 
 def _is_one_hot(part: Part) -> bool:

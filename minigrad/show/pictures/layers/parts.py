@@ -25,6 +25,7 @@ class Part:
     layer: Layer
     row: int
     value: Value  # of an output with classes, the probabilities
+    shown: Value  # the same, unless other values are drawn in its place
     grad: Value  # None if no gradient reaches it
     labels: Sequence[str] | None  # a word for each entry
     word: str = ""  # the one that was looked up
@@ -37,8 +38,6 @@ class Part:
     is_distribution: bool = False
     target: int | None = None
     id: str = ""
-    name: str = ""
-    equation: str = ""
 
     @property
     def tensor(self) -> Tensor:
@@ -55,19 +54,17 @@ class Part:
 
 
 class Selection:
-    """`parts` are in the order computed. `values` stand in for the tensors' own in `shown`, and nowhere else."""
+    """`parts` are in the order computed."""
 
     def __init__(self, network: Network, limit: int, values: Mapping[Tensor, Value] | None = None) -> None:
         self.network, self._values = network, values or {}
         self.notice = ""  # of what is left out
         self._found: dict[Place, Part] = {}
-        outputs = [layer for layer in network.layers.values() if layer.kind == "output"]
-        predictions = self._predictions(outputs)
+        predictions = self._predictions()
         # The last word of a text has the longest history. In a batch of points, any one will do.
         has_words = any(layer.kind == "word" or layer.loop for layer in network.layers.values())
         chosen = predictions[-1 if has_words else 0]
         self._gather(self._part(*chosen), limit)
-        self._drop_early_steps()
         self._add_positions()
         for layer, row in predictions:  # the others join in if they need nothing more, as at each step of an RNN
             if (layer, row) not in self._found and self._reads_only_shown(layer, row):
@@ -83,28 +80,20 @@ class Selection:
             number, what = predictions.index(chosen) + 1, "Prediction" if has_words else "Example"
             self.notice = f"{what} {number:,} of {len(predictions):,}."
 
-    def shown(self, part: Part) -> Value:
-        if part.tensor not in self._values:
-            return part.value
-        value = self.network.rows(part.tensor, self._values[part.tensor])[part.row]
-        return softmax(value) if part.is_distribution else value
-
-    def _predictions(self, outputs: list[Layer]) -> list[Place]:
+    def _predictions(self) -> list[Place]:
         """The rows of the outputs, less those of a text that the loss masks out."""
-        network, every, used = self.network, [], []
-        for layer in outputs:
-            rows = range(len(network.rows(layer.tensor)))
-            grad = network.chain.grads.get(layer.tensor)
-            masked = grad is not None and any(network.moves(t) for t in network.readers[layer.tensor])
-            every += [(layer, row) for row in rows]
-            used += [(layer, row) for row in rows if not masked or network.rows(layer.tensor, grad)[row].any()]
-        return used or every
+        network, grads = self.network, self.network.chain.grads
+        outputs = {x: network.rows(t, grads.get(t)) for t, x in network.layers.items() if x.kind == "output"}
+        every = [(layer, row) for layer, rows in outputs.items() for row in range(len(rows))]
+        masked = {x for x in outputs if x.tensor in grads and any(map(network.moves, network.readers[x.tensor]))}
+        return [(layer, row) for layer, row in every if layer not in masked or outputs[layer][row].any()] or every
 
     def _part(self, layer: Layer, row: int) -> Part:
         if (layer, row) not in self._found:
             t, network = layer.tensor, self.network
             grad = network.rows(t, network.chain.grads[t])[row] if t in network.chain.grads else None
-            part = self._found[layer, row] = Part(layer, row, network.rows(t)[row], grad, self._labels([t], t))
+            value, shown = network.rows(t)[row], network.rows(t, self._values.get(t))[row]
+            part = self._found[layer, row] = Part(layer, row, value, shown, grad, self._labels([t], t))
             if layer.kind == "word":
                 id, words = int(np.ravel(t.params["key"])[row]), (t.inputs[0].labels or {}).get(0)
                 part.word = words[id] if words else f"row {id}"
@@ -130,46 +119,34 @@ class Selection:
         """Scores that go through a softmax, however that was written, get the gradient ŷ − one_hot(target)."""
         after = self.after(part.tensor)
         part.labels = self._labels([*after, *part.layer.parameters], part.tensor)
-        if part.value.size < 2:
-            return
         P = softmax(part.value)
-        if part.grad is not None and part.grad.any():
-            target = int(np.argmin(part.grad))
-            error = P - (np.arange(len(P)) == target)
-            scaled = error * np.abs(part.grad).sum() / (np.abs(error).sum() or 1)
-            part.target = target if np.abs(part.grad - scaled).sum() < 0.01 * np.abs(scaled).sum() else None
-        through_softmax = any(op_name(t) in _SOFTMAXES for t in after)
-        part.is_distribution = through_softmax or (part.target is not None and any(op_name(t) == "exp" for t in after))
-        for loss in (t for t in self.network.readers[part.tensor] if op_name(t) == "cross_entropy"):
-            if (targets := np.ravel(loss.inputs[1].data)).dtype.kind in "iu":  # certain, even with a gradient of 0
-                part.target = int(targets[part.row])
-        part.value, part.target = (P, part.target) if part.is_distribution else (part.value, None)
+        if part.grad is not None and any(op_name(t) in (*_SOFTMAXES, "exp") for t in after):
+            error = P - (np.arange(len(P)) == np.argmin(part.grad))
+            if np.abs(part.grad / np.abs(part.grad).sum() - error / np.abs(error).sum()).sum() < 0.01:
+                part.is_distribution, part.target = True, int(np.argmin(part.grad))
+        for t in (t for t in after if op_name(t) in _SOFTMAXES and len(P) > 1):  # which tell even with no gradient
+            is_along_row = t.params.get("axis", -1) in (-1, t.inputs[0].ndim - 1) and not self.network.in_columns
+            part.is_distribution |= is_along_row and part.tensor in set(self.network.beneath(t.inputs[0]))
+            if op_name(t) == "cross_entropy" and t.inputs[0] is part.tensor and is_along_row:
+                part.target = int(np.ravel(t.inputs[1].data)[part.row])
+        if part.is_distribution:
+            part.value, part.shown = P, softmax(part.shown)
 
     def _gather(self, output: Part, limit: int) -> None:
         queue = [output]
         for part in queue:  # the list grows as we go: breadth first
-            if len(queue) > limit and not part.layer.loop and part.layer.sources:
+            if len(queue) > limit and part.layer.sources:
                 self.notice = f"Cut to the {len(queue):,} values nearest the output; raise limit= to see more."
-            elif not part.layer.loop or part.layer.step >= self._last_step(part.layer, queue) - _MOST:
+            else:
                 self._read_sources(part)
                 queue += [x for x in part.sources if x not in queue]
 
-    @staticmethod
-    def _last_step(layer: Layer, parts: list[Part]) -> int:
-        return max(part.layer.step for part in parts if part.layer.loop == layer.loop)
-
-    def _drop_early_steps(self) -> None:
-        """Of a long run, keep the last few steps."""
-        parts = list(self._found.values())
-        steps = max(part.layer.step for part in parts)
-        if steps > _MOST:
-            early = {part for part in parts if 0 < part.layer.step <= self._last_step(part.layer, parts) - _FEW}
-            kept = parts[:1]
-            for part in kept:
-                part.sources = [x for x in part.sources if x not in early]
-                kept += [x for x in part.sources if x not in kept]
-            self._found = {(part.layer, part.row): part for part in kept}
-            self.notice = f"The last {_FEW} of {steps:,} steps."
+    def _is_early(self, layer: Layer) -> bool:
+        """Of a long run of steps, only the last few show."""
+        last = max(x.step for x, _ in [*self._found, (layer, 0)] if x.loop == layer.loop)
+        if is_early := last > _MOST and layer.step <= last - _FEW:
+            self.notice = f"The last {_FEW} of {last:,} steps."
+        return is_early
 
     def _add_positions(self) -> None:
         """A Transformer's last layers feed a prediction from one position only. The others stand beside it too."""
@@ -210,10 +187,11 @@ class Selection:
                 kept = sorted(read, key=lambda place: -shares[place].sum())[:_FEW]
             self.notice = f"{_FEW} of {len(read):,} {'words' if part.joins or attention else 'values'} are shown."
             read = [place for place in read if place in kept]
-        part.sources = [self._part(*place) for place in read if attention.get(place) != 0 or place[1] == part.row]
+        read = [place for place in read if attention.get(place) != 0 or place[1] == part.row]
+        part.sources = [self._part(layer, row) for layer, row in read if not self._is_early(layer)]
         part.shares = {x: shares[x.layer, x.row] for x in part.sources if part.joins}
         if part.joins == "max" and part.tensor in self._values:
-            part.shares = {x: self.shown(x) == self.shown(part) for x in part.sources}
+            part.shares = {x: x.shown == part.shown for x in part.sources}
         part.attention = {x: attention[x.layer, x.row] for x in part.sources if attention}
 
     def _joining(self, value: Value, read: list[Place], shares: Mapping[Place, Value]) -> tuple[str, list[Place]]:

@@ -12,12 +12,13 @@ import minigrad as mg
 import minigrad_models as mm
 from minigrad.show.derivation import Chain
 from minigrad.show.pictures.layers import Layers, NoLayers
-from minigrad.show.pictures.lettering import unstyled
+from minigrad.show.pictures.lettering import runs
 from minigrad.show.pictures.palette import NEGATIVE, POSITIVE, TARGET, tint
 from minigrad.show.pictures.shapes import Label, Line, Rect
 
 SENTENCE, REVIEW = "the students open their books", "a fine and moving film"
-VOCAB = mm.Vocabulary(mm.Corpus([SENTENCE, REVIEW, "winter is cold"]))
+LONG = "the international community of manufacturers"
+VOCAB = mm.Vocabulary(mm.Corpus([SENTENCE, REVIEW, LONG, "winter is cold"]))
 
 
 def weights(*shape, name=None, seed=0):
@@ -51,6 +52,7 @@ ON_A_SLIDE = {
     "rnn, one target": lambda: mm.RNN(VOCAB).loss(SENTENCE, "</s>"),
     **{cell: lambda cell=cell: mm.RNN(VOCAB, cell=cell).loss(SENTENCE) for cell in ("elman", "gru", "lstm")},
     **{pool: lambda pool=pool: classifier(pool).loss(REVIEW, "pos") for pool in ("mean", "max", "pad", "rnn")},
+    "long words": lambda: mm.RNN(VOCAB, cell="lstm").loss(LONG),
     "mlp": mlp,
     "scalar mlp": lambda: scalar_mlp(2, [2, 16, 16, 1]),
     "two-step rnn": lambda: mm.two_step_rnn().L,
@@ -67,6 +69,17 @@ def shapes(layers, kind, id=None, waits_for=None):
     return [shape for found in chosen for shape in found if isinstance(shape, kind)]
 
 
+def unstyled(text):
+    """With h_t and h_(t−1) for subscripts."""
+    return "".join(
+        f"_{run.text if run.text.isalnum() else f'({run.text})'}" if run.drop else run.text for run in runs(text)
+    )
+
+
+def name(layers, part):
+    return texts(layers, part.id)[0]
+
+
 def texts(layers, id=None, waits_for=None):
     return [unstyled(label.text) for label in shapes(layers, Label, id, waits_for)]
 
@@ -80,9 +93,9 @@ def slides():
     return {name: view(loss()) for name, loss in ON_A_SLIDE.items()}
 
 
-@pytest.mark.parametrize("name", ON_A_SLIDE)
-def test_it_fits_a_slide_at_16_points_and_nothing_overlaps(slides, name):
-    layers = slides[name]
+@pytest.mark.parametrize("model", ON_A_SLIDE)
+def test_it_fits_a_slide_at_16_points_and_nothing_overlaps(slides, model):
+    layers = slides[model]
     root = ElementTree.fromstring(layers.drawing.svg())
     assert float(root.get("width")[:-2]) <= 960 and float(root.get("height")[:-2]) <= 470
     assert {text.get("font-size") for text in root.iterfind(".//{*}text")} == {"16"}
@@ -115,8 +128,12 @@ def test_nothing_overlaps_or_is_cut_off_as_a_browser_measures_the_text(slides, v
 def test_the_feed_forward_model_is_the_lectures_diagram():
     model = mm.FeedForward(VOCAB, embedding=2, hidden=4)
     layers = view(L := model.loss("students open their", "books"))
-    assert [part.equation for part in layers.parts] == [
-        *("c_1 = C[students]", "c_2 = C[open]", "c_3 = C[their]", "h_1 = [c_1; c_2; c_3]"),
+    assert [texts(layers, part.id, "")[:3] for part in layers.parts[:2]] == [
+        ["c_1", "C", "students"],
+        ["c_2", "C", "open"],
+    ]
+    assert [text for text in reversed(texts(layers)) if " = " in text][:-1] == [
+        *("c_i = C[w_i]", "h_1 = [c_1; c_2; c_3]"),
         *("h_2 = tanh(W·h_1 + b_1)", "ŷ = softmax(V·h_2 + b_2)"),
     ]
     heights = [outline(layers, part).y for part in layers.parts[2:]]
@@ -152,7 +169,7 @@ def test_an_rnn_is_a_row_of_states_whose_gradient_fades_backwards():
     model.W_h.data *= 0.5
     layers = view(L := model.loss(SENTENCE, "</s>"))
     along = [a for a in layers.arrows if any(w is model.W_h for w in a.weights)]
-    assert [(a.tail.name, texts(layers, a.id, "")) for a in along] == [(f"h_{t}", ["W_h"]) for t in range(6)]
+    assert [(name(layers, a.tail), texts(layers, a.id, "")) for a in along] == [(f"h_{t}", ["W_h"]) for t in range(6)]
     frames = [outline(layers, a.head) for a in along]
     assert len({frame.y for frame in frames}) == 1 and frames == sorted(frames)
     assert "h_t = tanh(W_h·h_(t−1) + W_e·c_t + b_1)" in texts(layers)
@@ -169,7 +186,7 @@ def test_a_gated_cell_keeps_its_gates_in_one_order(slides, cell, order):
     layers = slides[cell]
     for step in range(1, 7):
         parts = sorted((x for x in layers.parts if x.layer.step == step), key=lambda x: -outline(layers, x).y)
-        assert [part.name for part in parts] == [f"{gate}_{step}" for gate in order]
+        assert [name(layers, part) for part in parts] == list(order)
 
 
 def test_pooling_shows_how_much_it_took_from_each_word(slides):
@@ -204,7 +221,7 @@ def test_a_small_mlp_is_circles_with_an_edge_for_each_weight(spelling):
 def test_linear_regression_shows_one_point():
     X = np.arange(12.0).reshape(4, 3)
     layers = view(((X @ mg.Tensor([1.0, 0, 2], name="w") + mg.Tensor(1.0, name="b")) ** 2).mean())
-    assert [(part.equation, list(part.value)) for part in layers.parts] == [("x", [0, 1, 2]), ("o = x·w + b", [5])]
+    assert [list(part.value) for part in layers.parts] == [[0, 1, 2], [5]] and "o = x·w + b" in texts(layers)
 
 
 def test_a_softmax_written_by_hand_gets_bars_and_its_target():
@@ -214,6 +231,7 @@ def test_a_softmax_written_by_hand_gets_bars_and_its_target():
     P = E / E.sum(axis=1, keepdims=True)
     output = view(-mg.log(P[np.arange(8), y]).mean()).parts[-1]
     assert output.target == 7 and np.allclose(output.value, P.data[0])
+    assert not view(mg.cross_entropy(S / 3, y)).parts[-1].is_distribution  # its probabilities are not softmax(S)
     assert not view(((S - 1) ** 2).mean()).parts[-1].is_distribution
 
 
@@ -229,8 +247,13 @@ def test_a_students_own_rnn_needs_no_names_or_groups():
     U, W, V, h = weights(8, 6), weights(8, 8), weights(6, 8), np.zeros(8)
     states = [h := mg.tanh(W @ h + U @ np.eye(6)[w]) for w in (0, 3, 2)]
     layers = view(mg.cross_entropy(mg.stack(states) @ V.T, [3, 2, 5]))
-    assert [part.name for part in layers.parts if part.layer.loop or part.layer.starts] == ["h_0", "h_1", "h_2", "h_3"]
-    assert [(x.sources[0].name, x.target) for x in layers.parts if x.kind == "output"] == [
+    assert [name(layers, part) for part in layers.parts if part.layer.loop or part.layer.starts] == [
+        "h_0",
+        "h_1",
+        "h_2",
+        "h_3",
+    ]
+    assert [(name(layers, x.sources[0]), x.target) for x in layers.parts if x.kind == "output"] == [
         ("h_1", 3), ("h_2", 2), ("h_3", 5)
     ]  # fmt: skip
 
