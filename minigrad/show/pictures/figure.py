@@ -74,7 +74,9 @@ class Figure:
             colours[arrow] = MIXED if said is None or np.ndim(said) else hue(said)
         # Against the median, since beside one huge size all others would look like none.
         usual = statistics.median([size for size in sizes.values() if 0 < size < math.inf] or [1])
-        widths = {a: 0.8 + 3.2 * size / (size + usual) if math.isfinite(size) else 2 for a, size in sizes.items()}
+        widths = {
+            a: 0.8 + 3.2 * (1 - usual / (size + usual)) if math.isfinite(size) else 2 for a, size in sizes.items()
+        }
         return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
 
     def _label(self, arrow: Arrow) -> list[str]:

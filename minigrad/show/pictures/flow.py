@@ -14,7 +14,7 @@ from .canvas import SLIDE, Drawing
 from .cells import norm
 from .layers.network import ACTIVATIONS, Layer, Network, op_name
 from .layers.symbols import Symbols
-from .lettering import ABOVE, UPRIGHT, symbol, width
+from .lettering import ABOVE, UPRIGHT, symbol, width, word
 from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
 from .shapes import Label, Line, Rect, Shape
 
@@ -77,12 +77,19 @@ class Flow:
                 names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
         return [
             Station(
-                str(step),
+                self._word(level),
                 {name: self._size(x.tensor for x in level if x.role == role) for role, name in names.items()},
                 self._stuck(level),
             )
-            for step, level in sorted(steps.items())
+            for _, level in sorted(steps.items())
         ]
+
+    def _word(self, step: list[Layer]) -> str:
+        """The one that a time step reads, or else the step's number."""
+        for t in (x.tensor for layer in step for x in layer.sources if x.kind == "word"):
+            if t.ndim == 1 and 0 in (labels := t.inputs[0].labels or {}):
+                return word(labels[0][t.params["key"]], 10)
+        return str(step[0].step)
 
     def _stuck(self, layers: list[Layer]) -> float | None:
         """The slopes come from each op's own rule. A ReLU unit is dead only if it is flat for every example."""
@@ -104,10 +111,13 @@ class Flow:
         """Draw the axis along the bottom, and give each station's place on it."""
         pitch, bottom = plot.width / len(self.stations), plot.y + plot.height
         xs = [plot.x + pitch * (i + 0.5) for i in range(len(self.stations))]
-        every = _round_step((max(width(station.name) for station in self.stations) + 10) / pitch)
+        names = [station.name for station in self.stations]
+        if self._in_time and max(map(width, names)) + 4 > pitch / 1.2:  # no room for the words
+            names = [str(i + 1) for i in range(len(names))]
+        every = _round_step((max(map(width, names)) + 4) / pitch * 1.2)
         shapes: list[Shape] = [Line([(plot.x, bottom), (plot.x + plot.width, bottom)], LINE, 1.2)]
-        shapes += [Label(x, bottom + 18, s.name) for x, s in list(zip(xs, self.stations))[every - 1 :: every]]
-        title = "time step" if self._in_time else "layer, from the input on"
+        shapes += [Label(x, bottom + 18, name) for x, name in list(zip(xs, names))[every - 1 :: every]]
+        title = "time step" if self._in_time else "layer (input on the left)"
         self.drawing.add("axis", "axis", [*shapes, Label(plot.x + plot.width / 2, bottom + 46, title, MUTED)])
         return xs
 
@@ -140,7 +150,7 @@ class Flow:
         height = self._up([size for station in self.stations for size in station.sizes.values()])
         xs, key = self._across(_SIZES), 16.0
         curves = list(dict.fromkeys(name for station in self.stations for name in station.sizes))
-        for i, (name, colour) in enumerate(zip(curves, (Scale.INK, TARGET, NEGATIVE, MUTED))):
+        for i, (name, colour) in enumerate(zip(curves, (Scale.INK, NEGATIVE if self._in_time else TARGET, MUTED, INK))):
             points = [(x, height(s.sizes[name])) for x, s in zip(xs, self.stations) if name in s.sizes]
             dots = [Rect(x - 4, y - 4, 8, 8, colour, radius=4) for x, y in points if len(points) <= 50]
             legend: list[Shape] = [Line([(key, 72), (key + 22, 72)], colour, 3), Label(key + 28, 72, name, colour, 0)]
@@ -157,13 +167,14 @@ class Flow:
             return f"It is {number(late, 2)}."
         verb = "shrinks" if early < late / 2 else "grows" if early > 2 * late else "goes"
         first = "step" if self._in_time else "layer"
-        return f"On its way back to the first {first} it {verb} from {number(late, 2)} to {number(early, 2)}."
+        name = next(iter(self.stations[0].sizes)) if self._in_time else "of the values"
+        return f"Back to the first {first}, that {name} {verb} from {number(late, 2)} to {number(early, 2)}."
 
     def _draw_units(self) -> None:
         saturating, dying = self._activations & set(_STEEPEST), self._activations - set(_STEEPEST)
         words = ["saturated"] * bool(saturating) + ["dead"] * bool(dying)
         notes = [f"Saturated: slope under {FLAT:.0%} of its steepest."] * bool(saturating)
-        notes += ["Dead: flat for every example given."] * bool(dying)
+        notes += ["Dead: off for every example given."] * bool(dying)
         title = f"{' or '.join(words).capitalize()} units" if words else "No activation here can saturate or die"
         shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
         shapes += [Label(_UNITS.x - 50, 46 + 24 * i, note, MUTED, 0) for i, note in enumerate(notes)]
@@ -171,7 +182,7 @@ class Flow:
         for part in (0, 0.25, 0.5, 0.75, 1):
             self._rule(_UNITS, bottom - part * _UNITS.height, f"{part:.0%}")
         for x, station in zip(self._across(_UNITS), self.stations):
-            if station.stuck:
+            if station.stuck is not None:
                 across, height = min(0.7 * pitch, 44), max(station.stuck * _UNITS.height, 1.5)
                 shapes.append(Rect(x - across / 2, bottom - height, across, height, tint(POSITIVE, 0.75)))
                 shapes += [Label(x, bottom - height - 11, f"{station.stuck:.0%}", INK)] * (pitch > 44)

@@ -55,6 +55,7 @@ class Wiring:
 
     def __init__(self, arrows: list[Arrow], equations: Equations, grid: Grid, scale: Scale, drawing: Drawing) -> None:
         self._arrows, self._equations, self._grid, self._scale, self._drawing = arrows, equations, grid, scale, drawing
+        self._has_room_for_names = not grid.has_neurons or max(len(block.cells) for block in grid.blocks) <= 6
         self._labels: list[tuple[str, str, list[Label]]] = []  # what each waits for, its arrow's id, and its places
 
     def draw(self) -> None:
@@ -68,7 +69,7 @@ class Wiring:
                 if not ((is_wide or len(bundle) > 1) and self._draw_edges(a, tail, head)):
                     self._draw(a, self._path(tail, head, i, len(bundle)), len(bundle) == 1)
                 elif is_wide:  # the arrows stand to the left of the edges
-                    x = min(block.bounds.x for block in self._grid.blocks) - 84
+                    x = min(block.bounds.x for block in self._grid.blocks) - (160 if self._has_room_for_names else 84)
                     self._draw(a, [(x, tail.y + tail.height / 2 - 10), (x, head.y + head.height / 2 + 10)], True)
         self._place_labels()
 
@@ -131,7 +132,13 @@ class Wiring:
             back[1:] = [((x0 + x1) / 2 + dx, (y0 + y1) / 2 + 10)]
         drawing.add("edge", a.id, arrow(back, self._scale.colour(size), self._scale.weight(size)), "gradient")
         if sideways or (alone and slant < 0.5 and len(grid.rows[grid.block_of[a.head].row]) == 1):
-            self._labels.append(("gradient", a.id, beside(brief(size), 1, Scale.INK)))
+            # Beside a weight, a bare number could be taken for that weight's gradient.
+            whose = self._equations.symbol(a.tail) if a.tail.grad is not None else self._weight_label(a, sideways)
+            is_whole = len(grid.readers[a.tail]) == 1 and len(path) == 2 and not sideways
+            is_roomy = not self._equations.in_time and not a.tail.is_position and self._has_room_for_names
+            loss = symbol(self._equations.network.chain.name(self._equations.network.chain.root))
+            text = f"‖∂{loss}/∂{whose}‖ = " * (is_whole and is_roomy) + brief(size)
+            self._labels.append(("gradient", a.id, beside(text, 1, Scale.INK)))
 
     def _weight_label(self, a: Arrow, sideways: bool) -> str:
         """Several gates' weights are written W_h*; the equations have each. A state with no weight has its own name."""
@@ -149,7 +156,7 @@ class Wiring:
         for reader in self._grid.readers[a.tail]:
             weight, block = reader.attention.get(a.tail, 0), self._grid.block_of[reader].bounds
             points = [path[0], (block.x + block.width / 2, block.bottom + 3)]
-            self._drawing.add("edge", a.id, [Line(points, tint(INK, 0.2 + 0.6 * weight), 0.5 + 6 * weight)], "value")
+            self._drawing.add("edge", a.id, [Line(points, tint(INK, 0.2 + 0.6 * weight), 0.5 + 3.5 * weight)], "value")
 
     def _draw_edges(self, a: Arrow, tail: Block, head: Block) -> bool:
         """Between circles, an edge for each weight, if the arrow is one matrix or one number."""

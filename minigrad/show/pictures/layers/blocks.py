@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -91,6 +92,7 @@ class Strip(Block):
 
     taken: Value = None  # under max pooling, which entries won
     cell: float = CELL
+    seams: Sequence[int] = ()  # the cells at which another word begins
 
     def fit(self, room: float) -> None:
         size = self.part.value.size
@@ -109,6 +111,8 @@ class Strip(Block):
                 marks.append(Label(x + self.cell / 2, frame.y + self.height / 2, *text))
             if index != GAP and self.taken is not None and self.taken[index]:
                 marks.append(Rect(x, frame.y, self.cell, self.height, stroke=INK, weight=2.4))
+            if i in self.seams:
+                marks.append(Line([(x, frame.y), (x, frame.bottom)], INK, 2))
         drawing.add("node", self.part.id, marks, "value")
 
     def fill(self, x: float) -> str:
@@ -131,13 +135,7 @@ class Joined(Strip):
         self.cells += [GAP if i == GAP else starts[-1] + i for i in _first(rest, 4)]
         self.cell = min(strips[0].width / len(strips[0].cells), room / len(self.cells))
         self.width, self.height = self.cell * len(self.cells), strips[0].height
-        self._seams = np.cumsum([len(strip.cells) for strip in strips]).tolist()[: None if rest else -1]
-
-    def draw(self, drawing: Drawing) -> None:
-        super().draw(drawing)
-        xs = (self.bounds.x + self.cell * seam for seam in self._seams)
-        seams = [Line([(x, self.y), (x, self.y + self.height)], INK, 1.6) for x in xs]
-        drawing.add("node", self.part.id, seams, "value")
+        self.seams = np.cumsum([len(strip.cells) for strip in strips]).tolist()
 
     def text(self, x: float) -> tuple[str, str] | None:
         return ("0", MUTED) if x == 0 and CELL * 0.7 <= self.cell < NUMBERED else super().text(x)
@@ -156,6 +154,9 @@ class OneHot(Strip):
             if len(self.cells) * self.cell <= room:
                 break
         self.width, self.height = self.cell * len(self.cells), 24
+        labels = self.part.labels or ()  # such as "-1: is", the word at position −1
+        places = [labels[i].rpartition(": ")[0] if labels and i != GAP else None for i in self.cells]
+        self.seams = [i for i, (a, b) in enumerate(itertools.pairwise(places), start=1) if a and b and a != b]
 
     def fill(self, x: float) -> str:
         return INK if x else PAPER
@@ -168,11 +169,14 @@ class OneHot(Strip):
         xs = [self.bounds.x + self.cell * (self.cells.index(i) + 0.5) for i in self.hot]
         names = [self.part.labels[i] if self.part.labels else f"entry {i}" for i in self.hot]
         pairs = [(word(name), word(place) if place else "") for place, _, name in (x.rpartition(": ") for x in names)]
-        places, y = spread(xs, [max(map(width, pair)) + 16 for pair in pairs]), self.y + self.height
+        places, y = (
+            spread(xs, [max(map(width, pair)) + 16 + 60 * bool(pair[1]) for pair in pairs]),
+            self.y + self.height,
+        )
         shapes: list[Shape] = []
         for x, place, (name, where) in zip(xs, places, pairs):
             shapes += [*arrow([(place, y + 24), (x, y + 2)], MUTED, 1.5), Label(place, y + 36, name)]
-            shapes += [Label(place, y + 56, where.replace("-", "−"), MUTED)] * bool(where)
+            shapes += [Label(place, y + 56, re.sub(r"^-(?=\d+$)", "position −", where), MUTED)] * bool(where)
         return shapes
 
 

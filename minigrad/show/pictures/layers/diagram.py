@@ -84,6 +84,7 @@ class Layers:
         grid, narrowest = self._grid, self._grid.narrowest()
         equations = max(width(remark.text) for remarks in side for remark in remarks if remark.colour == INK)
         room = SLIDE[0] - 2 * _MARGIN - _GUTTER - 24 - _TITLES * bool(self._selection.network.attention)
+        room -= 100 * grid.has_neurons  # for the arrows at the left
         grid.place_across(max(narrowest, min(640, room - float(np.clip(equations, 240, 400)))))
         top = grid.rows[-1][0]
         above = 22 * (top.part.is_distribution and not (isinstance(top, Bars) and top.wide))
@@ -149,7 +150,10 @@ class Layers:
         if any(isinstance(block, Bars) and not block.wide for block in self._grid.blocks):
             yield "", [tint(TARGET, 0.6)], "target, and its probability"
         if self._scale.sizes:
-            yield f"gradient’s size, flowing back: {self._scale.ends[0]}", self._scale.ramp, self._scale.ends[1]
+            what = (
+                "gradient’s size, on arrows and rings" if self._grid.has_neurons else "size of the gradient sent back"
+            )
+            yield self._scale.ends[0], self._scale.ramp, f"{self._scale.ends[1]} ({what})"
         if self._selection.notice:
             yield "", [], self._selection.notice
 

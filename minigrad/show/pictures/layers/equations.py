@@ -10,7 +10,7 @@ from ...derivation import expanded
 from ...formula import Binding, Symbol, Text, number, shape
 from ...formula.spelling import split_subscript
 from ..folding import enclosing
-from ..lettering import raised, symbol, width, word
+from ..lettering import ABOVE, UPRIGHT, raised, symbol, width, word
 from .network import Layer, op_name, reach
 from .parts import Part, Selection
 from .symbols import Symbols
@@ -47,6 +47,8 @@ class Equations:
         stem, own = split_subscript(name)
         if index is not None:
             return symbol(stem, index)
+        if part.is_position and own:  # a subscript would read as a position
+            return symbol(stem) + f"{ABOVE}({own}){UPRIGHT}"
         if len(alike) == 1 or own or part.is_position:
             return symbol(name)
         if part.word and part.tensor.ndim > 1 and all(x.tensor is part.tensor for x in alike):
@@ -84,6 +86,7 @@ class Equations:
         names = self._names_in(layer.nodes)
         # A row that is picked out of a matrix, or out of a stack of states, goes by that row's own symbol.
         picked = [t for t in layer.nodes[:-1] if network.moves(t) and op_name(t) != "multiply"]
+        names |= {x.tensor: self.symbol(x) for x in part.sources if x.is_position}
         for t in [] if part.is_position else [*(x.tensor for x in layer.sources), *picked]:
             beneath = set(network.beneath(t))
             if len(read := [x for x in part.sources if x.tensor in beneath]) == 1:
@@ -133,9 +136,9 @@ class Equations:
             if part.row in words and source.row in words:
                 return f"‘{words[part.row]}’ attends most to ‘{words[source.row]}’: {part.attention[source]:.0%}"
         if part.joins == "max":
-            return f"{size:,} numbers; the % over a word is how many came from it"
+            return f"framed cells won; % is how many of the {size:,} each word won"
         if part.is_distribution:
-            return f"the likeliest of {size:,}" if size > 5 else ""
+            return f"the largest of {size:,} probabilities" if size > 5 else ""
         return (
             f"{size:,} numbers"
             if size > 6 and not (part.is_position and any(x.is_position for x in part.sources))

@@ -86,6 +86,8 @@ class Grid:
             shown = np.abs(np.concatenate([block.values() for block in row]))
             for block in row:
                 block.largest = float(shown[np.isfinite(shown)].max(initial=0)) or 1
+                if block.part.joins:  # the same number has the same colour as below
+                    block.largest = max(x.largest for x in self.sources(block) or [block])
             self._line_up(row, pitch)
         right = max(block.x + block.width / 2 for block in self.blocks if not isinstance(block, Bars))
         middle = float(np.mean([block.x for block in self.rows[0]]))

@@ -74,7 +74,8 @@ class Symbols:
         if found := re.search(r"(?:(\d+)\.)?\bW_(\w{1,2})\b", name):
             depth = f"({int(found[1]) + 1})".translate(SUPERSCRIPTS | str.maketrans("()", "⁽⁾")) if found[1] else ""
             return self._fresh(f"{letter}_{found[2]}{depth}")
-        return self._numbered(letter)
+        is_last = self._network.attention and layer.kind == "output" and use == "linear"
+        return self._fresh(f"{letter}_out") if is_last else self._numbered(letter)
 
 
 def _plain(name: str) -> str:

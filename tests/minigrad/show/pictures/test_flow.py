@@ -38,7 +38,7 @@ def test_an_rnn_is_shown_by_time_step_with_a_curve_for_each_state(vocab):
     L = mm.RNN(vocab, cell="lstm", embedding=3, hidden=4).loss("the keys " * 20, "here")
     flow = Flow(chain := Chain(L))
     named = {t.name: t for t in chain.stops}
-    assert [station.name for station in flow.stations] == [str(t) for t in range(1, 42)]
+    assert [station.name for station in flow.stations] == ["<s>", *["the", "keys"] * 20]
     assert list(flow.stations[2].sizes.values()) == pytest.approx(
         [np.linalg.norm(chain.grads[named[name]]) for name in ("m₃", "h₃")], rel=1e-4
     )

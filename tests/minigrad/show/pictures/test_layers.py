@@ -132,7 +132,7 @@ def test_the_feed_forward_model_is_the_lectures_diagram():
         ["c_1", "C", "students"],
         ["c_2", "C", "open"],
     ]
-    assert [text for text in reversed(texts(layers)) if " = " in text][:-1] == [
+    assert [text for text in reversed(texts(layers)) if " = " in text and "L" not in text] == [
         *("c_i = C[w_i]", "h_1 = [c_1; c_2; c_3]"),
         *("h_2 = tanh(W·h_1 + b_1)", "ŷ = softmax(V·h_2 + b_2)"),
     ]
@@ -142,6 +142,8 @@ def test_the_feed_forward_model_is_the_lectures_diagram():
     shown = [float(text.replace("−", "-")) for text in texts(layers, layers.parts[1].id, "value")]
     assert shown == pytest.approx(row, abs=0.005)
     assert [texts(layers, a.id, "") for a in layers.arrows[-2:]] == [["W"], ["V"]]
+    L.backward()
+    assert f"‖∂L/∂h_2‖ = {np.linalg.norm(layers.parts[-2].tensor.grad):.2f}" in texts(layers)
     assert f"L = −ln ŷ[books] = {L.item():.4g}" in texts(layers)
 
 
@@ -278,7 +280,7 @@ def test_long_texts_are_cut_with_a_notice():
 def test_values_and_gradients_can_be_left_out_and_a_weight_marked():
     net = mm.neuron()
     whole, blank = (mg.draw(net.L, view="layers", values=on, gradients=on).svg() for on in (True, False))
-    assert all(text in whole and text not in blank for text in (">0.64<", ">0.34<", "gradient’s size"))
+    assert all(text in whole and text not in blank for text in (">0.64<", "= 0.34<", "gradient’s size"))
     assert mg.draw(net.L, view="layers", wrt=net.w1).svg().count('class="marker"') == 1
 
 
