@@ -12,7 +12,7 @@ from minigrad.files import expanded
 from .flags import flag
 from .terminal import say, tell
 
-PORT = 8314  # the same each time if it is free, since a browser keeps a student's work by address
+PORT = 8314  # the same each time if it is free, so that saved links still open
 
 
 def playground(

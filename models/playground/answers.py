@@ -88,7 +88,7 @@ class Work:
         self.values = {name: value for name, value in request.values.items() if name in self.given}
         for name, value in self.values.items():
             if np.shape(value) != (shape := np.shape(self.given[name].start)):
-                raise Mistake(f"The address gives {name} the shape {np.shape(value)}, not {shape}. Press Reset.")
+                raise Mistake(f"The address gives {name} the shape {np.shape(value)}, not {shape}. Press Reset, then Run.")
         tracked = {name: given.learns for name, given in self.given.items() if given.learns is not None}
         self.learns = {name: bool(request.learns.get(name, usually)) for name, usually in tracked.items()}
         self.run = self._run(self.values, named=not (request.train or request.shuffle))

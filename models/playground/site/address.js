@@ -31,11 +31,11 @@ export function workIn(address) {
 
 export const isRate = (lr) => lr > 0 && lr < Infinity;
 
-/** What this browser remembers. A locked-down one may refuse, and then only the address does. */
+/** What this tab remembers over a reload. A locked-down browser may refuse, and then the address must do. */
 export function remembered(key, value) {
   try {
-    if (value !== undefined) localStorage.setItem(`minigrad ${location.pathname} ${key}`, value);
-    return localStorage.getItem(`minigrad ${location.pathname} ${key}`);
+    if (value !== undefined) sessionStorage.setItem(`minigrad ${location.pathname} ${key}`, value);
+    return sessionStorage.getItem(`minigrad ${location.pathname} ${key}`);
   } catch {
     return null;
   }

@@ -1,9 +1,8 @@
 // The page: it holds the student's work, asks Python about it, and shows the reply.
 
-import katex from "katex";
-import "katex/dist/katex.css";
 import { BLANK, addressOf, isRate, remembered, workIn } from "./address.js";
-import { $, element, harmless, saveSvg } from "./dom.js";
+import { showDerivation } from "./derivation.js";
+import { $, harmless, saveSvg } from "./dom.js";
 import { Editor } from "./editor.js";
 import { examples } from "./examples.json";
 import "./page.css";
@@ -43,7 +42,7 @@ const stepper = new Stepper($("picture"), {
 
 // Asking Python
 
-function request({ damaged, ...about }, more) {
+function request(about, more) {
   return python.ask("answer", { ...about, cell, direction: narrow.matches ? "down" : null, ...more });
 }
 
@@ -63,23 +62,23 @@ async function fulfilAll() {
   document.body.ariaBusy = false;
 }
 
-async function fulfil({ program, reset, values: edits, train = 0, shuffle = false }) {
+async function fulfil({ program, reset, values: edits, train = 0, shuffle = false, layout = false }) {
   const asked = work, began = performance.now();
   const isNew = program && (program.code !== work.code || program.language !== work.language);
   const start = isNew ? { ...program, values: {}, learns: {} } : { values: { ...(!reset && work.values), ...edits } };
-  let timer;
+  if (!(await python.ready.then(() => true, cannotStart))) return;
+  const timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
   try {
-    await python.ready;
-    timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
-    const shape = program ? null : shown.picture.shape, quick = isPlaying && !program && stepper.viewName === "layers";
+    const shape = program || layout ? null : shown.picture.shape, quick = isPlaying && !program && stepper.viewName === "layers";
     const reply = await request({ ...work, ...start }, { train, shuffle, shape, quick });
     if (asked !== work) return; // another example was opened meanwhile
     $("printed").hidden = !($("printed").textContent = reply.printed);
     if (reply.error) return fail(reply.error, program ?? work);
     Object.assign(work, start, { values: reply.values });
     losses = [...(isNew || reset || shuffle ? [] : losses.slice(0, -1)), ...reply.losses];
-    if (program) remembered("ran", work.code);
     show(quick ? withLayers(reply) : reply);
+    if (program) showTab();
+    if (program) remembered("ran", work.code);
     if (program || ((reset || edits || shuffle || train) && editor.text === work.code)) report({});
     if (train && isPlaying) setTimeout(keepPlaying, began + PACE - performance.now());
   } catch (error) {
@@ -106,9 +105,9 @@ function choose(chosen, index) {
 }
 
 function change(settings) {
-  const before = work.tab;
+  const isNewTab = settings.tab && settings.tab !== work.tab;
   Object.assign(work, settings);
-  if (work.tab !== before) showTab();
+  if (isNewTab) showTab();
   showSettings();
   keep();
   ask();
@@ -131,23 +130,12 @@ function show(reply) {
   else stepper.renumber(picture);
   if (svg && view) stepper.show(view);
   shown = reply;
-  if (svg) showTab();
+  if (svg) stepper.go(stepper.at);
   values.show(controls, { ...work.values, ...pending?.values });
   if (derivation) showDerivation(derivation);
   showTraining(reply);
   showSettings();
   keep();
-}
-
-function showDerivation({ names, name, pages, cut }) {
-  const offered = [...$("chosen").options].map((option) => option.value);
-  if (String(offered) !== String(names)) $("chosen").replaceChildren(...names.map((each) => new Option(each, each)));
-  $("chosen").value = name;
-  $("typeset").replaceChildren(...pages.map((latex) => {
-    const page = element("div");
-    katex.render(latex, page, { displayMode: true, fleqn: true, throwOnError: false, strict: false, trust: false });
-    return page;
-  }), cut ? element("p", { className: "remark" }, "It goes on. Choose a later value for the rest.") : "");
 }
 
 function showTraining(reply) {
@@ -206,7 +194,13 @@ function fail(error, program) {
   report(error, program);
   if (!pending?.program) pending = null;
   play(false);
-  if (!shown) wait("Change the program, and press Run.");
+  if (shown) values.show(shown.controls, work.values);
+  else wait("Change the program, and press Run.");
+}
+
+function cannotStart(error) {
+  if (location.protocol === "file:") wait("This page needs a web server. Start one with: minigrad playground");
+  else wait(`Python could not be loaded (${error.message}). Reload the page to try again.`);
 }
 
 function wait(message) {
@@ -244,7 +238,6 @@ function keep() {
 function keepNow() {
   saving = clearTimeout(saving);
   history.replaceState(null, "", address());
-  remembered("work", address());
 }
 
 function edited() {
@@ -253,28 +246,28 @@ function edited() {
 }
 
 /** Nobody's program runs unasked, unless it is one of the examples or has just run here. */
-function open(opened, isTrusted) {
+function open({ title, damaged, ...opened }, isTrusted) {
   saving = clearTimeout(saving);
   work = { ...BLANK, ...opened };
   [shown, pending, losses, language] = [null, null, [], work.language];
   delete document.body.dataset.shown;
   editor.text = work.code;
   $("printed").hidden = true;
-  report({ message: work.damaged && "The link was cut short, so its values are lost." });
+  report({ message: damaged && "The link was cut short, so its values are lost." });
   showTab();
   showSettings();
   if (isTrusted) return run();
-  python.ready.then(() => busy || shown || wait("Read the program, and press Run."));
+  python.ready.then(() => busy || shown || wait("Read the program, and press Run."), cannotStart);
 }
 
-function openExample({ title, ...example }) {
+function openExample(example) {
   keepNow();
   history.pushState(null, ""); // so that Back returns to the work before
   open(example, true);
 }
 
 async function save() {
-  const { svg, error } = await request(work, { save: true });
+  const { svg, error } = await request(work, { save: true, view: stepper.viewName });
   if (error) fail(error, work);
   else saveSvg(svg, "minigrad.svg");
 }
@@ -304,7 +297,12 @@ $("chosen").onchange = () => choose($("chosen").value, null);
 $("examples").onchange = () => openExample(examples.find(({ title }) => title === $("examples").value));
 $("save").onclick = save;
 $("share").onclick = share;
-for (const tab of $("tabs").children) tab.onclick = () => change({ tab: tab.dataset.tab });
+for (const button of $("tabs").children) {
+  button.onclick = () => {
+    change({ tab: button.dataset.tab });
+    if (!isOverview() && !narrow.matches) $(work.tab === "steps" ? "next" : "answer").focus(); // ready for the keys
+  };
+}
 for (const button of $("languages").children) {
   button.onclick = () => {
     if (button.dataset.language === language) return;
@@ -313,18 +311,17 @@ for (const button of $("languages").children) {
     else edited();
   };
 }
-narrow.onchange = () => ask();
-addEventListener("beforeunload", keepNow);
-addEventListener("hashchange", () => workIn(location.hash) && open(workIn(location.hash), false));
-python.ready.catch((error) => {
-  const isFile = location.protocol === "file:";
-  wait(isFile ? "This page needs a web server, such as: minigrad playground" : `Python could not be loaded (${error.message}).`);
+narrow.onchange = () => ask({ layout: true });
+addEventListener("pagehide", () => remembered("work", address())); // the address may be a moment behind
+addEventListener("hashchange", ({ newURL }) => {
+  const linked = workIn(new URL(newURL).hash);
+  if (linked) open(linked, false);
 });
 
 // Start
 
 $("examples").append(...examples.map(({ title }) => new Option(title)));
-const isLink = location.hash && performance.getEntriesByType("navigation")[0]?.type !== "reload";
-const earlier = workIn(location.hash || (remembered("work") ?? ""));
-if (earlier) open(earlier, !isLink && earlier.code === remembered("ran"));
-else open({ ...examples[0], title: undefined }, true);
+const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload";
+const earlier = workIn((isReload && remembered("work")) || location.hash);
+if (earlier) open(earlier, isReload && earlier.code === remembered("ran"));
+else open(examples[0], true);

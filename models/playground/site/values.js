@@ -61,7 +61,10 @@ export class Values {
       input.isTyping = true;
       this.#set(control, index, input.valueAsNumber);
     };
-    input.onchange = input.onblur = () => (input.isTyping = false);
+    input.onchange = input.onblur = () => {
+      input.isTyping = false;
+      this.#fill();
+    };
     input.onkeydown = (event) => {
       const change = input.type === "number" && { ArrowUp: 0.1, ArrowDown: -0.1 }[event.key];
       if (!change) return;
