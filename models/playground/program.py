@@ -112,7 +112,7 @@ class Program:
         else:
             name = next(reversed(run.variables), "L")
         if name not in run.variables:
-            raise Mistake("There is no loss to draw. End with a line such as L = (y - w * x) ** 2.")
+            raise Mistake("There is no loss to draw. Call it L, as in L = (y - w * x) ** 2.")
         for checked in {name, "training_loss"} & run.variables.keys():
             if not isinstance(L := run.variables[checked], Tensor):
                 problem = f"is a {type(L).__name__}, which has no graph. Compute it from values made by mg.Tensor(…)"
@@ -176,8 +176,9 @@ def _restore(values: Mapping[Place, Value], run: Run) -> None:
         if isinstance(place, str):
             if place in run.variables:
                 run.variables[place] = np.array(value) if np.ndim(value) else float(value)
-        elif place in run.made and not np.array_equal(run.made[place].data, value):
-            run.made[place].data = value
+        elif (tensor := run.made.get(place)) is not None:
+            if not np.array_equal(tensor.data, np.asarray(value, tensor.dtype), equal_nan=True):
+                tensor.data = value
 
 
 @contextmanager

@@ -93,6 +93,7 @@ def test_an_if_and_a_print_follow_the_value():
         ("X = np.array([1, 2])\nL = (mg.Tensor(3.0) * X).sum()", "X", [0.5, 1], 4.5),
         ("w = mg.Tensor(3.0)\nw.data *= 0.1\nL = w * 2", "w", 5, 10),
         ("def f():\n    w = mg.Tensor(3.0)\n    return w * 2\nL = f()", "w", 5, 10),
+        ("w = mg.Tensor(3.0, dtype=np.float32)\nL = w * 2", "w", 0.1, float(np.float32(0.2))),
         ("L = mm.neuron().L", "w₂", 0, 0.5),
         ("w = mg.Tensor(3.0)\nfor _ in range(3):\n    w.data -= 1\nloss = w * 2", "w", 5, 10),
     ],
