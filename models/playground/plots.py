@@ -1,6 +1,6 @@
-"""The plots that a program can ask for. They are kept as numbers here, and drawn by site/plots.js."""
+"""The decision regions that a program can ask for. They are computed here, and drawn by site/plots.js."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,6 @@ from minigrad.core import Value, plain
 GRID = 48  # points along each side of the plane
 
 wanted: list[Callable[[], dict[str, Any]]] = []  # computed only for a run that is shown
-
-
-def bars(predictions: Iterable[tuple[str, float]], title: str = "The next word") -> None:
-    """A bar for each (word, probability), as `model.predict` gives them."""
-    rows = [(str(word), float(plain(p))) for word, p in predictions]
-    wanted.append(lambda: {"kind": "bars", "title": str(title), "rows": rows})
 
 
 def regions(predict: Callable[[Value], Value], X: Value, y: Value, title: str = "Decision regions") -> None:
@@ -33,6 +27,6 @@ def regions(predict: Callable[[Value], Value], X: Value, y: Value, title: str = 
         if len(p) != len(grid):
             raise ValueError(f"regions needs one probability for each point: predict gave {len(p)} for {len(grid)}")
         marks = np.column_stack([(points - low) / (high - low), classes])
-        return {"kind": "regions", "title": str(title), "plane": p.reshape(GRID, GRID).round(2), "points": marks}
+        return {"title": str(title), "plane": p.reshape(GRID, GRID).round(2), "points": marks}
 
     wanted.append(plot)

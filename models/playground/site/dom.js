@@ -19,6 +19,6 @@ export function saveSvg(svg, download) {
   element("a", { href: URL.createObjectURL(new Blob([text], { type: "image/svg+xml" })), download }).click();
 }
 
-/** Four digits, as in the pictures. */
-export const short = (x) => Number(x.toPrecision(4));
-export const written = (x) => (x && Math.abs(x) >= 1e6 ? x.toExponential(2) : String(short(x))).replace("-", "−");
+/** Four digits, or a whole number, as in the pictures. */
+export const short = (x) => (Math.abs(x) > 1e3 ? Math.round(x) : Number(x.toPrecision(4)));
+export const written = (x) => (Math.abs(x) >= 1e6 ? x.toExponential(2) : String(short(x))).replace("-", "−");

@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { examples } from "./examples.json";
 import "./page.css";
 import "./stepper.css";
-import { curve, plots } from "./plots.js";
+import { curve, regions } from "./plots.js";
 import { Python, Stopped } from "./python.js";
 import { Values } from "./values.js";
 
@@ -144,7 +144,7 @@ function showTraining(reply) {
   if (diverged) play(false);
   const verdict = diverged ? "It diverged" : last > first ? "The loss is higher than at the start" : "";
   $("verdict").textContent = verdict && `${verdict}. Reset, and try a smaller rate.`;
-  $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map((plot) => plots[plot.kind](plot)));
+  $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map(regions));
 }
 
 function showTab() {

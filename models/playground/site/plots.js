@@ -1,4 +1,4 @@
-// The loss curve, and the plots that a program asks for in plots.py.
+// The loss curve, and the decision regions of plots.py.
 
 import { element, written } from "./dom.js";
 
@@ -34,21 +34,13 @@ export function curve(losses, name) {
   );
 }
 
-export const plots = {
-  bars: ({ title, rows }) => figure("bars", title, ...rows.flatMap(([word, p]) => {
-    const bar = element("i");
-    bar.style.width = percent(p);
-    return [element("span", {}, word), element("div", {}, bar), element("span", {}, p?.toFixed(2) ?? "?")];
-  })),
-
-  regions({ title, plane, points }) {
-    const canvas = element("canvas", { width: plane.length, height: plane.length }), pen = canvas.getContext("2d");
-    const [zero, one] = ["--negative", "--positive"].map((name) => getComputedStyle(document.body).getPropertyValue(name));
-    plane.forEach((row, y) => row.forEach((p, x) => {
-      Object.assign(pen, { fillStyle: p > 0.5 ? one : zero, globalAlpha: 0.08 + Math.min(Math.abs(p - 0.5), 0.5) });
-      pen.fillRect(x, y, 1, 1);
-    }));
-    const marks = points.map(([x, y, label]) => dot(x, y, label > 0.5 ? "one" : "zero"));
-    return figure("regions", title, element("div", { className: "area" }, canvas, ...marks));
-  },
-};
+export function regions({ title, plane, points }) {
+  const canvas = element("canvas", { width: plane.length, height: plane.length }), pen = canvas.getContext("2d");
+  const [zero, one] = ["--negative", "--positive"].map((name) => getComputedStyle(document.body).getPropertyValue(name));
+  plane.forEach((row, y) => row.forEach((p, x) => {
+    Object.assign(pen, { fillStyle: p > 0.5 ? one : zero, globalAlpha: 0.08 + Math.min(Math.abs(p - 0.5), 0.5) });
+    pen.fillRect(x, y, 1, 1);
+  }));
+  const marks = points.map(([x, y, label]) => dot(x, y, label > 0.5 ? "one" : "zero"));
+  return figure("regions", title, element("div", { className: "area" }, canvas, ...marks));
+}

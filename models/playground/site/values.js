@@ -49,8 +49,9 @@ export class Values {
     for (const [input, control, index] of this.#fields) {
       const x = entry(this.#value(control), index) ?? NaN;
       input.classList.toggle("changed", x !== entry(control.start, index));
-      if (input.type === "range") input.min = -(input.max = Math.max(input.max, Math.ceil(Math.abs(x))));
-      if (!input.isTyping) input.value = short(x);
+      if (input.isInUse) continue;
+      if (input.type === "range") input.min = -(input.max = Math.ceil(Math.max(2, 2 * Math.abs(control.start), Math.abs(x))));
+      input.value = short(x);
     }
   }
 
@@ -58,18 +59,18 @@ export class Values {
     const ariaLabel = control.name + (index.length ? `[${index.join(", ")}]` : "");
     const input = element("input", { type: "number", step: "any", ariaLabel, ...properties });
     input.oninput = () => {
-      input.isTyping = true;
+      input.isInUse = true;
       this.#set(control, index, input.valueAsNumber);
     };
     input.onchange = input.onblur = () => {
-      input.isTyping = false;
+      input.isInUse = false;
       this.#fill();
     };
     input.onkeydown = (event) => {
       const change = input.type === "number" && { ArrowUp: 0.1, ArrowDown: -0.1 }[event.key];
       if (!change) return;
       event.preventDefault();
-      input.isTyping = false;
+      input.isInUse = false;
       this.#set(control, index, Number((entry(this.#value(control), index) + change).toFixed(10)));
     };
     this.#fields.push([input, control, index]);
@@ -83,8 +84,7 @@ export class Values {
     tick.onchange = () => this.onLearn(name, tick.checked);
     const learning = learns === null ? "" : element("label", { className: "learns" }, tick, "learns");
     if (!shape.length) {
-      const max = Math.max(2, Math.ceil(2 * Math.abs(start)));
-      const slider = this.#field(control, [], { type: "range", min: -max, max, step: 0.01, ariaLabel: `${name} slider` });
+      const slider = this.#field(control, [], { type: "range", step: 0.01, ariaLabel: `${name} slider` });
       return element("div", {}, title, slider, this.#field(control, []), learning);
     }
     const size = element("span", { className: "remark" }, shape.join(" × "));

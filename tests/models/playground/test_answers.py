@@ -50,10 +50,11 @@ def test_xor_is_learned_and_its_regions_show_it():
         assert abs(plane[int(y * len(plane)), int(x * len(plane))] - label) < 0.3
 
 
-@pytest.mark.parametrize("title, word", [("Feed-forward language model", "books"), ("RNN language model", "hot")])
-def test_a_language_model_learns_its_lines(title, word):
-    before, after = (dict(ask(**EXAMPLES[title], train=steps)["plots"][0]["rows"]) for steps in (0, 40))
-    assert before.get(word, 0) < 0.2 and after[word] > 0.4
+@pytest.mark.parametrize("title", ["Feed-forward language model", "RNN language model"])
+def test_a_language_model_learns_all_its_lines_while_one_is_drawn(title):
+    reply = ask(**EXAMPLES[title], train=25, quick=True)
+    assert reply["trained"] == "training_loss" and reply["losses"][0] > 2 and reply["losses"][-1] < 0.6
+    assert "target" in reply["layers"]
 
 
 def test_a_rate_that_is_too_large_diverges_and_keeps_the_last_numbers():

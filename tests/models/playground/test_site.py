@@ -192,10 +192,18 @@ def test_playing_with_too_large_a_rate_is_seen_to_diverge(page, expect):
     expect(press(page, "Reset").locator(".curve")).to_contain_text("L = 12.5 after 0 steps")
 
 
-@pytest.mark.parametrize("title, plot", [("XOR", ".regions"), ("RNN language model", ".bars")])
-def test_the_plots_move_in_training(page, title, plot):
-    before = example(page, title).locator(plot).screenshot()
-    assert press(page, "One step").locator(plot).screenshot() != before
+def test_the_decision_regions_move_in_training(page):
+    before = example(page, "XOR").locator(".regions").screenshot()
+    assert press(page, "One step").locator(".regions").screenshot() != before
+
+
+@pytest.mark.parametrize("view", ["Layers", "Full graph"])
+def test_a_model_goes_on_training_until_it_is_paused(page, expect, view):
+    before = picture(press(example(page, "Feed-forward language model"), view)).text_content()
+    page.locator("#train").click()
+    expect(page.locator(".curve figcaption")).to_have_text(re.compile(r"after ([4-9]|\d\d+) steps"))
+    assert picture(page).text_content() != before
+    assert not press(page, "Pause").get_by_role("alert").count()
 
 
 def test_a_language_model_opens_in_layers_on_the_students_own_lines(page, expect):
