@@ -20,7 +20,6 @@ from .program import Mistake, Output, Place, Program, Run, located
 
 MOST_NUMBERS = 20_000  # in all inputs and weights, since the address holds them
 HUGE = 1e30  # a weight of this size has diverged, and is about to overflow
-PAGES = 4  # of a derivation
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Request:
     values: dict[str, Value] = field(default_factory=dict)  # those that differ from the program's, by name
     learns: dict[str, bool] = field(default_factory=dict)  # likewise
     lr: float = 0.1
-    view: str | None = None
+    view: str | None = "graph"
     direction: str | None = None
     shape: str | None = None  # of the picture that the page has, which need not be laid out again
     chosen: str | None = None  # the value to derive the gradient of,
@@ -68,7 +67,6 @@ def lay_out_with(viz: Callable[[str], str]) -> None:
 
 def answer(text: str) -> str:
     """JSON in, and JSON out."""
-    reply: dict[str, Any] = {}
     output = Output()
     try:
         with located(), np.errstate(all="ignore"):
@@ -88,7 +86,7 @@ class Work:
         self.values = {name: value for name, value in request.values.items() if name in self.given}
         for name, value in self.values.items():
             if np.shape(value) != (shape := np.shape(self.given[name].start)):
-                raise Mistake(f"The address gives {name} the shape {np.shape(value)}, not {shape}. Press Reset, then Run.")
+                raise Mistake(f"The link gives {name} another shape than {shape}. Press Reset, then Run.")
         tracked = {name: given.learns for name, given in self.given.items() if given.learns is not None}
         self.learns = {name: bool(request.learns.get(name, usually)) for name, usually in tracked.items()}
         self.run = self._run(self.values, named=not (request.train or request.shuffle))
@@ -105,9 +103,8 @@ class Work:
     def reply(self) -> dict[str, Any]:
         request = self.request
         if request.save:
-            options: dict[str, Any] = {"names": self.run.variables, "view": request.view or "graph"}
-            blank = {"values": False, "gradients": False} if request.tab == "practise" else {}
-            return {"svg": mg.draw(self.run.L, **options, **blank).pipe(format="svg").decode()}
+            worksheet = request.tab == "practise"
+            return {"svg": self._svg(values=False, gradients=False) if worksheet else self._svg(view=request.view)}
         if request.guess:
             return {"diagnosis": self._diagnosis(*request.guess)}
         if request.shuffle:
@@ -116,7 +113,7 @@ class Work:
         if request.train or request.shuffle:
             self.run = self._run(self.values, named=True)
         return {
-            **(self._layers_alone() if request.quick else self._everything()),
+            **({"layers": self._svg(view="layers")} if request.quick else self._everything()),
             "values": self.values,
             "losses": losses,
             "diverged": diverged,
@@ -124,8 +121,8 @@ class Work:
             "plots": [plot() for plot in self.run.plots] if request.tab == "train" else [],
         }
 
-    def _layers_alone(self) -> dict[str, Any]:
-        return {"layers": mg.draw(self.run.L, names=self.run.variables, view="layers").pipe(format="svg").decode()}
+    def _svg(self, **options: Any) -> str:
+        return str(mg.draw(self.run.L, names=self.run.variables, **options).pipe(format="svg").decode())
 
     def _everything(self) -> dict[str, Any]:
         steps = self._steps()
@@ -164,7 +161,7 @@ class Work:
         latex = mg.explain(self.run.L, tensors[name], cell or None, names=self.run.variables)._repr_latex_()
         pages = re.findall(r"\\begin{align\*}.*?\\end{align\*}", latex, re.DOTALL)
         boxes = [id for id, tensor in steps.tensors.items() if tensor is tensors[name]]
-        return {"names": list(tensors), "name": name, "boxes": boxes, "pages": pages[:PAGES], "cut": len(pages) > PAGES}
+        return {"names": list(tensors), "name": name, "boxes": boxes, "pages": pages}
 
     def _train(self, steps: int) -> tuple[list[float], bool]:
         """The loss now and after each step, and whether it diverged. The values stay at the last that worked."""

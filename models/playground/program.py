@@ -107,10 +107,7 @@ class Program:
         return enumerate(self.code.split("\n"), start=1)
 
     def _loss(self, run: Run) -> Tensor:
-        if self.is_python:
-            name = "loss" if "L" not in run.variables and isinstance(run.variables.get("loss"), Tensor) else "L"
-        else:
-            name = next(reversed(run.variables), "L")
+        name = "L" if self.is_python else next(reversed(run.variables), "L")
         if name not in run.variables:
             raise Mistake("There is no loss to draw. Call it L, as in L = (y - w * x) ** 2.")
         for checked in {name, "training_loss"} & run.variables.keys():

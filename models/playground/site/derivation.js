@@ -4,7 +4,7 @@ import katex from "katex";
 import "katex/dist/katex.css";
 import { $, element } from "./dom.js";
 
-export function showDerivation({ names, name, pages, cut }) {
+export function showDerivation({ names, name, pages }) {
   const offered = [...$("chosen").options].map((option) => option.value);
   if (String(offered) !== String(names)) $("chosen").replaceChildren(...names.map((each) => new Option(each, each)));
   $("chosen").value = name;
@@ -12,5 +12,5 @@ export function showDerivation({ names, name, pages, cut }) {
     const page = element("div");
     katex.render(latex, page, { displayMode: true, fleqn: true, throwOnError: false, strict: false, trust: false });
     return page;
-  }), cut ? element("p", { className: "remark" }, "It goes on. Choose a later value for the rest.") : "");
+  }));
 }

@@ -19,7 +19,10 @@ const narrow = matchMedia("(max-width: 800px)");
 let work; // the program with its values and settings, as in the address
 let shown = null; // the last reply, if it was about this work
 let language; // of the text in the editor, which may be newer than the work
-let pending = null, busy = null, isPlaying = false, losses = [], cell = null, saving;
+let pending = null; // what is wished, and not yet asked
+let busy = null; // a promise, while Python is being asked
+let cell = null; // of the chosen value
+let losses = [], isPlaying = false, saving;
 
 const python = new Python((fraction) => {
   $("progress").value = fraction;
@@ -29,72 +32,72 @@ const python = new Python((fraction) => {
 });
 const editor = new Editor($("editor"), { onEdit: edited, onRun: run });
 const values = new Values({
-  onSet: (name, value) => ask({ values: { ...pending?.values, [name]: value } }),
+  onSet: (name, value) => ask({ edits: { ...pending?.edits, [name]: value } }),
   onLearn: (name, learns) => change({ learns: { ...work.learns, [name]: learns } }),
   onChoose: choose,
 });
 const stepper = new Stepper($("picture"), {
   onChoose: (name) => choose(name, null),
   onChange: stepped,
-  diagnose: async (frame, typed) => (await request(work, { guess: [frame, typed] })).diagnosis,
+  diagnose: async (frame, typed) => (await request({ ...work, guess: [frame, typed] })).diagnosis,
   newNumbers: () => ask({ shuffle: true }),
 });
 
 // Asking Python
 
-function request(about, more) {
-  return python.ask("answer", { ...about, cell, direction: narrow.matches ? "down" : null, ...more });
+function request(about) {
+  return python.ask("answer", { ...about, cell, direction: narrow.matches ? "down" : null });
 }
 
 /** One request is under way at a time. Whatever is wished meanwhile goes into the next, so a drag never lags behind. */
 function ask(wish = {}) {
   pending = { ...pending, ...wish };
-  return (busy ??= fulfilAll().finally(() => (busy = null)));
+  document.body.ariaBusy = true;
+  return (busy ??= fulfilAll());
 }
 
 async function fulfilAll() {
-  document.body.ariaBusy = true;
-  while (pending) {
-    const wish = pending;
+  while ((await python.ready.then(() => true, cannotStart)) && pending) {
+    const wish = pending, timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
     pending = null;
-    if (wish.program || shown) await fulfil(wish); // only Run starts a program
+    if (wish.program || shown) await fulfil(wish).catch(broken); // only Run starts a program
+    clearTimeout(timer);
+    $("stop").hidden = true;
+    if (!pending) break;
   }
+  busy = null;
   document.body.ariaBusy = false;
 }
 
-async function fulfil({ program, reset, values: edits, train = 0, shuffle = false, layout = false }) {
+async function fulfil({ program, reset, edits, train = 0, shuffle = false, layout = false }) {
   const asked = work, began = performance.now();
   const isNew = program && (program.code !== work.code || program.language !== work.language);
-  const start = isNew ? { ...program, values: {}, learns: {} } : { values: { ...(!reset && work.values), ...edits } };
-  if (!(await python.ready.then(() => true, cannotStart))) return;
-  const timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
-  try {
-    const shape = program || layout ? null : shown.picture.shape, quick = isPlaying && !program && stepper.viewName === "layers";
-    const reply = await request({ ...work, ...start }, { train, shuffle, shape, quick });
-    if (asked !== work) return; // another example was opened meanwhile
-    $("printed").hidden = !($("printed").textContent = reply.printed);
-    if (reply.error) return fail(reply.error, program ?? work);
-    Object.assign(work, start, { values: reply.values });
-    losses = [...(isNew || reset || shuffle ? [] : losses.slice(0, -1)), ...reply.losses];
-    show(quick ? withLayers(reply) : reply);
-    if (program) showTab();
-    if (program) remembered("ran", work.code);
-    if (program || ((reset || edits || shuffle || train) && editor.text === work.code)) report({});
-    if (train && isPlaying) setTimeout(keepPlaying, began + PACE - performance.now());
-  } catch (error) {
-    if (error instanceof Stopped) return fail({ message: "Stopped." });
-    fail({ message: `Python has failed: ${error.message}` });
-    python.restart();
-  } finally {
-    clearTimeout(timer);
-    $("stop").hidden = true;
+  const start = isNew ? { ...program, values: {}, learns: {} } : { values: { ...(reset ? {} : work.values), ...edits } };
+  const shape = program || layout ? null : shown.picture.shape;
+  const quick = isPlaying && !program && stepper.viewName === "layers";
+
+  const reply = await request({ ...work, ...start, train, shuffle, shape, quick });
+  if (asked !== work) return; // another example was opened meanwhile
+  $("printed").textContent = reply.printed;
+  if (reply.error) return fail(reply.error, program ?? work);
+
+  const startsAfresh = isNew || reset || edits || shuffle;
+  losses = [...(startsAfresh ? [] : losses.slice(0, -1)), ...reply.losses];
+  Object.assign(work, start, { values: reply.values });
+  show(quick ? withLayers(reply) : reply);
+  if (program) {
+    showTab();
+    remembered("ran", work.code);
   }
+  if (program || ((startsAfresh || train) && editor.text === work.code)) report({});
+  if (train) setTimeout(keepPlaying, began + PACE - performance.now());
 }
 
 function run() {
   play(false);
   if (!$("stop").hidden) python.restart();
   cell = null;
+  python.ready.then(() => wait("Running …"), cannotStart);
   ask({ program: { code: editor.text, language } });
 }
 
@@ -122,16 +125,15 @@ function withLayers(reply) {
 }
 
 function show(reply) {
-  const { picture, svg, controls, derivation } = reply, view = work.view;
-  shown = svg ? null : reply; // loading a picture is no choice of view by the student
+  const { picture, svg, controls, derivation } = reply;
+  shown = null; // loading a picture is no choice of view by the student
   document.body.dataset.shown = "";
-  for (const key of picture.layers ? ["svg", "after"] : []) picture.layers[key] &&= harmless(picture.layers[key]);
+  for (const key of picture.layers ? ["svg", "after"] : []) picture.layers[key] = harmless(picture.layers[key]);
   if (svg) stepper.load(picture, harmless(svg));
-  else stepper.renumber(picture);
-  if (svg && view) stepper.show(view);
   shown = reply;
-  if (svg) stepper.go(stepper.at);
-  values.show(controls, { ...work.values, ...pending?.values });
+  if (svg) stepper.show(work.view);
+  else stepper.renumber(picture);
+  values.show(controls, { ...work.values, ...pending?.edits });
   if (derivation) showDerivation(derivation);
   showTraining(reply);
   showSettings();
@@ -198,6 +200,12 @@ function fail(error, program) {
   else wait("Change the program, and press Run.");
 }
 
+function broken(error) {
+  if (error instanceof Stopped) return fail({ message: "Stopped." });
+  fail({ message: `Python has failed: ${error.message}` });
+  python.restart();
+}
+
 function cannotStart(error) {
   if (location.protocol === "file:") wait("This page needs a web server. Start one with: minigrad playground");
   else wait(`Python could not be loaded (${error.message}). Reload the page to try again.`);
@@ -216,6 +224,17 @@ function play(on) {
   if (pauses) ask();
   $("train").textContent = on ? "Pause" : "Play";
   keepPlaying();
+}
+
+function step() {
+  play(false);
+  ask({ train: (pending?.train ?? 0) + 1 });
+}
+
+function reset() {
+  play(false);
+  if (shown) ask({ reset: true, edits: null, train: 0 });
+  else change({ values: {} });
 }
 
 /** The first steps are shown one by one, and later ones several at a time. */
@@ -252,12 +271,12 @@ function open({ title, damaged, ...opened }, isTrusted) {
   [shown, pending, losses, language] = [null, null, [], work.language];
   delete document.body.dataset.shown;
   editor.text = work.code;
-  $("printed").hidden = true;
+  $("printed").textContent = "";
   report({ message: damaged && "The link was cut short, so its values are lost." });
   showTab();
   showSettings();
   if (isTrusted) return run();
-  python.ready.then(() => busy || shown || wait("Read the program, and press Run."), cannotStart);
+  python.ready.then(() => wait("Read the program, and press Run."), cannotStart);
 }
 
 function openExample(example) {
@@ -267,7 +286,7 @@ function openExample(example) {
 }
 
 async function save() {
-  const { svg, error } = await request(work, { save: true, view: stepper.viewName });
+  const { svg, error } = await request({ ...work, save: true, view: stepper.viewName });
   if (error) fail(error, work);
   else saveSvg(svg, "minigrad.svg");
 }
@@ -287,9 +306,9 @@ async function share() {
 
 $("run").onclick = run;
 $("stop").onclick = () => python.restart();
-$("reset").onclick = () => (shown ? (play(false), ask({ reset: true, values: {} })) : change({ values: {} }));
+$("reset").onclick = reset;
 $("train").onclick = () => play(!isPlaying);
-$("step").onclick = () => (play(false), ask({ train: (pending?.train ?? 0) + 1 }));
+$("step").onclick = step;
 $("lr").oninput = () => isRate($("lr").valueAsNumber) && change({ lr: $("lr").valueAsNumber });
 $("lr").onblur = () => ($("lr").value = work.lr);
 $("lr-slider").oninput = () => change({ lr: Number((10 ** $("lr-slider").value).toPrecision(2)) });

@@ -96,7 +96,7 @@ def test_an_if_and_a_print_follow_the_value():
         ("def f():\n    w = mg.Tensor(3.0)\n    return w * 2\nL = f()", "w", 5, 10),
         ("w = mg.Tensor(3.0, dtype=np.float32)\nL = w * 2", "w", 0.1, float(np.float32(0.2))),
         ("L = mm.neuron().L", "w₂", 0, 0.5),
-        ("w = mg.Tensor(3.0)\nfor _ in range(3):\n    w.data -= 1\nloss = w * 2", "w", 5, 10),
+        ("w = mg.Tensor(3.0)\nfor _ in range(3):\n    w.data -= 1\nL = w * 2", "w", 5, 10),
     ],
 )
 def test_a_value_can_be_set_however_the_program_gives_it(code, name, value, loss):

@@ -204,6 +204,8 @@ def test_a_model_goes_on_training_until_it_is_paused(page, expect, view):
     expect(page.locator(".curve figcaption")).to_have_text(re.compile(r"after ([4-9]|\d\d+) steps"))
     assert picture(page).text_content() != before
     assert not press(page, "Pause").get_by_role("alert").count()
+    page.locator("#train").click()
+    expect(picture(example(page, "The neuron"))).to_contain_text("0.3077")
 
 
 def test_a_language_model_opens_in_layers_on_the_students_own_lines(page, expect):
@@ -244,6 +246,15 @@ def test_a_link_holds_the_work_and_waits_for_run(page, site, expect):
     other.reload()
     expect(picture(other)).to_contain_text("82")
     other.close()
+
+
+def test_a_link_that_is_opened_while_python_starts_waits_too(page, site):
+    write(example(page, "The neuron, in Python"), "while True: pass")
+    page.get_by_role("button", name="Run").click()
+    page.get_by_role("button", name="Stop").click()
+    page.get_by_label("Examples").select_option("XOR")
+    follow(page, site, "code=" + quote(SQUARE))
+    assert settled(page).locator("#printed").text_content() == ""
 
 
 def test_back_returns_to_the_work_before_an_example(page, expect):
