@@ -122,7 +122,7 @@ class Work:
         }
 
     def _svg(self, **options: Any) -> str:
-        return str(mg.draw(self.run.L, names=self.run.variables, **options).pipe(format="svg").decode())
+        return str(mg.draw(self.run.L, names=self.run.variables, **options).pipe(format="svg", encoding="utf-8"))
 
     def _everything(self) -> dict[str, Any]:
         steps = self._steps()

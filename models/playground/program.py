@@ -173,7 +173,8 @@ def _restore(values: Mapping[Place, Value], run: Run) -> None:
         if isinstance(place, str):
             if place in run.variables:
                 run.variables[place] = np.array(value) if np.ndim(value) else float(value)
-        elif (tensor := run.made.get(place)) is not None:
+        elif place in run.made:
+            tensor = run.made[place]
             if not np.array_equal(tensor.data, np.asarray(value, tensor.dtype), equal_nan=True):
                 tensor.data = value
 

@@ -161,6 +161,16 @@ def test_new_numbers_are_short_and_fit_the_program():
         assert all(0 < x == round(x, 1) for x in reply["values"].values())
 
 
+def test_a_wrong_answer_gets_the_checkers_diagnosis():
+    work = EXAMPLES["The two-step RNN"]
+    questions = [frame["question"] or {} for frame in ask(**work)["picture"]["frames"]]
+    (frame,) = (
+        i for i, question in enumerate(questions) if question.get("answer") == pytest.approx(0.186324, abs=1e-6)
+    )
+    assert "sign" in ask(**work, guess=[frame, -0.1863])["diagnosis"]
+    assert ask(**work, guess=[frame, 77.7])["diagnosis"] is None
+
+
 def test_a_picture_saved_in_practice_gives_no_answer_away():
     assert "0.3077" in ask(**NEURON, save=True)["svg"]
     assert "0.3077" not in ask(**NEURON, save=True, tab="practise")["svg"]

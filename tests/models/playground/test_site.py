@@ -161,12 +161,14 @@ def test_an_error_shows_at_its_line_and_keeps_the_picture(page, expect):
     expect(picture(page)).to_contain_text("0.3077")
 
 
-def test_an_endless_loop_can_be_stopped(page, expect):
+def test_an_endless_loop_can_be_stopped_and_a_link_opened_meanwhile_still_waits(page, site, expect):
     write(example(page, "The neuron, in Python"), "while True: pass")
     page.get_by_role("button", name="Run").click()
     expect(press(page, "Stop").get_by_role("alert")).to_contain_text("Stopped")
     expect(picture(page)).to_contain_text("0.3077")
-    write(page, SQUARE)
+    page.get_by_label("Examples").select_option("XOR")  # it has to wait for Python to start again
+    follow(page, site, "code=" + quote(SQUARE))
+    assert settled(page).locator("#printed").text_content() == ""
     expect(press(page, "Run").locator("#printed")).to_have_text("it ran")
 
 
@@ -226,6 +228,8 @@ def test_practice_hides_accepts_diagnoses_and_renews(page, expect):
     page.locator("#answer").press("Enter")
     expect(reply("0.64")).to_contain_text("Right")  # 0.6351
     press(page, "Backward").locator("#next").click()
+    if "back to y" in page.locator("#title").text_content():
+        page.locator("#next").click()
     expect(reply("1.188")).to_contain_text("sign")
     expect(value(press(page, "New numbers"), "x")).not_to_have_value("1.5")
 
@@ -246,15 +250,6 @@ def test_a_link_holds_the_work_and_waits_for_run(page, site, expect):
     other.reload()
     expect(picture(other)).to_contain_text("82")
     other.close()
-
-
-def test_a_link_that_is_opened_while_python_starts_waits_too(page, site):
-    write(example(page, "The neuron, in Python"), "while True: pass")
-    page.get_by_role("button", name="Run").click()
-    page.get_by_role("button", name="Stop").click()
-    page.get_by_label("Examples").select_option("XOR")
-    follow(page, site, "code=" + quote(SQUARE))
-    assert settled(page).locator("#printed").text_content() == ""
 
 
 def test_back_returns_to_the_work_before_an_example(page, expect):
