@@ -256,10 +256,11 @@ class Check:
             if faults := [v for v in faults if math.isfinite(v.claimed)]:
                 where = f", which made {node.name}" if node.name else ""
                 where += f" in {node.group.label}" if node.group else ""
+                given = " and ".join(map(describe, node.inputs[:4])) + ", with a random g" * (node.size > 1)
                 headline += f": {wrong[0].told()}" if wrong else ""
                 raise GradientError(
                     f"{headline}.\nThe fault is in the op {node.op.name}{where}. Checked alone on "
-                    f"{' and '.join(map(describe, node.inputs[:4]))}: {faults[0].told()}.{faults[0].hint}"
+                    f"{given}: {faults[0].told()}.{faults[0].hint}"
                 )
         if wrong and kinked:  # two kinks can cancel, as in relu(x) − relu(−x), and look like a fault; so step off them
             with _lent({x: x.data + 1e-3 * v for x, v in self.v.items()}):

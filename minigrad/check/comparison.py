@@ -82,7 +82,9 @@ def compare_gradient(
         raise _failure([f"Your gradient is {answer.complaint}."], wrt)
     diagnosis = _diagnosed(answer, Mistakes(chain, walk) if chain else None)
     lines = [*answer.differences(wrt.labels if chain else None), *_told(diagnosis, answer)]
-    raise _failure(lines + ["mg.explain shows the derivation."] * bool(chain and not diagnosis.sure), wrt, diagnosis)
+    if chain and not diagnosis.sure and not answer.rounded_to:
+        lines.append("mg.explain shows the derivation.")
+    raise _failure(lines, wrt, diagnosis)
 
 
 @np.errstate(all="ignore")

@@ -50,7 +50,7 @@ class _Watcher:
             if np.isnan(x.data).any() and np.isnan(node.data).any():
                 advice = "It came from outside this block, or from plain NumPy. Check your data."
                 raise self.error(node, f"was given {_first(x.data)} of {describe(x)}", advice)
-        if np.isnan(node.data).any() or all(np.isfinite(x).all() for x in node.values):
+        if np.isnan(node.data).any() or all(np.isfinite(x).all() for x in node.operands):
             raise self.error(node, f"made {_first(node.data)} in the forward pass")
 
     def backward(self, node: Tensor, position: int, g: Value) -> Value:

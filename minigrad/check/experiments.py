@@ -112,15 +112,15 @@ class Walk:
         def blurred(x: Value) -> Value:
             return x * (1 + NUDGE * rng.standard_normal(np.shape(x)))
 
-        outs: dict[Tensor, Value] = {}
-        seen: dict[Tensor, Value] = {}
+        given, outs, seen = {}, {}, dict[Tensor, Value]()
         for node in self.nodes:
             if node.op and (node.requires_grad or node in self.between):
-                outs[node] = node.op.forward(*(seen.get(x, x.data) for x in node.inputs), **node.params)
+                given[node] = [seen.get(x, x.data) for x in node.inputs]
+                outs[node] = node.op.forward(*given[node], **node.params)
                 seen[node] = blurred(outs[node])
 
         def rough(edge: Edge) -> Change:
-            operands = [seen.get(x, x.data) for x in edge.inputs]
+            operands = given[edge.node]
             out = (seen if edge.op in (ops.tanh, ops.sigmoid) else outs)[edge.node]  # 1 − out cancels inside these
 
             def rule(g: Value) -> Value:

@@ -114,7 +114,8 @@ class _Layer:
         with switched(recording=True):
             verdicts, wrong = Check(lambda: layer(*names), names, 1e-5, entries, seed_for(xs, self.seed)).faults(1)
         if wrong:
-            raise GradientError(f"the gradient is wrong: {wrong[0].told('backward gives')}.{wrong[0].hint}")
+            dout = " for a random dout" if out.size > 1 else ""
+            raise GradientError(f"the gradient is wrong{dout}: {wrong[0].told('backward gives')}.{wrong[0].hint}")
         check_float32(self.value, self.gradient, xs)
         for x, name in names.items():  # one input must not pass on the strength of the others
             if {v.outcome == "unsure" and v.slope.error > FAINT for v in verdicts if x in v.direction} == {True}:

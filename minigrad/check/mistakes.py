@@ -136,6 +136,7 @@ class Mistakes:
         walk.as_on_paper()
         self.stops = set(chain.stops)
         self.readers = Counter(edge.input for edge in walk.edges)
+        self.branches = Counter(edge.node for edge in walk.edges)
         self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
         self.earlier = {y: x for x, y in walk.later.items()}
 
@@ -161,7 +162,7 @@ class Mistakes:
 
     def of_edges(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
         forks = tuple(edge for edge in edges if self.readers[edge.input] > 1)
-        joins = tuple(edge for edge in edges if sum(x in self.readers for x in edge.inputs) > 1)
+        joins = tuple(edge for edge in edges if self.branches[edge.node] > 1)
         for cut in filter(None, dict.fromkeys([forks, joins])):
             residual = cut[0].op is ops.add and cut[0].input.ndim and self.readers[cut[0].input] > 1
             path = f"the {'direct (residual) ' if residual else ''}path from {{out}} back to {{x}}"
@@ -279,13 +280,13 @@ class Mistakes:
         """The constant factors that have a cause in this graph."""
         shapes = {x.shape for x in self.walk.nodes}
         counts = {int(np.prod(s[:i])) for s in shapes for i in range(len(s) + 1)} | {n for s in shapes for n in s}
-        left_out = {}
+        left_out: dict[float, str] = {}
         for edge in self.walk.edges:
             if edge.op.name in ("multiply", "divide") and (c := edge.inputs[1 - edge.position]).size == 1:
                 size = abs(c.item()) ** (-1 if edge.op is ops.multiply else 1) if c.item() else 1
                 if size > 1 and abs(size - round(size)) < 1e-9 and edge.node.size == 1 and edge.op is ops.divide:
                     counts.add(round(size))
-                elif not c.requires_grad and size not in (1, 2):
+                elif not c.requires_grad and size not in (1, 2, *left_out) and len(left_out) < 8:
                     left_out[size] = f"a forgotten {number(abs(c.item()))} in {self.equation(edge.node)}"
         return usual_factors({n for n in counts | {len(self.uses)} if n > 1}, left_out)
 

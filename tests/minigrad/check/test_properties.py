@@ -75,7 +75,7 @@ def test_overflow_fails_with_its_input_and_a_domain_error_is_counted(monkeypatch
 
 
 def test_a_wrong_slope_at_a_tie_is_found():
-    with pytest.raises(mg.GradientError, match="rules give 5"):
+    with pytest.raises(mg.GradientError, match="two sides of this kink"):
         check_op(mg.Op("mine", lambda x: np.clip(x, -1, 1), lambda g, out, x: g * ((abs(x) < 1) + 5 * (x == 1))))
     with pytest.raises(mg.GradientError, match="two sides of this kink"):
         check_op(mg.Op("mine", lambda x: np.maximum(x, 0), lambda g, out, x: g * ((x > 0) - 100 * (x == 0))))
