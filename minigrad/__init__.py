@@ -2,6 +2,8 @@
 
 core/         the whole idea: start here
 functions/    the rest of NumPy, a family of ops to a file
+methods, conditions, groups, untracked, transforms
+              more that a tensor can do: an array's methods, `t > 0`, boxes in pictures, no_grad, jacobian
 fast/         shortcuts for training, each tested equal to the core's plain way
 nn/, optim    layers, and ways to go downhill
 show/         formulas, derivations, pictures and the step-through page
@@ -11,16 +13,16 @@ check/        finding wrong gradients; testing.py has its property tests
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import backward, conditions, functions, methods, nn, optim  # noqa: F401
+from . import backward, conditions, functions, methods, nn, optim
 from .check.checking import gradcheck
 from .check.debugging import debug
-from .core import GraphError, Op, Tensor, grad, value_and_grad
+from .core import GraphError, Op, Tensor
 from .errors import GradientError
 from .fast import use_shortcuts
 from .functions import *  # noqa: F403
 from .groups import group
-from .jacobians import jacobian
 from .spellings import hint
+from .transforms import grad, jacobian, value_and_grad
 from .untracked import no_grad
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
-"""Python's and NumPy's remaining ways to use an array, given to tensors: loops, copies, `+=`, f-strings."""
+"""Python's and NumPy's remaining ways to use an array, given to tensors: copies, `+=`, f-strings."""
 
 import copy
 import operator
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partialmethod
 from typing import Any
 
@@ -50,14 +50,6 @@ class _Methods:
 
     def __rmod__(self, other: Value) -> Value:
         return entrywise.remainder(other, self)
-
-    def __len__(self: Any) -> int:
-        if not self.shape:
-            raise TypeError(f"{describe(self)} has no length")
-        return int(self.shape[0])
-
-    def __iter__(self: Any) -> Iterator[Tensor]:
-        return (self[i] for i in range(len(self)))
 
     def __setitem__(self, key: Value, value: Value) -> None:
         raise left_graph("Assigning to t[...]")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import Traced, Value
+from .op import Traced, Value, describe
 
 Node = Any  # a Tensor; tensor.py builds on this file
 Step = Callable[[Node, int, Value], Value]
@@ -103,11 +103,3 @@ def broadcast_axes(shape: tuple[int, ...], stretched: tuple[int, ...]) -> tuple[
 
 class GraphError(RuntimeError):
     """The graph cannot answer: it is out of date, or does not connect the tensors in question."""
-
-
-def describe(x: Value) -> str:
-    """For messages: `W of shape (3, 4)`, or as much of that as is known."""
-    name = getattr(x, "name", None)
-    if x.shape:
-        return f"{name or 'a tensor'} of shape {x.shape}"
-    return f"the scalar {name}" if name else "a scalar"

@@ -93,6 +93,9 @@ class Traced:
         raise NotImplementedError
 
 
+# Messages for calls that go wrong
+
+
 @lru_cache
 def _check_settings(name: str, rules: tuple[Rule | None, ...], *settings: str) -> None:
     """A setting that a rule does not know would otherwise fail much later, in backward()."""
@@ -100,3 +103,33 @@ def _check_settings(name: str, rules: tuple[Rule | None, ...], *settings: str) -
         for setting in settings:
             if not takes.varkw and setting not in takes.args + takes.kwonlyargs:
                 raise TypeError(f"{name} does not take {setting}= when it is given a tensor")
+
+
+def failure(op: Op, inputs: Sequence[Value], error: Exception) -> Exception:
+    """NumPy's complaint about an op's inputs, retold with their names and a way out."""
+    reason = str(error).strip()
+    if "could not be broadcast" in reason and op.name != "einsum":
+        reason = (
+            "shapes are matched from the right, and each pair of sizes must be equal or hold a 1. "
+            "Reshape one of them, or add an axis with x[:, None]"
+        )
+    elif op.name == "matmul" and all(x.shape for x in inputs):
+        a, b = inputs
+        reason = (
+            f"the left's last size ({a.shape[-1]}) must equal the right's rows ({b.shape[-2:][0]}). "
+            "Is a .T missing, or are the two swapped?"
+        )
+    elif op.name == "matmul":
+        reason = "@ needs vectors or matrices; multiply by a scalar with *"
+    listed = " and ".join(describe(x) for x in inputs[:4]) + (" and more" if len(inputs) > 4 else "")
+    kind = IndexError if op.name == "index" else ValueError
+    kind = type(error) if isinstance(error, np.linalg.LinAlgError) else kind
+    return kind(f"{op.name} cannot take {listed}: {reason}")
+
+
+def describe(x: Value) -> str:
+    """For messages: `W of shape (3, 4)`, or as much of that as is known."""
+    name = getattr(x, "name", None)
+    if x.shape:
+        return f"{name or 'a tensor'} of shape {x.shape}"
+    return f"the scalar {name}" if name else "a scalar"

@@ -92,7 +92,7 @@ transpose = Op("transpose", np.transpose, _transpose_rule)
 index: Op = Op("index", lambda x, key: x[key], lambda g, out, x, key: scatter_add(g, key=key, shape=x.shape))
 scatter_add: Op = Op("scatter_add", _scatter_add, lambda g, out, x, key, shape: index(g, key=key))
 
-# Products. For matrices, ∂L/∂A = G Bᵀ and ∂L/∂B = Aᵀ G: each rule's last line. The others say the same of vectors.
+# Products. For matrices, ∂L/∂A = G Bᵀ and ∂L/∂B = Aᵀ G: each rule's first case. The others say the same of vectors.
 
 
 def rows(x: Value) -> Value:
@@ -101,19 +101,19 @@ def rows(x: Value) -> Value:
 
 
 def _matmul_left(g: Value, out: Value, A: Value, B: Value) -> Value:
+    if A.ndim >= 2 and B.ndim >= 2:
+        return g @ np.matrix_transpose(B)
     if B.ndim == 1:
         return np.outer(g, B) if A.ndim == 2 else g * B if A.ndim == 1 else g[..., None] * B
-    if A.ndim == 1:
-        return B @ g if B.ndim == 2 else (B @ g[..., None])[..., 0]
-    return g @ np.matrix_transpose(B)
+    return B @ g if B.ndim == 2 else (B @ g[..., None])[..., 0]
 
 
 def _matmul_right(g: Value, out: Value, A: Value, B: Value) -> Value:
+    if A.ndim >= 2 and B.ndim >= 2:
+        return rows(A).T @ rows(g) if B.ndim == 2 else np.matrix_transpose(A) @ g
     if A.ndim == 1:
         return np.outer(A, g) if B.ndim == 2 else g * A if B.ndim == 1 else A[:, None] * g[..., None, :]
-    if B.ndim == 1:
-        return A.T @ g if A.ndim == 2 else g[..., None] * A
-    return rows(A).T @ rows(g) if B.ndim == 2 else np.matrix_transpose(A) @ g
+    return A.T @ g if A.ndim == 2 else g[..., None] * A
 
 
 matmul = Op("matmul", np.matmul, _matmul_left, _matmul_right)
@@ -122,12 +122,13 @@ outer = Op("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g
 # What NumPy's own functions do when they are given a tensor. With this, the rules above run on tensors too.
 
 NUMPY: dict[Any, Callable[..., Value]] = {
+    np.negative: negative,
     np.add: add,
     np.subtract: subtract,
     np.multiply: multiply,
     np.divide: divide,
     np.power: power,
-    **{op.forward: op for op in (exp, log, sqrt, sin, cos, tanh, absolute, matmul, outer)},
+    **{op.forward: op for op in (exp, log, sqrt, sin, cos, tanh, absolute, sum_, mean, matmul, outer)},
     np.reshape: lambda x, shape: reshape(x, shape=shape),
     np.expand_dims: lambda x, axis: expand_dims(x, axis=axis),
     np.broadcast_to: lambda x, shape: broadcast_to(x, shape=shape),

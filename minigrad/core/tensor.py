@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from . import rules
-from .backward import GraphError, Step, backpropagate, describe, pull_back
-from .op import Op, Traced, Value
+from .backward import GraphError, Step, backpropagate, pull_back
+from .op import Op, Traced, Value, describe, failure
 
 clock = itertools.count(1)  # it dates each birth, which orders the graph, and each change, which outdates it
 last_change = 0
@@ -37,7 +37,7 @@ class Tensor(Traced):
         self.op: Op | None = None
         self.inputs: tuple[Tensor, ...] = ()
         self._operands: tuple[Value, ...] = ()
-        self.params: dict[str, Any] = {}  # the op's settings, such as an axis
+        self.params: dict[str, Any] = {}  # the op's settings, such as an axis; not a model's weights
         self.born, self.changed = next(clock), 0
         # Only pictures and explanations use these.
         self.name: str | None = None
@@ -75,18 +75,18 @@ class Tensor(Traced):
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op on the inputs' arrays, and return the result as a new node of the graph."""
-        nodes, operands, dtype = _in_one_type(op, inputs)
-        settings = {key: frozen(value) for key, value in params.items()}
+        nodes, arrays, dtype = _in_one_type(op, inputs)  # a plain number becomes a node too
+        settings = {key: frozen(value) for key, value in params.items()}  # copies of axis=0 and the like
         try:
-            value = op.forward(*operands, **settings)
+            value = op.forward(*arrays, **settings)
         except (ValueError, IndexError) as error:
             raise failure(op, nodes, error) from error
         tracked = any(x.requires_grad and op.rule(position) for position, x in enumerate(nodes))
         out = Tensor(value, requires_grad=tracked, dtype=dtype)
-        out.op, out.inputs, out._operands, out.params = op, nodes, operands, settings
-        for watcher in current().watchers:
+        out.op, out.inputs, out._operands, out.params = op, nodes, arrays, settings
+        for watcher in current().watchers:  # there are none, unless a tool such as mg.debug() is on
             watcher(out, inputs, params)
-        return out if current().recording else out.detach()
+        return out if current().recording else out.detach()  # no_grad() turns recording off
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -148,6 +148,14 @@ class Tensor(Traced):
     size = property(operator.attrgetter("_data.size"))
     dtype = property(operator.attrgetter("_data.dtype"))
 
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{describe(self)} has no length")
+        return len(self._data)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
     def _compare(self, how: Callable[[Value, Value], Value], other: Value) -> Value:
         """A comparison has no gradient, so it gives NumPy's own answer."""
         return how(self._data, plain(other))
@@ -198,7 +206,10 @@ class Tensor(Traced):
 
     @property
     def data(self) -> Value:
-        """The NumPy array, or NumPy scalar. Update a parameter with `p.data -= lr * p.grad`."""
+        """The NumPy array, or NumPy scalar. Update a parameter with `p.data -= lr * p.grad`.
+
+        A graph notices that. It cannot notice `p.data[0] = 1`, so compute the loss again after such a line.
+        """
         return self._data
 
     @data.setter
@@ -364,31 +375,6 @@ def plain(x: Value) -> Value:
 
 def sizes(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(map(operator.index, shape if isinstance(shape, tuple) else np.ravel(shape)))
-
-
-# Messages
-
-
-def failure(op: Op, inputs: Sequence[Tensor], error: Exception) -> Exception:
-    """NumPy's complaint about an op's inputs, retold with their names and a way out."""
-    reason = str(error).strip()
-    if "could not be broadcast" in reason:
-        reason = (
-            "shapes are matched from the right, and each pair of sizes must be equal or hold a 1. "
-            "Reshape one of them, or add an axis with x[:, None]"
-        )
-    elif op is rules.matmul and all(x.shape for x in inputs):
-        a, b = inputs
-        reason = (
-            f"the left's last size ({a.shape[-1]}) must equal the right's rows ({b.shape[-2:][0]}). "
-            "Is a .T missing, or are the two swapped?"
-        )
-    elif op is rules.matmul:
-        reason = "@ needs vectors or matrices; multiply by a scalar with *"
-    listed = " and ".join(describe(x) for x in inputs[:4]) + (" and more" if len(inputs) > 4 else "")
-    kind = IndexError if op is rules.index else ValueError
-    kind = type(error) if isinstance(error, np.linalg.LinAlgError) else kind
-    return kind(f"{op.name} cannot take {listed}: {reason}")
 
 
 def left_graph(how: str) -> TypeError:

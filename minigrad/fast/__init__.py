@@ -8,16 +8,16 @@ guard.py      notices when the code that a shortcut equals has been edited; the 
 Property tests hold each shortcut equal to the plain way.
 """
 
-from ..core import Op, Tensor, backward, tensor
+from ..core import Op, Tensor, backward, op, tensor
 from .guard import fingerprint
 from .ops import SHORTCUTS
 from .recording import OPERATORS, record
 from .walk import gradients
 
-CORE = "51670df7"  # the fingerprint of the two files that these stand in for
+CORE = "51670df7"  # the fingerprint of the three files that these stand in for
 _STAND_INS = {"record": staticmethod(record), "gradients": gradients, **OPERATORS}
 _PLAIN = {name: vars(Tensor)[name] for name in _STAND_INS}
-_CORE_IS_UNEDITED = fingerprint(tensor, backward) == CORE
+_CORE_IS_UNEDITED = fingerprint(op, tensor, backward) == CORE
 
 
 def use_shortcuts(on: bool) -> None:
@@ -28,4 +28,4 @@ def use_shortcuts(on: bool) -> None:
 
 def allowed(*ops: Op) -> bool:
     """Whether a shortcut, here or in a trainer, may stand in for these ops."""
-    return Tensor.gradients is gradients and all(op in SHORTCUTS and SHORTCUTS[op].applies() for op in ops)
+    return Tensor.gradients is gradients and all(each in SHORTCUTS and SHORTCUTS[each].applies() for each in ops)

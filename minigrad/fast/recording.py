@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core import Constant, Op, Tensor, Value, current, rules
-from ..core.tensor import clock, failure, frozen, own_copy
+from ..core.op import failure
+from ..core.tensor import clock, frozen, own_copy
 from .ops import SHORTCUTS, Saved
 
 SCALARS: dict[str, Any] = {}  # the (empty) params of arithmetic on two float64 scalars, by which the walk knows it

@@ -178,3 +178,15 @@ def test_a_training_step_leaves_nothing_for_the_garbage_collector():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+def test_the_first_releases_spelling_of_the_walk_still_works():
+    from minigrad.backward import ancestors
+
+    x = mg.Tensor(3.0)
+    y = x * x + x
+    grads = {y: 1.0}
+    for node in reversed(ancestors(y)):
+        for position, source in enumerate(node.inputs):
+            grads[source] = grads.get(source, 0.0) + node.op.rule(position)(grads[node], node.data, *node.values)
+    assert grads[x] == 7

@@ -1,0 +1,34 @@
+"""Parameters in nested dicts, lists and tuples."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from .core import Value
+
+
+def as_parameters(argument: Value) -> Value:
+    """An argument that NumPy reads as one array of numbers, such as [1, 2], is that array and no structure."""
+    if isinstance(argument, list | tuple):
+        with suppress(ValueError, TypeError):
+            if (array := np.asarray(argument)).dtype.kind in "biuf":
+                return array
+    return argument
+
+
+def leaves(tree: Value) -> list[Value]:
+    """{"W": W, "rest": [a, b]} gives [W, a, b]."""
+    if not isinstance(tree, dict | list | tuple):
+        return [tree]
+    return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
+
+
+def rebuilt(tree: Value, new_leaves: Iterable[Value]) -> Value:
+    """The same structure around other leaves."""
+    rest = iter(new_leaves)
+    if isinstance(tree, dict):
+        return {key: rebuilt(branch, rest) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        return getattr(tree, "_make", type(tree))([rebuilt(branch, rest) for branch in tree])  # a namedtuple has _make
+    return next(rest)
