@@ -8,22 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core import (
-    Tensor,
-    Value,
-    ancestors,
-    as_parameters,
-    backpropagate,
-    current,
-    describe,
-    leaves,
-    plain,
-    pull_back,
-    rebuilt,
-    switched,
-)
+from ..core import Tensor, Value, ancestors, backpropagate, current, describe, plain, pull_back, switched
 from ..errors import GradientError
 from ..functions import concatenate
+from ..nested import as_parameters, leaves, rebuilt
 from .debugging import debug
 from .differences import FAINT, ROUNDING, Arrays, Surface, Verdict, in_float32, inner_size, weights
 

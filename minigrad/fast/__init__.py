@@ -14,7 +14,7 @@ from .ops import SHORTCUTS
 from .recording import OPERATORS, record
 from .walk import gradients
 
-CORE = "51670df7"  # the fingerprint of the three files that these stand in for
+CORE = "caabda63"  # the fingerprint of the three files that these stand in for
 _STAND_INS = {"record": staticmethod(record), "gradients": gradients, **OPERATORS}
 _PLAIN = {name: vars(Tensor)[name] for name in _STAND_INS}
 _CORE_IS_UNEDITED = fingerprint(op, tensor, backward) == CORE
