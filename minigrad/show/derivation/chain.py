@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,8 @@ class Chain:
             for position, x in enumerate(node.inputs):
                 self.readers[x].append((node, position))
         self._wrt = [] if wrt is None else [wrt]
-        self.lookback = Lookback.given(self.nodes, self._wrt, lookback, through)
+        is_cut = lookback is not None or through is not None
+        self.lookback = Lookback(self.nodes, self._wrt, lookback, through) if is_cut else None
         self._given = given_names(self.nodes, names)
         self.arrays = ArrayNames(self._given, names)
         self.scores = set(self._scores())
@@ -88,6 +89,7 @@ class Chain:
         self._names = unique_names(self.stops, self._given, self.scores)
         self.by_name = {name: x for x, name in self._names.items()}
         self.arrays.taken.update(self.by_name)
+        self.gradient = cache(self._gradient)
         self._formulas: dict[Tensor, Symbol] = {}
         self._symbols: dict[Tensor, Symbol] = {}
         self._operands: dict[Tensor, list[Symbol]] = {}
@@ -107,7 +109,7 @@ class Chain:
                 for _ in range(2):  # past the index in P[y], or the subtraction in 1 − p
                     yield from (x.inputs[0] for x in near if x.op in (ops.softmax, ops.sigmoid))
                     near = tuple(source for x in near for source in x.inputs)
-            elif node.op is ops.log_softmax or node.op is ops.cross_entropy:
+            elif node.op is ops.log_softmax or (node.op and node.op.name.endswith("cross_entropy")):
                 yield node.inputs[0]
 
     def _too_long_or_shared(self, kept: set[Tensor]) -> set[Tensor]:
@@ -219,7 +221,7 @@ class Chain:
             return constant(array)
         return self.arrays.symbol(array, name, needs_name=not is_small(array))
 
-    def gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
+    def _gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
         """∂L/∂stop as it appears in other formulas."""
         if stop is self.root and not name:
             return constant(np.ones_like(stop.data)[()])
@@ -292,14 +294,8 @@ class Link:
         ends = last.node in chain.grads and self.input in chain.grads and last.op.rule(last.position)
         return bool(ends) and (not chain.lookback or chain.lookback.passes(last.node, self.input))
 
-    def pull(self, g: Value) -> Value:
-        """What the gradient g at the output adds to the input's."""
-        for edge in self.path:
-            g = edge.pull(g)
-        return g
-
     def trace(self, g: Symbol) -> Symbol:
-        """The same as `pull`, as a formula: the very rules, run on symbols."""
+        """What the gradient g at the output adds to the input's, as a formula: the very rules, run on symbols."""
         for edge in self.path:
             node, x = edge.node, edge.input
             args = [g, self.chain.symbol(node), *self.chain.operands(node)]
@@ -333,7 +329,7 @@ class Link:
 
     @property
     def local_value(self) -> float | None:
-        return float(self.pull(self.output.dtype.type(1))) if self.is_scalar else None
+        return float(self.derivative.value) if self.is_scalar else None
 
     @property
     def factor(self) -> Symbol:
@@ -348,7 +344,7 @@ class Link:
         return Text().formula(self.factor)
 
     def rule(self, upstream: str | None = None) -> str:
-        """The contribution in terms of the output's gradient, which is called `upstream` or ∂L/∂output."""
+        """`formula` as text, perhaps with another name for the output's gradient."""
         return Text().formula(self.trace(self.chain.gradient(self.output, upstream)))
 
 

@@ -1,8 +1,8 @@
 """The lines of a derivation: as a chain of scalar factors, in matrix form, or for one entry of a tensor."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from functools import cache
+from collections.abc import Hashable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,19 @@ import numpy as np
 from ...core import Tensor, Value
 from ...functions import ops
 from ..formula.entries import products
-from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, trees_of, with_stages
-from ..formula.notation import LISTED, is_small, visible
+from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, with_stages
+from ..formula.notation import LISTED, is_small
 from ..formula.spelling import SUBSCRIPTS, shape, split_subscript
 from ..formula.symbols import Symbol, constant, equation, number_in, words
 from .chain import Chain, Link
-from .glossary import glossary, legend, likewise
-from .remarks import remarks, sentence, step_label, use_labels
+from .glossary import definitions, likewise, under
+from .remarks import remarks, step_label, use_labels
 from .repeats import Forms, once_each, with_whole_sums
-from .textbook import output_minus_target, with_y_hat
+from .textbook import output_minus_target
 
 LONGEST_CHAIN = 8  # factors on one line; a longer chain is cut, and its first part named
 LARGEST = 3  # terms that are written out, of many alike
 _SEARCHED = 50  # in a derivation of fewer equations, each is tried for ŷ − y
-_TEXTBOOK = "output minus target"
 
 
 def derive(
@@ -31,18 +30,16 @@ def derive(
     wrt: Tensor,
     index: tuple[int, ...] | None = None,
     *,
-    brief: bool = False,
     numbers: bool = True,
     full: bool = False,
 ) -> list[Block]:
-    """∂L/∂wrt in the form that suits it. Unless `brief`, the gradients and names that it quotes follow."""
+    """∂L/∂wrt in the form that suits it. The gradients and names that it quotes follow it."""
     chain.check_fresh()
     uses = with_whole_sums(chain, chain.uses(wrt))
     if wrt is chain.root:
         return [[Line(Symbol("gradient", [chain.name(wrt)] * 2), "=", constant(1))]]
     form = EntryForm if index else MatrixForm if any(x.shape for x in uses) else ScalarForm
-    derivation = form(chain, uses, index or (), numbers, full)
-    return [derivation.first_block()] if brief else derivation.blocks()
+    return form(chain, uses, index or (), numbers, full).blocks()
 
 
 class Terms(NamedTuple):
@@ -63,9 +60,9 @@ class Derivation:
         self.target = next(reversed(uses))
         self.between = [x for x in uses if x is not chain.root and x is not self.target]
         self.forms = Forms(chain)
-        self.terms, self.textbook = cache(self._terms), cache(self._textbook)
+        self.terms, self.textbook = cache(self._terms), cache(partial(output_minus_target, chain))
         self.deltas = self._deltas()
-        self.said: set[str] = set()
+        self.said: set[str] = set()  # the kinds of remark made so far, and the names defined in notes
 
     # What each form decides
 
@@ -93,17 +90,13 @@ class Derivation:
         derived = {self.route(link)[0].output for links in self.uses.values() for link in links} & set(self.between)
         starts = self.quoted(self.target) + self.needed(self.target)
         shown = once_each(starts, derived, self.form, self.quoted, self.needed)
-        later = [self.block(x) for x in self.between if x in shown]
         quoted = {x for y in (self.target, *shown) for x in self.quoted(y)}
-        for block, x in zip(later, filter(shown.__contains__, self.between)):
-            block += likewise("The same steps give ", [self.heading(y) for y in shown[x] if y in quoted], len(shown[x]))
-        blocks = [first, *_under(self.where, later)]
-        blocks += _under(
-            "with these names for unnamed values:", [glossary(self.chain, self.forms, blocks, self.numbers, self.full)]
-        )
-        return blocks + _under(
-            "Notation:", [[Line(right=meaning) for meaning in legend(visible(trees_of(blocks), self.full))]]
-        )
+        later = []
+        for x in filter(shown.__contains__, self.between):
+            met = [self.heading(y) for y in shown[x] if y in quoted]
+            later.append(self.block(x) + likewise("The same steps give ", met, len(shown[x])))
+        blocks = [first, *under(self.where, later)]
+        return blocks + definitions(self.chain, self.forms, blocks, self.numbers, self.full)
 
     def form(self, x: Tensor) -> Hashable:
         return x if self.full else (self.forms.stem(x), frozenset(map(self.form_of_term, self.uses[x])))
@@ -156,29 +149,16 @@ class Derivation:
             (words(f"{len(rest):,} smaller terms of the same form"), sum(link.contribution for link in rest))
             for rest in self.terms(x).rests
         ]
-        lookback = self.chain.lookback
-        for link in self.uses[x] if lookback else ():
-            last = link.path[-1]
-            for origin, g in lookback.parts[last.node].items():
-                if not lookback.reaches(x, origin):
-                    state = self.chain.symbol(lookback.state(origin))
-                    dropped = sentence("(the part that began at {h}, and goes no further)", h=state)
-                    terms.append((Symbol(np.negative, [dropped]), -last.pull(g)))
+        if lookback := self.chain.lookback:
+            for last in (link.path[-1] for link in self.uses[x]):
+                for state, g in lookback.stopped(last.node, x):
+                    part = words("(the part that began at ", self.chain.symbol(state), ", and goes no further)")
+                    terms.append((Symbol(np.negative, [part]), -last.pull(g)))
         return terms
 
-    def _textbook(self, x: Tensor) -> tuple[Symbol, str] | None:
-        return output_minus_target(self.chain, x, self.gradient)
-
-    def as_in_a_textbook(self, x: Tensor, formula: Symbol | None) -> Block:
-        """The line that ends in ŷ − y, from the rule's own formula or from one that was checked against it."""
-        if formula is not None and (renamed := with_y_hat(self.chain, x, formula)):
-            return [Line(None, "=", renamed[0], words(f"{_TEXTBOOK}, ", renamed[1]))]
-        if not (found := self.textbook(x)):
-            return []
-        formula, proviso = found
-        if renamed := with_y_hat(self.chain, x, formula):
-            return [Line(None, "=", renamed[0], words(f"{_TEXTBOOK}{proviso}, ", renamed[1]))]
-        return [Line(None, "=", formula, words(_TEXTBOOK + proviso))]
+    def as_in_a_textbook(self, x: Tensor) -> Block:
+        found = self.textbook(x)
+        return [found.line(self.chain, self.gradient, self.said)] if found else []
 
 
 class ScalarForm(Derivation):
@@ -225,7 +205,7 @@ class ScalarForm(Derivation):
             numbers.append(Symbol("factors", [constant(f.value) for f in factors]))
         others, values = [term for term, _ in left_out], [constant(value) for _, value in left_out]
         stages = [sum_lines(partials + others), sum_lines(formulas + others)]
-        stages.append(textbook := self.as_in_a_textbook(x, formulas[0] if len(formulas) == 1 else None))
+        stages.append(textbook := self.as_in_a_textbook(x))
         if not self.numbers:
             return with_stages(self.heading(x), stages)
         labels = use_labels(self.uses[x]) if x is self.target and len(links) > 1 else {}
@@ -249,10 +229,10 @@ class MatrixForm(Derivation):
             step = f"{step_label(link)}; " if in_steps and step_label(link) else ""
             size = words(_measured(link.contribution), "; ") if sized else ""
             origin = equation(chain.symbol(link.output), chain.formula(link.output))
-            notes.append(words(step, size, _shapes(term), *([", from ", origin] if link.use < 2 else [])))
+            notes.append(words(step, size, _shapes(term), words(", from ", origin) if link.use < 2 else ""))
         notes += [_measured(value) if self.numbers else words() for _, value in left_out]
         stages = [sum_lines(terms + [term for term, _ in left_out], notes)]
-        stages.append(self.as_in_a_textbook(x, terms[0] if len(notes) == 1 else None))
+        stages.append(self.as_in_a_textbook(x))
         if self.numbers:
             stages.append([Line(None, "=", _described(chain.grads[x], x))])
         block = with_stages(self.heading(x), stages)
@@ -268,12 +248,10 @@ class EntryForm(MatrixForm):
 
     starts: list[Tensor]  # the stops whose gradients the first block quotes
 
-    def products(self) -> Iterator[tuple[Link, Symbol]]:
-        for link in self.uses[self.target]:
-            yield from ((link, p) for p in products(link.trace(self.gradient(link.output)), self.index))
-
     def first_block(self) -> Block:
-        found, left = list(self.products()), self.chain.gradient(self.target)[self.index]
+        terms_of_uses = ((link, link.trace(self.gradient(link.output))) for link in self.uses[self.target])
+        found = [(link, product) for link, term in terms_of_uses for product in products(term, self.index)]
+        left = self.chain.gradient(self.target)[self.index]
         self.starts = []
         if not found:
             return [Line(left, "=", constant(0), words("this entry was never read"))]
@@ -281,8 +259,8 @@ class EntryForm(MatrixForm):
         ranked = ranked if self.full or len(found) <= 2 * LISTED else ranked[:LISTED]
         self.starts = [found[i][0].output for i in ranked]
         labels = use_labels(self.uses[self.target])
-        links, terms = map(list, zip(*(found[i] for i in sorted(ranked))))
-        notes = [words(labels[link]) for link in links]
+        terms = [found[i][1] for i in sorted(ranked)]
+        notes = [words(labels[found[i][0]]) for i in sorted(ranked)]
         numbers = [Symbol("factors", [constant(f.value) for f in _factors(term)]) for term in terms]
         if rest := len(found) - len(terms):
             numbers.append(constant(sum(p.value for _, p in found) - sum(term.value for term in terms)))
@@ -293,10 +271,6 @@ class EntryForm(MatrixForm):
 
     def quoted(self, x: Tensor) -> list[Tensor]:
         return self.starts if x is self.target else super().quoted(x)
-
-
-def _under(title: str, blocks: list[Block]) -> list[Block]:
-    return [[Line(right=words(title)), *blocks[0]], *blocks[1:]] if any(blocks) else []
 
 
 def _size(x: Value) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...core import Tensor, Value, describe
 from ..formula.entries import products
+from ..formula.latex import Latex
 from ..formula.lines import Block, Row, as_text, written
-from ..formula.markup import Latex
 from ..formula.notation import Text
 from ..formula.spelling import for_output, in_ascii, with_stand_ins
 from ..formula.typesetting import aligned

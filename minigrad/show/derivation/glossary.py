@@ -1,20 +1,37 @@
 """The end of a derivation, which defines whatever it used: the names that we made up, and the signs."""
 
+import inspect
+import re
 from functools import cache
 
 import numpy as np
 
-from ...core import Tensor
-from ...functions import ops
+from ...core import Op, Tensor
+from ...functions import EXPORTED, ops
 from ..formula.lines import Block, Line, trees_of
 from ..formula.notation import LISTED, reads_rows, visible
-from ..formula.symbols import Symbol, constant, equation, is_condition, words
+from ..formula.symbols import Symbol, constant, equation, is_built_in, is_condition, words
 from .chain import Chain
 from .remarks import sentence
 from .repeats import Forms, once_each
 
+_FAMILIAR = {*EXPORTED, *dir(np), *dir(np.linalg)}
 
-def glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> Block:
+
+def definitions(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> list[Block]:
+    names = _glossary(chain, forms, blocks, numbers, full)
+    signs: dict[str, Line] = {}
+    for x in visible(trees_of([*blocks, names]), full):
+        if meaning := _meaning(x):
+            signs.setdefault(meaning, Line(right=sentence(meaning, x=x)))
+    return under("with these names for unnamed values:", [names]) + under("Notation:", [list(signs.values())])
+
+
+def under(title: str, blocks: list[Block]) -> list[Block]:
+    return [[Line(right=words(title)), *blocks[0]], *blocks[1:]] if any(blocks) else []
+
+
+def _glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> Block:
     """The meaning of the made-up names in these blocks, and of those in their meanings."""
 
     def made_up(trees: list[Symbol]) -> list[Tensor]:
@@ -55,16 +72,8 @@ def likewise(opening: str, named: list[Symbol], count: int) -> Block:
     return [Line(right=words(opening, *parts, ending))] if count else []
 
 
-def legend(seen: list[Symbol]) -> list[Symbol]:
-    """A sentence for each sign among these that a student may not have met."""
-    meanings = {}
-    for x in seen:
-        if meaning := _meaning(x):
-            meanings.setdefault(meaning, x)
-    return [sentence(meaning, x=x) for meaning, x in meanings.items()]
-
-
 def _meaning(x: Symbol) -> str | None:
+    """A sentence on a sign that a student may not have met."""
     if x.head is np.multiply and all(part.ndim for part in x.args):
         return "⊙ multiplies entry by entry; · between arrays is the matrix product."
     if x.head is ops.one_hot or (x.head is ops.scatter_add and reads_rows(x)):
@@ -77,4 +86,8 @@ def _meaning(x: Symbol) -> str | None:
         return "A small number after a derivative, as in {x}, marks the part that comes through one use alone."
     if x.head == "opaque":
         return "{x} stands for an op's rule, given the gradient and its inputs. It leaves NumPy, so it has no formula."
+    if isinstance(x.head, Op) and is_built_in(x.head) and x.head.name not in _FAMILIAR:
+        arguments = ", ".join(inspect.signature(x.head.forward).parameters)
+        meaning = re.split(r"(?<=\.)\s", inspect.getdoc(x.head.forward) or "")[0]  # a step inside a rule, say
+        return f"{x.head.name}({arguments}): {meaning}".replace("{", "{{").replace("}", "}}") if meaning else None
     return "A comparison such as {x} is 1 where it holds and 0 elsewhere." if is_condition(x) else None

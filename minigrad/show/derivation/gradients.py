@@ -14,27 +14,29 @@ States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the
 Origin = int | None  # the time step at which an error entered the states; None until it has
 
 
+def time_steps(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> list[tuple[Tensor, ...]]:
+    """The states in `through`, checked and in order."""
+    if lookback is not None and (through is None or lookback < 0):
+        raise ValueError("lookback= is a number of steps, 0 or more, and needs through=, the list of hidden states")
+    if isinstance(through, Tensor):
+        raise TypeError("through= is a list with each time step's state, not one tensor")
+    states = [(step,) if isinstance(step, Tensor) else tuple(step) for step in through or ()]
+    parts = [h for state in states for h in state]
+    if not all(isinstance(h, Tensor) for h in parts) or (through is not None and set(nodes).isdisjoint(parts)):
+        raise ValueError("through= must hold the hidden states that this loss was computed from")
+    return sorted(states, key=lambda state: state[0].born)
+
+
 class Lookback:
     """Truncated backpropagation through time. Each gradient is kept in parts, by the step that each part began at."""
 
-    def __init__(self, nodes: list[Tensor], wrt: list[Tensor], steps: int, states: list[tuple[Tensor, ...]]):
-        self.nodes, self.wrt, self.steps, self.states = nodes, wrt, steps, states
-        self.step_of = {h: t for t, state in enumerate(states) for h in state if h not in set(wrt)}
+    def __init__(self, nodes: list[Tensor], wrt: list[Tensor], steps: int | None, through: States | None):
+        self.states = time_steps(nodes, steps, through)
+        if steps is None:
+            raise ValueError("through= goes with lookback=, the number of steps that an error may go back")
+        self.nodes, self.wrt, self.steps = nodes, wrt, steps
+        self.step_of = {h: t for t, state in enumerate(self.states) for h in state if h not in set(wrt)}
         self.parts: dict[Tensor, dict[Origin, Value]] = defaultdict(dict)
-
-    @staticmethod
-    def given(nodes: list[Tensor], wrt: list[Tensor], steps: Any, through: States | None) -> Lookback | None:
-        if steps is None and through is None:
-            return None
-        if through is None or not isinstance(steps, int | np.integer) or steps < 0:
-            raise ValueError("lookback= is a number of steps, 0 or more, and goes with through=, the hidden states")
-        if isinstance(through, Tensor):
-            raise TypeError("through= is a list with each time step's state, not one tensor")
-        states = [tuple(state) if isinstance(state, tuple | list) else (state,) for state in through]
-        parts = [h for state in states for h in state]
-        if not all(states) or not all(isinstance(h, Tensor) for h in parts) or set(nodes).isdisjoint(parts):
-            raise ValueError("through= must hold the hidden states that this loss was computed from")
-        return Lookback(nodes, wrt, int(steps), sorted(states, key=lambda state: state[0].born))
 
     def state(self, origin: int) -> Tensor:
         return next(h for h in self.states[origin] if self.parts[h])
@@ -48,6 +50,10 @@ class Lookback:
     def passes(self, node: Tensor, x: Tensor) -> bool:
         """Whether any part of the node's gradient goes on to its input x."""
         return any(self.reaches(x, origin) for origin in self.parts[node])
+
+    def stopped(self, node: Tensor, x: Tensor) -> list[tuple[Tensor, Value]]:
+        """The parts of the node's gradient that do not, each with the state that it began at."""
+        return [(self.state(t), g) for t, g in self.parts[node].items() if t is not None and not self.reaches(x, t)]
 
     def gradients(self) -> dict[Tensor, Value]:
         root, wanted = self.nodes[-1], descendants(self.wrt, self.nodes)

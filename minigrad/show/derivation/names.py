@@ -42,10 +42,10 @@ def holders(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _parts(name: str, x: Any, owner: str) -> Iterator[tuple[str, Any]]:
     if isinstance(x, dict | list | tuple):
-        pairs = x.items() if isinstance(x, dict) else enumerate(x)
-        for key, item in itertools.takewhile(lambda pair: not isinstance(pair[1], str) or isinstance(x, dict), pairs):
-            if not isinstance(item, str | int | float):
-                yield f"{name}[{key}]", item
+        items = x.values() if isinstance(x, dict) else x
+        if len(x) < 100 or not isinstance(next(iter(items)), str | int | float):  # a long one of these is data
+            pairs = x.items() if isinstance(x, dict) else enumerate(x)
+            yield from ((f"{name}[{key}]", item) for key, item in pairs)
     elif not isinstance(x, Tensor | np.ndarray | ModuleType | type) and type(x).__dictoffset__:
         yield from ((owner + key, item) for key, item in list(vars(x).items()) if is_variable(key))
 
@@ -87,7 +87,8 @@ def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) ->
 def unique_names(stops: Sequence[Tensor], given: Mapping[Tensor, str], scores: Collection[Tensor]) -> dict[Tensor, str]:
     """One name each. Repeats become h₁, h₂; the nameless become L (the last), x₁ (leaves), z₁ (scores) and v₁."""
     first: dict[Any, Tensor] = {}  # each use of an array makes a copy, and the copies share one name
-    original = {x: first.setdefault((given[x], _content(x.data)), x) for x in given if isinstance(x, Constant)}
+    copies: list[Tensor] = [x for x in given if isinstance(x, Constant)]
+    original = {x: first.setdefault((given[x], _content(x.data)), x) for x in copies}
     distinct = {x: name for x, name in given.items() if original.get(x, x) is x}
     repeats, leaves = Counter(distinct.values()), Counter(name for x, name in distinct.items() if x.op is None)
     taken, alone = set(repeats), ["L", "z"] if len(scores) == 1 else ["L"]

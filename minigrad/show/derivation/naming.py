@@ -3,7 +3,7 @@
 import dis
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -56,10 +56,7 @@ class _Call:
     held: dict[int, tuple[str, Any]] = field(default_factory=dict)  # inside its lists and objects, by id
     searched_at: set[int] = field(default_factory=set)
 
-    def name_of(self, value: object) -> str | None:
-        for name, x in self.frame.f_locals.items():
-            if x is value and is_variable(name):
-                return name
+    def holder_of(self, value: object) -> str | None:
         if id(value) not in self.held and self.position not in self.searched_at:  # not in every round of a loop
             self.searched_at.add(self.position)
             found = holders(self.frame.f_locals)
@@ -126,13 +123,22 @@ class _Namer:
             self.give(x, names[0], call.depth)
 
     def look_up(self, value: object) -> str | None:
-        if isinstance(value, Tensor | list) or (isinstance(value, np.ndarray) and value.ndim):
-            return next(filter(None, (call.name_of(value) for call in self.calls)), None)
-        return None
+        """A tensor's name where it is held furthest out, such as layers[0].w; an array's, if a variable holds it."""
+        if not (isinstance(value, Tensor | list) or (isinstance(value, np.ndarray) and value.ndim)):
+            return None
+        for call in self.calls:
+            if name := _variable(call.frame.f_locals, value) or (isinstance(value, Tensor) and call.holder_of(value)):
+                return name
+        further = (_variable(call.frame.f_globals, value) or call.holder_of(value) for call in self.calls)
+        return next(filter(None, further), None)
 
     def give(self, x: Tensor, name: str | None, depth: int) -> None:
         x.name = name
         self.given[x.born] = name, depth
+
+
+def _variable(variables: Mapping[str, Any], value: object) -> str | None:
+    return next((name for name, x in variables.items() if x is value and is_variable(name)), None)
 
 
 @lru_cache(maxsize=64)

@@ -56,12 +56,13 @@ def with_whole_sums(chain: Chain, uses: dict[Tensor, list[Link]]) -> dict[Tensor
     joined = {}
     for x, links in uses.items():
         if any(link.output in whole for link in links):
-            outputs = [whole.get(link.output, link.output) for link in links]
-            counts, seen = Counter(outputs), Counter[Tensor]()
-            links = list(links)
-            for i, output in enumerate(outputs):
-                seen[output] += counts[output] > 1
-                links[i] = replace(links[i], output=output, use=seen[output])
+            totals = {link: whole.get(link.output, link.output) for link in links}
+            counts, seen = Counter(totals.values()), Counter[Tensor]()
+            renewed = {}
+            for link in sorted(links, key=lambda link: link.path[-1].node.born):  # uses count in the order typed
+                seen[totals[link]] += counts[totals[link]] > 1
+                renewed[link] = replace(link, output=totals[link], use=seen[totals[link]])
+            links = [renewed[link] for link in links]
         passed_on = len(links) == 1 and all(edge.op is ops.add for edge in links[0].path)
         is_piece = x.op is ops.add and not chain.is_named(x) and x is not next(reversed(uses))
         if passed_on and is_piece and x.shape == links[0].output.shape:

@@ -5,43 +5,84 @@ and keep the guess only if the engine agrees every time.
 """
 
 import heapq
+import re
 from collections.abc import Callable, Iterator
-from fractions import Fraction
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core import Constant, Tensor, Value, backpropagate, switched
 from ...functions import ops
+from ..formula.lines import Line
 from ..formula.spelling import SUBSCRIPTS, split_subscript
-from ..formula.symbols import Symbol, constant, equation, substituted, subtrees, values, words
+from ..formula.symbols import Symbol, constant, equation, values, words
 from .chain import Chain
 
 _LARGEST_LOSS = 40  # ops between the scores and the loss
 _FAR = 18.0  # a score at which a clipped probability, or one with 1e−8 added, gives itself away
-Output = Callable[[Value], Value]
+Axis = int | None  # of the softmax; None stands for the sigmoid
 
 
 class Trial(NamedTuple):
     values: dict[Tensor, Value]  # of the nodes that differ from the recorded ones
+    output: Value
     gradient: Value
 
 
-def output_minus_target(chain: Chain, z: Tensor, gradient_at: Callable[[Tensor], Symbol]) -> tuple[Symbol, str] | None:
-    """∂L/∂z as a multiple of softmax(z) − target or of sigmoid(z) − target, if it is one; and any proviso."""
+class Textbook(NamedTuple):
+    """∂L/∂z = ∂L/∂loss · factor · (output − target)."""
+
+    z: Tensor
+    loss: Tensor
+    factor: float
+    output: Symbol
+    target: Symbol
+    proviso: str
+
+    def line(self, chain: Chain, gradient_of: Callable[[Tensor], Symbol], taken: set[str]) -> Line:
+        """An unnamed output becomes ŷ and an unnamed one-hot y, which the note defines."""
+        meanings: list[Symbol | str] = []
+
+        def named(x: Symbol, letter: str) -> Symbol:
+            name = letter + split_subscript(chain.name(self.z))[1].translate(SUBSCRIPTS)
+            while name in chain.arrays.taken or name in taken:
+                name += "′"
+            taken.add(name)
+            symbol = Symbol("name", [name], x.value)
+            meanings.extend([" and " if meanings else ", with ", equation(symbol, x)])
+            return symbol
+
+        output = self.output if self.output.head == "name" else named(self.output, "ŷ")
+        unnamed = self.target.head is ops.one_hot and not self.target.args[0].args
+        formula = gradient_of(self.loss) * (output - (named(self.target, "y") if unnamed else self.target))
+        n = round(1 / self.factor)  # a mean's factor is written as a division
+        formula = formula / n if np.isclose(n * self.factor, 1, rtol=1e-6) else formula * self.factor
+        return Line(None, "=", formula, words("output minus target", self.proviso, *meanings))
+
+
+def output_minus_target(chain: Chain, z: Tensor) -> Textbook | None:
+    """∂L/∂z as a multiple of softmax(z) − target or of sigmoid(z) − target, if it is one."""
+    axes: list[Axis] = [axis for axis in (-1, 0)[: z.ndim] if z.shape[axis] > 1]
     with np.errstate(all="ignore"), switched(recording=True, watchers=()):
-        for nodes in _losses(chain, z):
-            for output, axis in _outputs(z):
-                targets = list(_targets(chain, z, nodes, axis))
-                trials = [_trial(chain, z, nodes, axis, seed) for seed in range(4)] if targets else []
-                for target, source in targets:
-                    errors = [output(t.values[z]) - t.values.get(source, target.value) for t in trials]
-                    if factor := _common_factor([t.gradient for t in trials], errors):
-                        error = _named(chain, z, nodes, output, trials) - target
-                        soft = axis is not None and source is not None
-                        formula = gradient_at(nodes[-1]) * factor.numerator * error / factor.denominator
-                        return formula, ", as each example's targets sum to 1" if soft else ""
+        for nodes, axis in ((nodes, axis) for nodes in _losses(chain, z) for axis in (*axes, None)):
+            targets = list(_targets(chain, z, nodes, axis))
+            trials = [_trial(chain, z, nodes, axis, seed) for seed in range(4)] if targets else []
+            for target, source in targets:
+                held = [target.value if source is None else t.values.get(source, source.data) for t in trials]
+                errors = [t.output - y for t, y in zip(trials, held)]
+                factor = float(np.sum(trials[1].gradient * errors[1]) / np.sum(errors[1] ** 2))
+                if all(np.allclose(t.gradient / factor, error, 0, 1e-6) for t, error in zip(trials, errors)):
+                    named = (x for x in nodes if chain.is_named(x) and x.shape == z.shape)
+                    same = (x for x in named if all(np.allclose(t.values[x], t.output, 0, 1e-9) for t in trials))
+                    output = next(map(chain.symbol, same), _output(chain.symbol(z), axis))
+                    proviso = "" if axis is None or source is None else ", as each example's targets sum to 1"
+                    return Textbook(z, nodes[-1], factor, output, target, proviso)
     return None
+
+
+def _output(z: Value, axis: Axis) -> Value:
+    return ops.sigmoid(z) if axis is None else ops.softmax(z, axis=axis)
 
 
 def _losses(chain: Chain, z: Tensor) -> Iterator[list[Tensor]]:
@@ -53,53 +94,43 @@ def _losses(chain: Chain, z: Tensor) -> Iterator[list[Tensor]]:
             return
         nodes.append(node)
         names = [x.op.name for x in nodes[1:] if x.op]
-        if not waiting and not node.ndim and any("log" in name or name == "softplus" for name in names):
+        if not waiting and not node.ndim and any(re.search("log|entropy|softplus", name) for name in names):
             tries -= 1
             yield nodes[1:]
-        readers = {reader for reader, _ in chain.readers[node][:_LARGEST_LOSS]} - {x for _, x in waiting}
-        for reader in readers:
+        for reader in {reader for reader, _ in chain.readers[node]} - {x for _, x in waiting}:
             heapq.heappush(waiting, (reader.born, reader))
 
 
-def _outputs(z: Tensor) -> Iterator[tuple[Output, int | None]]:
-    for axis in (-1, 0)[: z.ndim]:
-        if z.shape[axis] > 1:
-            yield (lambda scores, axis=axis: ops.softmax(scores, axis=axis)), axis  # type: ignore[misc]
-    yield ops.sigmoid, None
-
-
-def _targets(chain: Chain, z: Tensor, nodes: list[Tensor], axis: int | None) -> Iterator[tuple[Symbol, Tensor | None]]:
-    """Whatever the loss reads that has the shape of a target; and the node that holds it, if one does."""
+def _targets(chain: Chain, z: Tensor, nodes: list[Tensor], axis: Axis) -> Iterator[tuple[Symbol, Tensor | None]]:
+    """Whatever the loss reads that could be a target; and the node that holds it, unless it is class numbers."""
     inside = {z, *nodes}
     for node in nodes:
-        for x in node.inputs:
-            if x.shape == z.shape and x not in inside:
-                yield chain.symbol(x), x
-        key = chain.settings(node).get("key", ())
-        for part in (key if type(key) is tuple else (key,)) if axis is not None else ():
-            classes = np.asarray(values(part))
-            if classes.dtype.kind in "iu" and classes.shape == tuple(np.delete(z.shape, axis)):
-                target = constant(part if np.all(classes >= 0) else classes % z.shape[axis])
-                target.labels = {0: z.labels[axis % z.ndim]} if axis % z.ndim in (z.labels or {}) else None
-                one_hot = ops.one_hot(target, size=z.shape[axis])
-                if axis == -1 or z.ndim == 2:
-                    yield one_hot.T if axis == 0 else one_hot, None
+        yield from ((chain.symbol(x), x) for x in node.inputs if x.shape == z.shape and x not in inside)
+        if axis is not None and (axis or z.ndim == 2):
+            key = chain.settings(node).get("key", ())
+            for part in (*chain.operands(node)[1:2], *(key if type(key) is tuple else [key])):
+                classes, size = np.asarray(values(part)), z.shape[axis]
+                if classes.dtype.kind in "iu" and classes.shape == tuple(np.delete(z.shape, axis)):
+                    target = copy(constant(part if np.all(classes >= 0) else classes % size))
+                    target.labels = {0: labels} if (labels := (z.labels or {}).get(axis % z.ndim)) else None
+                    one_hot = ops.one_hot(target, size=size)
+                    yield one_hot if axis else one_hot.T, None
     if axis is None:
         yield from ((constant(label), None) for label in (1.0, 0.0))
 
 
-def _trial(chain: Chain, z: Tensor, nodes: list[Tensor], axis: int | None, seed: int) -> Trial:
+def _trial(chain: Chain, z: Tensor, nodes: list[Tensor], axis: Axis, seed: int) -> Trial:
     """The loss's gradient by z: at the recorded values (seed 0), at random ones, and far out on either side."""
     rng = np.random.default_rng(min(seed, 2))
     scores = rng.normal(size=z.shape)
     far = _FAR * np.sign(scores)
     new = {z: Tensor([z.data, scores, far, -far][seed], dtype=float)}
 
-    def again(x: Tensor, depth: int = 0) -> Value:
+    def again(x: Tensor) -> Value:
         """Other tensors get fresh values too, or a factor λ would pass for a number. 1 − y follows y."""
         if x not in new and not isinstance(x, Constant) and seed:
-            if x.op in (ops.subtract, ops.negative) and depth < 2 and not chain.is_stop(x):
-                return x.op(*(again(source, depth + 1) for source in x.inputs))
+            if x.op is ops.subtract and not chain.is_stop(x):
+                return again(x.inputs[0]) - again(x.inputs[1])
             fresh = rng.uniform(0.1, 0.9, x.shape)
             is_distribution = axis is not None and x.shape == z.shape
             new[x] = Tensor(fresh / fresh.sum(axis, keepdims=True) if is_distribution else fresh, requires_grad=False)
@@ -110,44 +141,6 @@ def _trial(chain: Chain, z: Tensor, nodes: list[Tensor], axis: int | None, seed:
             assert node.op
             new[node] = node.op(*map(again, node.inputs), **node.params)
         gradient = backpropagate(new[nodes[-1]], np.float64(1), [new[z]]).get(new[z], np.nan)
-    except (ArithmeticError, ValueError, IndexError):  # some op refuses these values, so nothing is proved
+    except (ArithmeticError, ValueError, IndexError, TypeError):  # some op refuses these values: nothing is proved
         gradient = np.nan
-    return Trial({x: tensor.data for x, tensor in new.items()}, gradient)
-
-
-def _common_factor(gradients: list[Value], errors: list[Value]) -> Fraction | None:
-    """The one number c, such as 1/N, with gradient = c · error in every trial."""
-    c = float(np.sum(gradients[1] * errors[1]) / np.sum(errors[1] ** 2))
-    if not np.isfinite(c) or not c:
-        return None
-    factor = Fraction(c).limit_denominator(max(1000, 2 * errors[1].size))
-    agree = (np.allclose(g / float(factor or 1), error, rtol=0, atol=1e-6) for g, error in zip(gradients, errors))
-    return factor if all(agree) else None
-
-
-def _named(chain: Chain, z: Tensor, nodes: list[Tensor], output: Output, trials: list[Trial]) -> Symbol:
-    """The output under the user's name for it, if they gave it one."""
-    for x in filter(chain.is_named, nodes):
-        if x.shape == z.shape and all(np.allclose(t.values[x], output(t.values[z]), 0, 1e-9) for t in trials):
-            return chain.symbol(x)
-    return constant(output(chain.symbol(z)))
-
-
-def with_y_hat(chain: Chain, z: Tensor, formula: Symbol) -> tuple[Symbol, Symbol] | None:
-    """A formula in softmax(z) − one_hot(3) as one in ŷ − y, and the words that define those two."""
-    outputs = (ops.softmax, ops.sigmoid)
-    error = next((x for x in subtrees(formula) if x.head is np.subtract and x.args[0].head in outputs), None)
-    if error is None:
-        return None
-    output, target = error.args
-    subscript = split_subscript(chain.name(z))[1].translate(SUBSCRIPTS)
-    unnamed = target.head is ops.one_hot and not target.args[0].args
-    letters = {"ŷ": output, "y": target} if unnamed else {"ŷ": output}
-    names = {}
-    for letter, meaning in letters.items():
-        name = letter + subscript
-        while name in chain.arrays.taken:
-            name += "′"
-        names[id(meaning)] = Symbol("name", [name], meaning.value)
-    meanings = [part for x in letters.values() for part in (" and ", equation(names[id(x)], x))]
-    return substituted(formula, lambda x: names.get(id(x))), words("with ", *meanings[1:])
+    return Trial({x: tensor.data for x, tensor in new.items()}, _output(new[z].data, axis), np.asarray(gradient))

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from ...functions import ops
-from .symbols import Symbol, call, constant, values
+from .symbols import Symbol, call, constant, guarded, values
 
 Index = tuple[int, ...]
 _MOVES = {
@@ -21,7 +21,7 @@ def products(x: Symbol, at: Index) -> list[Symbol]:
     if x.head is np.matmul:
         return _row_times_column(x.args[0], x.args[1], at)
     if x.head is ops.scatter_add:
-        landed = _numbered(x.shape)[x.kwargs["key"]] == _numbered(x.shape)[at]
+        landed = _numbered(x.shape)[values(x.kwargs["key"])] == _numbered(x.shape)[at]
     elif x.head is np.sum and len(x.args) == 1:
         totals = np.sum(x.args[0].value, axis=x.kwargs.get("axis"), keepdims=True)
         landed = np.broadcast_to(_numbered(totals.shape), x.args[0].shape) == _numbered(x.shape)[at]
@@ -40,7 +40,7 @@ def entry(x: Symbol, at: Index) -> Symbol:
         return entry(*_source(x, at))
     if x.head is np.outer and all(np.ndim(values(arg)) == 1 for arg in x.args):
         return call(np.multiply, *(entry(constant(arg), (i,)) for arg, i in zip(x.args, at)))
-    if x.head is np.where or (isinstance(x.head, np.ufunc) and x.head.signature is None):
+    if x.head in (np.where, guarded) or (isinstance(x.head, np.ufunc) and x.head.signature is None):
         args = [entry(arg, _aligned(at, arg.shape)) for arg in map(constant, x.args)]
         return call(x.head, *args)
     return x[at]
@@ -53,7 +53,7 @@ def _numbered(shape: tuple[int, ...]) -> np.ndarray:
 def _source(x: Symbol, at: Index) -> tuple[Symbol, Index]:
     """Where a moved entry came from, found by moving the entries' own numbers the same way."""
     inner = constant(x.args[0])
-    origin = x.head(_numbered(inner.shape), *values(x.args[1:]), **x.kwargs)[at]
+    origin = x.head(_numbered(inner.shape), *values(x.args[1:]), **values(x.kwargs))[at]
     return inner, tuple(int(i) for i in np.unravel_index(origin, inner.shape))
 
 

@@ -41,15 +41,16 @@ def sum_lines(terms: Sequence[Symbol], notes: Sequence[Symbol] | None = None) ->
 
 def with_stages(left: Symbol, stages: Sequence[Block], total: Symbol | None = None) -> Block:
     """`left = stage = stage ... = total`, without a stage that says the same as the one before."""
-    write, lines = Text(full=True).formula, []
+    write, lines = Text(full=True).formula, Block()
     said = [write(left.args[-1] if left.head == "equation" else left)]
     for stage in filter(None, stages):
         if (saying := [write(line.right) for line in stage if line.right is not None]) != said:
             lines, said = lines + stage, saying
     if total is not None and said != [write(total)]:
-        last = lines[-1] if len(said) == 1 and lines else Line()
-        beside = last.right is not None and last.note is None
-        lines[len(lines) - beside :] = [Line(None, "=", equation(last.right, total) if beside else total)]
+        if len(said) == 1 and lines and (last := lines[-1].right) is not None and lines[-1].note is None:
+            lines[-1] = Line(None, "=", equation(last, total))
+        else:
+            lines.append(Line(None, "=", total))
     return [lines[0]._replace(left=left), *lines[1:]]
 
 

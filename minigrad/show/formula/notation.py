@@ -1,4 +1,4 @@
-"""The printer that writes a formula as mathematics, in plain text. markup.py adapts it to HTML and LaTeX."""
+"""The printer that writes a formula as mathematics, in plain text. latex.py adapts it to LaTeX."""
 
 import inspect
 import re
@@ -129,7 +129,7 @@ class Text:
 
     def named(self, name: str) -> Written:
         """A name may be a formula itself, such as x1*w1 + b."""
-        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^²³ ]", name) else Binding.ATOM
+        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
 
     def atom(self, name: str) -> str:
         return self.formula(Symbol("name", [name]), Binding.ATOM)
@@ -177,6 +177,8 @@ class Text:
             case "cross_entropy" if a.ndim == 1 and b.dtype.kind in "iu":
                 probability = self.call("softmax", [a], {}) + self.enclosed(self.formula(b), "[]")
                 return self.minus + self.words("log") + self.enclosed(probability), Binding.SIGN
+            case "einsum" if "subscripts" in x.kwargs:
+                return self.call(name, [x.kwargs["subscripts"], *x.args], {}), Binding.ATOM
             case "where" if is_condition(a):
                 arguments = [self.condition(a), *map(self.argument, x.args[1:])]
                 return self.words(name) + self.enclosed(", ".join(arguments)), Binding.ATOM
@@ -228,7 +230,8 @@ class Text:
 
     def entry(self, x: Symbol, key: Any) -> Written:
         place = self.enclosed(self.key(key, x.labels), "[]")
-        if x.head == "gradient":
+        picks = all(isinstance(part, int | np.integer | slice) for part in (key if type(key) is tuple else [key]))
+        if x.head == "gradient" and picks:
             return self.partial(self.atom(x.args[0]), self.atom(x.args[1]) + place), Binding.FRACTION
         return self.formula(x, Binding.ATOM) + place, Binding.ATOM
 
@@ -325,14 +328,15 @@ def counts_up(x: Value) -> bool:
 def reads_rows(scattered: Symbol) -> bool:
     """Whether a gradient goes back to whole rows of a matrix, or to entries of a vector, that were read by number."""
     key = values(scattered.kwargs["key"])
-    if isinstance(key, tuple | slice) or np.asarray(key).dtype.kind not in "iu" or np.any(np.less(key, 0)):
+    if isinstance(key, tuple | slice) or np.asarray(key).dtype.kind not in "iu" or np.min(key, initial=0) < 0:
         return False
-    return np.ndim(key) <= 1 and scattered.ndim <= 2 and scattered.args[0].shape == np.shape(key) + scattered.shape[1:]
+    g = scattered.args[0]
+    return np.ndim(key) <= 1 and scattered.ndim <= 2 and g.size > 0 and g.shape == np.shape(key) + scattered.shape[1:]
 
 
 def _terms(x: Symbol) -> list[tuple[str, Symbol]]:
     """A nest of sums as one list, with a sign for each term."""
-    terms = []
+    terms: list[tuple[str, Symbol]] = []
     while x.head is np.add or x.head is np.subtract:
         adds, (x, b) = x.head is np.add, x.args
         terms += _terms(b)[::-1] if adds else [("−", b)]

@@ -29,6 +29,7 @@ LARGEST = 1_000  # numbers in one array
 UNARY: dict[str, Callable[..., Value]] = {
     **{name: getattr(ops, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu")},
     **{name: getattr(ops, name) for name in ("abs", "sum", "mean", "max", "min", "softmax", "logsumexp")},
+    **{name: getattr(ops, name) for name in ("tan", "arctan", "sinh", "cosh", "log2", "log10", "softplus")},
     **{"ln": ops.log, "σ": ops.sigmoid, "√": ops.sqrt},
 }
 BINARY: dict[str, Callable[..., Value]] = {"max": ops.maximum, "min": ops.minimum, "dot": dot, "mse": mse}
@@ -88,7 +89,7 @@ class Formulas:
         if not isinstance(value, Tensor):
             value = Tensor(value)
         elif value.name:  # y = x: x keeps its own node
-            value = +value
+            value = ops.identity(value)
         self.tensors[name] = value.named(name)
         return self.tensors[name]
 

@@ -19,7 +19,7 @@ from .symbols import Symbol, guarded, is_built_in, is_condition, is_transposed, 
 
 _OPERATORS: dict[Any, Any] = {
     **{np.add: ast.Add, np.subtract: ast.Sub, np.multiply: ast.Mult, np.divide: ast.Div, np.power: ast.Pow},
-    **{np.matmul: ast.MatMult, np.bitwise_and: ast.BitAnd, np.bitwise_or: ast.BitOr, guarded: ast.Add},
+    **{np.matmul: ast.MatMult, np.bitwise_and: ast.BitAnd, np.bitwise_or: ast.BitOr},
 }
 _COMPARISONS: dict[Any, Any] = {
     **{np.greater: ast.Gt, np.less: ast.Lt, np.greater_equal: ast.GtE, np.less_equal: ast.LtE},
@@ -67,6 +67,8 @@ class Python:
             return ast.Name(self.variable(*args))
         if head == "constant":
             return self.literal(x.value, *args)
+        if head is guarded:
+            return self.expression(args[1])
         if head == "opaque":
             raise _not_numpy(x.kwargs["label"].rstrip("′"))
         if head is operator.getitem:
@@ -151,8 +153,8 @@ def _gives_truth(x: Symbol) -> bool:
 
 def _numpy_name(function: Any) -> str | None:
     for prefix, module in (("np", np), ("np.linalg", np.linalg), ("np.fft", np.fft)):
-        if getattr(module, getattr(function, "__name__", ""), None) is function:
-            return f"{prefix}.{function.__name__}"
+        if getattr(module, name := getattr(function, "__name__", ""), None) is function:
+            return f"{prefix}.{name}"
     return None
 
 

@@ -84,14 +84,6 @@ def split_subscript(name: str) -> tuple[str, str]:
     return (match[1], match[2] or match[3]) if match else (name, "")
 
 
-def subscript_of(name: str) -> tuple[str, str]:
-    """("W", "h") for W_h, ("W", "h,2") for W_h₂ and ("w", "1") for w1. A longer word, such as x_train, stays whole."""
-    match = re.fullmatch(r"([^\W\d_])(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)
-    if not match or match[2] == "hat":
-        return name, ""
-    return match[1], ",".join(filter(None, match.groups()[1:])).translate(_DIGITS)
-
-
 def latex_text(text: str) -> str:
     """Any text, upright and inert, for maths mode."""
     pieces = []
@@ -114,15 +106,14 @@ def latex_name(name: str) -> str:
     """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
     if raised := re.fullmatch(f"(.+?)({_RAISED})", name):
         return latex_name(raised[1]) + latex_text(raised[2]).removeprefix("{}")
-    stem, subscript = subscript_of(re.sub(r"^([A-Za-z])_hat(?![A-Za-z])", _with_hat, name))
-    if len(stem) != 1:
+    match = re.fullmatch(r"([^\W\d_])(_hat)?(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)
+    if not match:  # a longer word, such as x_train, stays whole
         return latex_text(name)
-    letter = stem if stem.isascii() and stem.isalpha() else latex_text(stem)
+    stem, hat, *lowered = match.groups()
+    letter = stem if stem.isascii() else latex_text(stem)
+    letter = rf"\hat{{{letter}}}" if hat else letter
+    subscript = ",".join(filter(None, lowered)).translate(_DIGITS)
     return f"{{{letter}}}_{{{subscript}}}" if subscript else letter
-
-
-def _with_hat(match: re.Match[str]) -> str:
-    return unicodedata.normalize("NFC", match[1] + "\u0302")
 
 
 def is_lacking(c: str) -> bool:

@@ -17,7 +17,7 @@ from ...core import Op, Traced, Value
 from ...functions import ops
 
 Labels = Mapping[int, Sequence[str]] | None
-_UFUNCS = {
+_UFUNCS: dict[Any, np.ufunc] = {
     **{operator.pos: np.positive, operator.neg: np.negative, operator.add: np.add, operator.sub: np.subtract},
     **{operator.mul: np.multiply, operator.truediv: np.divide, operator.pow: np.power, operator.matmul: np.matmul},
 }
@@ -64,6 +64,9 @@ class Symbol(Traced, NDArrayOperatorsMixin):
             return function(*values(args), **kwargs)
         if "out" in kwargs:
             raise Untraceable(function.__name__)
+        test = args[0] if function is np.where and len(args) == 3 else None
+        if isinstance(test, Symbol) and test.head is np.equal and test.args[0] is args[2] and not np.any(test.value):
+            return call(guarded, args[2], call(function, *args))
         if function is np.broadcast_to:
             args = _leaner(args[0]), *args[1:]
         return _unpacked(call(function, *args, **kwargs))
@@ -152,23 +155,6 @@ def subtrees(*trees: Any) -> Iterator[Symbol]:
             waiting += x[::-1]
 
 
-def substituted(x: Any, replacement: Callable[[Symbol], Symbol | None]) -> Any:
-    """The tree with other subtrees, wherever `replacement` gives one."""
-    if not isinstance(x, Symbol):
-        return type(x)(substituted(part, replacement) for part in x) if type(x) in (list, tuple) else x
-    if (new := replacement(x)) is None:
-        new = Symbol(x.head, substituted(x.args, replacement), x.value, x.kwargs)
-        new.labels = x.labels
-    return new
-
-
-def with_numbers(x: Symbol) -> Symbol:
-    """The formula with each scalar's value in place of its name."""
-    return constant(
-        substituted(x, lambda part: constant(part.value) if part.head == "name" and not part.ndim else None)
-    )
-
-
 def is_transposed(x: Symbol) -> bool:
     """Whether x is the transpose of a matrix."""
     if x.ndim != 2 or x.head not in (np.transpose, np.matrix_transpose, ops.transpose):
@@ -221,9 +207,9 @@ def traced(function: Callable[..., Value], label: str, args: Sequence[Symbol], p
     return Symbol("opaque", args, function(*values(args), **settings), {"label": label})
 
 
-def guarded(x: Value, guard: Value) -> Value:
-    """x + [x = 0], by which a rule avoids 0⁻¹ or log 0. A program keeps it; where it adds nothing, the text shows x."""
-    return x + guard
+def guarded(plain: Value, safe: Value) -> Value:
+    """A rule may write x + [x = 0] to avoid log 0. A program keeps that; where nothing is 0, the text shows x."""
+    return safe
 
 
 # Tidying. Each rewrite holds at any input, because programs are written from these formulas too.
@@ -243,7 +229,7 @@ def _simplified(ufunc: np.ufunc, args: list[Symbol]) -> Symbol:
     if ufunc in (np.add, np.subtract) and a.dtype.kind == "f" and _is_zero(b):
         return a
     if ufunc is np.add and b.head in (np.equal, np.bitwise_and) and not np.any(b.value):
-        return call(guarded, a, b)
+        return call(guarded, a, call(ufunc, a, b))
     if ufunc is np.power and number_in(b) == 1:
         return a
     if ufunc is np.power and number_in(b) == 0 and not a.ndim:

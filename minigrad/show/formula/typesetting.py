@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from .spelling import is_lacking
 
-SLIDE_WIDTH, SLIDE_HEIGHT = 27.0, 16.0  # ems, a little under those of a Beamer frame
+SLIDE_WIDTH, SLIDE_HEIGHT = 27.5, 15.5  # ems, a little under those of a Beamer frame
 _LONGEST_PAGE = 4000  # characters: MathJax 3 refuses a formula of over 5 KB
-_NOTE = 0.8  # the size of a note's letters
+_NOTE = 0.75  # the size of a note's letters
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\text\{[^{}]*\}|\\[A-Za-z]+|\\.|.")
 _WIDTHS = {
     **dict.fromkeys([" ", r"\left", r"\right", r"\hat", r"\tilde", r"\bar"], 0.0),
     **dict.fromkeys(["+", "-", "=", "<", ">", r"\odot", r"\le", r"\ge", r"\ne", r"\dots", r"\to", "&"], 1.3),
-    **dict.fromkeys([*"()[],.;:", r"\ ", r"\lvert", r"\rvert", r"\biggl", r"\biggr"], 0.42),
+    **dict.fromkeys([*"()[],.;:", r"\ ", r"\lvert", r"\rvert", r"\biggl", r"\biggr", r"\_"], 0.36),
     **dict.fromkeys("WMm", 1.05),
 }
 _OPENING, _CLOSING = ("{", r"\left", r"\begin{bmatrix}"), ("}", r"\right", r"\end{bmatrix}")
-_BREAK_BEFORE = {"=": 0, "+": 1, "-": 1, r"\cdot": 2, r"\odot": 2, "/": 2}  # and how bad a place each is
+_BREAK_BEFORE = {"=": 1, "+": 1, "-": 1, r"\cdot": 2, r"\odot": 2}  # and how bad a place each is
 
 
 def width(latex: str) -> float:
@@ -34,10 +34,14 @@ def width(latex: str) -> float:
             rows = "".join(iter(tokens.__next__, r"\end{bmatrix}")).split(r" \\ ")
             return 1 + sum(1 + max(map(width, column)) for column in zip(*(row.split(" & ") for row in rows)))
         if token.startswith(r"\text{"):
-            return sum(4.5 if is_lacking(c) else 0.8 if c.isupper() or c in "mw" else 0.5 for c in token[6:-1])
+            return sum(map(_letter_width, token[6:-1]))
         return _WIDTHS.get(token, 0.52 if token.isdigit() else 0.6 if token.islower() and len(token) == 1 else 0.8)
 
     return sum(map(measure, tokens))
+
+
+def _letter_width(c: str) -> float:
+    return 4.5 if is_lacking(c) else 0.8 if c.isupper() or c in "mw" else 0.35 if c in "fijlrt .," else 0.51
 
 
 def _pieces(latex: str) -> Iterator[tuple[int, str]]:
@@ -57,6 +61,7 @@ def _pieces(latex: str) -> Iterator[tuple[int, str]]:
 
 def broken(latex: str, room: float) -> list[str]:
     """Lines that fit the room. Each ends at the least bad place in its second half."""
+    latex = latex.replace(r"\ -", r"\ {-}")  # after a word, a minus is a sign and no subtraction
     if width(latex) <= room:
         return [latex]
     lines, line = [], list[tuple[int, str, float]]()  # badness, piece, width
@@ -80,7 +85,7 @@ def aligned(blocks: Sequence[Sequence[Sequence[str]]]) -> str:
     room = SLIDE_WIDTH - margin - 1.3
     pages, height = [list[str]()], 0.0
     for block in blocks:
-        lines = [_rows(*line, margin, room) for line in block]
+        lines = [_rows(line, margin, room) for line in block]
         if height + sum(_height(row) for rows in lines for row in rows) > SLIDE_HEIGHT and height > SLIDE_HEIGHT / 2:
             height = SLIDE_HEIGHT  # the block would be cut, and the page is full enough
         for rows in lines:
@@ -99,9 +104,9 @@ def aligned(blocks: Sequence[Sequence[Sequence[str]]]) -> str:
     )
 
 
-def _rows(left: str, sign: str, right: str, note: str, margin: float, room: float) -> list[str]:
+def _rows(line: Sequence[str], margin: float, room: float) -> list[str]:
     """A note goes under its term, where a slide has room for it."""
-    rows = []
+    (left, sign, right, note), rows = line, []
     if width(left) > margin:
         rows, left = [f"&{part}" for part in broken(left, room)], ""
     first, *rest = broken(right, room)

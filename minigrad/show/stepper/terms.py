@@ -93,10 +93,10 @@ class Terms:
         above, below = self.window(link.output), self.window(x)
         if not link.output.ndim:
             lines = [link.partial, *self._spelled(link.derivative)]
-            return [upstream, self.term("×", LOCAL, lines, link.pull(link.output.dtype.type(1)), below)], below
+            return [upstream, self.term("×", LOCAL, lines, np.asarray(link.derivative.value)[()], below)], below
         below = above if x.shape == link.output.shape else below
         g = self.chain.gradient(link.output)
-        rule = link.trace(g)
+        rule = link.formula
         if rule is g:
             return [upstream, self.term("×", LOCAL, [link.partial], np.float64(1))], below
         others = [constant(part) for part in rule.args if part is not g] if rule.head in _PRODUCTS else []

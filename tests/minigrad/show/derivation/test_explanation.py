@@ -1,6 +1,7 @@
+import io
 import math
 import re
-import subprocess
+import sys
 from textwrap import dedent
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad.show.derivation import Chain, replay
 
 HOSTILE = [
     "<unk>",
@@ -237,24 +239,6 @@ def test_names_stay_text_and_never_become_code():
     assert "\x1b" not in str(d) and program_of(d)(**d.arguments) == 2
 
 
-def test_latex_compiles_with_amsmath_alone(tmp_path, program):
-    net, model = mm.two_step_rnn(), mm.FeedForward(VOCAB, embedding=2, hidden=2)
-    L = model.loss("the cat <unk> the dog")
-    explanations = [
-        mg.explain(net.L, net.W_h),
-        mg.explain(*hostile_graph()),
-        mg.explain(L, model.C),
-        mg.explain(L, model.W, index=(1, 0), numbers=False),
-    ]
-    body = "\n".join(d.latex for d in explanations)
-    page = r"\documentclass{article}\usepackage{amsmath}\begin{document}" + f"\n{body}\n" + r"\end{document}"
-    (tmp_path / "page.tex").write_text(page, encoding="utf-8")
-    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, errors="replace")
-    assert run.returncode == 0, run.stdout[-2000:]
-    assert "Missing character" not in (tmp_path / "page.log").read_text(errors="replace")
-
-
 def test_formulas_in_remarks_are_typeset_like_the_rest():
     r, W_h = mg.Tensor(2.0, name="r"), mg.Tensor(np.eye(2), name="W_h")
     h = (mg.sqrt(r) + np.ones(2)).named("h")
@@ -298,3 +282,149 @@ def test_an_update_never_gives_mixed_values(shape):
     for stale in (lambda: mg.explain(L, w), d.__str__, lambda: d.latex, lambda: d.code, lambda: term.value):
         with pytest.raises(mg.GraphError, match="has changed"):
             stale()
+
+
+def test_two_negative_numbers_are_both_in_brackets():
+    w, x = mg.Tensor(1, name="w"), mg.Tensor(-8, name="x")
+    h = (w * x).named("h")
+    assert "= (−29)·(−8) = 232" in str(mg.explain(h * -29, w))
+
+
+def test_a_name_that_is_a_formula_is_in_brackets():
+    w = mg.Tensor(2, name="w")
+    total = (w + 1).named("w + 1")
+    assert "= 3·(w + 1)²" in str(mg.explain(total**3, w))
+
+
+@pytest.mark.parametrize(
+    "f, formula",
+    [
+        (lambda X: mg.softmax(X), "sum(∂L/∂P ⊙ P, axis=−1, keepdims=True)"),
+        (lambda X: X - X.mean(-1, keepdims=True), "P = X − mean(X, axis=−1, keepdims=True)"),
+        (lambda X: mg.softmax(X[0]), "P ⊙ (∂L/∂P − sum(∂L/∂P ⊙ P))"),
+        (lambda X: mg.softmax(X, axis=None), "softmax(X, axis=None)"),
+        (lambda X: np.einsum("ij,kj->ik", X, X), "einsum('ij,kj->ik', X, X)"),
+    ],
+)
+def test_an_axis_is_printed_wherever_it_matters(f, formula):
+    X = mg.Tensor([[1, 2, 4], [0, 3, 1]], name="X")
+    assert formula in str(mg.explain((f(X).named("P") ** 2).sum(), X))
+
+
+def test_no_line_says_nothing():
+    w = h = mg.Tensor(0.5, name="w")
+    for t in (1, 2, 3):
+        h = mg.tanh(w * h).named(f"h{t}")
+    assert "δ₃ = ∂L/∂h3 = 2·h3\n" in str(mg.explain(h**2, w))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_terms_that_cancel_give_zero_and_not_rounding_noise(named):
+    logits = mg.Tensor([[0.3, 1.7, -0.2], [0.9, -1.1, 0.4]], name="logits")
+    m = logits.max(axis=1, keepdims=True)
+    e = mg.exp(logits - (m.named("m") if named else m))
+    L = -mg.log((e / e.sum(axis=1, keepdims=True))[[0, 1], [0, 2]]).mean()
+    L.backward()
+    assert 0 < np.abs(m.grad).max() < 1e-15
+    d = mg.explain(L, logits)
+    assert "e−1" not in str(d) and "norm 0;" in str(d)
+    assert sorted(term.value.any() for term in d.terms) == [False, True]
+
+
+def test_a_small_gradient_is_not_taken_for_noise():
+    b = mg.Tensor(0.0, name="b")
+    h = (np.array([1.0, 2.0]) + b).named("h")
+    assert str(mg.explain((1e-30 * h).sum(), b)).splitlines()[1].endswith("= 2e−30")
+
+
+def test_the_program_decides_comparisons_anew():
+    w = mg.Tensor(0.1, name="w")
+    d = mg.explain((mg.where(w > 0, w, 0.01 * w) + 1) ** 2, w)
+    assert "where(w > 0, " in str(d)
+    assert program_of(d)(w=-2.0) == pytest.approx(0.0196)
+
+
+def test_running_a_graph_again_decides_comparisons_anew():
+    w = mg.Tensor(0.02)
+    L = mg.where(w > 0, w * 3, w * -5)
+    assert replay(Chain(L).nodes, {w: np.float64(-0.28)})[L] == pytest.approx(1.4)
+    assert L.item() == pytest.approx(0.06)
+
+
+def test_a_mask_is_followed_while_it_picks_as_many_entries_and_refused_after():
+    x = mg.Tensor([1.0, -2.0, 3.0], name="x")
+    L = (x[x > 0] ** 2).mean()
+    d, nodes = mg.explain(L, x), Chain(L).nodes
+    assert "x[x > 0]" in str(d)
+    assert program_of(d)(x=[-1, 2, 4]).tolist() == [0, 2, 4]
+    assert replay(nodes, {x: np.array([-1.0, 2, 4])})[L] == 10
+    with pytest.raises(ValueError, match="another number of entries"):
+        program_of(d)(x=[1, 2, 4])
+    with pytest.raises(mg.GraphError, match="another number of entries"):
+        replay(nodes, {x: np.array([1.0, 2, 4])})
+
+
+def test_the_program_refuses_the_other_branch_of_an_ops_own_if():
+    leaky = mg.Op("leaky", lambda x: x if x > 0 else x / 10, lambda g, out, x: g if x > 0 else g / 10)
+    x = mg.Tensor(2.0, name="x")
+    gradient = program_of(mg.explain(leaky(x) ** 2, x))
+    assert gradient(x=3.0) == 6
+    with pytest.raises(ValueError, match="goes the other way"):
+        gradient(x=-3.0)
+
+
+def test_a_rule_may_use_any_method_of_an_array_and_have_several_outputs():
+    def rule(g, out, x):
+        return np.concatenate([g[0].flatten(), g[1].reshape(1, -1).transpose(1, 0).squeeze(1).cumsum() * 0 + g[1]])
+
+    halves = mg.Op("halves", lambda x: tuple(np.split(x, 2)), rule, outputs=2)
+    x = mg.Tensor([1.0, 2.0, 3.0, 4.0], name="x")
+    a, b = halves(x)
+    d = mg.explain((a * b).sum(), x)
+    assert "′" not in str(d)
+    assert program_of(d)(x=[5, 6, 7, 8]).tolist() == [7, 8, 5, 6]
+
+
+def test_indices_and_data_keep_their_names_and_are_never_listed():
+    table, rng = mg.Tensor(np.eye(30)), np.random.default_rng(0)
+    ids, X = rng.integers(30, size=20), rng.normal(size=(20, 30))
+    with mg.naming():
+        rows = table[ids]
+        L = (rows * X).sum() + (rows**2 * X).sum()
+    text = str(mg.explain(L, table))
+    assert text.startswith("∂L/∂table = one_hot(ids)ᵀ · ∂L/∂rows") and "X₁" not in text
+    assert "rows = table[ids]" in str(mg.explain(table[ids].named("rows").sum(), table, names={"ids": ids}))
+    unnamed = str(mg.explain(table[ids].named("rows").sum(), table))
+    assert "rows = table[i₁]" in unnamed and "i₁ = [20 constants]" in unnamed
+
+
+@pytest.mark.parametrize(
+    "f, meaning",
+    [
+        (lambda X: X[:, 1], "is an array of zeros"),
+        (lambda X: X[[0, 0]], "one_hot(i) is 1"),
+        (lambda X: mg.tanh(X), "⊙ multiplies"),
+        (lambda X: mg.relu(X), "[X > 0] is 1 where it holds"),
+        (lambda X: mg.concatenate([X, X]), "end to end"),
+        (lambda X: X.prod(axis=0), "product_of_others(x, axis): For each entry"),
+    ],
+)
+def test_each_sign_is_defined(f, meaning):
+    X = mg.Tensor([[1, 2], [3, 4]], name="X")
+    assert meaning in str(mg.explain((f(X).named("Y") ** 2).sum(), X)).partition("Notation:")[2]
+
+
+def test_output_that_is_not_unicode_keeps_its_exponents(monkeypatch):
+    x = mg.Tensor(2, name="x")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert str(mg.explain(x**5, x)) == "dL/dx = 5*x^4\n      = 80"
+    assert str(mg.explain(x**-1, x, numbers=False)) == "dL/dx = -x^(-2)"
+
+
+@pytest.mark.parametrize(
+    "name, latex",
+    [("W_hh", "{W}_{hh}"), ("h_prev₂", "{h}_{prev,2}"), ("y_hat", r"\hat{y}"), ("x_train", r"\text{x}\_\text{train}")],
+)
+def test_subscripts_are_real_in_latex(name, latex):
+    x = mg.Tensor(2, name=name)
+    assert rf"{{\partial {latex}}}" in mg.explain(x**2, x).latex

@@ -1,6 +1,7 @@
-"""Whatever the graph, an explanation's terms, entries and program agree with the engine."""
+"""Whatever the graph, an explanation's printed text and LaTeX, terms, entries and program agree with the engine."""
 
 import ast
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.functions import ops
+from minigrad.core import ancestors
+from minigrad.show.formula import Latex, Text
 
 # Each takes two earlier values. All are defined and moderate everywhere, so that any input will do.
 ENTRYWISE = {
@@ -33,6 +35,9 @@ ENTRYWISE = {
     "abs": lambda a, b: abs(a),
     "maximum": lambda a, b: mg.maximum(a, 0.3 + b),
     "minimum": lambda a, b: mg.minimum(0.1, a),
+    "branch": lambda a, b: mg.where(a > b, a * 3, b**2),
+    "mask": lambda a, b: a * ((b > -0.5) & (b <= 0.5)) - np.sign(a) * b - (a < 0) * 1.0,
+    "logistic loss": lambda a, b: -mg.log(mg.sigmoid(mg.tanh(a))),
     "clip": lambda a, b: mg.clip(a, -0.7, 1 + b**2),
 }
 
@@ -53,6 +58,7 @@ TENSOR = {
     "softmax": lambda a, b: mg.softmax(grid(a), axis=0),
     "log_softmax": lambda a, b: mg.log_softmax(grid(a)),
     "picked softmax": lambda a, b: -mg.log(mg.softmax(grid(a)[1])[2]),
+    "picked rows": lambda a, b: -mg.log(mg.softmax(grid(a))[np.arange(3), [2, 0, 2]]).mean(),
     "cross_entropy": lambda a, b: mg.cross_entropy(grid(a), [2, 0, 2]),
     "masked": lambda a, b: mg.cross_entropy(grid(a), [1, 0, 2], mask=[1, 0, 1], reduction="none"),
     "mse": lambda a, b: mg.mse(grid(a), grid(b)),
@@ -105,63 +111,97 @@ def function_in(code):
 
 def close(ours, expected):
     assert np.shape(ours) == np.shape(expected)
-    np.testing.assert_allclose(ours, expected, rtol=1e-7, atol=1e-9 * (1 + np.abs(expected).max()))
+    np.testing.assert_allclose(ours, expected, rtol=1e-7, atol=1e-9 * (1 + np.abs(expected).max(initial=0)))
 
 
-def check(program, shapes, seed):
-    L, leaves = run(program, shapes, seed)
-    _, fresh = run(program, shapes, seed + 1)
-    for name, leaf in leaves.items():
-        d = mg.explain(L, leaf)
-        close(d.value, leaf.grad)
-        close(sum(term.value for term in d.terms), leaf.grad)
-        close(function_in(d.code)(**{key: x.data for key, x in fresh.items()}), fresh[name].grad)
-        imported = [node for node in ast.walk(ast.parse(d.code)) if isinstance(node, ast.Import | ast.ImportFrom)]
-        assert list(map(ast.unparse, imported)) == ["import numpy as np"]
-        assert f"∂L/∂{name}" in str(d) and "′" not in str(d)  # a prime marks a rule that could not be traced
-        assert d.latex.count("{") == d.latex.count("}") and d.latex.isascii()
-        if leaf.shape:
-            index = np.unravel_index(seed % leaf.size, leaf.shape)
-            entry = mg.explain(L, leaf, index=index)
-            close(sum(term.value for term in entry.terms), leaf.grad[index])
-            close(function_in(entry.code)(**entry.arguments), leaf.grad[index])
-            assert str(entry).startswith(f"∂L/∂{name}[")
+def check(read_back, build, seed):
+    """`build(seed)` gives a loss and its leaves. The explanation is made at one seed, and tried at the next too."""
+    (L, leaves), (fresh_L, fresh) = build(seed), build(seed + 1)
+    if not leaves:
+        return
+    name = sorted(leaves)[seed % len(leaves)]
+    leaf, graphs = leaves[name], ((L, leaves[name]), (fresh_L, fresh[name]))
+    d = mg.explain(L, leaf, digits=17, full=True)
+    assert "′(" not in str(d)  # a prime marks a rule that could not be traced
+    read_back(d, *graphs)
+    close(d.value, leaf.grad)
+    close(sum(term.value for term in d.terms), leaf.grad)
+    code = d.code
+    close(function_in(code)(**{x.name: x.data for x in ancestors(fresh_L) if x.name and not x.op}), fresh[name].grad)
+    imported = {
+        ast.unparse(node) for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Import | ast.ImportFrom)
+    }
+    assert imported <= {"import numpy as np", "import math"}
+    if leaf.shape and leaf.size:
+        index = np.unravel_index(seed % leaf.size, leaf.shape)
+        entry = mg.explain(L, leaf, index=index, digits=17, full=True)
+        read_back(entry, *graphs, media=["text"])
+        close(sum(term.value for term in entry.terms), leaf.grad[index])
+        close(function_in(entry.code)(**entry.arguments), leaf.grad[index])
 
 
 @given(programs(ENTRYWISE), st.integers(0, 1000))
-@settings(max_examples=2 * settings().max_examples)
-def test_random_scalar_graphs(program, seed):
-    check(program, SCALARS, seed)
+def test_random_scalar_graphs(read_back, program, seed):
+    check(read_back, partial(run, program, SCALARS), seed)
 
 
 @given(programs(STEPS), st.integers(0, 1000))
-@settings(max_examples=2 * settings().max_examples)
-def test_random_tensor_graphs(program, seed):
-    check(program, MIXED, seed)
+def test_random_tensor_graphs(read_back, program, seed):
+    check(read_back, partial(run, program, MIXED), seed)
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_each_step_alone(name):
-    check([("add", 3, 2, True), (name, 0, 4, False)], MIXED, seed=7)
-    check([(name, 2, 1, True)], MIXED, seed=8)
+def test_each_step_alone(read_back, name):
+    check(read_back, partial(run, [("add", 3, 2, True), (name, 0, 4, False)], MIXED), seed=len(name))
 
 
-def test_the_steps_cover_every_op_in_the_table():
-    used, waiting = set(), [run([(name, 3, 2, False)], MIXED, 0)[0] for name in STEPS]
-    while waiting:
-        node = waiting.pop()
-        used.add(node.op)
-        waiting += node.inputs
-    assert {op for op in vars(ops).values() if isinstance(op, mg.Op) and any(op.rules)} <= used
+@pytest.mark.ops(where=lambda op: any(op.rules))
+@given(data=st.data())
+@settings(max_examples=settings().max_examples // 10)
+def test_every_op(read_back, op, calls, data):
+    (inputs, params), named = data.draw(calls), data.draw(st.booleans())
+
+    def build(seed):
+        rng = np.random.default_rng(seed)  # small changes, which keep each input in its op's domain
+        moved = {f"p{i}": x * rng.uniform(0.9, 1, x.shape) for i, x in enumerate(inputs) if op.rule(i)}
+        leaves = {name: mg.Tensor(x, name=name) for name, x in moved.items()}
+        outs = op(*(leaves.get(f"p{i}", x) for i, x in enumerate(inputs)), **params)
+        outs = outs if isinstance(outs, tuple) else [outs]
+        L = sum(mg.sin(out.named(f"u{i}") if named else out).sum() for i, out in enumerate(outs))
+        L.backward()
+        return L, leaves
+
+    check(read_back, build, data.draw(st.integers(0, 1000)))
 
 
-@given(programs(ENTRYWISE), st.integers(0, 1000))
-def test_the_printed_numbers_multiply_out_to_the_gradient(program, seed):
-    L, leaves = run(program, SCALARS, seed)
-    for leaf in leaves.values():
-        first_block = str(mg.explain(L, leaf, digits=17)).split("\n\n")[0]
-        stages = first_block.replace("\n", " ").replace("−", "-").replace("·", "*").split("=")
-        sums = [stage for stage in stages if not set(stage) - set("0123456789.e+-* ")]
-        assert sums
-        for stage in sums:
-            close(eval(stage), leaf.grad)
+def upside_down(printer):
+    quotient = printer.quotient
+    return printer, "quotient", lambda self, a, b: quotient(self, b, a)
+
+
+def swapped_relations(printer):
+    greater, less, *others = printer.relations
+    return printer, "relations", (less, greater, *others)
+
+
+def no_brackets(printer):
+    return printer, "formula", lambda self, x, within=None: self.written(x)[0]
+
+
+def no_axis(printer):
+    call = printer.call
+    without = lambda settings: {key: x for key, x in settings.items() if key not in ("axis", "keepdims")}  # noqa: E731
+    return printer, "call", lambda self, name, args, settings: call(self, name, args, without(settings))
+
+
+@pytest.mark.parametrize("medium, printer", [("text", Text), ("latex", Latex)])
+@pytest.mark.parametrize(
+    "mutation, step", [(upside_down, "log"), (swapped_relations, "relu"), (no_brackets, "tanh"), (no_axis, "softmax")]
+)
+def test_reading_back_catches_a_wrong_printer(read_back, monkeypatch, medium, printer, mutation, step):
+    graphs = [(L, leaves["p"]) for L, leaves in (run([(step, 3, 0, True)], MIXED, seed) for seed in (0, 1))]
+    d = mg.explain(*graphs[0], digits=17)
+    read_back(d, *graphs, media=[medium])
+    monkeypatch.setattr(*mutation(printer))
+    with pytest.raises(AssertionError, match=r"(?s) is .*, but "):
+        read_back(d, *graphs, media=[medium])

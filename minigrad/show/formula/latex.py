@@ -1,6 +1,4 @@
-"""The printers for HTML and for LaTeX: what they write differently from plain text."""
-
-import html
+"""The printer for LaTeX: what it writes differently from plain text."""
 
 import numpy as np
 
@@ -10,20 +8,7 @@ from .notation import LISTED, Binding, Text, Written
 from .symbols import Symbol
 from .typesetting import width
 
-_UNBROKEN = 14  # ems: the widest fraction or root, since LaTeX cannot break a line inside one
-
-
-class Html(Text):
-    """Text with real subscripts, for a page or for a label of Graphviz."""
-
-    relations = tuple(map(html.escape, Text.relations))
-
-    def words(self, text: str) -> str:
-        return html.escape(super().words(text))
-
-    def name(self, name: str) -> str:
-        stem, subscript = spelling.subscript_of(name)
-        return self.words(stem) + (f"<sub>{subscript}</sub>" if subscript else "")
+_UNBROKEN = 15  # ems: the widest fraction or root, since LaTeX cannot break a line inside one
 
 
 class Latex(Text):
@@ -42,7 +27,7 @@ class Latex(Text):
         return spelling.latex_number(super().number(x))
 
     def enclosed(self, text: str, pair: str = "()") -> str:
-        opening, closing = (r"\lvert ", r"\rvert ") if pair == "||" else pair
+        opening, closing = (r"\lvert ", r"\rvert ") if pair == "||" else tuple(pair)
         if r"\frac" not in text and r"\begin" not in text:
             return opening + text + closing
         left, right = (r"\left", r"\right") if width(text) <= _UNBROKEN else (r"\biggl", r"\biggr")
@@ -55,7 +40,7 @@ class Latex(Text):
     def quotient(self, a: Symbol, b: Symbol) -> Written:
         (top, above), (bottom, _) = self.written(a), self.written(b)
         if max(width(top), width(bottom)) > _UNBROKEN:
-            return f"{self.enclosed(top)} / {self.enclosed(bottom)}", Binding.QUOTIENT
+            return super().quotient(a, b)
         if a.head is np.negative and above is Binding.SIGN:
             return rf"-\frac{{{top.removeprefix('-')}}}{{{bottom}}}", Binding.SIGN
         return rf"\frac{{{top}}}{{{bottom}}}", Binding.FRACTION
@@ -74,7 +59,7 @@ class Latex(Text):
 
     def matrix(self, rows: list[list[str]]) -> str:
         matrix = r"\begin{bmatrix} " + r" \\ ".join(" & ".join(row) for row in rows) + r" \end{bmatrix}"
-        return matrix if width(matrix) <= 1.5 * _UNBROKEN and len(rows) <= LISTED else super().matrix(rows)
+        return matrix if width(matrix) <= 1.25 * _UNBROKEN and len(rows) <= LISTED else super().matrix(rows)
 
 
 def _raised(base: str, exponent: str) -> str:
