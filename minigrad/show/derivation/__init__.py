@@ -13,5 +13,3 @@ from .derivation import derive
 from .remarks import remarks, step_label, use_labels
 from .repeats import repeats
 from .replay import replay
-
-__all__ = ["Chain", "Link", "derive", "expanded", "remarks", "repeats", "replay", "step_label", "use_labels", "written"]

@@ -43,13 +43,13 @@ class Edge:
         assert rule, "only links that carry a gradient are differentiated"
         return rule
 
-    def unsummed_share(self, g: Value) -> Value:
+    def unsummed(self, g: Value) -> Value:
         """The rule's result, before broadcasting is undone."""
         with np.errstate(all="ignore"):
             return self.rule(g, self.node.data, *self.node.operands, **self.node.params)
 
     def pull(self, g: Value) -> Value:
-        return without_noise(self.unsummed_share(g), self.node, self.input)
+        return without_noise(self.unsummed(g), self.node, self.input)
 
 
 class Chain:

@@ -76,7 +76,7 @@ def _broadcast(link: Link, edge: Edge) -> Iterator[Remark]:
     x = edge.input
     if x.shape == edge.node.shape or edge.op is ops.index or edge.op.variadic:  # their terms may be huge, or many
         return
-    stretched = np.shape(edge.unsummed_share(link.chain.grads[edge.node]))
+    stretched = np.shape(edge.unsummed(link.chain.grads[edge.node]))
     if stretched != x.shape:
         axes = broadcast_axes(x.shape, stretched)
         which = f"axis {axes[0]}" if len(axes) == 1 else f"axes {', '.join(map(str, axes))}"

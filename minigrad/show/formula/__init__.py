@@ -13,21 +13,3 @@ from .lines import Block, Line, Row, written
 from .notation import Binding, Text
 from .spelling import for_output, in_ascii, number, printable, shape
 from .symbols import Labels, Symbol, constant
-
-__all__ = [
-    "Binding",
-    "Block",
-    "Labels",
-    "Latex",
-    "Line",
-    "Row",
-    "Symbol",
-    "Text",
-    "constant",
-    "for_output",
-    "in_ascii",
-    "number",
-    "printable",
-    "shape",
-    "written",
-]

@@ -17,9 +17,9 @@ import numpy as np
 
 from ...core import Tensor, Value, plain
 from ...functions import dot, mse, ops
-from .tokens import FormulaError, Token, plain_name, tokens
-
-__all__ = ["FormulaError", "Formulas", "plain_name"]
+from .tokens import FormulaError as FormulaError
+from .tokens import Token, tokens
+from .tokens import plain_name as plain_name
 
 LONGEST = 10_000  # characters
 DEEPEST = 50  # brackets, signs and powers inside each other
