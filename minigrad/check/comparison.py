@@ -132,9 +132,13 @@ def compare_gradients(
         worst = max(answers.values(), key=lambda answer: answer.error)
         print(result := Comparison(worst.error, worst.tolerance, "\n".join([*rows, f"All {len(rows)} are right."])))
         return result
-    first, chain = wrong[0], Chain(loss, names, wrt=wrong[0])
-    lines = [*rows, "", f"The first wrong one, going back from the loss, is that of {printable(chain.name(first))}."]
+    print(*rows, sep="\n")
+    first, name, chain = wrong[0], chain.name, Chain(loss, names, wrt=wrong[0])
+    lines = [printable(f"The first wrong gradient, going back from the loss, is that of {name(first)}.")]
     lines += _step(chain, first, reveal)
+    for inherits, words in enumerate(["Also wrong in itself", "Only inheriting an error"]):
+        if others := [name(x) for x in wrong[1:] if (marks[x] == INHERITS) == inherits]:
+            lines.append(printable(f"  {words}: {', '.join(others)}"))
     if not reveal:
         raise _failure(lines, first)
     before = {x: answer.right for x, answer in answers.items() if x is not first}  # these are right, or come later

@@ -122,11 +122,11 @@ def _operations(Value: Any) -> tuple[list[Operation], list[str]]:
     for name, sign in OPERATORS.items():
         f = getattr(operator, name)
         forms.append(Operation(f"__{name}__", f"{{}} {sign} {{}}", f, f))
-        for c in (2, 3, -1, 0.5):
+        for c in (3, 2, -1, 0.5):
             left, right = (lambda a, f=f, c=c: f(a, c)), (lambda a, f=f, c=c: f(c, a))
             forms.append(Operation(f"__{name}__", f"{{}} {sign} {c}", left, left))
             forms += [Operation(f"__r{name}__", f"{c} {sign} {{}}", right, right)] if c > 0 else []
-    for name, _ in inspect.getmembers(kind, inspect.isfunction):
+    for name, _ in sorted(inspect.getmembers(kind, inspect.isfunction), key=lambda member: member[0] not in KNOWN):
         call = operator.methodcaller(name)
         own = lambda x, call=call: float(call(Value(x)).data)  # noqa: E731 (its slope is measured on its own values)
         forms += [] if NOT_MATHEMATICS.search(name) else [Operation(name, f"{{}}.{name}()", call, KNOWN.get(name, own))]
@@ -267,11 +267,13 @@ def _cause(engine: Engine, program: Program, fault: Fault) -> str:
         if len(lines) > 1:
             return "The cause is not one of the usual ones."
         if fault.kind == "data" and first.method.startswith("__r"):
-            return f"Likely cause: the reflected operator {methods}. In 2 - a, Python passes a as self and 2 as other."
+            return f"Likely cause: the reflected operator {methods}. In 3 - a, Python passes a as self and 3 as other."
         return f"Likely cause: {methods} computes a wrong value." if fault.kind == "data" else "It should run."
     if engine.fault(_unshared(program)):
         if len(lines) == 1 and not engine.run(program)[-1].grad and not fault.got:
             return "Likely cause: backward() does not start by setting the result's own gradient to 1."
+        if len(lines) == 1 and first.method == "__add__" and _made_of(fault, (2, 3)):
+            return "Likely cause: a node is visited twice, or else a wrong rule in __add__."
         if len(lines) == 1:
             return f"Likely cause: a wrong rule in {'the reflected operator ' * methods.startswith('__r')}{methods}."
         local = _truth(_rebuilt(program, program.index(lines[0])))
@@ -285,7 +287,7 @@ def _cause(engine: Engine, program: Program, fault: Fault) -> str:
         return f"Each line is right alone, so look at how {methods} use the result's gradient."
     if engine.fault(_rebuilt(program, root, shared=lambda i: isinstance(program[i], float))):
         if _made_of(fault, (0, 1)):
-            return f"Likely cause: a gradient is overwritten in {methods}. A value's uses add up: write +=, not =."
+            return f"Likely cause: a gradient is overwritten in {methods}, or in backward(). Write +=, not =."
         if not _made_of(fault, (1, 2, 3, 4)):
             return "It goes wrong only when a value is used twice. The cause is not one of the usual ones."
     twice, early = _made_of(fault, (1, 2, 3, 4)), _made_of(fault, (0, 1))

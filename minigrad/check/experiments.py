@@ -116,7 +116,10 @@ class Walk:
         for node in self.nodes:
             if node.op and (node.requires_grad or node in self.between):
                 given[node] = [seen.get(x, x.data) for x in node.inputs]
-                outs[node] = node.op.forward(*given[node], **node.params)
+                try:
+                    outs[node] = node.op.forward(*given[node], **node.params)
+                except (ValueError, ArithmeticError):  # the nudge left the op's domain
+                    given[node], outs[node] = list(node.operands), node.data
                 seen[node] = blurred(outs[node])
 
         def rough(edge: Edge) -> Change:

@@ -60,34 +60,31 @@ def wrong_rules(edge: Edge) -> WrongRules:
 
 def _activations(edge: Edge) -> WrongRules:
     name, (x, *rest), out = edge.op.name, edge.operands, edge.node.data
-    rules: WrongRules = {}
+    others = [other for other in SLOPES if name not in (other, "softmax")]
+    instead = "the derivative of {} is used in place of that of {{op}}".format
+    slopes = {instead(other): SLOPES[other](out) for other in others}
+    slopes |= {instead(other) + ", at {x}": SLOPES[other](getattr(ops, other)(x)) for other in others}
+    if name in ("tanh", "sigmoid"):
+        formulas = {"1 − {out}": 1 - out, "1 + {out}²": 1 + out**2, "(1 − {out})²": (1 - out) ** 2}
+        slopes |= {f"the derivative of {{op}} is taken as {formula}": slope for formula, slope in formulas.items()}
+    if name == "relu":
+        slopes["relu's derivative at exactly 0 is taken as 1. That is a fair choice, but minigrad takes 0"] = x >= 0
     if name == "softmax":
-        rules["only the diagonal of softmax's Jacobian is used"] = lambda g: g * out * (1 - out)
-        rules["softmax's rule lacks the path through its sum, the term −p·Σ(g·p)"] = lambda g: g * out
+        slopes["only the diagonal of softmax's Jacobian is used"] = out * (1 - out)
+        slopes["softmax's rule lacks the path through its sum, the term −p·Σ(g·p)"] = out
+    slopes["{out} itself is used in place of the derivative of {op}"] = out
+    rules: WrongRules = {words: partial(np.multiply, slope) for words, slope in slopes.items()}
+    if name == "softmax":
         axis = -2 if edge.params.get("axis", -1) in (-1, x.ndim - 1) else -1
         rules["softmax's rule sums over the wrong axis"] = partial(edge.rule, axis=axis)
-    rules["the derivative of {op} is taken at its input {x}, where its formula needs the output {out}"] = partial(
-        edge.rule, out=x
-    )
-    rules["the derivative of {op} is taken at its output {out}, where it needs the input {x}"] = lambda g: edge.rule(
-        g, edge.op.forward(out, *rest, **edge.params), [out, *rest]
-    )
-    for other in SLOPES.keys() - {name} if name != "softmax" else ():
-        slope, instead = SLOPES[other], f"the derivative of {other} is used in place of that of {{op}}"
-        rules[instead] = partial(np.multiply, slope(out))
-        rules[f"{instead}, at its input"] = partial(np.multiply, slope(getattr(ops, other).forward(x)))
-    if name in ("tanh", "sigmoid"):
-        for formula, slope in {"1 − {out}": 1 - out, "1 + {out}²": 1 + out**2, "(1 − {out})²": (1 - out) ** 2}.items():
-            rules[f"the derivative of {{op}} is taken as {formula}"] = partial(np.multiply, slope)
-    rules["the derivative of {op} is applied twice; a gradient such as p − y holds it already"] = lambda g: edge.rule(
-        edge.rule(g)
-    )
-    if name == "relu":
-        rules["relu's derivative at exactly 0 is taken as 1. That is a fair choice, but minigrad takes 0"] = partial(
-            np.multiply, x >= 0
-        )
-    return dict(sorted(rules.items(), key=lambda rule: ", at its input" in rule[0])) | {
-        "{out} itself is used in place of the derivative of {op}": partial(np.multiply, out)
+
+    def at_output(g: Value) -> Value:
+        return edge.rule(g, edge.op(out, *rest, **edge.params), [out, *rest])
+
+    return rules | {
+        "the derivative of {op} is taken at its input {x}, where it needs the output {out}": partial(edge.rule, out=x),
+        "the derivative of {op} is taken at its output {out}, where it needs the input {x}": at_output,
+        "the derivative of {op} is applied twice; p − y, say, holds it already": lambda g: edge.rule(edge.rule(g)),
     }
 
 
@@ -156,7 +153,7 @@ class Mistakes:
         yield from self.of_uses([edge for edge in self.uses if alike[edge.op] == 1 < len(self.uses)])
 
     def tried(self, words: str, changes: Changes, *edges: Edge) -> Iterator[Mistake]:
-        with contextlib.suppress(ValueError, IndexError):  # on shapes that do not fit, its maker would have noticed
+        with contextlib.suppress(Exception):  # a mistake that crashes is not the one that gave these numbers
             told = partial(self.told, words, edges) if edges else lambda: words
             yield Mistake(told, self.walk.gradients(changes)[self.target])
 

@@ -1,3 +1,6 @@
+import contextlib
+import io
+
 import numpy as np
 import pytest
 
@@ -257,9 +260,9 @@ def worked(n, slope_of_h, sign=1):
 
 
 def first_wrong(*args, **options):
-    with pytest.raises(mg.GradientError) as caught:
+    with pytest.raises(mg.GradientError) as caught, contextlib.redirect_stdout(io.StringIO()) as rows:
         mg.compare_gradients(*args, **options)
-    return caught.value.first, str(caught.value)
+    return caught.value.first, rows.getvalue() + str(caught.value)
 
 
 def test_several_right_gradients_get_a_row_each(neuron, capsys):
@@ -280,6 +283,7 @@ def test_the_first_wrong_line_is_told_from_those_that_inherit(neuron, digits):
 def test_two_lines_may_be_wrong_by_themselves(neuron):
     first, text = first_wrong(neuron["L"], worked(neuron, 1, sign=-1), names=neuron)
     assert first is neuron["w2"] and text.count("wrong\n") == 2 and text.count("inherits") == 1
+    assert "Also wrong in itself: b\n  Only inheriting an error: w1" in text
 
 
 def test_graded_work_is_told_where_and_no_more(neuron):
