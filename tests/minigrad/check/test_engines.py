@@ -83,7 +83,7 @@ def built(source):
 
 
 def test_right_engines_pass_and_say_what_was_checked():
-    assert "__add__, __mul__, softsign, tanh" in str(check_engine(built(ENGINE))).replace("__rsub__, ", "")
+    assert "__add__, __mul__, __rsub__, tanh, softsign" in str(check_engine(built(ENGINE)))
     assert check_engine(mg.Tensor, examples=50).comparisons
 
 
