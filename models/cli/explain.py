@@ -99,7 +99,7 @@ def explain(
     at: Annotated[list[str] | None, flag("The values, such as w=0.5,x=1.5,y=1.", metavar="VALUES")] = None,
     wrt: Annotated[
         list[str] | None,
-        flag("Differentiate by these, and update them. Default: all, and the weights.", metavar="NAMES"),
+        flag("Differentiate by these (default: all). A page's update moves them.", metavar="NAMES"),
     ] = None,
     out: Out = None,
     view: View = None,
@@ -136,7 +136,9 @@ def inspect(
     path: ModelPath,
     text: Annotated[str, argument("A few words, in quotes.", "TEXT")],
     out: Out = None,
-    wrt: Annotated[list[str] | None, flag("Derive these weights' gradients, and update them.", metavar="NAMES")] = None,
+    wrt: Annotated[
+        list[str] | None, flag("Derive these weights' gradients. A page's update moves them.", metavar="NAMES")
+    ] = None,
     target: Annotated[str | None, flag("Predict only this token after TEXT.", metavar="TOKEN")] = None,
     label: Annotated[str | None, flag("A classifier's right answer. Default: its own.", metavar="NAME")] = None,
     view: View = None,

@@ -20,12 +20,13 @@ class Explorer:
 
     html: str
     files: list[Path]
+    height: int  # in a notebook, in pixels
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that it shares no id, style or key with the notebook or with another page."""
         return (
             f'<iframe title="Backpropagation, step by step" srcdoc="{escape(self.html)}" sandbox="allow-scripts" '
-            f'style="box-sizing:border-box;width:100%;height:640px;border:1px solid {FAINT}"></iframe>'
+            f'style="box-sizing:border-box;width:100%;height:{self.height}px;border:1px solid {FAINT}"></iframe>'
         )
 
     def __repr__(self) -> str:
@@ -62,7 +63,7 @@ def explore(
     check_dpi(dpi)
     options: dict[str, Any] = {"boxes": boxes, "steps": steps, "digits": digits, "direction": direction, "limit": limit}
     told = Steps(L, names=names, lr=lr, update=update, view=view, **options)
-    html = told.html()
+    html, height = told.html(), 560 if told.story.figure.scalar else 720
     if file is None or file.suffix.lower() == ".html":
-        return Explorer(html, [write(file, html)] if file else [])
-    return Explorer(html, write_slides(told.story, told.staging if view == "layers" else None, file, dpi))
+        return Explorer(html, [write(file, html)] if file else [], height)
+    return Explorer(html, write_slides(told.story, told.staging if view == "layers" else None, file, dpi), height)

@@ -69,7 +69,7 @@ class Steps:
     def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
         """Behind a frame's question: the tensor, the cell, and whether the answer is its whole gradient."""
         question = self.story.frames[frame].question
-        return question and (question.tensor, question.index, question.is_gradient)
+        return (question.tensor, question.index, question.is_gradient) if question else None
 
     def data(self, panels: bool = True) -> dict[str, Any]:
         """All the words and numbers. Its "shape" stays the same as long as the same `svg()` can show them."""
