@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -142,7 +142,9 @@ class Story:
 
         # Newest first, so that a gradient is complete before it is passed on.
         arrows = sorted(filter(self.scene.flows, self.scene.arrows), key=lambda a: -max(y.born for _, y in a.uses))
-        tallies = {box: _Tally(uses) for box, uses in Counter(arrow.tail for arrow in arrows).items()}
+        tallies: dict[Box, _Tally] = defaultdict(_Tally)
+        for arrow in arrows:
+            tallies[arrow.tail].arrows.append(arrow)
         for arrow in arrows:
             yield self._along(arrow, tallies[arrow.tail])
 
@@ -154,7 +156,7 @@ class Story:
         if link:
             row, window = terms.factors(link)
             words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
-            words += [Text().formula(remark) for _, remark in remarks([link])]
+            words += [Text().formula(remark) for _, remark in remarks([link], [a.link for a in tally.arrows if a.link])]
         else:
             row, window = [], None if x is None else terms.window(x)
             words = ["The chain rule is applied to each equation that this arrow stands for."]
@@ -229,9 +231,13 @@ def rule_of(arrow: Arrow) -> str:
 class _Tally:
     """The running total of one gradient."""
 
-    uses: int
+    arrows: list[Arrow] = field(default_factory=list)
     rules: list[str] = field(default_factory=list)
     total: Value = 0
+
+    @property
+    def uses(self) -> int:
+        return len(self.arrows)
 
     @property
     def done(self) -> bool:

@@ -124,6 +124,11 @@ def test_a_language_model_opens_in_its_layers_and_anything_else_in_its_graph(rnn
     assert Steps(feedforward_loss, view="graph").data()["layers"] is None
 
 
+def test_every_look_up_counts_the_rows_of_the_whole_text(rnn):
+    frames = Steps(rnn.loss("the keys are")).story.frames
+    assert [count for frame in frames for count in re.findall(r"a gradient: (\d+) of", frame.words)] == ["4"] * 4
+
+
 def test_the_layers_are_built_forward_in_time_and_their_gradients_backward(rnn):
     steps = Steps(rnn.loss("the keys are", "here"))
     staging, titles = steps.staging, [frame.title.replace("\x02", "") for frame in steps.story.frames]
