@@ -2,5 +2,3 @@
 
 from .explorer import Explorer, explore
 from .page import Steps, assets
-
-__all__ = ["Explorer", "Steps", "assets", "explore"]
