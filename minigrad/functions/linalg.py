@@ -42,6 +42,7 @@ def solve(a: Value, b: Value) -> Value:
 
 
 def _cofactors(A: Value) -> Value:
+    """For each entry, the signed determinant of A without that entry's row and column."""
     if not np.isfinite(A).all():
         return np.full_like(A, np.nan)
     U, s, Vt = np.linalg.svd(A)
@@ -60,10 +61,12 @@ det_ = Op("det", np.linalg.det, lambda g, out, A: _per_matrix(g) * cofactors(A))
 
 
 def _sign_of_det(A: Value) -> Value:
+    """The sign of the determinant: 1, −1 or 0."""
     return np.linalg.slogdet(A).sign
 
 
 def _logabsdet(A: Value) -> Value:
+    """The log of the determinant's absolute value."""
     return np.linalg.slogdet(A).logabsdet
 
 
@@ -88,10 +91,12 @@ def slogdet(a: Value) -> SlogdetResult:
 
 
 def _singular_values(A: Value) -> Value:
+    """The s of A = U diag(s) Vᵀ, largest first."""
     return np.linalg.svd(A, compute_uv=False)
 
 
 def _singular_vectors(A: Value, side: str) -> Value:
+    """The U (left) or the V (right) of A = U diag(s) Vᵀ."""
     U, _, Vt = np.linalg.svd(A, full_matrices=False)
     return U if side == "left" else np.matrix_transpose(Vt)
 
