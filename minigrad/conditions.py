@@ -18,12 +18,13 @@ from .nested import leaves, rebuilt
 
 # Their results stay the same under a small change of input, so they lose no gradient by being NumPy's own.
 DECISIONS = {
+    *(np.argmax, np.argmin, np.argsort),
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
     *(np.floor, np.ceil, np.round, np.floor_divide),
     *(np.sign, np.isnan, np.isinf, np.isfinite, np.isclose),
 }
 GRADIENT_FREE = DECISIONS | {
-    *(np.allclose, np.array_equal, np.any, np.all, np.argmax, np.argmin, np.argsort),
+    *(np.allclose, np.array_equal, np.any, np.all),
     *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like),
 }
 # A node holds truth values as 0.0 and 1.0, so `a & b` needs the function that reads them as true and false.
@@ -126,7 +127,7 @@ def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
 
 
 def _node_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Any], truth: bool) -> Value:
-    if function in (np.any, np.all):
+    if function in (np.any, np.all, np.argmax, np.argmin, np.argsort):
         axis = dict(zip(["axis"], args[1:]))
         return _without_gradient(function, 1)(args[0], **axis, **kwargs)
     if function in DECISIONS or (truth and function in _LOGICAL):

@@ -72,7 +72,7 @@ def _giving_indices(numpys: Callable[..., Value]) -> Callable[..., Value]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Value:
         for key in kwargs.keys() & OURS["keyword"].keys():
             raise TypeError(f"{numpys.__name__} does not take {key}={hint('keyword', key)}")
-        return numpys(self.data, *args, **kwargs)
+        return numpys(self, *args, **kwargs)
 
     return method
 

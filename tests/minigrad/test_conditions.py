@@ -106,3 +106,10 @@ def test_a_logged_accuracy_does_not_keep_its_graph_alive():
         W.data += 0.1
     gc.collect()
     assert [graph() is None for graph in graphs] == [True] * 4 + [False]
+
+
+@pytest.mark.parametrize("f", [lambda x: x[x.argmax()] ** 2, lambda x: x[np.argsort(x)] @ np.arange(3.0)])
+def test_a_derivations_program_picks_its_indices_again(f):
+    x, new, program = mg.Tensor([0.5, -2, 1.75], name="x"), np.array([3.0, 0.75, -3]), {}
+    exec(mg.explain(f(x), x).code, program)
+    np.testing.assert_allclose(program["gradient"](x=new), mg.grad(f)(new))
