@@ -16,7 +16,7 @@ from .gradients import Origin
 _DOCSTRING = '''"""{result}, by backpropagation.
 
     This replays one recorded run. Branches and loops of the Python that built it stay as they were taken,
-    and shapes, indices, plain arrays and unnamed values stay as they were.
+    and shapes, plain indices and arrays, class targets and unnamed values stay as they were.
     """'''
 _REFUSAL = 'raise ValueError("At these values {}, so this program does not hold. Explain the loss again.")'
 

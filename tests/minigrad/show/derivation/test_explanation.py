@@ -364,6 +364,12 @@ def test_a_mask_is_followed_while_it_picks_as_many_entries_and_refused_after():
         replay(nodes, {x: np.array([1.0, 2, 4])})
 
 
+def test_an_index_that_was_computed_from_a_tensor_is_computed_again():
+    x = mg.Tensor([1.0, -2.0, 3.0], name="x")
+    d = mg.explain(x[x.argmax()] ** 2, x)
+    assert "x[argmax(x)]" in str(d) and program_of(d)(x=[5, 1, -4]).tolist() == [10, 0, 0]
+
+
 def test_the_program_refuses_the_other_branch_of_an_ops_own_if():
     leaky = mg.Op("leaky", lambda x: x if x > 0 else x / 10, lambda g, out, x: g if x > 0 else g / 10)
     x = mg.Tensor(2.0, name="x")
