@@ -1,5 +1,3 @@
 """What the neural models are built from: their first weights, the product W x + b, and the gated cells."""
 
-from .products import linear
-
-__all__ = ["linear"]
+from .products import linear as linear

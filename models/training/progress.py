@@ -40,11 +40,11 @@ def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
     with warnings.catch_warnings(action="ignore"):  # that a notebook lacks ipywidgets, which the bar does not need
         from tqdm.auto import tqdm
 
-    with tqdm(total=1, bar_format="{desc} {bar}{postfix}", leave=False, mininterval=0.25, miniters=0) as bar:
+    layout = "{desc} {bar} {unit}"
+    with tqdm(total=1, unit="", bar_format=layout, leave=False, mininterval=0.25, miniters=0) as bar:
 
         def move(before: str, done: float, after: str) -> None:
-            bar.set_description_str(before, refresh=False)
-            bar.set_postfix_str(after, refresh=False)
+            bar.desc, bar.unit = before, after
             bar.update(done - bar.n)
 
         yield move

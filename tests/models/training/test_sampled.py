@@ -21,7 +21,7 @@ def text():
     return mm.Corpus([" ".join(f"w{i}" for i in line[: rng.integers(3, 10)]) for line in words])
 
 
-@pytest.fixture(params=["feedforward", "tied", "lstm", "own"])
+@pytest.fixture(params=["feedforward", "tied", "lstm", "transformer", "own"])
 def build(request, own_class):
     class Own(own_class):
         word_tables = ("embed.weight", "output.weight", "output.bias")
@@ -33,6 +33,7 @@ def build(request, own_class):
         "feedforward": partial(mm.FeedForward, **SIZES),
         "tied": partial(mm.RNN, tied=True, carry=True, bias=False, **SIZES),
         "lstm": partial(mm.RNN, cell="lstm", **SIZES),
+        "transformer": partial(mm.Transformer, embedding=4, layers=1, heads=1, dropout=0),
         "own": Own,
     }[request.param]
 

@@ -249,4 +249,4 @@ def test_a_notebook_gets_a_bar_unasked_and_a_pipe_gets_none(small, vocab, monkey
     assert "\r" not in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, "ipykernel", SimpleNamespace())
     mm.train(tiny(vocab), small, epochs=2, batch_size="full")
-    assert re.search(r"\repoch 1/2 [█#]{5} {5}, loss", capsys.readouterr().err)
+    assert re.search(r"\repoch 1/2 [█#]{5} {6}loss", capsys.readouterr().err)
