@@ -4,11 +4,11 @@ Each lesson has `experiment(seed)`, which measures; `claims(result)`, which judg
 prints and draws. A lesson imports only what is public, so a copy of its file runs anywhere.
 """
 
-from .presenting import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, conclude, slide
+from .presenting import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, conclude, diagram, say, slide, table
 
 NAMES = (
     *("neuron", "order", "softmax", "learning-rate", "optimisers"),
     *("xor", "features", "embeddings", "pooling", "bptt"),
 )
 
-__all__ = ["BLUE", "GREEN", "GREY", "NAMES", "ORANGE", "PURPLE", "SKY", "conclude", "slide"]
+__all__ = ["BLUE", "GREEN", "GREY", "NAMES", "ORANGE", "PURPLE", "SKY", "conclude", "diagram", "say", "slide", "table"]

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, diagram, say, slide, table
 
 ANIMALS, VEHICLES = ["dog", "cat", "horse", "goat"], ["van", "car", "bus", "truck"]
 DOINGS = {"animal": ["sleeps", "eats", "plays", "gets fed"], "vehicle": ["stops", "rusts", "starts", "gets washed"]}
 WINDOWS = [1, 2, 3, 4, 5, 6]
+GIVEN = "All three read the last two words. The neural one starts from tiny embeddings and has a weight decay of 0.5."
 
 
 class Result(NamedTuple):
@@ -23,6 +25,8 @@ class Result(NamedTuple):
     embeddings: Any  # a row for each animal, then for each vehicle
     nearest: str  # to "dog"
     sizes: dict[str, list[int]]  # by window
+    rnn_size: int  # it has no window
+    L: mg.Tensor  # the neural model's loss for "the dog gets fed"
 
 
 def synthetic_text(rng: np.random.Generator) -> mm.Corpus:
@@ -45,7 +49,6 @@ def sizes(text: mm.Corpus, vocab: mm.Vocabulary) -> dict[str, list[int]]:
         "count table: possible rows": [len(vocab) ** n for n in WINDOWS],
         "count table: rows in use": [len(histories(n)) for n in WINDOWS],
         "feed-forward: weights": [mm.FeedForward(vocab, context=n, embedding=16, hidden=32).size for n in WINDOWS],
-        "RNN: weights": [mm.RNN(vocab, embedding=16, hidden=32).size] * len(WINDOWS),  # it has no window to set
     }
 
 
@@ -65,12 +68,13 @@ def experiment(seed: int = 0) -> Result:
         for name, model in {**models, "feed-forward": neural}.items()
     }
     embeddings = neural.C.data[vocab.encode(ANIMALS + VEHICLES)]
-    return Result(fed, embeddings, mm.neighbours(neural, "dog")[0].token, sizes(text, vocab))
+    nearest, rnn = mm.neighbours(neural, "dog")[0].token, mm.RNN(vocab, embedding=16, hidden=32)
+    return Result(fed, embeddings, nearest, sizes(text, vocab), rnn.size, neural.loss("the dog gets", target="fed"))
 
 
 def claims(r: Result) -> dict[str, object]:
     (raw, _), smoothed, (dog, van) = r.fed.values()
-    possible, used, weights, _ = r.sizes.values()
+    possible, used, weights = r.sizes.values()
     return {
         "An unsmoothed trigram model cannot feed the dog.": raw == 0,
         "Kneser-Ney can, but is just as ready to feed the van.": smoothed[0] > 0.1 and np.ptp(smoothed) < 1e-9,
@@ -95,14 +99,14 @@ def draw_map(axes: Any, embeddings: Any) -> None:
 
 
 def show(r: Result, out: Path) -> None:
-    print(f"{'P(fed | …)':14}{'the dog gets':>14}{'the van gets':>14}")
-    for name, (dog, van) in r.fed.items():
-        print(f"{name:14}{dog:14.3f}{van:14.3f}")
-    print(f'\nThe nearest word to "dog" is "{r.nearest}".\n')
-    for name, counts in {"words in the window": WINDOWS, **r.sizes}.items():
-        print(f"{name:27}", *(f"{count:>{width},}" for count, width in zip(counts, (6, 6, 7, 8, 11, 12))))
+    say(f'{GIVEN}\nIts nearest word to "dog" is "{r.nearest}".')
+    table("P(fed | …)", ["the dog gets", "the van gets"], r.fed, ".3f")
+    table("words in the window", WINDOWS, r.sizes, ",")
+    say(rnn := f"One RNN reads any number of words, with {r.rnn_size:,} weights.")
 
-    with slide(out / "embeddings.png", "Who gets fed? Neither phrase is in the synthetic text", 2) as (bars, points):
+    diagram(r.L, out / "embeddings-layers", view="layers")
+    title = "Who gets fed? Neither phrase is in the synthetic text"
+    with slide(out / "embeddings", title, 2, given=GIVEN) as (bars, points):
         at = np.arange(len(r.fed))
         for i, (noun, colour, hatch) in enumerate((("dog", ORANGE, ""), ("van", BLUE, "//"))):
             heights, label = [both[i] for both in r.fed.values()], f"the {noun} gets …"
@@ -111,15 +115,17 @@ def show(r: Result, out: Path) -> None:
         bars.set(title="the probability of “fed”", xticks=at, xticklabels=list(r.fed), ylim=(0, 1.1))
         bars.legend(loc="upper left")
         draw_map(points, r.embeddings)
-    with slide(out / "embeddings-size.png", "Size against window: exponential, linear, constant", 2) as panels:
-        looks = zip(("o-", "o--", "s-", "^--"), (GREY, GREEN, BLUE, ORANGE))
+    given = f"Both networks have embeddings of 16 numbers and 32 hidden units. {rnn}"
+    with slide(out / "embeddings-size", "What a wider window costs", 2, given=given) as panels:
+        looks = ("o-", GREY), ("o--", GREEN), ("s-", BLUE)
         for i, ((name, counts), (look, colour)) in enumerate(zip(r.sizes.items(), looks)):
             panels[i // 2].plot(WINDOWS, counts, look, color=colour, markersize=8, label=name)
+        panels[1].axhline(r.rnn_size, color=ORANGE, linestyle=":", label="one RNN, which has no window")
         panels[0].set(yscale="log", ylabel="rows (log scale)")
         panels[1].set(ylim=0, ylabel="weights")
         for axes in panels:
             axes.set(xlabel="words in the window")
-            axes.legend(loc="upper left")
+            axes.legend()
     conclude(claims(r))
 
 

@@ -4,17 +4,25 @@ In this synthetic text, a made-up word that ends in "able" is followed by a noun
 other by a verb. Each occurs just a few times. A feature lets them share what they learn.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, say, slide, table
 
 NOUNS = ["box", "chair", "door", "lamp", "plan", "road", "song", "tool"]
 VERBS = ["breaks", "falls", "grows", "moves", "runs", "sings", "turns", "waits"]
 STEMS = [start + vowel + end for start in ("bl", "dr", "fl", "gr") for vowel in "aeiou" for end in ("b", "mp", "sk")]
+TIMES, UPDATES, PENALTIES = 6, 100, [0.0001, 0.001, 0.003, 0.01, 0.1]
+GUESS = len(NOUNS + VERBS)  # the perplexity of a uniform guess among them
+GIVEN = (
+    f"Each model sees each made-up word {TIMES} times and learns only the word after it, in {UPDATES} Adam updates. "
+    f"Other lines choose its penalty on large weights, from {PENALTIES[0]} to {PENALTIES[-1]}."
+)
 
 
 class Result(NamedTuple):
@@ -28,17 +36,30 @@ def ends_in_able(word: str) -> bool:
     return word.endswith("able")
 
 
-def lines(words: list[str], times: int, rng: np.random.Generator) -> list[str]:
-    return [f"the {word} {rng.choice(NOUNS if ends_in_able(word) else VERBS)}" for word in words * times]
+def lines(words: list[str], times: int, rng: np.random.Generator) -> list[list[str]]:
+    return [[word, rng.choice(NOUNS if ends_in_able(word) else VERBS)] for word in words * times]
 
 
-def last_word_perplexity(model: mm.LanguageModel, texts: list[str]) -> float:
-    log_p = model.log_probabilities(mm.Corpus(texts).sequences).reshape(len(texts), -1)  # three words and the end
-    return float(np.exp(-log_p[:, 2].mean()))
+def loss_on(text: list[list[str]], model: Any) -> Callable[[], Any]:
+    """A function that gives the model's mean loss for the second word of each line."""
+    first, second = zip(*text)
+    x = np.array([model.x(word).data for word in first]) if type(model) is mm.Logistic else [model.vocab.encode(first)]
+    targets = model.vocab.encode(second)
+    return lambda: mg.cross_entropy(model.scores(x), targets)
+
+
+def trained(model: Any, text: list[list[str]], penalty: float) -> Any:
+    """Without the penalty, a model learns its few lines by heart, and does worse on others than a guess."""
+    loss, optimiser = loss_on(text, model), mg.optim.Adam(model.parameters(), 0.1)
+    for _ in range(UPDATES):
+        optimiser.zero_grad()
+        (loss() + penalty * sum((W**2).sum() for W in model.parameters() if W.ndim == 2)).backward()
+        optimiser.step()
+    return model
 
 
 def expects_noun(model: mm.LanguageModel, word: str) -> bool:
-    p = model.next_probabilities(["the", word])
+    p = model.next_probabilities([word])
     return bool(p[model.vocab.encode(NOUNS)].sum() > p[model.vocab.encode(VERBS)].sum())
 
 
@@ -46,19 +67,20 @@ def experiment(seed: int = 0) -> Result:
     rng = np.random.default_rng(seed)
     words = [stem + "able" * (i % 2) for i, stem in enumerate(rng.permutation(STEMS).tolist())]
     known, new = words[:40], words[40:]
-    text, valid = mm.Corpus(lines(known, 4, rng)), mm.Corpus(lines(known, 4, rng))
-    vocab = mm.Vocabulary(text)
+    text, valid, test = lines(known, TIMES, rng), lines(known, TIMES, rng), lines(known, 20, rng)
+    vocab = mm.Vocabulary(mm.Corpus(map(" ".join, text)))
+    kinds: dict[str, Callable[[], Any]] = {
+        "logistic": lambda: mm.Logistic(vocab, context=1),
+        "with the feature": lambda: mm.Logistic(vocab, context=1, features=[ends_in_able]),
+        "feed-forward": lambda: mm.FeedForward(vocab, context=1, embedding=2, hidden=16, dropout=0, seed=seed),
+    }
+    models = {
+        name: min((trained(new_model(), text, penalty) for penalty in PENALTIES), key=lambda m: loss_on(valid, m)())
+        for name, new_model in kinds.items()
+    }
+    _, featured, neural = models.values()
 
-    featured = mm.Logistic(vocab, context=1, features=[ends_in_able])
-    neural = mm.FeedForward(vocab, context=1, embedding=2, hidden=16, seed=seed)
-    neural.C = neural.C.data * 0.01  # so that what the map shows is learned, not left from the start
-    models = {"logistic": mm.Logistic(vocab, context=1), "logistic + feature": featured, "feed-forward": neural}
-    for model in models.values():  # each with the optimiser that suits it; each keeps its best epoch
-        how: dict[str, Any] = {"lr": 0.03} if model is neural else {"optimizer": "sgd", "lr": 12, "clip": 0}
-        mm.train(model, text, valid, epochs=40, batch_size=160, patience=10, seed=seed, progress=False, **how)
-
-    test = lines(known, 10, rng)
-    after_known = {name: last_word_perplexity(model, test) for name, model in models.items()}
+    after_known = {name: np.exp(loss_on(test, model)().item()) for name, model in models.items()}
     after_new = {name: sum(expects_noun(m, w) == ends_in_able(w) for w in new) / len(new) for name, m in models.items()}
     column = featured.W.data[:, featured.columns.index("-1: ends_in_able")]
     weights = dict(zip(NOUNS + VERBS, column[vocab.encode(NOUNS + VERBS)].tolist()))
@@ -69,27 +91,22 @@ def claims(r: Result) -> dict[str, object]:
     plain, featured, neural = r.known.values()
     nouns, verbs = [r.weights[word] for word in NOUNS], [r.weights[word] for word in VERBS]
     return {
-        "The feature improves logistic regression.": featured < 0.9 * plain,
+        "Logistic regression beats a uniform guess, and the feature improves it.": featured / 0.9 < plain < GUESS,
         "Its weights favour every noun over every verb.": min(nouns) > max(verbs),
-        "Learned embeddings do at least as well, without being told about endings.": neural <= featured,
+        "Learned embeddings do about as well, without being told about endings.": neural < 1.1 * featured,
         "After a new word, only the feature can help.": [share > 0.9 for share in r.new.values()] == [0, 1, 0],
     }
 
 
 def show(r: Result, out: Path) -> None:
-    print(f"{'':20}{'after a known word:':>26}{'after a new word:':>22}")
-    print(f"{'':20}{f'perplexity (at best {len(NOUNS)})':>26}{'noun or verb, right':>22}")
-    for name in r.known:
-        print(f"{name:20}{r.known[name]:26.1f}{r.new[name]:22.0%}")
-    print("\nThe feature's weights:")
-    for kind in (NOUNS, VERBS):
-        print(*(f"{word} {r.weights[word]:+.1f}" for word in kind), sep=", ")
+    say(f"{GIVEN}\nA uniform guess has a perplexity of {GUESS}, and the best possible is {len(NOUNS)}.")
+    rows = {name: [r.known[name], 100 * r.new[name]] for name in r.known}
+    table("", ["known word: perplexity", "new word: % right on noun or verb"], rows, ".1f")
 
-    with slide(out / "features.png", "A feature by hand, and one that is learned (synthetic text)", 3) as panels:
-        scores, weights, embeddings = panels
-        bars = scores.bar(
-            ["logistic", "with the\nfeature", "feed-\nforward"], r.known.values(), color=[GREY, ORANGE, GREEN]
-        )
+    title = "A feature by hand, and one that is learned (synthetic text)"
+    with slide(out / "features", title, 3, given=GIVEN, width_ratios=[4, 3, 3]) as (scores, weights, embeddings):
+        names = ["uniform\nguess", "logistic", "with the\nfeature", "feed-\nforward"]
+        bars = scores.bar(names, [GUESS, *r.known.values()], color=[GREY, BLUE, ORANGE, GREEN])
         scores.bar_label(bars, fmt="%.1f", padding=3)
         scores.set(title="after a known word", ylabel="perplexity of the next word", ymargin=0.1)
         weights.barh(list(r.weights), r.weights.values(), color=[ORANGE if w > 0 else BLUE for w in r.weights.values()])

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide, table
 
 RATES = {"very small": 0.005, "small": 0.15, "medium": 0.85, "very large": 1.05}
-STEPS = 25
+STEPS, ONE_RATE = 25, 0.3
 
 jump = mg.Op("jump", lambda θ: np.heaviside(θ, 1), lambda g, out, θ: 0 * g)  # flat on both sides
 CURVES: dict[str, Callable[[Any], Any]] = {"jump": jump, "fold": abs, "smooth curve": lambda θ: θ**2}
@@ -36,7 +36,7 @@ def experiment(seed: int = 0) -> Result:
     start = np.random.default_rng(seed).uniform(0.7, 1.1)
     return Result(
         {name: descend(CURVES["smooth curve"], start, rate) for name, rate in RATES.items()},
-        {name: descend(curve, start, 0.3) for name, curve in CURVES.items()},
+        {name: descend(curve, start, ONE_RATE) for name, curve in CURVES.items()},
     )
 
 
@@ -72,15 +72,15 @@ def draw_descent(axes: Any, curve: Callable[[Any], Any], path: list[float], titl
 
 def show(result: Result, out: Path) -> None:
     rates = {f"{name}: η = {RATES[name]}": path for name, path in result.by_rate.items()}
-    for name, path in (rates | result.by_curve).items():
-        print(f"{name:22}θ:", *(f"{θ:6.3f}" for θ in path[:4]), f"… {path[-1]:7.3f}  {behaviour(path)}")
+    rows = {name: [*path[:4], path[-1]] for name, path in (rates | result.by_curve).items()}
+    table("θ after step", [0, 1, 2, 3, STEPS], rows, ".3f")
 
-    with slide(out / "learning-rate.png", f"{STEPS} steps of descent on L = θ²", 4, sharey=True) as panels:
+    with slide(out / "learning-rate", f"{STEPS} steps of descent on L = θ²", 4, sharey=True) as panels:
         for axes, (name, path) in zip(panels, rates.items()):
             draw_descent(axes, CURVES["smooth curve"], path, name)
         panels[0].set(ylabel="L")
         panels[0].legend(loc="upper center")
-    with slide(out / "learning-rate-curves.png", "The same rate on three curves", 3, sharey=True) as panels:
+    with slide(out / "learning-rate-curves", f"η = {ONE_RATE} on three curves", 3, sharey=True) as panels:
         for axes, (name, path) in zip(panels, result.by_curve.items()):
             draw_descent(axes, CURVES[name], path, f"a {name}")
         panels[0].set(ylabel="L")

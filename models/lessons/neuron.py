@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, diagram, say, slide, table
 
 X, Y = 1.5, 1.0
 RATE, STEPS = 0.1, 60
@@ -25,13 +25,14 @@ class Result(NamedTuple):
 
 
 def loss(w1: mg.Tensor, w2: mg.Tensor) -> mg.Tensor:
-    x, y = mg.Tensor(X, "x", requires_grad=False), mg.Tensor(Y, "y", requires_grad=False)
-    b = (w1 * x).named("b")
-    h = mg.tanh(b).named("h")
-    a = (w2 * h).named("a")
-    o = mg.tanh(a).named("o")
-    L: mg.Tensor = 0.5 * (y - o) ** 2
-    return L.named("L")
+    with mg.naming():  # pictures and derivations call each tensor by its variable's name
+        x, y = mg.Tensor(X, requires_grad=False), mg.Tensor(Y, requires_grad=False)
+        b = w1 * x
+        h = mg.tanh(b)
+        a = w2 * h
+        o = mg.tanh(a)
+        L: mg.Tensor = 0.5 * (y - o) ** 2
+    return L
 
 
 def loss_at(w1: float, w2: float) -> float:
@@ -70,15 +71,14 @@ def show(result: Result, out: Path) -> None:
     start, engine, nudged, losses = result
     w1, w2 = mg.Tensor(start[0], "w₁"), mg.Tensor(start[1], "w₂")
     L = loss(w1, w2)
-    print(f"The forward pass from w₁ = {w1:.4g}, w₂ = {w2:.4g}, x = {X}, y = {Y} gives L = {L:.6f}.")
-    print("", mg.explain(L, w1), "", mg.explain(L, w2), "", sep="\n")
-    print(f"    {'engine':>10} {'finite differences':>20} {f'after a step with η = {RATE}':>28}")
-    for w, ours, theirs in zip((w1, w2), engine, nudged):
-        print(f"{w.name:4}{ours:10.6f} {theirs:20.6f} {w.data - RATE * ours:28.6f}")
-    print(f"\nThat step gives L = {losses[1]:.6f}, and {STEPS - 1} steps give L = {losses[-1]:.6f}.")
+    say(f"The forward pass from w₁ = {w1:.4g}, w₂ = {w2:.4g}, x = {X}, y = {Y} gives L = {L:.6f}.")
+    say(f"{mg.explain(L, w1)}\n\n{mg.explain(L, w2)}")
+    rows = {"gradient": engine, "by finite differences": nudged, "after one step": start - RATE * np.array(engine)}
+    table("", ["w₁", "w₂"], rows, ".6f")
+    say(f"With η = {RATE}, one step gives L = {losses[1]:.6f}, and {STEPS - 1} steps give L = {losses[-1]:.6f}.")
 
-    mg.draw(L, out / "neuron.png")
-    with slide(out / "neuron-descent.png", "The gradient is a slope, and learning goes down it", 3) as axes:
+    diagram(L, out / "neuron")
+    with slide(out / "neuron-descent", "The gradient is a slope, and learning goes down it", 3) as axes:
         for i, name in enumerate(("w₁", "w₂")):
             moves, near = np.linspace(-1.5, 1.5, 61), np.array([-0.5, 0.5])
             curve = [loss_at(*(start + move * np.eye(2)[i])) for move in moves]

@@ -1,9 +1,8 @@
 """Six optimisers in one valley, and how much data to see before each update.
 
 The valley is steep across and nearly flat along, so no one rate suits both directions.
-It runs along an axis, the best case for a rate per dimension. Each optimiser gets its
-best rate from one list. Then a line is fitted to synthetic points by full-batch,
-minibatch and online updates, all at one rate.
+It runs along an axis, the best case for a rate per dimension, and is then turned by 45°.
+Last, a line is fitted to synthetic points by full-batch, minibatch and online updates.
 """
 
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, conclude, say, slide, table
 
 OPTIMISERS: dict[str, Callable[..., Any]] = {
     "plain descent": mg.optim.SGD,
@@ -24,8 +23,14 @@ OPTIMISERS: dict[str, Callable[..., Any]] = {
     "Adam": mg.optim.Adam,
     "Rprop": mg.optim.Rprop,
 }
-RATES, STEPS = [0.01, 0.03, 0.09, 0.2, 0.4], 40
-POINTS, EPOCHS = 64, 3
+RATES, STEPS = [float(f"{rate:.2g}") for rate in np.geomspace(0.001, 100, 41)], 40
+ARRIVED = 1e-6  # below this, a ranking says nothing
+GIVEN = (
+    f"Each tries {len(RATES)} rates from {RATES[0]:g} to {RATES[-1]:g} for {STEPS} steps, and is judged by its mean "
+    f"loss over the last 5. Under {ARRIVED} counts as arrived, and then the smallest rate is taken. Momentum is 0.7 "
+    "and RMSProp's decay 0.9; all else is the default."
+)
+POINTS, EPOCHS, LINE_RATE = 64, 3, 0.06
 BATCHES = {"full batch": POINTS, "minibatch": 8, "online": 1}
 
 
@@ -36,13 +41,18 @@ class Run(NamedTuple):
 
 
 class Result(NamedTuple):
-    by_optimiser: dict[str, Run]
+    straight: dict[str, list[Run]]  # each optimiser's runs, one for each rate
+    turned: dict[str, list[Run]]
     by_batch: dict[str, Run]
     line_loss: Callable[[Any], Any]
 
 
 def valley(w: Any) -> Any:
     return 0.05 * w[0] ** 2 + 10 * w[1] ** 2
+
+
+def turned_valley(w: Any) -> Any:
+    return valley(np.array([[1, -1], [1, 1]]) / 2**0.5 @ w)
 
 
 def descend(make: Callable[..., Any], rate: float, start: Any, batches: list[Any], whole: Callable[[Any], Any]) -> Run:
@@ -54,18 +64,30 @@ def descend(make: Callable[..., Any], rate: float, start: Any, batches: list[Any
         loss(w).backward()
         optimiser.step()
         path.append(w.data.copy())
-        if abs(w.data).max() > 100:  # it has diverged
+        if abs(w.data).max() > 1e4:  # it has diverged
             break
     return Run(rate, np.array(path), np.array([whole(point) for point in path]))
 
 
+def search(loss: Callable[[Any], Any], start: Any) -> dict[str, list[Run]]:
+    steps = [loss] * STEPS
+    return {name: [descend(make, rate, start, steps, loss) for rate in RATES] for name, make in OPTIMISERS.items()}
+
+
+def end(run: Run) -> float:
+    """Over several steps, since one that swings through the minimum may be there by luck."""
+    return float(run.losses[-5:].mean())
+
+
+def best(runs: dict[str, list[Run]]) -> dict[str, Run]:
+    return {name: min(tried, key=lambda run: max(end(run), ARRIVED)) for name, tried in runs.items()}
+
+
 def experiment(seed: int = 0) -> Result:
     rng = np.random.default_rng(seed)
-    start = np.array([-4.0, 1.5]) + rng.uniform(-0.2, 0.2, 2)
-    by_optimiser = {}
-    for name, make in OPTIMISERS.items():
-        runs = [descend(make, rate, start, [valley] * STEPS, valley) for rate in RATES]
-        by_optimiser[name] = min(runs, key=lambda run: run.losses[-1])
+    u, v = np.array([-4.0, 1.5]) + rng.uniform(-0.2, 0.2, 2)
+    straight = search(valley, np.array([u, v]))
+    turned = search(turned_valley, np.array([u + v, v - u]) / 2**0.5)  # the start turns with the valley
 
     x = rng.normal(size=POINTS)
     y = 2 * x + 1 + rng.normal(size=POINTS)
@@ -78,8 +100,8 @@ def experiment(seed: int = 0) -> Result:
     by_batch = {}
     for name, size in BATCHES.items():
         batches = [partial(line_loss, rows=rows) for rows in order.reshape(-1, size)]
-        by_batch[name] = descend(mg.optim.SGD, 0.06, small, batches, line_loss)
-    return Result(by_optimiser, by_batch, line_loss)
+        by_batch[name] = descend(mg.optim.SGD, LINE_RATE, small, batches, line_loss)
+    return Result(straight, turned, by_batch, line_loss)
 
 
 def uphill(run: Run) -> float:
@@ -87,13 +109,19 @@ def uphill(run: Run) -> float:
 
 
 def claims(result: Result) -> dict[str, object]:
-    plain, *others = (run.losses[-1] for run in result.by_optimiser.values())
+    straight, turned = best(result.straight), best(result.turned)
+    plain, *others = map(end, straight.values())
+    rates = [run.rate for run in (*straight.values(), *turned.values())]
     full, mini, online = result.by_batch.values()
-    best = min(run.losses.min() for run in (full, mini, online))
+    lowest = min(run.losses.min() for run in (full, mini, online))
     return {
-        "In this valley, each of the five improvements ends lower than plain descent.": max(others) < plain,
+        "The search is wide enough: no best rate is at an end of the list.": not {RATES[0], RATES[-1]} & {*rates},
+        "Along an axis, each of the five improvements ends lower than plain descent.": max(others) < plain,
+        "Turned, a rate per dimension loses much of its lead.": all(
+            end(turned[name]) > 100 * end(straight[name]) for name in ("AdaGrad", "RMSProp", "Rprop")
+        ),
         "Full-batch updates always go downhill, but are slow.": uphill(full) == 0 and full.losses[-1] > mini.losses[-1],
-        "Online updates arrive within one epoch, but are noisy.": online.losses[:POINTS].min() < 1.1 * best
+        "Online updates arrive within one epoch, but are noisy.": online.losses[:POINTS].min() < 1.1 * lowest
         and uphill(online) > max(0.3, uphill(mini)),
     }
 
@@ -107,21 +135,29 @@ def draw_run(axes: Any, loss: Callable[[Any], Any], run: Run, across: Any, up: A
 
 
 def show(result: Result, out: Path) -> None:
-    print(f"{'':14}{'best rate':>10}{f'loss after {STEPS} steps':>22}")
-    for name, run in result.by_optimiser.items():
-        print(f"{name:14}{run.rate:10}{run.losses[-1]:22.2g}")
-    print(f"\n{'':14}{'updates':>10}{f'loss after {EPOCHS} epochs':>22}{'uphill':>9}")
-    for name, run in result.by_batch.items():
-        print(f"{name:14}{len(run.path) - 1:10}{run.losses[-1]:22.3f}{uphill(run):9.0%}")
+    say(GIVEN)
+    valleys = {"along an axis": result.straight, "turned by 45°": result.turned}
+    for title, runs in valleys.items():
+        table(title, ["best rate", "loss"], {name: [run.rate, end(run)] for name, run in best(runs).items()}, ".2g")
+    rows = {name: [len(run.path) - 1, run.losses[-1], 100 * uphill(run)] for name, run in result.by_batch.items()}
+    table(f"{EPOCHS} epochs at η = {LINE_RATE}", ["updates", "loss", "% uphill"], rows, ".3g")
 
-    title = f"{STEPS} steps towards the minimum (+), each at its best rate"
-    with slide(out / "optimisers.png", title, 3, 2, sharex=True, sharey=True) as panels:
-        for axes, (name, run) in zip(panels, result.by_optimiser.items()):
-            draw_run(axes, valley, run, np.linspace(-4.6, 2, 90), np.linspace(-1.8, 1.9, 90))
+    title = "Towards the minimum (+), each at its best rate"
+    with slide(out / "optimisers", title, 3, 2, given=GIVEN, sharex=True, sharey=True) as panels:
+        for axes, (name, run) in zip(panels, best(result.straight).items()):
+            draw_run(axes, valley, run, np.linspace(-4.6, 2, 90), np.linspace(-2.6, 1.9, 90))
             axes.plot(0, 0, "k+", markersize=12, markeredgewidth=2)
-            axes.set(title=f"{name}, η = {run.rate}\nends (★) at L = {run.losses[-1]:.2g}")
-    title = f"{EPOCHS} epochs of fitting a line to {POINTS} synthetic points"
-    with slide(out / "optimisers-batches.png", title, 3, sharey=True) as panels:
+            axes.set(title=f"{name}, η = {run.rate:g}\nends (★) at L ≈ {end(run):.1g}")
+    title = "The winner depends on the rate, and on the valley"
+    with slide(out / "optimisers-rates", title, 2, given=GIVEN, sharey=True) as panels:
+        for axes, (title, runs) in zip(panels, valleys.items()):
+            for (name, tried), colour in zip(runs.items(), ("black", SKY, ORANGE, GREEN, BLUE, PURPLE)):
+                axes.loglog(RATES, list(map(end, tried)), color=colour, label=name)
+            axes.set(title=title, xlabel="rate η", ylim=(ARRIVED, 100))
+        panels[0].set(ylabel="loss at the end")
+        panels[1].legend(loc="lower left", ncols=2)
+    title = f"{EPOCHS} epochs of fitting a line to {POINTS} synthetic points, all at η = {LINE_RATE}"
+    with slide(out / "optimisers-batches", title, 3, sharey=True) as panels:
         for axes, (name, run) in zip(panels, result.by_batch.items()):
             draw_run(axes, result.line_loss, run, np.linspace(-0.4, 3.2, 50), np.linspace(-0.5, 2.3, 50))
             axes.set(title=f"{name}: {len(run.path) - 1} updates\nends (★) at L = {run.losses[-1]:.2f}", xlabel="slope")

@@ -10,39 +10,45 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, say, slide, table
 
-RIGHT, TOO_EARLY = "Lvux", "Luvx"  # the second is breadth first: u has its turn before v has added its share
+RIGHT, TOO_EARLY = "Lvux", "Luvx"  # the second is breadth first: u has its turn before v has added its part
+
+
+class Walk(NamedTuple):
+    grad: dict[str, float]  # each node's gradient when its turn came
+    arrows: dict[tuple[str, str], list[str]]  # what went from one node to another: gradient · local derivative
 
 
 class Result(NamedTuple):
     x: float
     calculus: float  # ∂L/∂x = 2x + 4x³
-    right: dict[str, float]  # each node's gradient when its turn came
-    too_early: dict[str, float]
-    overwritten: dict[str, float]
+    walks: dict[str, Walk]
     twice: list[float]  # x.grad after one backward() and after another
     zeroed: list[float]  # the path of a descent
     not_zeroed: list[float]
 
 
 def graph(value: float) -> dict[str, mg.Tensor]:
-    x = mg.Tensor(value)
-    u = x * x
-    v = u * u
-    return {"x": x, "u": u, "v": v, "L": u + v}
+    with mg.naming():
+        x = mg.Tensor(value)
+        u = x * x
+        v = u * u
+        L = u + v
+    return {"x": x, "u": u, "v": v, "L": L}
 
 
-def backward(nodes: dict[str, mg.Tensor], order: str, add: bool = True) -> dict[str, float]:
-    grad, passed_on = {nodes["L"]: 1.0}, {}
+def backward(nodes: dict[str, mg.Tensor], order: str, add: bool = True) -> Walk:
+    grad, walk = {nodes["L"]: 1.0}, Walk({}, {})
     for name in order:
         node = nodes[name]
-        passed_on[name] = grad[node]
+        walk.grad[name] = g = grad[node]
         for x, rule in zip(node.inputs, node.op.rules if node.op else ()):
             assert rule is not None
-            share = float(rule(grad[node], node.data, *(each.data for each in node.inputs)))
-            grad[x] = grad.get(x, 0.0) + share if add else share
-    return passed_on
+            local = float(rule(1.0, node.data, *(each.data for each in node.inputs)))
+            grad[x] = grad.get(x, 0.0) + g * local if add else g * local
+            walk.arrows.setdefault((name, str(x.name)), []).append(f"{g:.4g}·{local:.3g} = {g * local:.4g}")
+    return walk
 
 
 def descend(start: float, zero: bool) -> list[float]:
@@ -62,12 +68,16 @@ def experiment(seed: int = 0) -> Result:
     for _ in range(2):
         nodes["L"].backward()
         twice.append(float(nodes["x"].grad))
-    walks = backward(nodes, RIGHT), backward(nodes, TOO_EARLY), backward(nodes, RIGHT, add=False)
-    return Result(x, 2 * x + 4 * x**3, *walks, twice, descend(x, zero=True), descend(x, zero=False))
+    walks = {
+        "each waits for all its uses": backward(nodes, RIGHT),
+        "u goes before v": backward(nodes, TOO_EARLY),
+        "overwriting, not adding": backward(nodes, RIGHT, add=False),
+    }
+    return Result(x, 2 * x + 4 * x**3, walks, twice, descend(x, zero=True), descend(x, zero=False))
 
 
 def claims(r: Result) -> dict[str, object]:
-    right, too_early, overwritten = np.isclose([r.right["x"], r.too_early["x"], r.overwritten["x"]], r.calculus)
+    right, too_early, overwritten = np.isclose([walk.grad["x"] for walk in r.walks.values()], r.calculus)
     settles, swings = np.abs(r.zeroed[-20:]).max() < 0.05 * r.x, np.abs(r.not_zeroed[-20:]).max() > 0.9 * r.x
     return {
         "A value's gradient is the sum over its uses: keeping only the last is wrong.": right and not overwritten,
@@ -77,34 +87,34 @@ def claims(r: Result) -> dict[str, object]:
     }
 
 
-def draw_walk(axes: Any, passed_on: dict[str, float], colour: str) -> None:
-    places = {"x": (0, 0), "u": (1, 0), "v": (2, 1), "L": (3, 0)}
-    for end, start in ("xu", "uv", "vL", "uL"):
-        arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 2, "shrinkA": 22, "shrinkB": 22}
+def draw_walk(axes: Any, walk: Walk, nodes: dict[str, mg.Tensor], colour: str) -> None:
+    places = dict(zip("xuvL", np.array([[0, 0], [0, 1], [1, 2], [0, 3]])))
+    for (start, end), products in walk.arrows.items():
+        arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 2, "shrinkA": 28, "shrinkB": 28}
         axes.annotate("", places[end], places[start], arrowprops=arrow)
-    for (name, grad), turn in zip(passed_on.items(), ("1st", "2nd", "3rd", "4th")):
-        across, up = places[name]
-        axes.plot(across, up, "o", markersize=38, color=colour if name == "x" else GREY)
-        axes.text(across, up, name, ha="center", va="center", color="white", size=19, weight="bold")
-        axes.text(across, up + (0.5 if up else -0.5), f"{turn}\n∇ {grad:.4g}", ha="center", va="center", size=16)
-    axes.set(xlim=(-0.5, 3.5), ylim=(-0.9, 1.9))
+        aside = {("L", "v"): (0.35, 0.12), ("v", "u"): (0.4, -0.2)}.get((start, end), (-0.4, 0))
+        axes.text(*(places[start] + places[end]) / 2 + aside, "\n".join(products), ha="center", va="center")
+    for (name, grad), turn in zip(walk.grad.items(), ("1st", "2nd", "3rd", "4th")):
+        box = {"boxstyle": "round", "color": colour if name == "x" else GREY}
+        text = f"{turn}:  {name} = {nodes[name]:.4g}\ngradient {grad:.4g}"
+        axes.text(*places[name], text, ha="center", va="center", color="white", weight="bold", bbox=box)
+    axes.set(xlim=(-1, 1.5), ylim=(-0.3, 3.3))
     axes.axis("off")
 
 
 def show(r: Result, out: Path) -> None:
-    walks = {"Topological order": r.right, "u goes before v": r.too_early, "Overwriting, not adding": r.overwritten}
-    print(f"At x = {r.x:.4g}, calculus gives ∂L/∂x = 2x + 4x³ = {r.calculus:.4g}. Each node in turn passes on:\n")
-    for title, walk in walks.items():
-        print(f"{title:25}", *(f"{name}: {grad:<7.4g}" for name, grad in walk.items()))
-    print(f"\nThe engine's x.grad is {r.twice[0]:.4g} after one backward() and {r.twice[1]:.4g} after another.")
+    say(f"At x = {r.x:.4g}, calculus gives ∂L/∂x = 2x + 4x³ = {r.calculus:.4g}.")
+    table("the gradient of", RIGHT, {name: map(walk.grad.get, RIGHT) for name, walk in r.walks.items()}, ".4g")
+    say(f"The engine's x.grad is {r.twice[0]:.4g} after one backward() and {r.twice[1]:.4g} after another.")
 
     title = f"u = x·x,  v = u·u,  L = u + v:  at x = {r.x:.4g}, ∂L/∂x must be {r.calculus:.4g}"
-    with slide(out / "order.png", title, 3) as panels:
-        for axes, (title, walk) in zip(panels, walks.items()):
-            is_right = np.isclose(walk["x"], r.calculus)
-            draw_walk(axes, walk, colour := BLUE if is_right else ORANGE)
-            axes.set_title(f"{title}\n{walk['x']:.4g}: {'right' if is_right else 'wrong'}", color=colour, size=17)
-    with slide(out / "order-zeroing.png", "Descent on L = w², with and without zeroing the gradient") as [axes]:
+    key = "On an arrow: gradient · local derivative. A product such as u·u uses its input twice, so it sends two."
+    with slide(out / "order", title, 3, given=key) as panels:
+        for axes, (name, walk) in zip(panels, r.walks.items()):
+            is_right = np.isclose(walk.grad["x"], r.calculus)
+            draw_walk(axes, walk, graph(r.x), colour := BLUE if is_right else ORANGE)
+            axes.set_title(f"{name}: {'right' if is_right else 'wrong'}", color=colour, size=16)
+    with slide(out / "order-zeroing", "Descent on L = w², with and without zeroing the gradient") as [axes]:
         axes.axhline(0, color=GREY, linewidth=1)
         axes.plot(r.zeroed, color=BLUE, label="zeroed at each step")
         axes.plot(r.not_zeroed, color=ORANGE, linestyle="--", label="never zeroed")

@@ -11,18 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREY, conclude, slide
+from minigrad_models.lessons import BLUE, GREY, conclude, diagram, say, slide, table
 
 POOLS = ["pad", "mean", "max"]
 FILLERS = ["the", "film", "was", "and", "its", "plot", "cast", "long"]
-SENTENCE, LENGTH = "the film was long and its cast good", 6
+LENGTH = 6
+GIVEN = f"Each learns from 200 texts of {LENGTH} words for 10 epochs, with embeddings of 4 numbers and no hidden layer."
+SENTENCE, KEPT = "the long film was good", 4  # to look at the gradients; padding keeps its first words
 Task = Callable[[bool, bool, np.random.Generator], list[str]]
 
 
 class Result(NamedTuple):
     accuracy: dict[str, dict[str, float]]  # by task and pool
     gradients: dict[str, Any]  # the length of each word's gradient, by pool
+    losses: dict[str, mg.Tensor]
 
 
 def order(label: bool, testing: bool, rng: np.random.Generator) -> list[str]:
@@ -54,7 +58,7 @@ def examples(task: Task, testing: bool, rng: np.random.Generator) -> mm.Labelled
 def experiment(seed: int = 0) -> Result:
     rng = np.random.default_rng(seed)
     accuracy: dict[str, dict[str, float]] = {name: {} for name in TASKS}
-    gradients = {}
+    gradients, losses = {}, {}
     with warnings.catch_warnings(action="ignore", category=mm.Notice):  # that pad cuts long texts is the point
         for name, task in TASKS.items():
             text, test = examples(task, False, rng), examples(task, True, rng)
@@ -65,11 +69,12 @@ def experiment(seed: int = 0) -> Result:
 
         vocab = mm.Vocabulary(mm.Corpus([SENTENCE]))
         for pool in POOLS:
-            length = LENGTH if pool == "pad" else None
-            model = mm.Classifier(vocab, ["no", "yes"], pool=pool, length=length, embedding=4, seed=seed)
-            model.loss(SENTENCE, "yes").backward()
+            length = KEPT if pool == "pad" else None
+            model = mm.Classifier(vocab, ["no", "yes"], pool=pool, length=length, embedding=3, hidden=0, seed=seed)
+            losses[pool] = model.loss(SENTENCE, "yes")
+            losses[pool].backward()
             gradients[pool] = np.linalg.norm(model.C.grad[vocab.encode(SENTENCE)], axis=1)
-    return Result(accuracy, gradients)
+    return Result(accuracy, gradients, losses)
 
 
 def claims(r: Result) -> dict[str, object]:
@@ -79,34 +84,25 @@ def claims(r: Result) -> dict[str, object]:
         "Only padding keeps the order of the words.": order == ["pad"],
         "The maximum forgets how often a word occurs.": amount == ["pad", "mean"],
         "Only the maximum finds a word that padding cuts off and the mean dilutes.": late == ["max"],
-        "Under padding, the words that are cut off get no gradient.": pad[:LENGTH].all() and not pad[LENGTH:].any(),
+        "Under padding, the words that are cut off get no gradient.": pad[:KEPT].all() and not pad[KEPT:].any(),
         "Under the mean, all words get an equal gradient.": mean.all() and np.allclose(mean, mean[0]),
-        "Under the maximum, at most one word for each dimension gets any.": 0 < np.count_nonzero(most) <= 4,
+        "Under the maximum, at most one word for each dimension gets any.": 0 < np.count_nonzero(most) <= 3,
     }
 
 
 def show(r: Result, out: Path) -> None:
-    print(f"{'test accuracy':26}" + "".join(f"{pool:>7}" for pool in POOLS))
-    for task, row in r.accuracy.items():
-        print(f"{task:26}" + "".join(f"{share:7.0%}" for share in row.values()))
-    print(f"\nThe length of each word's gradient (4 dimensions; pad keeps {LENGTH} words):")
-    print("    " + "".join(f"{word:>7}" for word in SENTENCE.split()))
-    for pool, lengths in r.gradients.items():
-        print(f"{pool:4}" + "".join(f"{length:7.3f}" for length in lengths))
+    say(GIVEN)
+    table("test accuracy", POOLS, {task: row.values() for task, row in r.accuracy.items()}, ".0%")
+    table("the gradient's size, untrained", SENTENCE.split(), r.gradients, ".3f")
 
-    with slide(out / "pooling.png", "What each pooling keeps (synthetic tasks)", 3, sharey=True) as panels:
+    for pool, L in r.losses.items():
+        diagram(L, out / f"pooling-{pool}", view="layers")
+    with slide(out / "pooling", "What each pooling keeps (synthetic tasks)", 3, given=GIVEN, sharey=True) as panels:
         for axes, (task, row) in zip(panels, r.accuracy.items()):
             bars = axes.bar(POOLS, row.values(), color=[BLUE if share > 0.9 else GREY for share in row.values()])
             axes.bar_label(bars, fmt="{:.0%}", padding=3)
             axes.set(title=task, ylim=(0, 1.1), yticks=[0, 0.5, 1], yticklabels=["0%", "chance", "100%"])
         panels[0].set(ylabel="test accuracy")
-    with slide(out / "pooling-gradients.png", "Which words get a gradient", 3, sharex=True, sharey=True) as panels:
-        titles = f"pad to {LENGTH} words", "mean", "max over 4 dimensions"
-        for axes, title, lengths in zip(panels, titles, r.gradients.values()):
-            bars = axes.barh(SENTENCE.split(), lengths, color=BLUE)
-            axes.bar_label(bars, ["" if length else "none" for length in lengths], padding=5, color=GREY)
-            axes.set(title=title, xlabel="length of the gradient")
-        panels[0].invert_yaxis()
     conclude(claims(r))
 
 

@@ -1,7 +1,8 @@
 """Softmax: from one-hots to the loss, and from the loss to the counts.
 
-"winter is" becomes two one-hots x, the output is y = softmax(Wx + b), and the loss is
-−ln y[cold]. Then such a model learns a synthetic text, beside a model that only counts.
+"winter is" becomes two one-hots x, which pick two columns of W. Their sum is the scores s.
+Softmax takes exp(s) and divides it by its sum, and the loss is −ln ŷ[cold]. Then such a
+model learns a synthetic text, beside a model that only counts.
 """
 
 from pathlib import Path
@@ -11,19 +12,20 @@ import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, diagram, say, slide, table
 
 WORDS = ["is", "cold", "grey", "hot", "summer", "winter"]
-OUTPUT = [0.01, 0.60, 0.27, 0.10, 0.01, 0.01]  # the lecture's example
+WINTER, IS = np.log([1, 6, 3, 1, 1, 1]), np.log([1, 10, 9, 10, 1, 1])  # the two words' columns of W
+GIVEN = "The two columns of W are set by hand, so that the output is the lecture's. There is no bias."
 LINES = {"winter is cold": 0.4, "winter is grey": 0.2, "summer is hot": 0.3, "summer is grey": 0.1}
 
 
 class Result(NamedTuple):
-    x: Any
+    x: mg.Tensor
+    W: mg.Tensor
+    s: mg.Tensor
     y: Any
-    loss: float
-    s_grad: Any
-    W_grad: Any
+    L: mg.Tensor
     counted: dict[str, float]  # P(word | the word before), by the pair
     learned: dict[str, float]
     log_likelihood: float  # of the whole text, under the learned model
@@ -36,12 +38,12 @@ def one_hot(word: str) -> Any:
 
 def experiment(seed: int = 0) -> Result:
     rng = np.random.default_rng(seed)
-    x = np.concatenate([one_hot("winter"), one_hot("is")])
-    W = mg.Tensor(rng.normal(size=(len(WORDS), len(x))))
-    b = mg.Tensor(np.log(OUTPUT) - W.data @ x)  # whatever makes the output the lecture's
-    s = W @ x + b
-    y = mg.softmax(s)
-    L = -mg.log(y[WORDS.index("cold")])
+    columns = [f"{place}: {word}" for place in (-2, -1) for word in WORDS]
+    x = mg.Tensor(np.concatenate([one_hot("winter"), one_hot("is")]), requires_grad=False)
+    W = mg.Tensor(rng.normal(size=(len(WORDS), len(columns))), "W")
+    W.data[:, x.data == 1] = np.column_stack([WINTER, IS])
+    s = (W @ x.named("x", labels={0: columns})).named("s", labels={0: WORDS})
+    L = mg.cross_entropy(s, WORDS.index("cold")).named("L")
     L.backward()
 
     text = mm.Corpus(rng.choice(list(LINES), 40, p=list(LINES.values())).tolist())
@@ -53,46 +55,48 @@ def experiment(seed: int = 0) -> Result:
     counted, learned = ({f"{w} | {h}": model.probability(w, h) for h, w in pairs} for model in (counts, logistic))
     log_likelihood = sum(logistic.score(line).log_probability for line in text.texts)
     total_loss = sum(logistic.loss(line).item() * (len(line.split()) + 1) for line in text.texts)
-    return Result(x, y.data, L.item(), s.grad, W.grad, counted, learned, log_likelihood, total_loss)
-
-
-def largest_gap(r: Result) -> float:
-    return max(abs(r.learned[pair] - r.counted[pair]) for pair in r.counted)
+    return Result(x, W, s, mg.softmax(s).data, L, counted, learned, log_likelihood, total_loss)
 
 
 def claims(r: Result) -> dict[str, object]:
+    largest_gap = max(abs(r.learned[pair] - r.counted[pair]) for pair in r.counted)
     return {
-        "The scores' gradient is the output minus the target.": np.allclose(r.s_grad, r.y - one_hot("cold")),
-        "Only the columns of W that the one-hots pick get a gradient.": np.array_equal(r.W_grad.any(axis=0), r.x),
+        "The scores' gradient is the output minus the target.": np.allclose(r.s.grad, r.y - one_hot("cold")),
+        "Only the columns of W that x picks get a gradient.": np.array_equal(r.W.grad.any(axis=0), r.x.data),
         "The total cross-entropy is minus the log likelihood.": np.isclose(r.total_loss, -r.log_likelihood, 1e-4),
-        "Descent brings a bigram model to the count model's probabilities.": largest_gap(r) < 0.01,
+        "Descent brings a bigram model to the count model's probabilities.": largest_gap < 0.01,
     }
 
 
-def show(r: Result, out: Path) -> None:
-    print(f'x = {r.x} for "winter is"\n')
-    rows = {"output y": r.y, "target t": one_hot("cold"), "gradient ∂L/∂s": r.s_grad}
-    print(f"{'':16}" + "".join(f"{word:>8}" for word in WORDS))
-    for name, row in rows.items():
-        print(f"{name:16}" + "".join(f"{value:8.2f}" for value in row))
-    print(f"\nL = −ln {r.y @ one_hot('cold'):.2f} = {r.loss:.6f}\n")
-    seen = [pair for pair, p in r.counted.items() if p]
-    print(f"{'':16}{'counted':>8}{'learned':>9}")
-    for pair in seen:
-        print(f"{f'P({pair})':16}{r.counted[pair]:8.4f}{r.learned[pair]:9.4f}")
-    print(f"\nOver all {len(r.counted)} pairs they differ by at most {largest_gap(r):.4f}.")
-    print(f"The text's total loss is {r.total_loss:.3f}, and its log likelihood {r.log_likelihood:.3f}.")
+def draw_rows(panels: list[Any], rows: dict[str, Any], limits: list[tuple[float, float]]) -> None:
+    for axes, (name, row), xlim in zip(panels, rows.items(), limits):
+        bars = axes.barh(WORDS, row, color=[ORANGE if value > 0 else BLUE for value in row])
+        axes.bar_label(bars, [f"{value:.2f}".removesuffix(".00").replace("-", "−") for value in row], padding=4)
+        axes.set(title=name, xticks=[], xlim=xlim, ylim=(len(WORDS) - 0.5, -0.5))
+        axes.spines["bottom"].set_visible(False)
 
-    with slide(out / "softmax.png", "After “winter is”: output − target = gradient", 3, sharey=True) as panels:
-        for axes, (name, row) in zip(panels, rows.items()):
-            bars = axes.barh(WORDS, row, color=[ORANGE if value > 0 else BLUE for value in row])
-            axes.bar_label(bars, [f"{value:.2f}".replace("-", "−") for value in row], padding=4)
-            axes.axvline(0, color=GREY, linewidth=1)
-            axes.set(title=name, xlim=(-0.85, 1.35), ylim=(len(WORDS) - 0.5, -0.5))
-    with slide(out / "softmax-counts.png", "Descent arrives at the counts (synthetic text)") as [axes]:
+
+def show(r: Result, out: Path) -> None:
+    exp, loss = np.exp(r.s.data), f"L = −ln {r.y @ one_hot('cold'):.2f} = {r.L:.6f}"
+    forward = {"column for “winter”": WINTER, "+ column for “is”": IS, "= scores s": r.s.data, "exp(s)": exp}
+    forward[f"÷ {exp.sum():.4g} = output ŷ"] = r.y
+    backward = {"output ŷ": r.y, "− target y": one_hot("cold"), "= gradient ∂L/∂s": r.s.grad}
+    say(f"x = {r.x.data.astype(int)} for “winter is”.\n{GIVEN}")
+    table("", WORDS, forward, ".2f")
+    table(loss, WORDS, backward, ".2f")
+    seen = [pair for pair, p in r.counted.items() if p]
+    table("", ["counted", "learned"], {f"P({pair})": [r.counted[pair], r.learned[pair]] for pair in seen}, ".4f")
+    say(f"The text's total loss is {r.total_loss:.3f}, and its log likelihood {r.log_likelihood:.3f}.")
+
+    diagram(r.L, out / "softmax-layers", view="layers")
+    with slide(out / "softmax", "After “winter is”: scores → exp → normalise", 5, given=GIVEN, sharey=True) as panels:
+        draw_rows(panels, forward, [(0, 1.4 * r.s.data.max())] * 3 + [(0, exp.sum()), (0, 1)])
+    with slide(out / "softmax-gradient", f"The target is “cold”: {loss}", 3, sharey=True) as panels:
+        draw_rows(panels, backward, [(0, 2), (0, 2), (-1.3, 0.7)])
+    with slide(out / "softmax-counts", "Descent arrives at the counts (synthetic text)") as [axes]:
         at = np.arange(len(seen))
-        for shift, table, colour, name in ((-0.2, r.counted, GREY, "counted"), (0.2, r.learned, BLUE, "learned")):
-            bars = axes.bar(at + shift, [table[pair] for pair in seen], 0.38, color=colour, label=name)
+        for shift, model, colour, name in ((-0.2, r.counted, GREY, "counted"), (0.2, r.learned, BLUE, "learned")):
+            bars = axes.bar(at + shift, [model[pair] for pair in seen], 0.38, color=colour, label=name)
             axes.bar_label(bars, fmt="%.3f", padding=3)
         axes.set(xticks=at, xticklabels=[f"P({pair})" for pair in seen], ylabel="probability", ymargin=0.1)
         axes.legend(loc="upper left")

@@ -12,11 +12,12 @@ import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, slide
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, diagram, say, slide, table
 
 X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 AND, XOR = np.array([0, 0, 0, 1]), np.array([0, 1, 1, 0])
 STARTS = 12
+GIVEN = f"Each gets up to 100 Adam updates at a rate of 0.2, from {STARTS} random starts. The MLP shown is the best."
 CURVE_X = np.linspace(-3, 3, 60)[:, None]
 CURVE_Y = np.sin(2 * CURVE_X) + CURVE_X / 3
 
@@ -27,6 +28,7 @@ class Result(NamedTuple):
     between: list[float]  # the loss along the straight line between two solutions
     from_zero: float  # the loss that is reached from weights that are all 0
     fits: dict[int, Any]  # the fitted curve, by the number of hidden units
+    best: mg.nn.MLP
 
 
 def xor_loss(net: mg.nn.MLP) -> Any:
@@ -84,7 +86,7 @@ def experiment(seed: int = 0) -> Result:
         "perceptron on XOR": (on_xor.predict, XOR),
         "MLP on XOR": (lambda points: best(2 * points - 1).argmax(axis=-1), XOR),
     }
-    return Result(classifiers, descents, between, fit(zeros)[-1], fits)
+    return Result(classifiers, descents, between, fit(zeros)[-1], fits, best)
 
 
 def right(result: Result) -> list[int]:
@@ -109,15 +111,15 @@ def claims(r: Result) -> dict[str, object]:
 
 def show(r: Result, out: Path) -> None:
     titles = [f"{name}: {count} of 4 right" for name, count in zip(r.classifiers, right(r))]
-    print(*titles, f"\nThe loss on XOR at the end, from {STARTS} random starts:", sep="\n")
-    for name, runs in r.descents.items():
-        print(f"{name:24}", *(f"{end:.2f}" for end in sorted(losses[-1] for losses in runs)))
-    print(f"{'that MLP, from zeros':24} {r.from_zero:.2f}\n\nThe squared error on a curve:")
-    for units, fitted in r.fits.items():
-        print(f"{units:2} hidden: {error(fitted):.4f}")
+    say("\n".join([*titles, GIVEN]))
+    ends = {name: np.percentile([losses[-1] for losses in runs], [0, 50, 100]) for name, runs in r.descents.items()}
+    table("the last loss on XOR", ["best", "median", "worst"], ends, ".2f")
+    say(f"From weights that are all 0, the MLP ends at {r.from_zero:.2f}.")
+    table("hidden units", r.fits, {"squared error on a curve": map(error, r.fits.values())}, ".4f")
 
+    diagram(mg.cross_entropy(r.best(2 * X[1] - 1), XOR[1]), out / "xor-layers", view="layers")
     heading = "One line cannot separate XOR (● is 1, ■ is 0, × is a mistake)"
-    with slide(out / "xor.png", heading, 3, sharey=True) as panels:
+    with slide(out / "xor", heading, 3, given=GIVEN, sharey=True) as panels:
         grid = np.meshgrid(*[np.linspace(-0.4, 1.4, 300)] * 2)
         for axes, title, (predict, targets) in zip(panels, titles, r.classifiers.values()):
             axes.contourf(*grid, predict(np.stack(grid, axis=-1)), [-1, 0.5, 2], colors=[BLUE, ORANGE], alpha=0.22)
@@ -126,15 +128,15 @@ def show(r: Result, out: Path) -> None:
             axes.plot(*X[predict(X) != targets].T, "wx", markersize=11, markeredgewidth=3)
             axes.set(title=title, xticks=[0, 1], yticks=[0, 1], xlabel="x₁")
         panels[0].set(ylabel="x₂")
-    with slide(out / "xor-minima.png", f"One minimum against many: XOR from {STARTS} starts", 3) as panels:
+    with slide(out / "xor-minima", f"One minimum against many: XOR from {STARTS} starts", 3) as panels:
         for axes, (name, runs) in zip(panels, r.descents.items()):
             for losses in runs:
                 axes.plot(losses, color=BLUE, linewidth=1.5, alpha=0.7)
             axes.set(title=name, xlabel="step", ylim=(-0.03, 1.2))
         panels[0].set(ylabel="loss")
         panels[2].plot(np.linspace(0, 1, len(r.between)), r.between, "o-", color=ORANGE, markevery=[0, -1])
-        panels[2].set(title="between two of its solutions", xlabel="share of the way")
-    with slide(out / "xor-curve.png", "More hidden units, a closer fit", 3, sharey=True) as panels:
+        panels[2].set(title="between two of its solutions", xlabel="fraction of the way")
+    with slide(out / "xor-curve", "More hidden units, a closer fit", 3, sharey=True) as panels:
         for axes, (units, fitted) in zip(panels, r.fits.items()):
             axes.plot(CURVE_X, CURVE_Y, ".", color=GREY, markersize=8)
             axes.plot(CURVE_X, fitted, color=GREEN)
