@@ -1,7 +1,8 @@
-"""Redraw every picture in docs/pictures/, and rebuild the tutorial's notebook: python docs/redraw.py"""
+"""Redraw the pictures that the pages show, and rebuild the tutorial's notebook: python docs/redraw.py"""
 
 import json
 import re
+from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from PIL import Image  # comes with matplotlib
 
 import minigrad as mg
 import minigrad_models as mm
+from minigrad.files import replacing, write
 from minigrad_models.lessons import NAMES
 
 DOCS = Path(__file__).parent
@@ -22,22 +24,20 @@ def draw_lessons(folder: Path) -> None:
         lesson.show(lesson.experiment(), folder)
 
 
-def draw_graphs(folder: Path) -> None:
-    """Those of pictures.md."""
-    mg.draw(mm.neuron().L, folder / "worksheet.png", values=False, gradients=False)
-    mg.draw(mm.two_step_rnn().L, folder / "two-step-rnn.png")
-    vocab = mm.Vocabulary(mm.Corpus(["students open their books", "birds open their wings"]))
-    model = mm.FeedForward(vocab, context=3, embedding=4, hidden=5)
-    mg.draw(model.loss("students open their", target="books"), folder / "feedforward.png")
-    (folder / "frames").mkdir()
-    mg.explore(mm.neuron().L, folder / "frames" / "frame.png").files[10].rename(folder / "frame.png")
+def draw_examples(folder: Path) -> None:
+    """What the examples of pictures.md write, and one frame for steps.md."""
+    blocks = re.findall(r"^```python\n(.*?)^```$", (DOCS / "pictures.md").read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    with chdir(folder):
+        exec("\n".join(blocks), {})
+        mg.explore(mm.neuron().L, "frame.png").files[10].rename("frame.png")
 
 
 def shrink(drawn: Path, kept: Path) -> None:
     """With a palette, a plot looks the same at a third of the size."""
     image = Image.open(drawn).convert("RGB")
     image.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(kept, optimize=True)
+    with replacing(kept) as draft:
+        image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(draft, optimize=True)
 
 
 def notebook(page: str) -> str:
@@ -56,13 +56,14 @@ def notebook(page: str) -> str:
 
 
 def main() -> None:
-    (DOCS / "tutorial.ipynb").write_text(notebook((DOCS / "tutorial.md").read_text("utf-8")), "utf-8")
-    (DOCS / "pictures").mkdir(exist_ok=True)
+    write(DOCS / "tutorial.ipynb", notebook((DOCS / "tutorial.md").read_text("utf-8")))
+    pages = "".join(page.read_text("utf-8") for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")])
     with TemporaryDirectory() as drafts:
         draw_lessons(Path(drafts))
-        draw_graphs(Path(drafts))
+        draw_examples(Path(drafts))
         for drawn in Path(drafts).glob("*.png"):
-            shrink(drawn, DOCS / "pictures" / drawn.name)
+            if f"pictures/{drawn.name}" in pages:
+                shrink(drawn, DOCS / "pictures" / drawn.name)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,13 @@ from .lesson import Seed, output_folder
 from .reading import READING
 from .terminal import say, say_json, say_table
 
-OUTPUTS = {"page": "tour.html", "neuron": "tour-neuron.png", "plot": "tour-models.svg", "rnn": "tour-rnn.safetensors"}
+OUTPUTS = {
+    "page": "tour.html",
+    "rnn": "tour-rnn.safetensors",
+    "neuron_png": "tour-neuron.png",
+    "plot": "tour-models.svg",
+    **{picture: f"tour-{picture}.svg" for picture in ("neuron", "logistic", "feedforward", "flow")},
+}
 WIDTH = 79
 
 

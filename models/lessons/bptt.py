@@ -125,7 +125,7 @@ def claims(r: Result) -> dict[str, object]:
         "An Elman RNN can reach beyond that, if short examples show the way.": r.mixed["Elman RNN"][-2] > 0.9,
         f"From distant examples alone, {UPDATES} updates do not teach it to.": elman[0] and not elman[-1],
         "From those, the LSTM with a forget bias of 1 learns over longer distances.": lstm.sum() > elman.sum(),
-        "With a forget bias of 0, it needs more updates.": updates_0 > updates_1,
+        "With a forget bias of 0, it needs more updates in all.": updates_0 > updates_1,
         "The Transformer learns every one of these distances.": transformer.all(),
         "Only an RNN's steps wait for each other: its graph deepens with the text.": deeper == [0, 1, 1, 1, 0],
     }
@@ -161,7 +161,7 @@ def show(r: Result, out: Path) -> None:
         panels[1].set(ylabel="size of the term in $∂L/∂W_h$")
         panels[1].legend()
     title = "“the key(s) … is/are”: how often the verb is right (50% is chance)"
-    with slide(out / "bptt-agreement", title, 2, given=GIVEN, sharey=True) as panels:
+    with slide(out / "bptt-agreement", title, 2, given=GIVEN, width_ratios=[3, 2], sharey=True) as panels:
         for axes, (title, rows) in zip(panels, tables.items()):
             axes.imshow(list(rows.values()), cmap="Blues", vmin=0.45, vmax=1.1, aspect="auto")
             for (i, j), right in np.ndenumerate(list(rows.values())):

@@ -89,15 +89,17 @@ def claims(r: Result) -> dict[str, object]:
 
 def draw_walk(axes: Any, walk: Walk, nodes: dict[str, mg.Tensor], colour: str) -> None:
     places = dict(zip("xuvL", np.array([[0, 0], [0, 1], [1, 2], [0, 3]])))
-    for (start, end), products in walk.arrows.items():
-        arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 2, "shrinkA": 28, "shrinkB": 28}
-        axes.annotate("", places[end], places[start], arrowprops=arrow)
-        aside = {("L", "v"): (0.35, 0.12), ("v", "u"): (0.4, -0.2)}.get((start, end), (-0.4, 0))
-        axes.text(*(places[start] + places[end]) / 2 + aside, "\n".join(products), ha="center", va="center")
+    boxes = {}
     for (name, grad), turn in zip(walk.grad.items(), ("1st", "2nd", "3rd", "4th")):
-        box = {"boxstyle": "round", "color": colour if name == "x" else GREY}
         text = f"{turn}:  {name} = {nodes[name]:.4g}\ngradient {grad:.4g}"
-        axes.text(*places[name], text, ha="center", va="center", color="white", weight="bold", bbox=box)
+        box = {"boxstyle": "round", "color": colour if name == "x" else GREY}
+        label = axes.text(*places[name], text, ha="center", va="center", color="white", weight="bold", bbox=box)
+        boxes[name] = label.get_bbox_patch()
+    for (start, end), products in walk.arrows.items():
+        arrow = {"arrowstyle": "-|>", "color": GREY, "linewidth": 2, "patchA": boxes[start], "patchB": boxes[end]}
+        axes.annotate("", places[end], places[start], arrowprops=arrow)
+        aside = {("L", "v"): (0.35, 0.12), ("v", "u"): (0.4, -0.2)}.get((start, end), (-0.45, 0))
+        axes.text(*(places[start] + places[end]) / 2 + aside, "\n".join(products), ha="center", va="center")
     axes.set(xlim=(-1, 1.5), ylim=(-0.3, 3.3))
     axes.axis("off")
 

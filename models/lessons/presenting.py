@@ -52,6 +52,7 @@ def slide(
         for suffix in [path.suffix] if path.suffix else [".png", ".svg"]:
             with replacing(path.with_suffix(suffix)) as draft:
                 figure.savefig(draft)
+            figure.set_layout_engine("none")  # laying it out once is enough
 
 
 def diagram(L: mg.Tensor, path: Path, **options: Any) -> None:

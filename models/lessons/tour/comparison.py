@@ -4,27 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from ... import (
-    RNN,
-    Corpus,
-    Evaluation,
-    FeedForward,
-    History,
-    LanguageModel,
-    Logistic,
-    NGram,
-    Progress,
-    Vocabulary,
-    evaluate,
-    train,
-)
+import minigrad_models as mm
 
 VOCABULARY = 1200
 CONTEXT = 3
-WIDTH = 96
+WIDTH, RNN_RATE = 96, 0.007
 FEWEST_TO_SPLIT = 20  # sequences
 TEMPERATURE = 0.7
 
@@ -34,45 +22,44 @@ class Entry:
     """One model, and what was measured of it."""
 
     name: str
-    model: LanguageModel
-    history: History
-    test: Evaluation
+    model: mm.LanguageModel
+    history: mm.History
+    test: mm.Evaluation
     seconds: float
     samples: list[str]
 
     @property
     def size(self) -> str:
-        return f"{self.model.size:,} {'n-grams' if isinstance(self.model, NGram) else 'weights'}"
+        return f"{self.model.size:,} {'n-grams' if isinstance(self.model, mm.NGram) else 'weights'}"
 
 
 class Comparison:
-    def __init__(self, text: Corpus, seed: int):
+    def __init__(self, text: mm.Corpus, seed: int):
         self.seed, self.rng = seed, np.random.default_rng(seed)
         self.held_out = len(text) >= FEWEST_TO_SPLIT
         self.training = self.valid = self.test = text
         if self.held_out:
             rest, self.test = text.split(0.1, seed)
             self.training, self.valid = rest.split(0.1, seed)
-        self.vocab = Vocabulary(self.training, VOCABULARY)
+        self.vocab = mm.Vocabulary(self.training, VOCABULARY)
         self.entries: dict[str, Entry] = {}
 
-    def run(self, report: Callable[[str, Progress], object]) -> None:
+    def run(self, report: Callable[[str, mm.Progress], object]) -> None:
         """Train and judge each model. `report` is told its name and its progress."""
         vocab, seed = self.vocab, self.seed
         tied = self.training.tokenizer.tokens != "chars"  # words have too few examples each for two tables
-        self._enter("count", NGram(vocab, CONTEXT), report)
-        self._enter("logistic", Logistic(vocab, context=CONTEXT), report)
-        self._enter("feed-forward", FeedForward(vocab, context=CONTEXT, hidden=WIDTH, tied=tied, seed=seed), report)
-        self._enter("RNN", RNN(vocab, hidden=WIDTH, tied=tied, seed=seed), report, lr=0.007)
-
-    def _enter(
-        self, name: str, model: LanguageModel, report: Callable[[str, Progress], object], lr: float | None = None
-    ) -> None:
-        start = time.perf_counter()
-        history = train(model, self.training, self.valid, lr=lr, seed=self.seed, progress=lambda now: report(name, now))
-        seconds = time.perf_counter() - start
-        samples = [model.generate(temperature=TEMPERATURE, max_tokens=40, seed=self.rng) for _ in range(3)]
-        self.entries[name] = Entry(name, model, history, evaluate(model, self.test), seconds, samples)
+        models = {
+            "count": mm.NGram(vocab, CONTEXT),
+            "logistic": mm.Logistic(vocab, context=CONTEXT),
+            "feed-forward": mm.FeedForward(vocab, context=CONTEXT, hidden=WIDTH, tied=tied, seed=seed),
+            "RNN": mm.RNN(vocab, hidden=WIDTH, tied=tied, seed=seed),
+        }
+        for name, model in models.items():
+            start, lr = time.perf_counter(), RNN_RATE if name == "RNN" else None
+            history = mm.train(model, self.training, self.valid, lr=lr, seed=seed, progress=partial(report, name))
+            seconds = time.perf_counter() - start
+            samples = [model.generate(temperature=TEMPERATURE, max_tokens=40, seed=self.rng) for _ in range(3)]
+            self.entries[name] = Entry(name, model, history, mm.evaluate(model, self.test), seconds, samples)
 
     def table(self) -> list[list[str]]:
         """The header, then a row for each model."""
@@ -93,13 +80,13 @@ class Comparison:
         )
         if not self.held_out:
             return f"{lowest} But this text is too short to hold a part out, so that measures memory, not prediction."
-        if isinstance(best.model, NGram):
+        if isinstance(best.model, mm.NGram):
             return f"{lowest} On so little text, smoothed counts are hard to beat."
         return lowest
 
-    def common_opening(self) -> list[str]:
-        """The commonest three tokens to begin a line, among those that the models know."""
-        openings = Counter(tuple(line[:3]) for line in self.training.sequences)
+    def common_opening(self, length: int) -> list[str]:
+        """The commonest `length` tokens to begin a line, among those that the models know."""
+        openings = Counter(tuple(line[:length]) for line in self.training.sequences)
         return list(
             max(openings, key=lambda tokens: (all(t in self.vocab for t in tokens), len(tokens), openings[tokens]))
         )

@@ -2,13 +2,14 @@
 
 import base64
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
 import minigrad as mg
+from minigrad.files import write
 
 from ... import evaluate
 from .. import BLUE, GREEN, GREY, ORANGE, slide
@@ -20,11 +21,23 @@ LOOKS = {"count": (GREY, ""), "logistic": (GREEN, "^"), "feed-forward": (BLUE, "
 
 
 def write_files(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[str, Path]) -> None:
-    """`paths` says where the "page" goes, and the "neuron", the "plot" and the "rnn" beside it."""
-    comparison.entries["RNN"].model.save(paths["rnn"], checkpoint=False)
+    """`paths` says where the "page" goes, and the pictures and the "rnn" beside it."""
+    logistic, feedforward, rnn = (comparison.entries[name].model for name in ("logistic", "feed-forward", "RNN"))
+    rnn.save(paths["rnn"], checkpoint=False)
+    opening = _example(comparison, comparison.common_opening(3))
+    longer = _example(comparison, comparison.common_opening(8))
+    mg.draw(step.L, paths["neuron_png"])
     mg.draw(step.L, paths["neuron"])
+    mg.draw(logistic.loss(*opening), paths["logistic"], view="layers")
+    mg.draw(feedforward.loss(*opening), paths["feedforward"], view="layers")
+    mg.draw(rnn.loss(*longer), paths["flow"], view="flow")
     _plot(comparison, paths["plot"])
-    paths["page"].write_text(_page(step, comparison, source, paths), "utf-8", errors="replace")
+    write(paths["page"], _page(step, comparison, source, paths))
+
+
+def _example(comparison: Comparison, tokens: Sequence[str]) -> tuple[str, str]:
+    """A history, and the token to predict after it."""
+    return comparison.vocab.tokenizer.join(tokens[:-1]), tokens[-1]
 
 
 def _plot(comparison: Comparison, path: Path) -> None:
@@ -50,10 +63,9 @@ def _plot(comparison: Comparison, path: Path) -> None:
 
 
 def _page(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[str, Path]) -> str:
-    entries, tokenizer = comparison.entries, comparison.vocab.tokenizer
-    opening = comparison.common_opening()
-    prompt = tokenizer.join(opening)
-    history, target = tokenizer.join(opening[:-1]), opening[-1]
+    entries, opening = comparison.entries, comparison.common_opening(3)
+    prompt = comparison.vocab.tokenizer.join(opening)
+    history, target = _example(comparison, opening)
     texts = {
         "network": step.network,
         "derivation": step.derivation,
@@ -77,8 +89,7 @@ def _page(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[s
     )
     markup = {
         "style": _resource("page.css"),
-        "neuron": _embedded(mg.draw(step.L).pipe(format="svg")),
-        "plot": _embedded(paths["plot"].read_bytes()),
+        **{role: _embedded(path) for role, path in paths.items() if path.suffix == ".svg"},
         "table": _table(comparison),
         "samples": _cards(samples),
         "guesses": _cards(guesses),
@@ -121,8 +132,8 @@ def _guess(token: str, probability: float) -> str:
     return f'<li style="--share: {probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
 
 
-def _embedded(svg: bytes) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+def _embedded(svg: Path) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.read_bytes()).decode()
 
 
 def _resource(name: str) -> str:

@@ -1,16 +1,16 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import minigrad_models as mm
-from minigrad_models.lessons.tour import comparison
 
 LINES = [f"<b> {animal} {does} </script> $page" for animal in ("fox", "dog", "hen", "cat") for does in "abcdef"]
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(comparison, "train", lambda *given, **options: mm.train(*given, **options, epochs=2))
+    monkeypatch.setattr(mm, "train", partial(mm.train, epochs=2))
 
 
 def test_the_tour_reports_what_it_measured(minigrad):
@@ -34,7 +34,7 @@ def test_a_tiny_text_is_judged_on_itself_and_says_so(minigrad):
 
 def test_the_page_works_offline(minigrad, visit):
     page = visit(Path(minigrad("tour small.txt --json").json["page"]).resolve())
-    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 5
     for frame in page.locator("iframe").all():
         frame.scroll_into_view_if_needed()
         frame.content_frame.locator("#next").click()
