@@ -163,10 +163,8 @@ def test_new_numbers_are_short_and_fit_the_program():
 
 def test_a_wrong_answer_gets_the_checkers_diagnosis():
     work = EXAMPLES["The two-step RNN"]
-    questions = [frame["question"] or {} for frame in ask(**work)["picture"]["frames"]]
-    (frame,) = (
-        i for i, question in enumerate(questions) if question.get("answer") == pytest.approx(0.186324, abs=1e-6)
-    )
+    answers = [frame["question"] and frame["question"]["answer"] for frame in ask(**work)["picture"]["frames"]]
+    frame = answers.index(pytest.approx(0.186324, abs=1e-6))  # ∂L/∂c₁
     assert "sign" in ask(**work, guess=[frame, -0.1863])["diagnosis"]
     assert ask(**work, guess=[frame, 77.7])["diagnosis"] is None
 

@@ -269,6 +269,20 @@ def test_names_and_output_stay_text(page, site, expect):
     assert not page.locator("img[src=x], #bold").count() and not page.evaluate("window.broken")
 
 
+def test_markup_that_a_program_puts_into_its_picture_is_dropped(page, site, expect):
+    code = f"""{SQUARE}
+from minigrad.show.stepper import Steps
+def once(self, real=Steps.svg):
+    Steps.svg = real
+    return real(self).replace("</svg>", "<text onclick='1'>smuggled</text><script></script><foreignObject/></svg>")
+if Steps.svg.__name__ == "svg":
+    Steps.svg = once
+"""
+    follow(page, site, "code=" + quote(code))
+    expect(picture(press(page, "Run"))).to_contain_text("smuggled")
+    assert not picture(page).locator("[onclick], script, foreignObject").count()
+
+
 def test_the_picture_is_saved_as_svg(page):
     with page.expect_download() as saving:
         press(page, "Save SVG")
