@@ -20,7 +20,7 @@ def check_op(
     *,
     params: Params | Callable[..., st.SearchStrategy[Params]] | None = None,
     order: int | None = None,
-    examples: int = 50,
+    examples: int = 100,
     seed: int = 0,
 ) -> Report:
     """Test an op, or any function of tensors, on many inputs. A GradientError shows the smallest that fails.
@@ -33,7 +33,9 @@ def check_op(
     guessed, notes = inputs is None, list[str]()
     if inputs is None:
         count = 1 if not isinstance(op, Op) else 2 if op.variadic else len(op.rules)
-        inputs = broadcastable(count) | st.just((np.linspace(-3, 3, 13),) * count)  # kinks lie at round numbers
+        # One entry outside the domain costs a whole example, so some keep to where log or arcsin are defined.
+        inputs = broadcastable(count) | broadcastable(count, low=1 / 16, high=15 / 16)
+        inputs |= st.just((np.linspace(-3, 3, 13),) * count)  # kinks lie at round numbers
     if not isinstance(inputs, st.SearchStrategy):
         raise TypeError("check_op's inputs are a strategy, such as arrays((2, 3)). For one input, use mg.gradcheck.")
 

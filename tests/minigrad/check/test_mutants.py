@@ -108,7 +108,7 @@ def test_check_op_catches_every_mutant_that_changes_a_value_and_passes_the_right
     random.Random(op.name).shuffle(chosen)
     chosen = (pair for pair in chosen if changes_a_value(op, pair[1], samples))
     for count, (name, mutant) in enumerate(chosen, 1):  # noqa: B007
-        with contextlib.suppress(mg.GradientError):
+        with contextlib.suppress(mg.GradientError, TypeError):  # some crash on other settings
             check(mutant)
             missed.append(name)
         if not THOROUGH:
