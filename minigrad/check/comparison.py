@@ -1,11 +1,12 @@
 """`compare_gradient` and `compare_gradients` check gradients derived by hand, and name the likely mistake."""
 
+import functools
 import itertools
 import traceback
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from .marking import Answer, Marking
 from .mistakes import Mistakes
 
 Names = Mapping[str, Any] | None
+Function = TypeVar("Function", bound=Callable[..., Any])
 INHERITS = "wrong, but only through an error that it inherits"
 
 
@@ -44,7 +46,19 @@ class Comparison:
         """It has been printed already."""
 
 
-@np.errstate(all="ignore")
+def _quietly(f: Function) -> Function:
+    """Without NumPy's warnings. As a decorator, np.errstate would put its own source in pytest's report."""
+
+    @functools.wraps(f)
+    def quiet(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with np.errstate(all="ignore"):
+            return f(*args, **kwargs)
+
+    return cast(Function, quiet)
+
+
+@_quietly
 def compare_gradient(
     loss: Tensor | Callable[[Value], Value],
     wrt: Value,
@@ -87,7 +101,7 @@ def compare_gradient(
     raise _failure(lines, wrt, diagnosis)
 
 
-@np.errstate(all="ignore")
+@_quietly
 def compare_gradients(
     loss: Tensor,
     mine: Mapping[Any, Value],
@@ -150,7 +164,7 @@ def compare_gradients(
     )
 
 
-@np.errstate(all="ignore")
+@_quietly
 def diagnose_entry(loss: Tensor, wrt: Tensor, index: Any, typed: float, names: Names = None) -> str | None:
     """For a practice question: the mistake that would give a number typed for one entry of a gradient, if any."""
     walk, at = Walk(loss, [wrt]), () if index is None else index if np.isscalar(index) else tuple(index)
