@@ -4,11 +4,9 @@ Each lesson has `experiment(seed)`, which measures; `claims(result)`, which judg
 prints and draws. A lesson imports only what is public, so a copy of its file runs anywhere.
 """
 
-from .presenting import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, conclude, diagram, say, slide, table
+from .presenting import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, Result, conclude, diagram, say, slide, table
 
-NAMES = (
-    *("neuron", "order", "softmax", "learning-rate", "optimisers"),
-    *("xor", "features", "embeddings", "pooling", "bptt"),
-)
+NAMES = tuple("neuron order softmax learning-rate optimisers xor features embeddings pooling bptt".split())
 
-__all__ = ["BLUE", "GREEN", "GREY", "NAMES", "ORANGE", "PURPLE", "SKY", "conclude", "diagram", "say", "slide", "table"]
+__all__ = ["BLUE", "GREEN", "GREY", "NAMES", "ORANGE", "PURPLE", "SKY"]
+__all__ += ["Result", "conclude", "diagram", "say", "slide", "table"]

@@ -2,20 +2,18 @@
 
 An RNN uses the same weights at every step, so their gradient is a sum over time, in which
 distant steps count for little. The synthetic sentences "the key(s) … is/are" then test what
-that costs, with more and more random words between the subject and its verb. The LSTM
-runs twice: with a forget bias of 1, which mm.RNN gives it so that it starts out remembering,
-and with 0. A Transformer looks straight back, by attention.
+that costs, with more and more random words between the subject and its verb. The LSTM runs
+with a forget bias of 0, and of 1, which is mm.RNN's default: it then starts out remembering.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREY, ORANGE, SKY, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, ORANGE, SKY, Result, conclude, diagram, say, slide, table
 
 FILLERS = "near that old door by a red wall"
 VOCAB = mm.Vocabulary(mm.Corpus([f"the key keys {FILLERS} is are"]))
@@ -26,18 +24,6 @@ GIVEN = (
     f"A model gets one run of up to {UPDATES} Adam updates on 24 sentences each, at a rate of {RATE}. The "
     "Transformer has one layer of width 16; the others have embeddings of 8 numbers and 32 hidden units."
 )
-
-
-class Result(NamedTuple):
-    terms: list[float]  # the two-step RNN's ∂L/∂W_e, by time step
-    total: float
-    fading: dict[str, list[float]]  # the size of ∂L/∂W_h's term, by steps back
-    alone: dict[str, list[float]]  # the accuracy at each gap, after training on that gap alone
-    updates: dict[str, list[int]]  # how many that took
-    mixed: dict[str, list[float]]  # the accuracy after training on short and long gaps together
-    moved: float  # the window model's P(right verb) when the subject moves to another place in its window
-    depth: dict[str, list[int]]  # the longest chain of ops, for 10 words and for 20
-    models: dict[str, Any]  # trained on short and long gaps together
 
 
 def build(name: str, rng: np.random.Generator) -> Any:
@@ -59,7 +45,7 @@ def ask(model: Any, gap: int, count: int, rng: np.random.Generator) -> tuple[mg.
     return model.forward(ids)[:, -1], VOCAB.encode("is are")[plural]
 
 
-def train(model: Any, gaps: Sequence[int], rng: np.random.Generator) -> int:
+def train(model: Any, gaps: list[int], rng: np.random.Generator) -> int:
     """Gives the number of updates that it took."""
     optimiser = mg.optim.Adam(model.parameters(), RATE)
     for update in range(UPDATES):
@@ -80,47 +66,47 @@ def accuracy(model: Any, gap: int, rng: np.random.Generator) -> float:
 
 
 def depth(L: mg.Tensor, known: dict[mg.Tensor, int]) -> int:
+    """The longest chain of ops that leads to L."""
     if L not in known:
         known[L] = max((1 + depth(x, known) for x in L.inputs), default=0)
     return known[L]
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
-    net = mm.two_step_rnn()
-    net.L.backward()
-    by_step = [float(term.value) for term in reversed(mg.explain(net.L, net.W_e).terms)]
+    r, rng = Result(), np.random.default_rng(seed)
+    r.net = mm.two_step_rnn()
+    r.net.L.backward()
+    r.terms = [float(term.value) for term in mg.explain(r.net.L, r.net.W_e).terms]  # one for each time step
 
-    fading, text = {}, " ".join(rng.choice(FILLERS.split(), 21))
+    r.fading, text = {}, " ".join(rng.choice(FILLERS.split(), 21))
     for name in MODELS[1:4]:
         model = build(name, rng)
         terms = mg.explain(model.loss(text, target="is"), model.W_h).terms  # the latest step first
-        fading[name] = [float(np.linalg.norm(term.value)) for term in terms[:-1]]  # the earliest meets h₀ = 0
+        r.fading[name] = [float(np.linalg.norm(term.value)) for term in terms[:-1]]  # the earliest meets h₀ = 0
 
-    alone, updates, mixed, models = {}, {}, {}, {}
-    for name in MODELS:
-        models[name], *specialists = (build(name, rng) for _ in range(1 + len(GAPS)))
-        updates[name] = [train(model, [gap], rng) for model, gap in zip(specialists, GAPS)]
-        alone[name] = [accuracy(model, gap, rng) for model, gap in zip(specialists, GAPS)]
-        train(models[name], MIXED, rng)
-        mixed[name] = [accuracy(models[name], gap, rng) for gap in GAPS]
+    r.alone, r.updates, r.mixed, r.models = {}, {}, {}, {}
+    for name in MODELS:  # one model for all gaps mixed, and one for each gap alone
+        r.models[name], *specialists = (build(name, rng) for _ in range(1 + len(GAPS)))
+        r.updates[name] = [train(model, [gap], rng) for model, gap in zip(specialists, GAPS)]
+        r.alone[name] = [accuracy(model, gap, rng) for model, gap in zip(specialists, GAPS)]
+        train(r.models[name], MIXED, rng)
+        r.mixed[name] = [accuracy(r.models[name], gap, rng) for gap in GAPS]
     train(window := build(MODELS[0], rng), [0], rng)
-    scores, verbs = ask(window, WINDOW - 1, 200, rng)
-    moved = float(np.exp(-mg.cross_entropy(scores, verbs, reduction="none").data).mean())
-    depths = {name: [depth(m.loss("old " * n, target="is"), {}) for n in (10, 20)] for name, m in models.items()}
-    return Result(by_step, float(net.W_e.grad), fading, alone, updates, mixed, moved, depths, models)
+    scores, verbs = ask(window, WINDOW - 1, 200, rng)  # the subject moves to another place in the window
+    r.moved = float(np.exp(-mg.cross_entropy(scores, verbs, reduction="none").data).mean())
+    r.depth = {name: [depth(m.loss("old " * n, target="is"), {}) for n in (10, 20)] for name, m in r.models.items()}
+    return r
 
 
 def claims(r: Result) -> dict[str, object]:
     window, elman, _, lstm, transformer = (np.array(row) > 0.9 for row in r.alone.values())
-    inside = np.array(GAPS) < WINDOW
     elman_left, left_0, left_1 = (sizes[-1] / sizes[0] for sizes in r.fading.values())
     *_, updates_0, updates_1, _ = map(sum, r.updates.values())
     deeper = [longer > shorter for shorter, longer in r.depth.values()]
     return {
-        "A shared weight's gradient is the sum of one term for each step.": np.isclose(sum(r.terms), r.total),
+        "A shared weight's gradient is the sum of a term for each step.": np.isclose(sum(r.terms), r.net.W_e.grad),
         "The terms fade with distance, and least with a forget bias of 1.": max(elman_left, left_0) < left_1 < 0.5,
-        "A window finds the subject inside it, and never beyond.": np.array_equal(window, inside),
+        "A window finds the subject inside it, and never beyond.": all(window == (np.array(GAPS) < WINDOW)),
         "What it learns at one place in its window is of little use at another.": r.moved < 0.8,
         "An Elman RNN can reach beyond that, if short examples show the way.": r.mixed["Elman RNN"][-2] > 0.9,
         f"From distant examples alone, {UPDATES} updates do not teach it to.": elman[0] and not elman[-1],
@@ -132,9 +118,7 @@ def claims(r: Result) -> dict[str, object]:
 
 
 def show(r: Result, out: Path) -> None:
-    net = mm.two_step_rnn()
-    say(str(mg.explain(net.L, net.W_e)))
-    say("The size of one step's term in ∂L/∂W_h, before training:")
+    say(f"{mg.explain(r.net.L, r.net.W_e)}\n\nThe size of one step's term in ∂L/∂W_h, before training:")
     table("steps back", range(0, 21, 5), {name: sizes[::5] for name, sizes in r.fading.items()}, ".1e")
     say(GIVEN)
     tables = {"trained on that gap alone": r.alone, f"trained on gaps of {MIXED[0]} to {MIXED[-1]}": r.mixed}
@@ -145,30 +129,23 @@ def show(r: Result, out: Path) -> None:
     shapes = {name: [model.size, *r.depth[name]] for name, model in r.models.items()}
     table("", ["weights", "ops in a row: 10 words", "20 words"], shapes, ",")
 
-    diagram(net.L, out / "bptt-graph", wrt=net.W_e)
+    diagram(r.net.L, out / "bptt-graph", wrt=r.net.W_e)
     diagram(r.models["Elman RNN"].loss("the keys by that", target="are"), out / "bptt-layers", view="layers")
     diagram(r.models["Transformer"].loss("the keys by that", target="are"), out / "bptt-attention", view="layers")
     untrained = build("Elman RNN", np.random.default_rng(0))
     diagram(untrained.loss(f"the keys {FILLERS}", target="are"), out / "bptt-flow", view="flow")
-    looks = ("o-", ORANGE), ("v--", SKY), ("^--", BLUE)
-    with slide(out / "bptt", "A shared weight's gradient is a sum over time", 2, width_ratios=[2, 3]) as panels:
-        bars = panels[0].bar(["step 1", "step 2", "sum"], [*r.terms, r.total], color=[ORANGE, ORANGE, GREY])
-        panels[0].bar_label(bars, fmt="%.4f", padding=3)
-        panels[0].set(title="the two-step RNN", ylabel="$∂L/∂W_e$", ymargin=0.1)
-        for (name, sizes), (look, colour) in zip(r.fading.items(), looks):
-            panels[1].semilogy(sizes, look, color=colour, label=name)
-        panels[1].set(title="untrained, on a longer text", xlabel="steps back from the loss", xticks=range(0, 21, 5))
-        panels[1].set(ylabel="size of the term in $∂L/∂W_h$")
-        panels[1].legend()
-    title = "“the key(s) … is/are”: how often the verb is right (50% is chance)"
-    with slide(out / "bptt-agreement", title, 2, given=GIVEN, width_ratios=[3, 2], sharey=True) as panels:
+    with slide(out / "bptt", "A shared weight's gradient has a term for each step, and the terms fade") as [axes]:
+        for (name, sizes), look, colour in zip(r.fading.items(), ("o-", "v--", "^--"), (ORANGE, SKY, BLUE)):
+            axes.semilogy(sizes, look, color=colour, label=f"{name}, untrained")
+        axes.set(xlabel="steps back from the loss", xticks=range(0, 21, 5), ylabel="size of the term in $∂L/∂W_h$")
+        axes.legend()
+    heading = "“the key(s) … is/are”: how often the verb is right (50% is chance)"
+    with slide(out / "bptt-agreement", heading, 2, given=GIVEN, width_ratios=[3, 2], sharey=True) as panels:
         for axes, (title, rows) in zip(panels, tables.items()):
-            axes.imshow(list(rows.values()), cmap="Blues", vmin=0.45, vmax=1.1, aspect="auto")
+            axes.imshow(list(rows.values()), cmap="Blues", vmin=0.45, vmax=1.7, aspect="auto")
             for (i, j), right in np.ndenumerate(list(rows.values())):
                 took = f"\n{r.updates[MODELS[i]][j]} updates" if rows is r.alone else ""
-                axes.text(
-                    j, i, f"{right:.0%}{took}", ha="center", va="center", color="white" if right > 0.8 else "black"
-                )
+                axes.text(j, i, f"{right:.0%}{took}", ha="center", va="center")
             axes.set(title=title, xlabel="gap: words between subject and verb")
             axes.set(xticks=range(len(GAPS)), xticklabels=GAPS, yticks=range(len(MODELS)), yticklabels=MODELS)
     conclude(claims(r))

@@ -6,27 +6,17 @@ gets" never occur. As the noun matters, knowing only what follows "gets" is not 
 
 import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, Result, conclude, diagram, say, slide, table
 
 ANIMALS, VEHICLES = ["dog", "cat", "horse", "goat"], ["van", "car", "bus", "truck"]
 DOINGS = {"animal": ["sleeps", "eats", "plays", "gets fed"], "vehicle": ["stops", "rusts", "starts", "gets washed"]}
 WINDOWS = [1, 2, 3, 4, 5, 6]
 GIVEN = "All three read the last two words. The neural one starts from tiny embeddings and has a weight decay of 0.5."
-
-
-class Result(NamedTuple):
-    fed: dict[str, list[float]]  # each model's P(fed) after "the dog gets" and after "the van gets"
-    embeddings: Any  # a row for each animal, then for each vehicle
-    nearest: str  # to "dog"
-    sizes: dict[str, list[int]]  # by window
-    rnn_size: int  # it has no window
-    L: mg.Tensor  # the neural model's loss for "the dog gets fed"
 
 
 def synthetic_text(rng: np.random.Generator) -> mm.Corpus:
@@ -53,7 +43,7 @@ def sizes(text: mm.Corpus, vocab: mm.Vocabulary) -> dict[str, list[int]]:
 
 
 def experiment(seed: int = 0) -> Result:
-    text = synthetic_text(np.random.default_rng(seed))
+    r, text = Result(), synthetic_text(np.random.default_rng(seed))
     vocab = mm.Vocabulary(text)
     neural = mm.FeedForward(vocab, context=2, embedding=8, hidden=32, seed=seed)
     neural.C = neural.C.data * 0.01  # so that what the map shows is learned, not left from the start
@@ -63,13 +53,14 @@ def experiment(seed: int = 0) -> Result:
         for model in models.values():
             mm.train(model, text)
 
-    fed = {
+    r.fed = {
         name: [model.score(f"the {noun} gets fed").probabilities[3] for noun in ("dog", "van")]
         for name, model in {**models, "feed-forward": neural}.items()
     }
-    embeddings = neural.C.data[vocab.encode(ANIMALS + VEHICLES)]
-    nearest, rnn = mm.neighbours(neural, "dog")[0].token, mm.RNN(vocab, embedding=16, hidden=32)
-    return Result(fed, embeddings, nearest, sizes(text, vocab), rnn.size, neural.loss("the dog gets", target="fed"))
+    r.embeddings, r.nearest = neural.C.data[vocab.encode(ANIMALS + VEHICLES)], mm.neighbours(neural, "dog")[0].token
+    r.L = neural.loss("the dog gets", target="fed")
+    r.sizes, r.rnn_size = sizes(text, vocab), mm.RNN(vocab, embedding=16, hidden=32).size
+    return r
 
 
 def claims(r: Result) -> dict[str, object]:

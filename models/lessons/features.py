@@ -6,13 +6,13 @@ other by a verb. Each occurs just a few times. A feature lets them share what th
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, say, slide, table
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, Result, conclude, say, slide, table
 
 NOUNS = ["box", "chair", "door", "lamp", "plan", "road", "song", "tool"]
 VERBS = ["breaks", "falls", "grows", "moves", "runs", "sings", "turns", "waits"]
@@ -23,13 +23,6 @@ GIVEN = (
     f"Each model sees each made-up word {TIMES} times and learns only the word after it, in {UPDATES} Adam updates. "
     f"Other lines choose its penalty on large weights, from {PENALTIES[0]} to {PENALTIES[-1]}."
 )
-
-
-class Result(NamedTuple):
-    known: dict[str, float]  # each model's perplexity for the word after a made-up word from training
-    new: dict[str, float]  # after a word that it has never seen, how often it expects the right kind of word
-    weights: dict[str, float]  # the feature's column of W
-    embeddings: dict[str, Any]
 
 
 def ends_in_able(word: str) -> bool:
@@ -64,7 +57,7 @@ def expects_noun(model: mm.LanguageModel, word: str) -> bool:
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
+    r, rng = Result(), np.random.default_rng(seed)
     words = [stem + "able" * (i % 2) for i, stem in enumerate(rng.permutation(STEMS).tolist())]
     known, new = words[:40], words[40:]
     text, valid, test = lines(known, TIMES, rng), lines(known, TIMES, rng), lines(known, 20, rng)
@@ -80,11 +73,12 @@ def experiment(seed: int = 0) -> Result:
     }
     _, featured, neural = models.values()
 
-    after_known = {name: np.exp(loss_on(test, model)().item()) for name, model in models.items()}
-    after_new = {name: sum(expects_noun(m, w) == ends_in_able(w) for w in new) / len(new) for name, m in models.items()}
+    r.known = {name: np.exp(loss_on(test, model)().item()) for name, model in models.items()}  # perplexity
+    r.new = {name: sum(expects_noun(m, w) == ends_in_able(w) for w in new) / len(new) for name, m in models.items()}
     column = featured.W.data[:, featured.columns.index("-1: ends_in_able")]
-    weights = dict(zip(NOUNS + VERBS, column[vocab.encode(NOUNS + VERBS)].tolist()))
-    return Result(after_known, after_new, weights, dict(zip(known, neural.C.data[vocab.encode(known)])))
+    r.weights = dict(zip(NOUNS + VERBS, column[vocab.encode(NOUNS + VERBS)].tolist()))
+    r.embeddings = dict(zip(known, neural.C.data[vocab.encode(known)]))
+    return r
 
 
 def claims(r: Result) -> dict[str, object]:
@@ -92,7 +86,7 @@ def claims(r: Result) -> dict[str, object]:
     nouns, verbs = [r.weights[word] for word in NOUNS], [r.weights[word] for word in VERBS]
     return {
         "Logistic regression beats a uniform guess, and the feature improves it.": featured / 0.9 < plain < GUESS,
-        "Its weights favour every noun over every verb.": min(nouns) > max(verbs),
+        "The feature's weights favour every noun over every verb.": min(nouns) > max(verbs),
         "Learned embeddings do about as well, without being told about endings.": neural < 1.1 * featured,
         "After a new word, only the feature can help.": [share > 0.9 for share in r.new.values()] == [0, 1, 0],
     }

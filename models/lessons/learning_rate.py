@@ -6,23 +6,18 @@ varies: a jump, a fold and a smooth one.
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, slide, table
+from minigrad_models.lessons import BLUE, GREY, ORANGE, Result, conclude, slide, table
 
 RATES = {"very small": 0.005, "small": 0.15, "medium": 0.85, "very large": 1.05}
 STEPS, ONE_RATE = 25, 0.3
 
 jump = mg.Op("jump", lambda θ: np.heaviside(θ, 1), lambda g, out, θ: 0 * g)  # flat on both sides
 CURVES: dict[str, Callable[[Any], Any]] = {"jump": jump, "fold": abs, "smooth curve": lambda θ: θ**2}
-
-
-class Result(NamedTuple):
-    by_rate: dict[str, list[float]]  # θ at each step
-    by_curve: dict[str, list[float]]
 
 
 def descend(curve: Callable[[Any], Any], θ: float, rate: float) -> list[float]:
@@ -34,10 +29,8 @@ def descend(curve: Callable[[Any], Any], θ: float, rate: float) -> list[float]:
 
 def experiment(seed: int = 0) -> Result:
     start = np.random.default_rng(seed).uniform(0.7, 1.1)
-    return Result(
-        {name: descend(CURVES["smooth curve"], start, rate) for name, rate in RATES.items()},
-        {name: descend(curve, start, ONE_RATE) for name, curve in CURVES.items()},
-    )
+    by_rate = {name: descend(CURVES["smooth curve"], start, rate) for name, rate in RATES.items()}
+    return Result(by_rate=by_rate, by_curve={name: descend(curve, start, ONE_RATE) for name, curve in CURVES.items()})
 
 
 def behaviour(path: list[float]) -> str:
@@ -52,9 +45,9 @@ def behaviour(path: list[float]) -> str:
     return "bounces to and fro" if crossed else "crawls"
 
 
-def claims(result: Result) -> dict[str, object]:
-    rates = zip(result.by_rate.items(), ("crawls", "converges", "overshoots, but converges", "diverges"))
-    curves = zip(result.by_curve.items(), ("never moves", "bounces to and fro", "converges"))
+def claims(r: Result) -> dict[str, object]:
+    rates = zip(r.by_rate.items(), ("crawls", "converges", "overshoots, but converges", "diverges"))
+    curves = zip(r.by_curve.items(), ("never moves", "bounces to and fro", "converges"))
     return {
         **{f"With a {name} rate, descent {does}.": behaviour(path) == does for (name, path), does in rates},
         **{f"On a {name}, descent {does}.": behaviour(path) == does for (name, path), does in curves},
@@ -66,26 +59,22 @@ def draw_descent(axes: Any, curve: Callable[[Any], Any], path: list[float], titl
         axes.plot(side, curve(side), color=GREY)
     θ = np.array(path)
     axes.plot(θ, curve(θ), "o-", color=BLUE, linewidth=1.3, markersize=6)
-    axes.plot(θ[0], curve(θ[0]), "*", color=ORANGE, markersize=20, label="start")
-    axes.set(title=f"{title}\n{behaviour(path)}", xlabel="θ", xlim=(-1.6, 1.6), ylim=(-0.12, 2.2))
+    axes.plot(θ[0], curve(θ[0]), "*", color=ORANGE, markersize=20)
+    axes.set(title=f"{title}\n{behaviour(path)}", xlabel="θ", ylabel="L", xlim=(-1.6, 1.6), ylim=(-0.12, 2.2))
 
 
-def show(result: Result, out: Path) -> None:
-    rates = {f"{name}: η = {RATES[name]}": path for name, path in result.by_rate.items()}
-    rows = {name: [*path[:4], path[-1]] for name, path in (rates | result.by_curve).items()}
+def show(r: Result, out: Path) -> None:
+    rates = {f"{name}: η = {RATES[name]}": path for name, path in r.by_rate.items()}
+    rows = {name: [*path[:4], path[-1]] for name, path in (rates | r.by_curve).items()}
     table("θ after step", [0, 1, 2, 3, STEPS], rows, ".3f")
 
-    with slide(out / "learning-rate", f"{STEPS} steps of descent on L = θ²", 4, sharey=True) as panels:
+    with slide(out / "learning-rate", f"{STEPS} steps of descent on L = θ², from ★", 4, sharey=True) as panels:
         for axes, (name, path) in zip(panels, rates.items()):
             draw_descent(axes, CURVES["smooth curve"], path, name)
-        panels[0].set(ylabel="L")
-        panels[0].legend(loc="upper center")
-    with slide(out / "learning-rate-curves", f"η = {ONE_RATE} on three curves", 3, sharey=True) as panels:
-        for axes, (name, path) in zip(panels, result.by_curve.items()):
+    with slide(out / "learning-rate-curves", f"η = {ONE_RATE} on three curves, from ★", 3, sharey=True) as panels:
+        for axes, (name, path) in zip(panels, r.by_curve.items()):
             draw_descent(axes, CURVES[name], path, f"a {name}")
-        panels[0].set(ylabel="L")
-        panels[0].legend(loc="upper center")
-    conclude(claims(result))
+    conclude(claims(r))
 
 
 if __name__ == "__main__":

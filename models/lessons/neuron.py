@@ -4,24 +4,17 @@ Two weights turn an input x into an output o, which should be y. The gradient sa
 loss changes with each weight. It points uphill, so learning steps the other way.
 """
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, GREY, ORANGE, Result, conclude, diagram, say, slide, table
 
 X, Y = 1.5, 1.0
 RATE, STEPS = 0.1, 60
-NUDGE = 1e-6
-
-
-class Result(NamedTuple):
-    start: list[float]  # w₁ and w₂
-    engine: list[float]  # the gradient there
-    nudged: list[float]  # the same, by finite differences
-    losses: list[float]  # before each step
+NUDGE = 1e-6  # for finite differences
 
 
 def loss(w1: mg.Tensor, w2: mg.Tensor) -> mg.Tensor:
@@ -35,19 +28,16 @@ def loss(w1: mg.Tensor, w2: mg.Tensor) -> mg.Tensor:
     return L
 
 
-def loss_at(w1: float, w2: float) -> float:
-    return loss(mg.Tensor(w1), mg.Tensor(w2)).item()
+def loss_at(weights: Iterable[float]) -> float:
+    return loss(*map(mg.Tensor, weights)).item()
 
 
 def experiment(seed: int = 0) -> Result:
     """Seed 0 starts from the lecture's weights, and any other from random ones."""
-    u, v = np.random.default_rng(seed).uniform(-1, 1, 2).tolist() if seed else (0.5, -0.3)
-    nudged = [
-        (loss_at(u + NUDGE, v) - loss_at(u - NUDGE, v)) / (2 * NUDGE),
-        (loss_at(u, v + NUDGE) - loss_at(u, v - NUDGE)) / (2 * NUDGE),
-    ]
+    start = np.random.default_rng(seed).uniform(-1, 1, 2) if seed else np.array([0.5, -0.3])
+    nudged = [(loss_at(start + nudge) - loss_at(start - nudge)) / (2 * NUDGE) for nudge in NUDGE * np.eye(2)]
 
-    w1, w2 = mg.Tensor(u), mg.Tensor(v)
+    w1, w2 = map(mg.Tensor, start)
     losses, gradients = [], []
     for _ in range(STEPS):
         L = loss(w1, w2)
@@ -57,18 +47,18 @@ def experiment(seed: int = 0) -> Result:
         for w in (w1, w2):
             w.data -= RATE * w.grad
             w.grad = None
-    return Result([u, v], gradients[0], nudged, losses)
+    return Result(start=start, engine=gradients[0], nudged=nudged, losses=losses)
 
 
-def claims(result: Result) -> dict[str, object]:
+def claims(r: Result) -> dict[str, object]:
     return {
-        "The chain rule and finite differences give the same gradient.": np.allclose(result.engine, result.nudged),
-        "Every step against the gradient makes the loss smaller.": np.all(np.diff(result.losses) < 0),
+        "The chain rule and finite differences give the same gradient.": np.allclose(r.engine, r.nudged),
+        "Every step against the gradient makes the loss smaller.": np.all(np.diff(r.losses) < 0),
     }
 
 
-def show(result: Result, out: Path) -> None:
-    start, engine, nudged, losses = result
+def show(r: Result, out: Path) -> None:
+    start, engine, nudged, losses = r.start, r.engine, r.nudged, r.losses
     w1, w2 = mg.Tensor(start[0], "w₁"), mg.Tensor(start[1], "w₂")
     L = loss(w1, w2)
     say(f"The forward pass from w₁ = {w1:.4g}, w₂ = {w2:.4g}, x = {X}, y = {Y} gives L = {L:.6f}.")
@@ -81,7 +71,7 @@ def show(result: Result, out: Path) -> None:
     with slide(out / "neuron-descent", "The gradient is a slope, and learning goes down it", 3) as axes:
         for i, name in enumerate(("w₁", "w₂")):
             moves, near = np.linspace(-1.5, 1.5, 61), np.array([-0.5, 0.5])
-            curve = [loss_at(*(start + move * np.eye(2)[i])) for move in moves]
+            curve = [loss_at(start + move * np.eye(2)[i]) for move in moves]
             axes[i].plot(start[i] + moves, curve, color=GREY)
             axes[i].plot(start[i] + near, losses[0] + engine[i] * near, color=ORANGE, linestyle="--")
             axes[i].plot(start[i], losses[0], "o", color=ORANGE, markersize=10)
@@ -90,7 +80,7 @@ def show(result: Result, out: Path) -> None:
         axes[0].autoscale()
         axes[2].plot(losses, color=BLUE)
         axes[2].set(title=f"Descent with η = {RATE}", xlabel="step", ylabel="L", ylim=0)
-    conclude(claims(result))
+    conclude(claims(r))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, conclude, say, slide, table
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, Result, conclude, say, slide, table
 
 OPTIMISERS: dict[str, Callable[..., Any]] = {
     "plain descent": mg.optim.SGD,
@@ -30,6 +30,7 @@ GIVEN = (
     f"loss over the last 5. Under {ARRIVED} counts as arrived, and then the smallest rate is taken. Momentum is 0.7 "
     "and RMSProp's decay 0.9; all else is the default."
 )
+TURN = np.array([[1, -1], [1, 1]]) / 2**0.5  # by 45°
 POINTS, EPOCHS, LINE_RATE = 64, 3, 0.06
 BATCHES = {"full batch": POINTS, "minibatch": 8, "online": 1}
 
@@ -40,19 +41,8 @@ class Run(NamedTuple):
     losses: Any
 
 
-class Result(NamedTuple):
-    straight: dict[str, list[Run]]  # each optimiser's runs, one for each rate
-    turned: dict[str, list[Run]]
-    by_batch: dict[str, Run]
-    line_loss: Callable[[Any], Any]
-
-
 def valley(w: Any) -> Any:
     return 0.05 * w[0] ** 2 + 10 * w[1] ** 2
-
-
-def turned_valley(w: Any) -> Any:
-    return valley(np.array([[1, -1], [1, 1]]) / 2**0.5 @ w)
 
 
 def descend(make: Callable[..., Any], rate: float, start: Any, batches: list[Any], whole: Callable[[Any], Any]) -> Run:
@@ -84,10 +74,10 @@ def best(runs: dict[str, list[Run]]) -> dict[str, Run]:
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
-    u, v = np.array([-4.0, 1.5]) + rng.uniform(-0.2, 0.2, 2)
-    straight = search(valley, np.array([u, v]))
-    turned = search(turned_valley, np.array([u + v, v - u]) / 2**0.5)  # the start turns with the valley
+    r, rng = Result(), np.random.default_rng(seed)
+    start = np.array([-4.0, 1.5]) + rng.uniform(-0.2, 0.2, 2)
+    r.straight = search(valley, start)
+    r.turned = search(lambda w: valley(TURN @ w), TURN.T @ start)
 
     x = rng.normal(size=POINTS)
     y = 2 * x + 1 + rng.normal(size=POINTS)
@@ -97,29 +87,28 @@ def experiment(seed: int = 0) -> Result:
 
     order = np.concatenate([rng.permutation(POINTS) for _ in range(EPOCHS)])
     small = rng.normal(0, 0.1, 2)  # start from small random weights
-    by_batch = {}
+    r.by_batch, r.line_loss = {}, line_loss
     for name, size in BATCHES.items():
         batches = [partial(line_loss, rows=rows) for rows in order.reshape(-1, size)]
-        by_batch[name] = descend(mg.optim.SGD, LINE_RATE, small, batches, line_loss)
-    return Result(straight, turned, by_batch, line_loss)
+        r.by_batch[name] = descend(mg.optim.SGD, LINE_RATE, small, batches, line_loss)
+    return r
 
 
 def uphill(run: Run) -> float:
     return float(np.mean(np.diff(run.losses) > 0))
 
 
-def claims(result: Result) -> dict[str, object]:
-    straight, turned = best(result.straight), best(result.turned)
+def claims(r: Result) -> dict[str, object]:
+    straight, turned = best(r.straight), best(r.turned)
     plain, *others = map(end, straight.values())
     rates = [run.rate for run in (*straight.values(), *turned.values())]
-    full, mini, online = result.by_batch.values()
+    worse = [end(turned[name]) / end(straight[name]) for name in ("AdaGrad", "RMSProp", "Rprop")]
+    full, mini, online = r.by_batch.values()
     lowest = min(run.losses.min() for run in (full, mini, online))
     return {
         "The search is wide enough: no best rate is at an end of the list.": not {RATES[0], RATES[-1]} & {*rates},
         "Along an axis, each of the five improvements ends lower than plain descent.": max(others) < plain,
-        "Turned, a rate per dimension loses much of its lead.": all(
-            end(turned[name]) > 100 * end(straight[name]) for name in ("AdaGrad", "RMSProp", "Rprop")
-        ),
+        "Turned, AdaGrad, RMSProp and Rprop lose most of their lead.": min(worse) > 100,
         "Full-batch updates always go downhill, but are slow.": uphill(full) == 0 and full.losses[-1] > mini.losses[-1],
         "Online updates arrive within one epoch, but are noisy.": online.losses[:POINTS].min() < 1.1 * lowest
         and uphill(online) > max(0.3, uphill(mini)),
@@ -134,22 +123,23 @@ def draw_run(axes: Any, loss: Callable[[Any], Any], run: Run, across: Any, up: A
     axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
 
 
-def show(result: Result, out: Path) -> None:
+def show(r: Result, out: Path) -> None:
     say(GIVEN)
-    valleys = {"along an axis": result.straight, "turned by 45°": result.turned}
+    valleys = {"along an axis": r.straight, "turned by 45°": r.turned}
     for title, runs in valleys.items():
         table(title, ["best rate", "loss"], {name: [run.rate, end(run)] for name, run in best(runs).items()}, ".2g")
-    rows = {name: [len(run.path) - 1, run.losses[-1], 100 * uphill(run)] for name, run in result.by_batch.items()}
+    rows = {name: [len(run.path) - 1, run.losses[-1], 100 * uphill(run)] for name, run in r.by_batch.items()}
     table(f"{EPOCHS} epochs at η = {LINE_RATE}", ["updates", "loss", "% uphill"], rows, ".3g")
 
     title = "Towards the minimum (+), each at its best rate"
     with slide(out / "optimisers", title, 3, 2, given=GIVEN, sharex=True, sharey=True) as panels:
-        for axes, (name, run) in zip(panels, best(result.straight).items()):
+        for axes, (name, run) in zip(panels, best(r.straight).items()):
             draw_run(axes, valley, run, np.linspace(-4.6, 2, 90), np.linspace(-2.6, 1.9, 90))
             axes.plot(0, 0, "k+", markersize=12, markeredgewidth=2)
             axes.set(title=f"{name}, η = {run.rate:g}\nends (★) at L ≈ {end(run):.1g}")
-    title = "The winner depends on the rate, and on the valley"
-    with slide(out / "optimisers-rates", title, 2, given=GIVEN, sharey=True) as panels:
+    with slide(
+        out / "optimisers-rates", "The winner depends on rate and valley", 2, given=GIVEN, sharey=True
+    ) as panels:
         for axes, (title, runs) in zip(panels, valleys.items()):
             for (name, tried), colour in zip(runs.items(), ("black", SKY, ORANGE, GREEN, BLUE, PURPLE)):
                 axes.loglog(RATES, list(map(end, tried)), color=colour, label=name)
@@ -158,11 +148,11 @@ def show(result: Result, out: Path) -> None:
         panels[1].legend(loc="lower left", ncols=2)
     title = f"{EPOCHS} epochs of fitting a line to {POINTS} synthetic points, all at η = {LINE_RATE}"
     with slide(out / "optimisers-batches", title, 3, sharey=True) as panels:
-        for axes, (name, run) in zip(panels, result.by_batch.items()):
-            draw_run(axes, result.line_loss, run, np.linspace(-0.4, 3.2, 50), np.linspace(-0.5, 2.3, 50))
+        for axes, (name, run) in zip(panels, r.by_batch.items()):
+            draw_run(axes, r.line_loss, run, np.linspace(-0.4, 3.2, 50), np.linspace(-0.5, 2.3, 50))
             axes.set(title=f"{name}: {len(run.path) - 1} updates\nends (★) at L = {run.losses[-1]:.2f}", xlabel="slope")
         panels[0].set(ylabel="intercept")
-    conclude(claims(result))
+    conclude(claims(r))
 
 
 if __name__ == "__main__":

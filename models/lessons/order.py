@@ -5,28 +5,14 @@ backpropagation is written out by hand, so that it can be broken on purpose.
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, say, slide, table
+from minigrad_models.lessons import BLUE, GREY, ORANGE, Result, conclude, say, slide, table
 
 RIGHT, TOO_EARLY = "Lvux", "Luvx"  # the second is breadth first: u has its turn before v has added its part
-
-
-class Walk(NamedTuple):
-    grad: dict[str, float]  # each node's gradient when its turn came
-    arrows: dict[tuple[str, str], list[str]]  # what went from one node to another: gradient · local derivative
-
-
-class Result(NamedTuple):
-    x: float
-    calculus: float  # ∂L/∂x = 2x + 4x³
-    walks: dict[str, Walk]
-    twice: list[float]  # x.grad after one backward() and after another
-    zeroed: list[float]  # the path of a descent
-    not_zeroed: list[float]
 
 
 def graph(value: float) -> dict[str, mg.Tensor]:
@@ -38,8 +24,9 @@ def graph(value: float) -> dict[str, mg.Tensor]:
     return {"x": x, "u": u, "v": v, "L": L}
 
 
-def backward(nodes: dict[str, mg.Tensor], order: str, add: bool = True) -> Walk:
-    grad, walk = {nodes["L"]: 1.0}, Walk({}, {})
+def backward(nodes: dict[str, mg.Tensor], order: str, add: bool = True) -> Result:
+    """Each node's gradient when its turn came, and what went along each arrow."""
+    grad, walk = {nodes["L"]: 1.0}, Result(grad={}, arrows={})
     for name in order:
         node = nodes[name]
         walk.grad[name] = g = grad[node]
@@ -73,7 +60,8 @@ def experiment(seed: int = 0) -> Result:
         "u goes before v": backward(nodes, TOO_EARLY),
         "overwriting, not adding": backward(nodes, RIGHT, add=False),
     }
-    return Result(x, 2 * x + 4 * x**3, walks, twice, descend(x, zero=True), descend(x, zero=False))
+    zeroed, not_zeroed = descend(x, zero=True), descend(x, zero=False)
+    return Result(x=x, calculus=2 * x + 4 * x**3, walks=walks, twice=twice, zeroed=zeroed, not_zeroed=not_zeroed)
 
 
 def claims(r: Result) -> dict[str, object]:
@@ -87,7 +75,7 @@ def claims(r: Result) -> dict[str, object]:
     }
 
 
-def draw_walk(axes: Any, walk: Walk, nodes: dict[str, mg.Tensor], colour: str) -> None:
+def draw_walk(axes: Any, walk: Result, nodes: dict[str, mg.Tensor], colour: str) -> None:
     places = dict(zip("xuvL", np.array([[0, 0], [0, 1], [1, 2], [0, 3]])))
     boxes = {}
     for (name, grad), turn in zip(walk.grad.items(), ("1st", "2nd", "3rd", "4th")):

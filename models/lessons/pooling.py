@@ -7,26 +7,17 @@ thing that may get lost on the way: order, amount, and a word in an unusually lo
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREY, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, GREY, Result, conclude, diagram, say, slide, table
 
 POOLS = ["pad", "mean", "max"]
 FILLERS = ["the", "film", "was", "and", "its", "plot", "cast", "long"]
 LENGTH = 6
 GIVEN = f"Each learns from 200 texts of {LENGTH} words for 10 epochs, with embeddings of 4 numbers and no hidden layer."
 SENTENCE, KEPT = "the long film was good", 4  # to look at the gradients; padding keeps its first words
-Task = Callable[[bool, bool, np.random.Generator], list[str]]
-
-
-class Result(NamedTuple):
-    accuracy: dict[str, dict[str, float]]  # by task and pool
-    gradients: dict[str, Any]  # the length of each word's gradient, by pool
-    losses: dict[str, mg.Tensor]
 
 
 def order(label: bool, testing: bool, rng: np.random.Generator) -> list[str]:
@@ -47,34 +38,33 @@ def late_word(label: bool, testing: bool, rng: np.random.Generator) -> list[str]
     return [*rng.choice(FILLERS, 40 if testing else 0), *words]
 
 
-TASKS: dict[str, Task] = {"word order": order, "how often": amount, "one word in a longer text": late_word}
+TASKS = {"word order": order, "how often": amount, "one word in a longer text": late_word}
 
 
-def examples(task: Task, testing: bool, rng: np.random.Generator) -> mm.Labelled:
+def examples(task: Callable[..., list[str]], testing: bool, rng: np.random.Generator) -> mm.Labelled:
     labels = [True, False] * 100
     return mm.Labelled([" ".join(task(label, testing, rng)) for label in labels], labels)
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
-    accuracy: dict[str, dict[str, float]] = {name: {} for name in TASKS}
-    gradients, losses = {}, {}
+    r, rng = Result(), np.random.default_rng(seed)
+    r.accuracy, r.gradients, r.losses = {name: {} for name in TASKS}, {}, {}
     with warnings.catch_warnings(action="ignore", category=mm.Notice):  # that pad cuts long texts is the point
         for name, task in TASKS.items():
             text, test = examples(task, False, rng), examples(task, True, rng)
             for pool in POOLS:
                 model = mm.Classifier(mm.Vocabulary(text), pool=pool, embedding=4, hidden=0, dropout=0, seed=seed)
                 mm.train(model, text, epochs=10, batch_size=25, lr=0.1, held_out=0, seed=seed, progress=False)
-                accuracy[name][pool] = mm.evaluate(model, test).accuracy
+                r.accuracy[name][pool] = mm.evaluate(model, test).accuracy
 
         vocab = mm.Vocabulary(mm.Corpus([SENTENCE]))
         for pool in POOLS:
             length = KEPT if pool == "pad" else None
             model = mm.Classifier(vocab, ["no", "yes"], pool=pool, length=length, embedding=3, hidden=0, seed=seed)
-            losses[pool] = model.loss(SENTENCE, "yes")
-            losses[pool].backward()
-            gradients[pool] = np.linalg.norm(model.C.grad[vocab.encode(SENTENCE)], axis=1)
-    return Result(accuracy, gradients, losses)
+            r.losses[pool] = model.loss(SENTENCE, "yes")
+            r.losses[pool].backward()
+            r.gradients[pool] = np.linalg.norm(model.C.grad[vocab.encode(SENTENCE)], axis=1)
+    return r
 
 
 def claims(r: Result) -> dict[str, object]:

@@ -4,11 +4,14 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import minigrad as mg
 from minigrad.files import replacing
 from minigrad.show.formula import for_output
+
+Result = SimpleNamespace  # what an experiment measured, by name
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart
 BLUE, ORANGE, GREEN, PURPLE, SKY, GREY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#6b7280"
@@ -22,7 +25,6 @@ STYLE: dict[Any, Any] = {
     "figure.titlesize": 18,
     "figure.titleweight": "bold",
     "figure.constrained_layout.h_pad": 0.1,
-    "figure.constrained_layout.w_pad": 0.12,
     "legend.frameon": False,
     "legend.fontsize": 13,
     "lines.linewidth": 2.5,
@@ -44,10 +46,8 @@ def slide(
 
     with rc_context(STYLE):
         figure = Figure(figsize=(12.8, 5.6 if rows == 1 else 7.2), layout="constrained")
-        if title:
-            figure.suptitle(title)
-        if given:
-            figure.supxlabel(textwrap.fill(given, 135), size=12, color=GREY)
+        figure.suptitle(title)
+        figure.supxlabel(textwrap.fill(given, 135), size=12, color=GREY)
         yield list(figure.subplots(rows, columns, squeeze=False, **subplots).flat)
         for suffix in [path.suffix] if path.suffix else [".png", ".svg"]:
             with replacing(path.with_suffix(suffix)) as draft:

@@ -6,13 +6,13 @@ model learns a synthetic text, beside a model that only counts.
 """
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREY, ORANGE, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, GREY, ORANGE, Result, conclude, diagram, say, slide, table
 
 WORDS = ["is", "cold", "grey", "hot", "summer", "winter"]
 WINTER, IS = np.log([1, 6, 3, 1, 1, 1]), np.log([1, 10, 9, 10, 1, 1])  # the two words' columns of W
@@ -20,24 +20,12 @@ GIVEN = "The two columns of W are set by hand, so that the output is the lecture
 LINES = {"winter is cold": 0.4, "winter is grey": 0.2, "summer is hot": 0.3, "summer is grey": 0.1}
 
 
-class Result(NamedTuple):
-    x: mg.Tensor
-    W: mg.Tensor
-    s: mg.Tensor
-    y: Any
-    L: mg.Tensor
-    counted: dict[str, float]  # P(word | the word before), by the pair
-    learned: dict[str, float]
-    log_likelihood: float  # of the whole text, under the learned model
-    total_loss: float
-
-
 def one_hot(word: str) -> Any:
     return np.eye(len(WORDS), dtype=int)[WORDS.index(word)]
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
+    r, rng = Result(), np.random.default_rng(seed)
     columns = [f"{place}: {word}" for place in (-2, -1) for word in WORDS]
     x = mg.Tensor(np.concatenate([one_hot("winter"), one_hot("is")]), requires_grad=False)
     W = mg.Tensor(rng.normal(size=(len(WORDS), len(columns))), "W")
@@ -45,6 +33,7 @@ def experiment(seed: int = 0) -> Result:
     s = (W @ x.named("x", labels={0: columns})).named("s", labels={0: WORDS})
     L = mg.cross_entropy(s, WORDS.index("cold")).named("L")
     L.backward()
+    r.x, r.W, r.s, r.y, r.L = x, W, s, mg.softmax(s).data, L
 
     text = mm.Corpus(rng.choice(list(LINES), 40, p=list(LINES.values())).tolist())
     vocab = mm.Vocabulary(text)
@@ -52,10 +41,10 @@ def experiment(seed: int = 0) -> Result:
     mm.train(counts, text)
     mm.train(logistic, text, epochs=150, batch_size="full", schedule="constant", progress=False)
     pairs = [(before, word) for before in WORDS for word in WORDS if before in vocab and word in vocab]
-    counted, learned = ({f"{w} | {h}": model.probability(w, h) for h, w in pairs} for model in (counts, logistic))
-    log_likelihood = sum(logistic.score(line).log_probability for line in text.texts)
-    total_loss = sum(logistic.loss(line).item() * (len(line.split()) + 1) for line in text.texts)
-    return Result(x, W, s, mg.softmax(s).data, L, counted, learned, log_likelihood, total_loss)
+    r.counted, r.learned = ({f"{w} | {h}": model.probability(w, h) for h, w in pairs} for model in (counts, logistic))
+    r.log_likelihood = sum(logistic.score(line).log_probability for line in text.texts)
+    r.total_loss = sum(logistic.loss(line).item() * (len(line.split()) + 1) for line in text.texts)
+    return r
 
 
 def claims(r: Result) -> dict[str, object]:
@@ -73,7 +62,6 @@ def draw_rows(panels: list[Any], rows: dict[str, Any], limits: list[tuple[float,
         bars = axes.barh(WORDS, row, color=[ORANGE if value > 0 else BLUE for value in row])
         axes.bar_label(bars, [f"{value:.2f}".removesuffix(".00").replace("-", "−") for value in row], padding=4)
         axes.set(title=name, xticks=[], xlim=xlim, ylim=(len(WORDS) - 0.5, -0.5))
-        axes.spines["bottom"].set_visible(False)
 
 
 def show(r: Result, out: Path) -> None:

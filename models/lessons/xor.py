@@ -6,13 +6,13 @@ A perceptron draws one line, which can separate AND but not XOR. A multilayer pe
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, conclude, diagram, say, slide, table
+from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, Result, conclude, diagram, say, slide, table
 
 X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 AND, XOR = np.array([0, 0, 0, 1]), np.array([0, 1, 1, 0])
@@ -20,15 +20,6 @@ STARTS = 12
 GIVEN = f"Each gets up to 100 Adam updates at a rate of 0.2, from {STARTS} random starts. The MLP shown is the best."
 CURVE_X = np.linspace(-3, 3, 60)[:, None]
 CURVE_Y = np.sin(2 * CURVE_X) + CURVE_X / 3
-
-
-class Result(NamedTuple):
-    classifiers: dict[str, tuple[Callable[[Any], Any], Any]]  # each with its targets
-    descents: dict[str, list[list[float]]]  # the losses from each random start
-    between: list[float]  # the loss along the straight line between two solutions
-    from_zero: float  # the loss that is reached from weights that are all 0
-    fits: dict[int, Any]  # the fitted curve, by the number of hidden units
-    best: mg.nn.MLP
 
 
 def xor_loss(net: mg.nn.MLP) -> Any:
@@ -47,50 +38,51 @@ def fit(net: mg.nn.MLP, loss: Callable[[Any], Any] = xor_loss, steps: int = 100,
     return losses
 
 
-def blend(a: mg.nn.MLP, b: mg.nn.MLP, share: float) -> mg.nn.MLP:
+def blend(a: mg.nn.MLP, b: mg.nn.MLP, fraction: float) -> mg.nn.MLP:
     net, theirs = mg.nn.MLP([2, 2, 2]), b.state_dict()
-    net.load_state_dict({name: (1 - share) * ours + share * theirs[name] for name, ours in a.state_dict().items()})
+    net.load_state_dict({name: (1 - fraction) * w + fraction * theirs[name] for name, w in a.state_dict().items()})
     return net
 
 
 def experiment(seed: int = 0) -> Result:
-    rng = np.random.default_rng(seed)
+    r, rng = Result(), np.random.default_rng(seed)
     on_and, on_xor = mm.Perceptron(2), mm.Perceptron(2)
     for perceptron, targets in ((on_and, AND), (on_xor, XOR)):
         perceptron.w = rng.normal(0, 0.5, 2)  # from zeros, its line would run right through the points
         perceptron.fit(X, targets)
 
     nets = [mg.nn.MLP([2, 2, 2], seed=rng) for _ in range(STARTS)]
-    descents = {
+    r.descents = {  # the losses from each random start
         "logistic regression": [fit(mg.nn.MLP([2, 2], seed=rng)) for _ in range(STARTS)],
         "MLP with 2 hidden units": [fit(net) for net in nets],
     }
-    best = min(nets, key=lambda net: xor_loss(net).item())
+    r.best = best = min(nets, key=lambda net: xor_loss(net).item())
     twin = blend(best, best, 0)  # the same function, with the two hidden units swapped
     W1, b1, W2, _ = twin.parameters()
     W1.data, b1.data, W2.data = W1.data[::-1], b1.data[::-1], W2.data[:, ::-1]
-    between = [xor_loss(blend(best, twin, share)).item() for share in np.linspace(0, 1, 41)]
+    r.between = [xor_loss(blend(best, twin, fraction)).item() for fraction in np.linspace(0, 1, 41)]
 
     zeros = mg.nn.MLP([2, 2, 2])
     for parameter in zeros.parameters():
         parameter.data *= 0
+    r.from_zero = fit(zeros)[-1]
 
-    fits = {}
+    r.fits = {}
     for units in (1, 3, 16):
         net = mg.nn.MLP([1, units, 1], seed=rng)
         fit(net, lambda net: mg.mse(net(CURVE_X), CURVE_Y), steps=1000, rate=0.025)
-        fits[units] = net(CURVE_X).data
+        r.fits[units] = net(CURVE_X).data
 
-    classifiers: dict[str, tuple[Callable[[Any], Any], Any]] = {
+    r.classifiers = {  # each with its targets
         "perceptron on AND": (on_and.predict, AND),
         "perceptron on XOR": (on_xor.predict, XOR),
         "MLP on XOR": (lambda points: best(2 * points - 1).argmax(axis=-1), XOR),
     }
-    return Result(classifiers, descents, between, fit(zeros)[-1], fits, best)
+    return r
 
 
-def right(result: Result) -> list[int]:
-    return [int(np.sum(predict(X) == targets)) for predict, targets in result.classifiers.values()]
+def right(r: Result) -> list[int]:
+    return [int(np.sum(predict(X) == targets)) for predict, targets in r.classifiers.values()]
 
 
 def error(fitted: Any) -> float:

@@ -18,6 +18,4 @@ class FirstStep:
             "b = w₁·x,  h = tanh b,  a = w₂·h,  o = tanh a,  L = ½(y − o)²\n"
             f"at w₁ = {net.w1:g}, w₂ = {net.w2:g}, x = {net.x:g}, y = {net.y:g}"
         ).replace("-", "−")
-        self.outcome = (
-            f"One step against the gradient, with η = {RATE}, takes the loss from {net.L:.4f} to {after.L:.4f}."
-        )
+        self.outcome = f"A step against the gradient, with η = {RATE}, takes L from {net.L:.4f} to {after.L:.4f}."

@@ -1,22 +1,23 @@
 """The tour's page: one HTML file that needs no other, and no network."""
 
 import base64
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 from string import Template
+
+import numpy as np
 
 import minigrad as mg
 from minigrad.files import write
 
-from ... import evaluate
+from ... import Prediction, evaluate
 from .. import BLUE, GREEN, GREY, ORANGE, slide
-from .comparison import CONTEXT, TEMPERATURE, Comparison
+from .comparison import CONTEXT, TEMPERATURE, Comparison, Entry
 from .neuron import FirstStep
 from .texts import count_tokens
 
+HERE = Path(__file__).parent
 LOOKS = {"count": (GREY, ""), "logistic": (GREEN, "^"), "feed-forward": (BLUE, "s"), "RNN": (ORANGE, "o")}
 
 
@@ -41,25 +42,18 @@ def _example(comparison: Comparison, tokens: Sequence[str]) -> tuple[str, str]:
 
 
 def _plot(comparison: Comparison, path: Path) -> None:
-    entries = comparison.entries.values()
-    judged_on = ("validation", "test") if comparison.held_out else ("training", "training")
-    with slide(path, columns=2, width_ratios=[3, 2]) as (curves, bars):
-        for entry in entries:
+    with slide(path, f"While learning, on the {'validation' if comparison.held_out else 'training'} text") as [axes]:
+        for entry in comparison.entries.values():
             colour, marker = LOOKS[entry.name]
             if losses := entry.history.valid:
-                perplexities = [math.exp(loss) for loss in losses]
-                every = math.ceil(len(losses) / 15)
-                epochs = range(1, len(losses) + 1)
-                curves.plot(epochs, perplexities, color=colour, marker=marker, markevery=every, label=entry.name)
+                epochs, every = range(1, len(losses) + 1), 1 + len(losses) // 15
+                axes.plot(epochs, np.exp(losses), color=colour, marker=marker, markevery=every, label=entry.name)
             else:
                 level = evaluate(entry.model, comparison.valid).perplexity
-                curves.axhline(level, color=colour, linestyle="--", label=f"{entry.name} (needs no epochs)")
-            bars.bar_label(bars.barh(entry.name, entry.test.perplexity, 0.6, color=colour), fmt="%.1f", padding=5)
-        curves.set(title=f"While learning, on the {judged_on[0]} text", xlabel="epoch", ylabel="perplexity")
-        curves.locator_params("x", integer=True)
-        curves.legend()
-        bars.set(title=f"At the end, on the {judged_on[1]} text", xlabel="perplexity (lower is better)", xmargin=0.15)
-        bars.invert_yaxis()
+                axes.axhline(level, color=colour, linestyle="--", label=f"{entry.name} (needs no epochs)")
+        axes.set(xlabel="epoch", ylabel="perplexity (lower is better)")
+        axes.locator_params("x", integer=True)
+        axes.legend()
 
 
 def _page(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[str, Path]) -> str:
@@ -83,20 +77,15 @@ def _page(step: FirstStep, comparison: Comparison, source: str, paths: Mapping[s
         "rnn_steps": mg.explore(entries["RNN"].model.loss(history, target)).html,
         "rnn_file": paths["rnn"],
     }
-    samples = ((name, "".join(map(_sample, entry.samples))) for name, entry in entries.items())
-    guesses = (
-        (name, "".join(_guess(*p) for p in entry.model.predict(prompt, top=5))) for name, entry in entries.items()
-    )
     markup = {
-        "style": _resource("page.css"),
+        "style": (HERE / "page.css").read_text("utf-8"),
         **{role: _embedded(path) for role, path in paths.items() if path.suffix == ".svg"},
         "table": _table(comparison),
-        "samples": _cards(samples),
-        "guesses": _cards(guesses),
+        "samples": _cards(comparison, lambda entry: map(_sample, entry.samples)),
+        "guesses": _cards(comparison, lambda entry: map(_guess, entry.model.predict(prompt, top=5))),
     }
-    return Template(_resource("page.html")).substitute(
-        markup, **{key: escape(str(text)) for key, text in texts.items()}
-    )
+    escaped = {key: escape(str(text)) for key, text in texts.items()}
+    return Template((HERE / "page.html").read_text("utf-8")).substitute(markup | escaped)
 
 
 def _split(comparison: Comparison) -> str:
@@ -117,24 +106,20 @@ def _table(comparison: Comparison) -> str:
     return "\n".join(lines)
 
 
-def _cards(lists: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(
-        f'<div style="--model: {LOOKS[name][0]}"><h3>{name}</h3><ul>{items}</ul></div>' for name, items in lists
-    )
+def _cards(comparison: Comparison, items: Callable[[Entry], Iterable[str]]) -> str:
+    card = '<div style="--model: {}"><h3>{}</h3><ul>{}</ul></div>\n'
+    return "".join(card.format(LOOKS[name][0], name, "".join(items(e))) for name, e in comparison.entries.items())
 
 
 def _sample(text: str) -> str:
     return f'<li dir="auto">{escape(text) or "<i>an empty line</i>"}</li>'
 
 
-def _guess(token: str, probability: float) -> str:
+def _guess(guess: Prediction) -> str:
+    token, probability = guess
     name = "<i>end of line</i>" if token == "</s>" else escape(token) if token.strip() else "<i>space</i>"
     return f'<li style="--share: {probability:.1%}"><span>{name}</span><span>{probability:.1%}</span></li>'
 
 
 def _embedded(svg: Path) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.read_bytes()).decode()
-
-
-def _resource(name: str) -> str:
-    return (files(__package__) / name).read_text("utf-8")

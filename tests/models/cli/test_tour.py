@@ -4,13 +4,14 @@ from pathlib import Path
 import pytest
 
 import minigrad_models as mm
+from minigrad_models.lessons.tour import comparison
 
 LINES = [f"<b> {animal} {does} </script> $page" for animal in ("fox", "dog", "hen", "cat") for does in "abcdef"]
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(mm, "train", partial(mm.train, epochs=2))
+    monkeypatch.setattr(comparison, "train", partial(mm.train, epochs=2))
 
 
 def test_the_tour_reports_what_it_measured(minigrad):
