@@ -6,7 +6,8 @@ prints and draws. A lesson imports only what is public, so a copy of its file ru
 
 from .presenting import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, Result, conclude, diagram, say, slide, table
 
-NAMES = tuple("neuron order softmax learning-rate optimisers xor features embeddings pooling bptt".split())
+NAMES: tuple[str, ...] = ("neuron", "order", "softmax", "learning-rate", "optimisers", "xor")
+NAMES += ("features", "embeddings", "pooling", "bptt")
 
 __all__ = ["BLUE", "GREEN", "GREY", "NAMES", "ORANGE", "PURPLE", "SKY"]
 __all__ += ["Result", "conclude", "diagram", "say", "slide", "table"]

@@ -109,7 +109,7 @@ def claims(r: Result) -> dict[str, object]:
         "The search is wide enough: no best rate is at an end of the list.": not {RATES[0], RATES[-1]} & {*rates},
         "Along an axis, each of the five improvements ends lower than plain descent.": max(others) < plain,
         "Turned, AdaGrad, RMSProp and Rprop lose most of their lead.": min(worse) > 100,
-        "Full-batch updates always go downhill, but are slow.": uphill(full) == 0 and full.losses[-1] > mini.losses[-1],
+        "At this rate, full batches go downhill, but slowly.": not uphill(full) and full.losses[-1] > mini.losses[-1],
         "Online updates arrive within one epoch, but are noisy.": online.losses[:POINTS].min() < 1.1 * lowest
         and uphill(online) > max(0.3, uphill(mini)),
     }
@@ -137,9 +137,7 @@ def show(r: Result, out: Path) -> None:
             draw_run(axes, valley, run, np.linspace(-4.6, 2, 90), np.linspace(-2.6, 1.9, 90))
             axes.plot(0, 0, "k+", markersize=12, markeredgewidth=2)
             axes.set(title=f"{name}, η = {run.rate:g}\nends (★) at L ≈ {end(run):.1g}")
-    with slide(
-        out / "optimisers-rates", "The winner depends on rate and valley", 2, given=GIVEN, sharey=True
-    ) as panels:
+    with slide(out / "optimisers-rates", "Rate and valley decide who wins", 2, given=GIVEN, sharey=True) as panels:
         for axes, (title, runs) in zip(panels, valleys.items()):
             for (name, tried), colour in zip(runs.items(), ("black", SKY, ORANGE, GREEN, BLUE, PURPLE)):
                 axes.loglog(RATES, list(map(end, tried)), color=colour, label=name)

@@ -25,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "figure.titlesize": 18,
     "figure.titleweight": "bold",
     "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.12,
     "legend.frameon": False,
     "legend.fontsize": 13,
     "lines.linewidth": 2.5,

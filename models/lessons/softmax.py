@@ -80,7 +80,7 @@ def show(r: Result, out: Path) -> None:
     with slide(out / "softmax", "After “winter is”: scores → exp → normalise", 5, given=GIVEN, sharey=True) as panels:
         draw_rows(panels, forward, [(0, 1.4 * r.s.data.max())] * 3 + [(0, exp.sum()), (0, 1)])
     with slide(out / "softmax-gradient", f"The target is “cold”: {loss}", 3, sharey=True) as panels:
-        draw_rows(panels, backward, [(0, 2), (0, 2), (-1.3, 0.7)])
+        draw_rows(panels, backward, [(-0.8, 1.3)] * 3)
     with slide(out / "softmax-counts", "Descent arrives at the counts (synthetic text)") as [axes]:
         at = np.arange(len(seen))
         for shift, model, colour, name in ((-0.2, r.counted, GREY, "counted"), (0.2, r.learned, BLUE, "learned")):

@@ -17,7 +17,7 @@ from minigrad_models.lessons import BLUE, GREEN, GREY, ORANGE, Result, conclude,
 X = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
 AND, XOR = np.array([0, 0, 0, 1]), np.array([0, 1, 1, 0])
 STARTS = 12
-GIVEN = f"Each gets up to 100 Adam updates at a rate of 0.2, from {STARTS} random starts. The MLP shown is the best."
+GIVEN = f"A perceptron gets 100 epochs. The MLP is the best of {STARTS} starts, with up to 100 Adam updates each."
 CURVE_X = np.linspace(-3, 3, 60)[:, None]
 CURVE_Y = np.sin(2 * CURVE_X) + CURVE_X / 3
 
