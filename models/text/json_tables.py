@@ -1,53 +1,40 @@
-"""JSON as a table: objects, one a line or in a list, or one object of columns."""
+"""JSON as a table: objects, one a line or in a list."""
 
 import json
-from typing import Any
 
 from ..errors import InputError
-from .columns import LABEL_NAMES, NESTED, TEXT_NAMES, Table, plain_name
+from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, is_name, plain_name
+
+ADVICE = 'Give objects such as {"text": "fine"}, one a line or in a list (from pandas, with orient="records").'
 
 
-def json_table(content: str) -> Table:
+def json_table(content: str, given: list[Column]) -> Table:
     """Unless there is one a line, an object's place stands in for its line."""
     try:
         whole = json.loads(content)
+        records = dict(enumerate(whole if isinstance(whole, list) else [whole], 1))
     except (ValueError, RecursionError) as error:
         if content.lstrip().startswith("["):
             raise InputError(f"it is not a JSON list of objects ({error}).") from None
         records = {at: _json_object(line, at) for at, line in enumerate(content.split("\n"), 1) if line.strip()}
-    else:
-        records = dict(enumerate(_json_records(whole), 1))
-    names = list(dict.fromkeys(name for record in records.values() for name in record))
-    if not names:
-        raise InputError("the JSON is empty.")
-    columns = [[_json_cell(record.get(name)) for record in records.values()] for name in names]
-    return Table(names, list(records), columns)
+    if not all(isinstance(record, dict) for record in records.values()) or not any(records.values()):
+        raise InputError(f"it is not a JSON list of objects. {ADVICE}")
+    keys = {key: plain_name(key) for record in records.values() for key in record}
+    wanted = {plain_name(column) for column in given if is_name(column)} | TEXT_NAMES | LABEL_NAMES
+    for key in [key for key in keys if keys[key] in wanted] or keys:  # other keys may hold anything
+        if nested := [number for number, record in records.items() if isinstance(record.get(key), list | dict)]:
+            raise InputError(f"{key!r} of example {nested[0]} is a list or an object, not a string. {ADVICE}")
+    columns = [[_cell(record.get(key)) for record in records.values()] for key in keys]
+    return Table(list(keys.values()), list(records), columns)
 
 
-def _json_records(whole: Any) -> list[dict[str, Any]]:
-    if isinstance(whole, dict) and all(isinstance(column, list | dict) for column in whole.values()):
-        columns = {name: dict(enumerate(cells)) if isinstance(cells, list) else cells for name, cells in whole.items()}
-        rows = dict.fromkeys(row for column in columns.values() for row in column)
-        # pandas writes a column as {"0": …, "1": …}. If the inner keys are names, each inner object is a row instead.
-        named = any(plain_name(name) in TEXT_NAMES | LABEL_NAMES for name in whole)
-        if not named and not all(str(row).isdecimal() for row in rows):
-            return [{str(name): cell for name, cell in row.items()} for row in columns.values()]
-        return [{name: column.get(row) for name, column in columns.items()} for row in rows]
-    records = whole if isinstance(whole, list) else [whole]
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError('it is not a JSON list of objects, such as [{"text": "a fine film"}].')
-    return records
-
-
-def _json_object(line: str, number: int) -> dict[str, Any]:
+def _json_object(line: str, number: int) -> dict[str, object]:
     try:
         return dict(json.loads(line).items())
     except (ValueError, AttributeError, RecursionError):
         raise InputError(f"line {number} is not one whole JSON object. Give one object a line.") from None
 
 
-def _json_cell(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return NESTED
-    missing = value is None or value != value  # null or NaN
-    return "" if missing else " ".join(str(value).replace(NESTED, "").split())
+def _cell(value: object) -> str:
+    is_plain = isinstance(value, str | int | float) and value == value  # not null, NaN, a list or an object
+    return " ".join(str(value).replace("\0", "").split()) if is_plain else ""

@@ -10,12 +10,11 @@ from minigrad.files import FilePath, expanded
 
 from ..errors import InputError, notice
 from . import limits
-from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, are_labels, are_numbers
+from .columns import LABEL_NAMES, TEXT_NAMES, Column, are_labels, are_numbers
 from .corpus import Labelled
 from .files import read_text
 from .limits import check_first, check_limit
-from .rows import halved_rows
-from .tables import as_table, find_table, unfenced
+from .tables import find_table, spaced_table, unwrapped
 
 Examples = tuple[list[str], list[str]]  # the texts up to the limit, and all the labels
 
@@ -46,7 +45,7 @@ def read_labelled(
             raise InputError(f"{path} is a folder, so it has no columns and no header.")
         texts, labels = _from_folders(expanded(path), limit, encoding)
     else:
-        content = unfenced(read_text(path, encoding))
+        content = unwrapped(read_text(path, encoding))
         try:
             texts, labels = _from_table(content, path, [text_column, label_column], header, limit)
         except InputError as error:
@@ -72,73 +71,51 @@ def _from_folders(folder: Path, limit: int | None, encoding: str | None) -> Exam
 def _from_table(content: str, path: FilePath, given: list[Column], header: bool | None, limit: int | None) -> Examples:
     table = find_table(content, path, header, given)
     if table is None:
-        guessing = given == [None, None]
-        label_last = _label_is_last(content, path) if guessing else _says_last(*given)
-        table = as_table(halved_rows(content, None, label_last), path, header, given)
-        if guessing:
-            given = [None, 1 + label_last]
-            _mind_prose(table.columns[not label_last], table.columns[label_last], path)
+        table = spaced_table(content, path, header, given)
+        if given == [None, None]:
+            _check_labels_come_first(table.columns[0], table.columns[1], path)
+            given = [None, 1]
     text_at, label_at = table.choose(*given)
-    named = {table.name(text_at), table.name(label_at)} <= TEXT_NAMES | LABEL_NAMES
-    if table.width() > 2 and None in given and not named:
+    named = {table.names[text_at], table.names[label_at]} <= TEXT_NAMES | LABEL_NAMES
+    if len(table.filled()) > 2 and None in given and not named:
         notice(f"{path}: column {text_at + 1} was read as the text, and column {label_at + 1} as the label.")
-    return _examples(table, text_at, label_at, limit, path)
 
-
-def _mind_prose(texts: list[str], labels: list[str], path: FilePath) -> None:
-    """Lines that all start with "the" or "a" look labelled, but such words occur further on too."""
-    words = {label.casefold() for label in labels if not label.startswith("__label__")}
-    inside = [found for text in texts if (found := words.intersection(text.casefold().split()))]
-    if len(inside) > len(texts) / 20:
-        notice(
-            f"{path}: the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
-            "plain prose. If it is labelled, say so with --label-column."
-        )
-
-
-def _says_last(text_column: Column, label_column: Column) -> bool:
-    return str(label_column) == "2" or str(text_column) == "1"
-
-
-def _label_is_last(content: str, path: FilePath) -> bool:
-    """In lines with only spaces, the label is the first word unless it plainly is the last."""
-    starts, ends = ([row.cells[last] for row in halved_rows(content, None, last)] for last in (False, True))
-    if not ends or 2 * sum(map(bool, ends)) > len(ends):
-        at_end = (are_labels(ends) or are_numbers(ends)) and len(set(ends)) > 1
-        if at_end and not are_labels(starts):
-            notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
-            return True
-        if at_end and len(set(ends)) < len(set(starts)) and not are_numbers(starts):
-            raise InputError(
-                f"the label could be each line's first word ({starts[-1]!r}) or its last ({ends[-1]!r}). "
-                "Say which with --label-column 1 or --label-column 2."
-            )
-        if are_labels(starts) or are_numbers(starts) or len(starts) <= HANDFUL:
-            return False
-    raise InputError(
-        "no labels were found. Give CSV or TSV, or lines of a label, a space and the text. "
-        "If each line does start with its label, say so with --label-column 1."
-    )
-
-
-def _examples(table: Table, text_at: int, label_at: int, limit: int | None, path: FilePath) -> Examples:
-    texts, labels = table.texts(text_at, path), table.cells(label_at)
+    texts, labels = table.texts(text_at, path), table.columns[label_at]
     says_total = any(column[-1].casefold().rstrip("s:") == "total" for column in table.columns)
     if says_total and len(labels) > 1 and labels[-1] not in labels[:-1]:
         notice(f"{path}: line {table.lines[-1]} was read as a total, and left out.")
         texts, labels = texts[:-1], labels[:-1]
     texts = texts[:limit]
     for line, text, label in zip(table.lines, texts, labels):
+        if not label:
+            raise InputError(f"line {line} has no label. Give it one, or delete the line.")
         if label.startswith("__label__") and "__label__" in label[1:] + text:
             raise InputError(f"line {line} has two labels. A classifier takes one for each text.")
-    if "" in labels[:limit]:
-        raise InputError(f"line {table.lines[labels.index('')]} has no label. Give it one, or delete the line.")
-    if not any(texts):
-        raise InputError(f"column {text_at + 1} should hold the texts, but it is empty.")
-    if empty := texts.count(""):
-        first = table.lines[texts.index("")]
-        notice(f"{path}: {empty:,} example(s) have a label but no text, the first on line {first}.")
+    if empty := [line for line, text in zip(table.lines, texts) if not text]:
+        notice(f"{path}: {len(empty):,} example(s) have a label but no text, the first on line {empty[0]}.")
     return texts, labels
+
+
+def _check_labels_come_first(labels: list[str], texts: list[str], path: FilePath) -> None:
+    """Any lines can be cut after their first word, so look for signs that this word is no label."""
+    ends = [text.rpartition(" ")[2] for text in texts]
+    last_will_do = (are_labels(ends) or are_numbers(ends)) and len(set(ends)) > 1
+    if are_labels(labels):
+        sure = not last_will_do or len(set(labels)) <= len(set(ends))
+    else:
+        sure = not last_will_do and len(labels) <= HANDFUL
+    if not (sure or are_numbers(labels)) or 2 * texts.count("") >= len(texts):
+        raise InputError(
+            "no labels were found. Give CSV or TSV. If the label is the first word of each line or its last, "
+            "say which with --label-column 1 or --label-column 2."
+        )
+    words = {label.casefold() for label in labels if not label.startswith("__label__")}
+    inside = [found for text in texts if (found := words.intersection(text.casefold().split()))]
+    if len(inside) > len(texts) / 20:  # as when all lines start with "the" or "a"
+        notice(
+            f"{path}: the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
+            "plain prose. If it is labelled, say so with --label-column."
+        )
 
 
 def _tidy(labels: list[str], path: FilePath) -> list[str]:

@@ -12,8 +12,8 @@ from .columns import TEXT_NAMES, Column, are_labels, is_name, plain_name
 from .corpus import Corpus
 from .files import read_text
 from .limits import check_first
-from .rows import halved_rows, separated_rows
-from .tables import as_table, find_table, unfenced
+from .rows import separated_rows
+from .tables import find_table, spaced_table, unwrapped
 
 UNITS = ("line", "sentence", "paragraph")
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
@@ -59,7 +59,7 @@ def read(
     cells, is_table = None, text_column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES
     if text.strip() and is_table:
         try:
-            cells = _column_of_texts(unfenced(text), path, text_column, header)
+            cells = _column_of_texts(unwrapped(text), path, text_column, header)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     elif has_columns(text):
@@ -118,17 +118,13 @@ def has_columns(text: str) -> bool:
 def _column_of_texts(content: str, path: FilePath, column: Column, header: bool | None) -> list[str] | None:
     """The column given, or that which the header calls the text."""
     first = plain_name(content.lstrip().partition("\n")[0].strip('" '))
-    if header is not False and first in ({plain_name(str(column))} if is_name(column) else TEXT_NAMES):
+    if header is not False and first in ({plain_name(column)} if is_name(column) else TEXT_NAMES):
         return [" ".join(row.cells) for row in separated_rows(content, "\t")[1:]]  # one column, so commas are text
     table = find_table(content, path, header, [column])
     if table is None and column is not None:
-        table = as_table(halved_rows(content, None, str(column) == "1"), path, header, [column])
+        table = spaced_table(content, path, header, [column])
     if table and (at := 0 if len(table.columns) == 1 else table.find(column, "text", TEXT_NAMES)) is not None:
-        if not any(texts := table.texts(at, path)):
-            raise InputError(f"column {at + 1} should hold the texts, but it is empty.")
-        return texts
-    if table:
-        table.refuse_nested()
+        return table.texts(at, path)
     notice(f"{path} has no column called text, so its lines were read whole. To read one, give --text-column.")
     return None
 

@@ -1,4 +1,4 @@
-"""Cutting a text into rows of cells, with the csv module."""
+"""Cutting a text into rows of cells: the csv module, and what to do about stray quotes and separators."""
 
 import csv
 import io
@@ -34,6 +34,13 @@ def halved_rows(text: str, separator: str | None, label_last: bool) -> list[Row]
     """Each line cut once, beside its label. A separator of None is any space."""
     cut = str.rsplit if label_last else str.split
     return _tidy(Row(number, [*cut(line, separator, 1), ""][:2]) for number, line in enumerate(text.split("\n"), 1))
+
+
+def rejoined(rows: list[Row], text: str, separator: str) -> list[Row]:
+    """The rows of a table of two columns, in which a longer row is a text with unquoted separators."""
+    firsts, lasts = ("".join({row.cells[end] for row in rows}) for end in (0, -1))
+    halves = dict(halved_rows(text, separator, label_last=len(lasts) < len(firsts)))  # labels are few and short
+    return [Row(line, halves.get(line, cells) if cells[2:] else cells) for line, cells in rows]
 
 
 def usual_width(rows: list[Row]) -> int:

@@ -1,110 +1,124 @@
-"""Finding the table in a file: its separator, and which rows are title, header and body."""
+"""Finding the table in a file: its separator, its header, and a title above it."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from minigrad.files import FilePath
 
 from ..errors import InputError, notice
-from .columns import Column, Table, are_labels, is_name, names_columns, stands_out
+from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, are_labels, are_numbers, is_name, plain_name
 from .json_tables import json_table
-from .rows import Row, halved_rows, separated_rows, usual_width
+from .rows import Row, halved_rows, rejoined, separated_rows, usual_width
 
 SEPARATORS = "\t,;|"
 TITLE_ROWS = 10  # how far down a header is looked for
+USUAL_NAMES = TEXT_NAMES | LABEL_NAMES | {"id", "name", "title", "content", "body", "phrase", "rating", "score"}
+USUAL_NAMES |= {"topic", "intent", "v1", "v2", "column1", "column2"}
 
 
-def unfenced(content: str) -> str:
-    """Without the ``` lines around a table that was copied from a chat or a README."""
-    return re.sub(r"(?m)^```\w*$", "", content) if content.lstrip().startswith("```") else content
+def unwrapped(content: str) -> str:
+    """Without a Markdown fence around the table, or Excel's line that names the separator."""
+    return re.sub(r"(?m)^(```\w*|sep=.)$", "", content) if re.match(r"\s*(```|sep=)", content) else content
 
 
 def find_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table | None:
-    """JSON, or the table under the separator that gives a header, or else a column of labels, or else even rows."""
+    """JSON, or the table under the first separator that gives a header, or else labels, or else is no punctuation."""
     suffix = Path(path).suffix.lower()
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
-        return json_table(content)
-    if " ||| " in content.partition("\n")[0] and "4" not in map(str, given):  # column 4 counts every bar
-        content = content.replace(" ||| ", "\t")
-    candidates: list[tuple[bool, bool, int, int, list[Row]]] = []
+        return json_table(content, given)
+    readings: dict[tuple[bool, bool], list[Row]] = {}
     for separator in SEPARATORS:
-        rows = separated_rows(content, separator) if separator in content else []
-        if 2 * sum(len(row.cells) > 1 for row in rows) <= len(rows):
+        if not (rows := _cut(content, separator, given)):
             continue
-        rows = _unsplit(rows, _named_header(rows, given), content, separator)
-        named = _named_header(rows, given) is not None
-        if given == [None] and (not named or header is False):
-            continue  # only a header's name can point to the texts of a table without labels
-        if named:
-            return as_table(rows, path, header, given)
-        labelled = any(map(are_labels, zip(*(row.cells for row in rows if row.cells[1:]))))
+        if _named_header(rows, given) is not None:
+            return _as_table(rows, path, header, given)
+        labelled = any(map(are_labels, zip(*(row.cells for row in rows if len(row.cells) > 1))))
         tight = len(re.findall(f"(?m)^.*[{separator}][^ ]", content + "\n")) >= len(rows)  # unlike a sentence's comma
         if labelled or tight or separator == "\t" or suffix == ".csv":
-            candidates.append((not labelled, not tight, len({len(row.cells) for row in rows}), len(candidates), rows))
-    return as_table(min(candidates)[-1], path, header, given) if candidates else None
+            readings.setdefault((labelled, tight), rows)
+    if not readings or given == [None]:  # in a table without labels, only a name can point to the texts
+        return None
+    return _as_table(readings[max(readings)], path, header, given)
 
 
-def as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[Column]) -> Table:
+def _cut(content: str, separator: str, given: list[Column]) -> list[Row]:
+    """No rows if most lack the separator. A table without a steady width has two columns, and unquoted texts."""
+    rows = separated_rows(content, separator) if separator in content else []
+    widths = [len(row.cells) for row in rows if len(row.cells) > 1]
+    if 2 * len(widths) <= len(rows):
+        return []
+    header = _named_header(rows, given)
+    width = usual_width(rows) if header is None else len(rows[header].cells)
+    steady = header is not None or widths.count(width) > 0.7 * len(widths)
+    return rows if max(widths) == 2 or (width > 2 and steady) else rejoined(rows, content, separator)
+
+
+def spaced_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table:
+    """Lines of a label, a space and the text; or the other way round, if the columns' numbers say so."""
+    label_last = any(str(column) == number for column, number in zip(given, "12"))
+    return _as_table(halved_rows(content, None, label_last), path, header, given)
+
+
+def _as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[Column]) -> Table:
     """The rows by column, below their header if there is one. A title above them is left out."""
     if not rows:
         raise InputError("the file is empty. Give one example a line.")
-    start = None if header is False else _named_header(rows, given)
-    if start is not None:
+    if header is not False and (start := _named_header(rows, given)) is not None:
         header = True
     elif wanted := [str(column) for column in given if is_name(column)]:
         found = ", ".join(repr(cell[:30]) for cell in rows[0].cells)
         raise InputError(f"no header has a column {' and a column '.join(wanted)}. The first row is {found}.")
     else:
-        start = _below_title(rows)
-        first, *below = (row.cells for row in rows[start:])
-        if header is None and len(below) > 1 and stands_out(first, below):
+        start = next((at for at in range(len(rows))[:TITLE_ROWS] if not _is_title(*rows[at : at + 1000])), 0)
+        if header is None and len(rows) > start + 2 and _stands_out(*rows[start:]):
             notice(f"{path}: line {rows[start].line} was read as a header. If it is not, give --no-header.")
             header = True
-        while start and not header and _continues(rows[start - 1], rows[start]) and rows[0].cells[0] != "sep=":
-            start -= 1  # no title after all, but an example with an empty cell
     if start:
         notice(f"{path}: what stands above line {rows[start].line} was read as a title, and left out.")
-    names = rows[start].cells if header else []
+    names = rows[start].cells if header else [""] * usual_width(rows[start:])
     body = [row for row in rows[start:] if row.cells != names]  # files joined end to end repeat the header
     if not body:
         raise InputError("there is a header but no example.")
-    width = len(names) or usual_width(body)
     for line, cells in body:
-        if any(cells[width:]) or (len(cells) < width and not names):
+        if any(cells[len(names) :]) or (len(cells) < len(names) and not header):
             raise InputError(
-                f"line {line} has {len(cells)} cell(s) where the table has {width}. "
+                f"line {line} has {len(cells)} cell(s) where the table has {len(names)}. "
                 'Give each row every column, and put a text that holds the separator in "quotes".'
             )
-    columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(width)]
-    return Table(names, [row.line for row in body], columns)
-
-
-def _unsplit(rows: list[Row], header: int | None, content: str, separator: str) -> list[Row]:
-    """In a table of two columns, a longer row is a text with unquoted separators."""
-    widths = [len(row.cells) for row in rows if row.cells[1:]]
-    width = usual_width(rows) if header is None else len(rows[header].cells)
-    if max(widths) == 2 or (width > 2 and (header is not None or widths.count(width) > 0.7 * len(widths))):
-        return rows
-    firsts, lasts = ({row.cells[end] for row in rows} for end in (0, -1))
-    halves = dict(halved_rows(content, separator, sum(map(len, lasts)) < sum(map(len, firsts))))  # labels are few
-    return [Row(line, halves.get(line, cells) if cells[2:] else cells) for line, cells in rows]
+    columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(len(names))]
+    return Table(list(map(plain_name, names)), [row.line for row in body], columns)
 
 
 def _named_header(rows: list[Row], given: list[Column]) -> int | None:
-    top = [row.cells for row in rows[:1000]]
-    return next((at for at, cells in enumerate(top[:TITLE_ROWS]) if names_columns(cells, top[at + 1 :], given)), None)
+    """The position of the row that has the names that the user gave, or else usual ones."""
+    wanted = {plain_name(column) for column in given if is_name(column)}
+    for at, row in enumerate(rows[:TITLE_ROWS]):
+        names = set(map(plain_name, row.cells)) - {""}
+        # One usual name may be an example: "review" can be a label, and "class" a word to classify.
+        plainly = names <= USUAL_NAMES or (names & TEXT_NAMES and names & LABEL_NAMES)
+        usual = plainly or (names & USUAL_NAMES and _stands_out(*rows[at : at + 1000]))
+        if sum(map(bool, row.cells)) > 1 and (wanted <= names if wanted else usual):
+            return at
+    return None
 
 
-def _below_title(rows: list[Row]) -> int:
-    """A title is a lone cell; or, like "Reviews, 2024", it stands apart and has none of the table's labels."""
-    start = next((at for at, row in enumerate(rows[:TITLE_ROWS]) if sum(map(bool, row.cells)) > 1), 0)
-    first, *below = rows[start:]
-    if len(below) > 2 and below[0].line > first.line + 1 and _continues(below[0], below[1]):
-        cells = [row.cells for row in below]
-        foreign = any(are_labels(column) and cell not in column for cell, *column in zip(first.cells, *cells))
-        return start + (foreign and not stands_out(first.cells, cells))
-    return start
+def _stands_out(row: Row, *below: Row) -> bool:
+    """Whether a row has only short names, one of them above numbers or above labels that all repeat."""
+    if any(len(cell.split()) > 3 or cell.endswith(tuple(".!?,")) or are_numbers([cell]) for cell in row.cells):
+        return False
+    for cell, column in zip(row.cells, zip(*(other.cells for other in below))):
+        counts = Counter(column)
+        classes = are_labels(column) and len(counts) > 1 and min(counts.values()) > 1
+        if cell and cell not in counts and (classes or are_numbers(column) or plain_name(cell) in LABEL_NAMES):
+            return True
+    return False
 
 
-def _continues(above: Row, below: Row) -> bool:
-    return above.line + 1 == below.line and len(above.cells) == len(below.cells)
+def _is_title(row: Row, *below: Row) -> bool:
+    """A title is a single cell, or it stands apart and is neither a header nor like the rows below."""
+    apart = len(below) > 2 and row.line + 1 < below[0].line == below[1].line - 1
+    if sum(map(bool, row.cells)) == 1:
+        return bool(below) and (apart or len(row.cells) == 1 or _stands_out(*below))
+    columns = zip(row.cells, zip(*(other.cells for other in below)))
+    return apart and not _stands_out(row, *below) and any(are_labels(c) and cell not in c for cell, c in columns)

@@ -21,7 +21,6 @@ EXAMPLES = [
     ("I loved it", "pos"),
     ("never again", "neg"),
 ]
-TEXTS, LABELS = zip(*EXAMPLES)
 
 
 def table(rows, separator=",", **options):
@@ -62,9 +61,8 @@ def test_every_table_layout_gives_the_same_examples(file_with, separator, header
         table([("", "text", "label"), *((number, *row) for number, row in enumerate(EXAMPLES))]),
         "\n".join(json.dumps({"label": label, "text": text}) for text, label in EXAMPLES),
         json.dumps([{"label": label, "text": text} for text, label in EXAMPLES], indent=2),
-        json.dumps({"text": dict(enumerate(TEXTS)), "label": dict(enumerate(LABELS))}),
-        json.dumps({at: {"text": text, "label": label} for at, (text, label) in enumerate(EXAMPLES)}),
-        json.dumps({"text": TEXTS, "label": LABELS}, indent=2),
+        "sep=,\n" + table(EXAMPLES),
+        "sep=;\n" + table([("text", "label"), *EXAMPLES], ";"),
         "\n".join(json.dumps({"label": label, "text": text, "tags": [1]}) for text, label in EXAMPLES),
         lines("{label} ||| {text}"),
         "```csv\n" + table(EXAMPLES) + "```\n",
@@ -76,7 +74,7 @@ def test_other_ordinary_forms_give_the_same_examples(file_with, content):
     assert pairs(read_labelled(file_with(content))) == EXAMPLES
 
 
-@pytest.mark.parametrize("title", ["Film reviews\n\n", "Film reviews,\n,\n", "sep=,\n", "Reviews, May, 2024\n"])
+@pytest.mark.parametrize("title", ["Film reviews\n\n", "Film reviews,\n,\n", "Reviews, May, 2024\n"])
 def test_a_title_above_the_header_is_left_out_with_a_notice(file_with, title):
     with pytest.warns(Notice, match="title"):
         assert pairs(read_labelled(file_with(title + table([("text", "label"), *EXAMPLES])))) == EXAMPLES
@@ -89,9 +87,11 @@ def test_a_title_as_wide_as_the_table_is_no_example(file_with, header):
         assert pairs(read_labelled(file_with("Film reviews, 2024\n\n" + table(header + EXAMPLES)))) == EXAMPLES
 
 
-def test_excels_line_that_names_the_separator_is_no_example(file_with):
-    with pytest.warns(Notice, match="title"):
-        assert pairs(read_labelled(file_with("sep=,\n" + table(EXAMPLES)))) == EXAMPLES
+def test_a_label_after_a_space_at_the_end_is_read_only_when_asked_for(file_with):
+    path = file_with(lines("{text} {label}"))
+    with pytest.raises(InputError, match="--label-column 2"):
+        read_labelled(path)
+    assert pairs(read_labelled(path, label_column=2)) == EXAMPLES
 
 
 def test_a_first_example_that_stands_apart_is_no_title(file_with):
@@ -107,7 +107,6 @@ def test_json_lines_are_never_read_as_another_form(tmp_path):
 @pytest.mark.parametrize(
     ("content", "guess"),
     [
-        (lines("{text} {label}"), "last word"),
         (table([(number, *row) for number, row in enumerate(EXAMPLES)]), "column 2 was read as the text"),
         (table([("text", "label"), *EXAMPLES, ("Total", 6)]), "line 8 was read as a total"),
     ],
@@ -205,6 +204,7 @@ def test_unclear_columns_are_named_and_can_be_chosen(file_with):
         ("__label__a __label__b\tgood film\n", {"label_column": 1}, "line 1 has two labels"),
         ('{"text": "a", "label": NaN}', {}, "line 1 has no label"),
         ('{"text": "a", "label": [1, 2]}', {}, "'label' of example 1 is a list"),
+        ('{"text": {"0": "a", "1": "b"}, "label": {"0": 1, "1": 0}}', {}, 'is a list or an object.*orient="records"'),
         ('{"data": [{"text": "a", "label": 1}]}', {}, "'data' of example 1 is a list or an object"),
         ('{"text": "a", "label": 1}\n{"text": ', {}, "line 2"),
         ('{"text": "a"}\n{"text": "b", "label": 1}', {}, "line 1 has no label"),

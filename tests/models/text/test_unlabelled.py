@@ -18,9 +18,6 @@ TEXTS = ["a fine, warm film", "never again"]
         ("a.csv", "Nr;Satz\n1;a fine, warm film\n2;never again\n", {"text_column": "satz"}),
         ("a.csv", "Satz\na fine, warm film\nnever again\n", {"text_column": "satz"}),
         ("a.txt", "a fine, warm film\t1\nnever again\t0\n", {"text_column": 1}),
-        ("a.json", '{"paragraphs": ["a fine, warm film", "never again"]}', {}),
-        ("a.json", '{"id": {"0": 7, "1": 8}, "text": {"0": "a fine, warm film", "1": "never again"}}', {}),
-        ("a.txt", "1 ||| a fine, warm film\n0 ||| never again\n", {"text_column": 2}),
         ("a.txt", "1 ||| a fine, warm film\n0 ||| never again\n", {"text_column": 4}),
         ("a.txt", "1 a fine, warm film\n0 never again\n", {"text_column": 2}),
     ],
@@ -70,7 +67,14 @@ def test_prose_in_a_csv_file_is_no_ragged_table(file_with):
         assert len(read(file_with("one, two\nthree, four\nfive\n", "a.csv"))) == 3
 
 
+def test_an_empty_column_is_refused_and_the_others_are_listed(file_with):
+    with pytest.raises(InputError, match=r"column 2 .* is empty.* 4 \('a fine film'\)"):
+        read(file_with("1 ||| a fine film\n"), text_column=2)
+
+
 def test_a_nested_cell_is_no_text(file_with):
+    with pytest.raises(InputError, match="'paragraphs' of example 1 is a list"):
+        read(file_with('{"paragraphs": ["a b", "c d"]}', "a.json"))
     with pytest.raises(InputError, match="'text' of example 2 is a list or an object"):
         read(file_with('{"text": "a b"}\n{"text": ["c", "d"]}\n', "a.jsonl"))
     with pytest.raises(InputError, match="'paragraphs' of example 1 is a list"):
