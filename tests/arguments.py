@@ -119,6 +119,10 @@ def scatter_add(draw, new):
 
 
 def matmul(draw, new):
+    if draw(st.booleans()):  # each pair of vector, matrix and batch, which the draw below seldom gives
+        k, m = draw(st.integers(1, 3)), draw(st.integers(1, 3))
+        left, right = [(k,), (m, k), (m, m, k)], [(k,), (k, m), (m, k, m)]
+        return [new(draw(st.sampled_from(left))), new(draw(st.sampled_from(right)))], {}
     drawn = draw(hnp.mutually_broadcastable_shapes(signature=np.matmul.signature, max_dims=2, max_side=3))
     return list(map(new, drawn.input_shapes)), {}
 

@@ -40,8 +40,8 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pages_with("```python")
 def test_the_examples_run_and_print_what_is_shown(page, package, capsys):
     text, namespace = page.read_text("utf-8"), {"__name__": "__main__"}
-    if "import torch" in text:
-        package("torch")
+    for peer in re.findall(r"^import (torch|jax)$", text, re.MULTILINE):
+        package(peer)
     for block, after in itertools.pairwise([*BLOCK.finditer(text), None]):
         if block["language"] == "python":
             blank_lines = "\n" * text.count("\n", 0, block.start("body"))  # so a traceback has the page's own numbers

@@ -112,6 +112,10 @@ def _checksum(value: Any) -> int:
 
 def _set_by_running_module() -> bool:
     """Whether the assignment under way comes from a module's method, and not from a constructor or from outside."""
-    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    methods = {frame.f_code.co_name for frame in frames if isinstance(frame.f_locals.get("self"), Owner)}
+    methods = set()
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        code = frame.f_code
+        first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None  # self, by whatever name
+        if isinstance(first, Owner) and hasattr(type(first), code.co_name):
+            methods.add(code.co_name)
     return bool(methods - {"__setattr__"}) and not methods & {"__init__", "__post_init__"}

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Tensor, Value, current, plain
 from ..groups import call_in_group
-from .members import Member, Owner, is_parameter, members
+from .members import SCRATCH, Member, Owner, is_parameter, members
 
 
 class Module(Owner):
@@ -27,9 +27,15 @@ class Module(Owner):
         held: Any = vars(self).get(name)
         if is_parameter(held) and _is_update(value):
             held.data = value  # it stays the same tensor, so optimisers keep their hold on it
-        else:
-            super().__setattr__(name, value)
-            _name_by_path(members({name: value}))
+            return
+        if is_parameter(held) and isinstance(value, Tensor) and value.op and not value.requires_grad:
+            warnings.warn(
+                f"{name} is now untracked, and will not be trained. To change its values write {name}.data = ...; "
+                f"to freeze it, {name}.requires_grad = False.",
+                stacklevel=2,
+            )
+        super().__setattr__(name, value)
+        _name_by_path(members({name: value}))
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         found = list(members(self))
@@ -68,7 +74,8 @@ class Module(Owner):
         for path in sorted(paths):
             here = np.shape(ours[path].value) if path in ours else "absent"
             there = np.shape(state[path]) if path in state else "absent"
-            if here != there and (path in needed or path not in ours or not _can_grow(here, there)):
+            may_differ = path in ours and path not in needed and (ours[path].start == SCRATCH or _can_grow(here, there))
+            if here != there and not may_differ:
                 raise ValueError(f"{path} is {here} in the module and {there} in the state")
             if np.asarray(plain(state[path])).dtype.kind not in "biuf":
                 raise TypeError(f"{path} must be real numbers in the state")

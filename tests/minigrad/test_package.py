@@ -2,6 +2,7 @@ import ast
 import graphlib
 import subprocess
 import sys
+import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -62,6 +63,15 @@ def test_imports_run_one_way():
             assert all(target.startswith("minigrad.core") for target in targets)
         if not name.startswith("minigrad_models"):
             assert not any(target.startswith("minigrad_models") for target in targets)
+
+
+def test_the_packages_of_a_wheel_are_all_listed():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    roots = [(package.__name__, Path(package.__file__).parent) for package in (mg, mm)]
+    found = {
+        ".".join([name, *f.parent.relative_to(root).parts]) for name, root in roots for f in root.rglob("__init__.py")
+    }
+    assert set(project["tool"]["setuptools"]["packages"]) == found
 
 
 def test_every_exported_name_exists():

@@ -155,3 +155,40 @@ def test_a_weight_that_would_never_be_trained_is_an_error(mistake):
     for ask in (layer.parameters, layer.state_dict):
         with pytest.raises(ValueError, match=r"never be trained.*Tensor\(0.01 \* values\)"):
             ask()
+
+
+def test_a_kept_activation_is_no_state_whatever_self_is_called():
+    class Keeps(nn.Module):
+        def __init__(net):
+            net.layer = nn.Linear(2, 2, seed=0)
+
+        def forward(net, x):
+            net.doubled = x * 2
+            net.h = net.layer(net.doubled)
+
+    evaluated, trained = Keeps(), Keeps()
+    with mg.no_grad():
+        evaluated(np.ones((5, 2)))
+    trained(mg.Tensor(np.ones((5, 2))))
+    assert list(evaluated.state_dict()) == list(dict(trained.named_parameters())) == ["layer.weight", "layer.bias"]
+
+
+def test_a_parameter_that_is_replaced_by_an_untracked_result_says_so():
+    layer = nn.Linear(2, 2, seed=0)
+    with pytest.warns(match=r"weight is now untracked.*weight\.data = "):
+        layer.weight = layer.weight.detach() * 0.1
+
+
+def test_an_earlier_state_loads_after_a_carried_value_took_a_batchs_size():
+    class Carry(nn.Module):
+        def __init__(self):
+            self.w, self.h = mg.Tensor(1), untracked([0, 0])
+
+        def forward(self, x):
+            self.h = self.h + self.w * x
+
+    layer = Carry()
+    earlier = layer.state_dict()
+    layer(np.ones((3, 2)))
+    layer.load_state_dict(earlier)
+    assert layer.h.data.tolist() == [0, 0]
