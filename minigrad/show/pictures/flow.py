@@ -88,7 +88,7 @@ class Flow:
         """The one that a time step reads, or else the step's number."""
         for t in (x.tensor for layer in step for x in layer.sources if x.kind == "word"):
             if t.ndim == 1 and 0 in (labels := t.inputs[0].labels or {}):
-                return word(labels[0][t.params["key"]], 10)
+                return word(labels[0][t.params["key"]], 84)
         return str(step[0].step)
 
     def _stuck(self, layers: list[Layer]) -> float | None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..formula import printable
@@ -59,15 +60,18 @@ def width(text: str) -> float:
     return sum(run.width for run in runs(text))
 
 
-def word(text: str, most: int = 14) -> str:
-    """A user's word as it was typed, without its end if it is too long. A blank one is quoted."""
+def word(text: str, room: float = 120) -> str:
+    """A user's word as it was typed, without its end if it is wider than `room` points. A blank one is quoted."""
     shown = re.sub("[\ue000-\ue003]", "\ufffd", printable(text if text.strip() else repr(text)))
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
+    if width(shown) <= room:
+        return shown
+    fitting = sum(end + width("…") <= room for end in accumulate(map(width, shown)))
+    return shown[:fitting] + "…"
 
 
 def symbol(name: str, index: str = "") -> str:
     """A name as mathematics: W_h, h1 and h₁ get a subscript, to which `index` is added."""
-    name = word(name, 24)
+    name = word(name, 200)
     if not (match := re.fullmatch(rf"([^\W\d_]ʹ*)(?:_([^\W_]{{1,3}}|\w?\*)|([0-9]+|{_LOWERED}))?({_RAISED})?", name)):
         return raised(name) + (BELOW + index + UPRIGHT if index else "")
     below = ",".join(filter(None, [match[2] or unicodedata.normalize("NFKC", match[3] or ""), index]))

@@ -34,6 +34,7 @@ class Block:
     y: float = 0
     row: int = 0
     cells: list[int] = field(default_factory=list)  # the entries that show
+    word: str = ""  # the one that was looked up, as far as there is room for it
     largest: float = 1  # the value with the strongest colour, or the longest bar
 
     @property
@@ -267,8 +268,7 @@ class Bars(Block):
                 figure = number(p, 2) + " ← target" * is_target
                 labels = [Label(start - 8, y, text, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
-                text = next(cut for most in range(14, 0, -1) if width(cut := word(text, most)) < room - 3)
-                labels = [Label(start + 3, y, text, ink, 0)]
+                labels = [Label(start + 3, y, word(text, room - 3), ink, 0)]
                 labels += [Label(frame.right - 2, self.y - 12, brief(p), ink, 1)] * is_target
             drawing.add("node", part.id, [bar, *labels], "value")
 

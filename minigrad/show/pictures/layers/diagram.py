@@ -117,7 +117,7 @@ class Layers:
         block.draw(self.drawing)
         if part.word:
             table = Label(x - 7, y + 21, symbol(self._equations.names[part.layer.parameters[0]]), anchor=1)
-            looked_up = [*arrow([(x, y + 32), (x, y + 2)], MUTED, 1.5), table, Label(x, y + 44, word(part.word))]
+            looked_up = [*arrow([(x, y + 32), (x, y + 2)], MUTED, 1.5), table, Label(x, y + 44, block.word)]
             self.drawing.add("node", part.id, looked_up)
         if isinstance(block, Neurons) and part.grad is not None and not part.is_distribution:
             colours = {i: self._scale.colour(abs(g)) for i, g in enumerate(part.grad) if g}

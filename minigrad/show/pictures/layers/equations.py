@@ -119,7 +119,7 @@ class Equations:
                     x for t in nodes for x in t.inputs if x in self.network.active and x not in set(nodes)
                 )
                 arguments = (names.get(x) or self._printed(x, names) for x in read)
-                names[nodes[-1]] = f"{word(group.label, 24)}({', '.join(arguments)})"
+                names[nodes[-1]] = f"{word(group.label, 200)}({', '.join(arguments)})"
         return names
 
     def _printed(self, t: Tensor, names: dict[Tensor, str]) -> str:

@@ -11,6 +11,9 @@ from .blocks import Bars, Block, Gates, Joined, Neurons, OneHot, State, Strip, s
 from .equations import Equations
 from .parts import MOST_NEURONS, Part
 
+_SPACE = 10  # points between two words
+_WIDEST, _FEWEST = 620, 6.5  # long words may widen so many columns to so many points: <s>, five words and h₀
+
 
 class Grid:
     def __init__(self, equations: Equations) -> None:
@@ -27,6 +30,7 @@ class Grid:
         if self.has_neurons and max(map(len, self.rows)) > 6:  # no room between the circles
             for block in (block for row in self.rows for block in row[1:]):
                 block.symbols = [""]
+        self._words = [block for block in self.blocks if block.part.word]
         self._columns = max(sum(0.5 if block.part.layer.starts else 1 for block in row) for row in self.rows)
 
     def _block(self, parts: list[Part]) -> Block:
@@ -74,8 +78,9 @@ class Grid:
         for block in self.blocks:
             block.fit(38 * block.part.value.size if self.has_neurons else 0)
         column = max((_column(block) for row in self.rows if row[1:] for block in row), default=0)
-        words = [width(word(block.part.word)) for block in self.rows[0] if block.part.word]
-        column = max([column, *((a + b) / 2 + 10 for a, b in itertools.pairwise(words))])
+        words = [width(word(block.part.word)) for block in self._words]
+        wanted = max(((a + b) / 2 + _SPACE for a, b in itertools.pairwise(words)), default=0)
+        column = max(column, min(wanted, _WIDEST / min(self._columns, _FEWEST)))
         return max(380, self._columns * column, *(block.width + 90 for block in self.blocks))
 
     def place_across(self, room: float) -> None:
@@ -89,11 +94,18 @@ class Grid:
                 if block.part.joins:  # the same number has the same colour as below
                     block.largest = max(x.largest for x in self.sources(block) or [block])
             self._line_up(row, pitch)
-        right = max(block.x + block.width / 2 for block in self.blocks if not isinstance(block, Bars))
+        self._cut_words(pitch - _SPACE)
+        right = max(block.bounds.right for block in self.blocks if not isinstance(block, Bars))
         middle = float(np.mean([block.x for block in self.rows[0]]))
         for block in self.rows[-1]:
             if isinstance(block, Bars) and block.wide:  # over the last word, they would stick out to the right
                 block.x = min(block.x, max(right + 14 - block.width / 2, middle))
+
+    def _cut_words(self, room: float) -> None:
+        """Each has its column's room, and what its neighbours leave of theirs."""
+        widths = [0, *(min(width(word(block.part.word)), room) for block in self._words), 0]
+        for block, left, right in zip(self._words, widths, widths[2:]):
+            block.word = word(word(block.part.word), 2 * room - max(left, right) + 0.1)
 
     def _fit(self, block: Block, pitch: float, whole: float, alone: bool) -> None:
         if isinstance(block, Joined):

@@ -19,6 +19,7 @@ from minigrad.show.pictures.shapes import Label, Line, Rect
 SENTENCE, REVIEW = "the students open their books", "a fine and moving film"
 LONG = "the international community of manufacturers"
 VOCAB = mm.Vocabulary(mm.Corpus([SENTENCE, REVIEW, LONG, "winter is cold"]))
+LONGER, WIDEST = "corporate bonds mortgage-backed securities too", " ".join(letter * 30 for letter in "mwxyz")
 
 
 def weights(*shape, name=None, seed=0):
@@ -27,6 +28,10 @@ def weights(*shape, name=None, seed=0):
 
 def classifier(pool):
     return mm.Classifier(VOCAB, ["pos", "neg"], pool=pool, length=40)
+
+
+def on_its_own_words(Model, text, **options):
+    return Model(mm.Vocabulary(mm.Corpus([text])), **options).loss(text)
 
 
 def mlp():
@@ -53,6 +58,9 @@ ON_A_SLIDE = {
     **{cell: lambda cell=cell: mm.RNN(VOCAB, cell=cell).loss(SENTENCE) for cell in ("elman", "gru", "lstm")},
     **{pool: lambda pool=pool: classifier(pool).loss(REVIEW, "pos") for pool in ("mean", "max", "pad", "rnn")},
     "long words": lambda: mm.RNN(VOCAB, cell="lstm").loss(LONG),
+    "longer words": lambda: on_its_own_words(mm.RNN, LONGER),
+    "widest words": lambda: on_its_own_words(mm.RNN, WIDEST, cell="gru"),
+    "widest words, feedforward": lambda: on_its_own_words(mm.FeedForward, WIDEST, context=5),
     "mlp": mlp,
     "scalar mlp": lambda: scalar_mlp(2, [2, 16, 16, 1]),
     "two-step rnn": lambda: mm.two_step_rnn().L,
@@ -123,6 +131,13 @@ def test_nothing_overlaps_or_is_cut_off_as_a_browser_measures_the_text(slides, v
         boxes = [Rect(*box) for box in boxes]
         assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
         assert all(box.x >= 0 and box.right <= layers.drawing.width for box in boxes)
+
+
+def test_only_a_word_that_has_no_room_is_cut(slides):
+    assert set(LONG.split()) <= set(texts(slides["long words"]))
+    layers = slides["longer words"]
+    words = [texts(layers, part.id, "")[2] for part in layers.parts if part.word]
+    assert words == ["<s>", "corporate", "bonds", "mortgage-ba…", "securities", "too"]
 
 
 def test_the_feed_forward_model_is_the_lectures_diagram():
