@@ -15,6 +15,7 @@ from .shapes import Label, Rect, Shape, moved
 
 SLIDE = 960, 470  # a 16:9 slide, below its title
 LINE_HEIGHT = 21
+FORMATS = ".svg", ".png", ".pdf"
 
 
 @dataclass(repr=False)
@@ -86,7 +87,7 @@ class Drawing:
         return painted(self.shapes, self.width, self.height, format, self.dpi)
 
     def write(self, path: FilePath, dpi: float | None = None) -> None:
-        file = check_writable(path, (".svg", ".png", ".pdf"))
+        file = check_writable(path, FORMATS)
         write(file, replace(self, dpi=dpi or self.dpi).pipe(file.suffix[1:].lower()))
 
     def _repr_svg_(self) -> str:

@@ -1,9 +1,8 @@
 """The inside of a box: its equation, then a slot for its value and a slot for its gradient."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -114,6 +113,15 @@ def _word(label: str, **attributes: object) -> str:
     return cell(text(shortened(shown, 18), size=SMALL), cellpadding=2, **attributes)
 
 
+def _window(t: Tensor, chain: Chain) -> Window | None:
+    """One that fits in a box."""
+    onto = partial(Window.onto, t.data, t.labels, chain.grads.get(t), upright=False)
+    window = onto(6 if t.labels or t.size <= 48 else 4, 8 if t.ndim > 1 else 12)
+    if window and window.upright:
+        return onto(6 if t.size <= 6 else 4, 1)
+    return onto(4, 4) if window and window.columns.telling else window
+
+
 class Card:
     """`live` cards are filled in frame by frame, so their slots have ids."""
 
@@ -126,7 +134,7 @@ class Card:
         if t is None:
             return
         mapped = len(scene.boxes) <= _CROWDED
-        window = Window.small(t.data, t.labels, chain.grads.get(t)) if mapped and t.ndim and t.size else None
+        window = _window(t, chain) if mapped else None
         self.value = self._slot("v", "", window)
         self.grad = self._slot("g", "∇ ", window) if t in chain.grads else None
         is_loss = self.equation and t.op and t.op.name == "cross_entropy" and t.inputs[0].ndim == 1
@@ -140,7 +148,7 @@ class Card:
 
     def _softmax_of(self, scores: Tensor, chain: Chain) -> list[list[str]]:
         """The probabilities inside a cross-entropy, which are no node of the graph."""
-        slot = self._slot("", "", Window.small(scores.data, scores.labels, chain.grads.get(scores)))
+        slot = self._slot("", "", _window(scores, chain))
         reading = slot.read(softmax(scores.data) if self._style.values else None)
         heading = f"ŷ = softmax({shortened(chain.name(scores), 24)})" if chain.is_named(scores) else "ŷ, the softmax"
         self.equation = self.equation and self.equation.replace(heading.removeprefix("ŷ = "), "ŷ")
@@ -151,7 +159,8 @@ class Card:
         ink = tint(INK, 0.55) if dim else INK
         name, *_ = heading = self._heading(width, ink)
         rows = self._probabilities + [[cell(line)] for line in heading]
-        if self.value and value and self._is_one_line():
+        t = self.box.tensor
+        if self.value and value and t is not None and not (t.op or t.ndim or self.box.fold):  # it reads w = 0.5
             line = [cell(name + text(" = ", ink), align="right"), self.value.html(value, labelled=True)]
             rows = [[cell(table([line]))]]
             rows += [[self.grad.html(grad, labelled=False)]] if self.grad and grad else []
@@ -171,17 +180,13 @@ class Card:
             return [[cell(table([[shown, cell(width=4), mark, self.grad.html(grad, labelled=False)]]))]]
         return [[cell(table([[cell(), shown], [mark, self.grad.html(grad, labelled=True)]]))]]
 
-    def _is_one_line(self) -> bool:
-        """A scalar that was given, and not computed, reads `w = 0.5`."""
-        t = self.box.tensor
-        return t is not None and not (t.op or t.ndim or self.box.fold)
-
     def _heading(self, width: int, ink: str) -> list[str]:
         box, t = self.box, self.box.tensor
         name = shortened(self.name, 48)
         if box.fold:
             lines = [text(shortened(box.title, 48), ink, bold=True)]
-            listed = box.lines if len(box.lines) <= 14 else [*box.lines[:12], f"and {len(box.lines) - 12:,} more"]
+            held = box.fold.lines
+            listed = held if len(held) <= 14 else [*held[:12], f"and {len(held) - 12:,} more"]
             lines += [formula(part, ink, size=SMALL) for line in listed for part in wrapped(line, 38, most=3)]
             lines += [text(f"gives {name}", ink)] if t is not None else []
         elif self.equation is None:

@@ -72,16 +72,10 @@ class Window:
     shape: tuple[int, ...]  # of the whole tensor
 
     @staticmethod
-    def small(t: Value, words: Labels, grad: Value) -> Window:
-        """One that fits in a box."""
-        window = Window.onto(t, words, grad, 6 if words or t.size <= 48 else 4, 8 if t.ndim > 1 else 12)
-        if window.upright:
-            return Window.onto(t, words, grad, 6 if t.size <= 6 else 4, 1)
-        return Window.onto(t, words, grad, 4, 4) if window.columns.telling else window
-
-    @staticmethod
-    def onto(t: Value, labels: Labels, grad: Value, rows: int, columns: int, upright: bool = False) -> Window:
-        """At most so many rows and columns of the array t. Its gradient, if any, tells which matter."""
+    def onto(t: Value, labels: Labels, grad: Value, rows: int, columns: int, upright: bool = True) -> Window | None:
+        """At most so many rows and columns of t, if it is an array. Its gradient, if any, tells which matter."""
+        if not (np.ndim(t) and np.size(t)):
+            return None
         words = labels or {}
         values, grad = _matrix(t), None if grad is None else _matrix(grad)
         upright = t.ndim == 1 and (upright or bool(words) or t.size > _LONG)

@@ -1,18 +1,15 @@
 """`draw`: a graph as a picture, for a notebook, a slide or a worksheet."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ...core import Tensor
 from ...files import FilePath
 from ..derivation import Chain
-from .canvas import Drawing
+from .canvas import FORMATS, Drawing
 from .cards import Style
 from .figure import Figure, Moment
 from .flow import Flow
 from .layers import Layers
-from .picture import Picture, check_dpi, checked_path
-from .scene import Scene
+from .picture import Picture, checked_output
+from .scene import Names, Scene
 
 __all__ = ["draw"]
 VIEWS = ("graph", "layers", "flow")
@@ -23,7 +20,7 @@ def draw(
     path: FilePath | None = None,
     *,
     view: str = "graph",
-    names: Mapping[str, Any] | None = None,
+    names: Names = None,
     wrt: Tensor | None = None,
     boxes: str = "equations",
     steps: str | None = None,
@@ -55,14 +52,12 @@ def draw(
     """
     if view not in VIEWS:
         raise ValueError(f"view is one of {', '.join(VIEWS)}, not {view!r}")
-    suffixes = (".svg", ".png", ".pdf", ".dot") if view == "graph" else (".svg", ".png", ".pdf")
-    file = None if path is None else checked_path(path, suffixes)
-    check_dpi(dpi)
+    file = checked_output(path, (*FORMATS, ".dot") if view == "graph" else FORMATS, dpi)
     style = Style(digits, direction, values, gradients, derivatives, sizes=sizes)
     picture: Picture | Drawing
     if view == "graph":
-        scene = Scene(L, names, boxes=boxes, steps=steps, limit=limit, keep=wrt)
-        picture = (figure := Figure(scene, style)).picture(_finished(figure, wrt), dpi)
+        figure = Figure(Scene(L, names, boxes, steps, limit, keep=wrt), style)
+        picture = figure.picture(_finished(figure, wrt), dpi)
     elif (boxes, steps, derivatives, direction) != ("equations", None, None, None):
         raise ValueError(f'boxes, steps, derivatives and direction are options of view="graph", not of "{view}"')
     else:
@@ -75,7 +70,7 @@ def draw(
 
 
 def _layers(chain: Chain, style: Style, wrt: Tensor | None, limit: int) -> Drawing:
-    layers = Layers(chain, digits=min(style.digits, 4), limit=limit)
+    layers = Layers(chain, digits=style.digits, limit=limit)
     drawing = layers.drawing
     if wrt is not None:
         chain.require(wrt)

@@ -1,7 +1,5 @@
 """A scene as DOT: boxes inside their groups, arrows with their derivatives, and a key."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections import Counter
@@ -13,7 +11,7 @@ import numpy as np
 
 from ...groups import Group
 from ..formula import number
-from .cards import SIZE, Card, Reading, Slot, Style
+from .cards import SIZE, Card, Reading, Style
 from .cells import norm
 from .folding import enclosing
 from .layout import DIRECTIONS, Layout
@@ -23,9 +21,12 @@ from .palette import FAINT, GROUP, HIGHLIGHT, INK, KINDS, LINE, MIXED, MUTED, NE
 from .picture import Picture
 from .scene import Arrow, Box, Scene
 
-__all__ = ["Figure", "Moment", "Style"]
 _BUSY_STEP = 16  # arrows; with more, as in a gated cell, their rules would bury the boxes
 _LONG_LABEL = 32  # characters; a longer derivative is named, and not written out
+_FONT = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
+_GRAPH = {"nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst", **_FONT}
+_NODE = {"shape": "box", "style": "rounded,filled", "margin": "0.035,0.04", "width": "0", "height": "0", **_FONT}
+_FRAME = {"style": "rounded,filled", "fillcolor": GROUP, "color": FAINT, "margin": "6", "labeljust": "l"}
 
 
 @dataclass(frozen=True)
@@ -45,17 +46,14 @@ class Figure:
         self.cards = {box: Card(scene, box, style) for box in scene.boxes}
         self.layout = Layout(scene, style.direction)
         self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
-        busiest = max(
-            Counter(filter(None, (self.layout.step[arrow.head] for arrow in scene.arrows))).values(), default=0
-        )
-        roomy = self.scalar or busiest <= _BUSY_STEP
+        steps = Counter(step for arrow in scene.arrows if (step := self.layout.step[arrow.head]))
+        roomy = self.scalar or max(steps.values(), default=0) <= _BUSY_STEP
         self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives
         self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
         self.strokes = self._strokes() if style.gradients else {}
-
-    def slots(self) -> dict[str, Slot]:
-        pairs = [(box.id + key, slot) for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad))]
-        return {key: slot for key, slot in pairs if slot}
+        self.slots = {
+            box.id + key: slot for box, c in self.cards.items() for key, slot in zip("vg", (c.value, c.grad)) if slot
+        }
 
     def lit(self, boxes: Collection[Box], arrows: Collection[Arrow]) -> list[str]:
         """The ids to highlight for these, with the tags at which the arrows start. Those far away come last."""
@@ -74,10 +72,11 @@ class Figure:
             colours[arrow] = MIXED if said is None or np.ndim(said) else hue(said)
         # Against the median, since beside one huge size all others would look like none.
         usual = statistics.median([size for size in sizes.values() if 0 < size < math.inf] or [1])
-        widths = {
-            a: 0.8 + 3.2 * (1 - usual / (size + usual)) if math.isfinite(size) else 2 for a, size in sizes.items()
-        }
-        return {arrow: (colours[arrow], round(widths[arrow], 1)) for arrow in sizes}
+
+        def width(size: float) -> float:
+            return round(0.8 + 3.2 * (1 - usual / (size + usual)), 1) if math.isfinite(size) else 2
+
+        return {arrow: (colours[arrow], width(size)) for arrow, size in sizes.items()}
 
     def _label(self, arrow: Arrow) -> list[str]:
         link = arrow.link
@@ -93,25 +92,9 @@ class Figure:
         return [*lines, value] if self.style.values and value != link.local else lines
 
     def picture(self, moment: Moment, dpi: float = Picture.dpi) -> Picture:
-        font = {"fontname": FONT, "fontsize": str(SIZE), "fontcolor": INK}
-        spacing = {"ranksep": "0.02", "nodesep": "0.16", "pad": "0.05", "newrank": "true", "outputorder": "edgesfirst"}
-        if not any(self.labels.values()):  # a label makes room for its arrow
-            spacing["ranksep"] = "0.3"
-        elif not self.layout.sideways:
-            spacing["ranksep"] = "0.2"
-        graph = Picture(
-            "minigrad",
-            graph_attr={"rankdir": DIRECTIONS[self.layout.direction], **spacing, **font},
-            node_attr={
-                "shape": "box",
-                "style": "rounded,filled",
-                "margin": "0.035,0.04",
-                "width": "0",
-                "height": "0",
-                **font,
-            },
-            edge_attr={"arrowsize": "0.7", **font},
-        )
+        gap = "0.3" if not any(self.labels.values()) else "0.02" if self.layout.sideways else "0.2"  # labels make room
+        graph = Picture("minigrad", node_attr=_NODE, edge_attr={"arrowsize": "0.7", **_FONT})
+        graph.graph_attr.update(_GRAPH, rankdir=DIRECTIONS[self.layout.direction], ranksep=gap)
         graph.dpi = dpi
         self._fill(graph, moment)
         for arrow in self.scene.arrows:
@@ -134,20 +117,16 @@ class Figure:
             for around in reversed(list(enclosing(group))):
                 if around not in clusters:
                     label = f"<{text(shortened(around.label, 40), MUTED, bold=True)}>"
-                    look = {"style": "rounded,filled", "fillcolor": GROUP, "color": FAINT, "margin": "6"}
-                    where = {"labeljust": "l", "labelloc": "b" if self.layout.direction == "up" else "t"}
-                    clusters[around] = graphviz.Digraph(
-                        f"cluster_{len(clusters)}", graph_attr={"label": label, **look, **where}
-                    )
+                    look = {**_FRAME, "label": label, "labelloc": "b" if self.layout.direction == "up" else "t"}
+                    clusters[around] = graphviz.Digraph(f"cluster_{len(clusters)}", graph_attr=look)
             return clusters[group]
 
         width = 14 if self.scalar and self.layout.sideways else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
-            cluster(shelf if box in self.layout.shelved else box.group).node(
-                box.id, label, **_look(box, box.id, moment)
-            )
+            group = shelf if box in self.layout.shelved else box.group
+            cluster(group).node(box.id, label, **_look(box, box.id, moment))
         for arrow, tag in self.layout.tags.items():
             label = f"<{formula(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
             cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
@@ -162,10 +141,8 @@ class Figure:
         done, dim, lit = (arrow.id in ids for ids in (moment.done, moment.dim, moment.lit))
         ink = "transparent" if not done else tint(INK, 0.4) if dim else INK
         rows = [[cell(formula(line, ink))] for line in self.labels[arrow]]
-        padded = cell(
-            table(rows, bgcolor=HIGHLIGHT if lit and done else None), cellpadding=2 if self.layout.sideways else 5
-        )
-        label = f"<{table([[padded], [cell(height=2)]])}>" if rows else None
+        marked, padding = table(rows, bgcolor=HIGHLIGHT if lit and done else None), 2 if self.layout.sideways else 5
+        label = f"<{table([[cell(marked, cellpadding=padding)], [cell(height=2)]])}>" if rows else None
         look = {"color": FAINT if dim else colour if done else INK if lit else LINE, "id": arrow.id}
         look |= {"penwidth": str(1.2 if dim or not done else width), "arrowsize": "0.7" if width < 3 else "0.55"}
         if self.scene.chain.grads and not self.scene.flows(arrow):

@@ -20,6 +20,10 @@ from .shapes import Label, Line, Rect, Shape
 
 FLAT = 0.05  # a unit is saturated where its slope is under this part of its function's steepest
 _STEEPEST = {"tanh": 1, "sigmoid": 0.25}  # the functions that saturate; the others are flat on one side
+_FAULTS = {
+    "saturated": f"Saturated: slope under {FLAT:.0%} of its steepest.",
+    "dead": "Dead: off for every example given.",
+}
 _SIZES, _UNITS = Rect(74, 104, 500, 300), Rect(660, 104, 284, 300)  # the two plots
 
 
@@ -37,10 +41,9 @@ class Flow:
     def __init__(self, chain: Chain) -> None:
         chain.require(chain.root)
         self._network = network = Network(chain)
-        self._symbols = Symbols(network)
+        self._names, self._in_time = Symbols(network).names, network.in_time
         layers = [layer for layer in network.layers.values() if layer.kind in ("hidden", "output")]
-        self._in_time = any(layer.loop for layer in layers)
-        self._activations: set[str] = set()
+        self._faults: set[str] = set()  # those that its activations can have
         self.stations = self._steps(layers) if self._in_time else self._depths(layers)
         self.drawing = Drawing(*SLIDE)
         self._draw_sizes()
@@ -61,7 +64,7 @@ class Flow:
             sizes = {"of the layer’s values": self._size(layer.tensor for layer in level)}
             if weights := [w for layer in level for w in self._network.weights(layer.nodes) if w.requires_grad]:
                 sizes["of its weights"] = self._size(weights)
-            name = symbol(self._symbols.names[level[0].tensor]) if len({x.role for x in level}) == 1 else str(n)
+            name = symbol(self._names[level[0].tensor]) if len({x.role for x in level}) == 1 else str(n)
             stations.append(Station("out" if level[0].kind == "output" else name, sizes, self._stuck(level)))
         return stations
 
@@ -73,7 +76,7 @@ class Flow:
         for layer in (layer for layer in layers if layer.loop):
             steps[layer.step].append(layer)
             if (layer.role in states or not states) and layer.role not in names:
-                name = "of " + symbol(split_subscript(self._symbols.names[layer.tensor])[0], "t")
+                name = "of " + symbol(split_subscript(self._names[layer.tensor])[0], "t")
                 names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
         return [
             Station(
@@ -100,7 +103,7 @@ class Flow:
                 if t.inputs[position].shape == t.shape:
                     slopes = network.rows(t, np.abs(pull_back(t, position, np.ones_like(t.data))))
                     flat[op_name(t), layer.role, i].append(slopes < FLAT * _STEEPEST.get(op_name(t), 1))
-        self._activations.update(name for name, _, _ in flat)
+        self._faults.update("saturated" if name in _STEEPEST else "dead" for name, _, _ in flat)
         units = [
             np.concatenate(rows).mean(axis=0) if name in _STEEPEST else np.concatenate(rows).all(axis=0)
             for (name, _, _), rows in flat.items()
@@ -133,8 +136,10 @@ class Flow:
         low = min(step * math.floor(min(powers) / step), high - 3)
         top, bottom = _SIZES.y, _SIZES.y + _SIZES.height
         first, last = top + 34 * (not np.isfinite(sizes).all()), bottom - 34 * (0 in sizes)
-        for y, text in ([(top, "∞, NaN")] if first > top else []) + ([(bottom, "0")] if last < bottom else []):
-            self._rule(_SIZES, y, text)
+        if first > top:
+            self._rule(_SIZES, top, "∞, NaN")
+        if last < bottom:
+            self._rule(_SIZES, bottom, "0")
         for power in range(low, high + 1, step):
             text = f"10{ABOVE}{number(power)}{UPRIGHT}" if power else "1"
             self._rule(_SIZES, float(np.interp(power, [low, high], [last, first])), text)
@@ -171,13 +176,10 @@ class Flow:
         return f"Back to the first {first}, that {name} {verb} from {number(late, 2)} to {number(early, 2)}."
 
     def _draw_units(self) -> None:
-        saturating, dying = self._activations & set(_STEEPEST), self._activations - set(_STEEPEST)
-        words = ["saturated"] * bool(saturating) + ["dead"] * bool(dying)
-        notes = [f"Saturated: slope under {FLAT:.0%} of its steepest."] * bool(saturating)
-        notes += ["Dead: off for every example given."] * bool(dying)
-        title = f"{' or '.join(words).capitalize()} units" if words else "No activation here can saturate or die"
+        faults = [fault for fault in _FAULTS if fault in self._faults]
+        title = f"{' or '.join(faults).capitalize()} units" if faults else "No activation here can saturate or die"
         shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
-        shapes += [Label(_UNITS.x - 50, 46 + 24 * i, note, MUTED, 0) for i, note in enumerate(notes)]
+        shapes += [Label(_UNITS.x - 50, 46 + 24 * i, _FAULTS[x], MUTED, 0) for i, x in enumerate(faults)]
         bottom, pitch = _UNITS.y + _UNITS.height, _UNITS.width / len(self.stations)
         for part in (0, 0.25, 0.5, 0.75, 1):
             self._rule(_UNITS, bottom - part * _UNITS.height, f"{part:.0%}")
@@ -186,7 +188,7 @@ class Flow:
                 across, height = min(0.7 * pitch, 44), max(station.stuck * _UNITS.height, 1.5)
                 shapes.append(Rect(x - across / 2, bottom - height, across, height, tint(POSITIVE, 0.75)))
                 shapes += [Label(x, bottom - height - 11, f"{station.stuck:.0%}", INK)] * (pitch > 44)
-        if words and not any(station.stuck for station in self.stations):
+        if faults and not any(station.stuck for station in self.stations):
             shapes.append(Label(_UNITS.x + _UNITS.width / 2, bottom - 36, "none", MUTED))
         self.drawing.add("bars", "units", shapes)
 

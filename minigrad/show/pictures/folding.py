@@ -81,15 +81,13 @@ def fold_repeats(chain: Chain) -> list[Fold]:
     folds = []
     for alike in (alike for alike in repeats(chain) if len(alike) > 1):
         first, last = alike[0], alike[-1]
-        if not first.op:
-            title, line = (
-                f"{len(alike):,} {'parameters' if first.requires_grad else 'inputs'}",
-                f"such as {chain.name(first)}",
-            )
-        else:
+        if first.op:
             in_pieces = any(node.inputs[i] is alike[-2] for node, i in chain.inside(last))
-            title, line = "a long sum" if in_pieces else f"{len(alike):,} equations like", *_equations(chain, [last])
-        folds.append(Fold(alike, title, [line], common_group(t.group for t in alike)))
+            title = "a long sum" if in_pieces else f"{len(alike):,} equations like"
+        else:
+            title = f"{len(alike):,} {'parameters' if first.requires_grad else 'inputs'}"
+        lines = _equations(chain, [last]) if first.op else [f"such as {chain.name(first)}"]
+        folds.append(Fold(alike, title, lines, common_group(t.group for t in alike)))
     return folds
 
 

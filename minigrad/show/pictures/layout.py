@@ -26,7 +26,7 @@ class Layout:
 
         self.step = {box: step_around((box.fold and box.fold.source) or box.group) for box in scene.boxes}
         self._frame = {box: step_around(box.group) for box in scene.boxes}  # the step that is drawn around it
-        self._opened = list(filter(set(self._frame.values()).__contains__, scene.steps))
+        self._opened = [step for step in scene.steps if step in self._frame.values()]
         rolled = any(box.fold and box.fold.steps for box in scene.boxes)
         self.direction = direction or ("down" if len(self._opened) >= _MANY_STEPS or rolled else "right")
         self.sideways = self.direction in ("right", "left")

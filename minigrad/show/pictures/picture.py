@@ -35,15 +35,13 @@ _FONTS = """<fontconfig>
 </fontconfig>"""
 
 
-def checked_path(path: FilePath, suffixes: Collection[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"the second argument is a file to write, not {path!r:.60}; pass options by keyword")
-    return check_writable(path, suffixes)
-
-
-def check_dpi(dpi: float) -> None:
+def checked_output(path: FilePath | None, suffixes: Collection[str], dpi: float) -> Path | None:
+    """The file to write, if any. A mistake is better told before the picture is made."""
     if not isinstance(dpi, int | float) or not 10 <= dpi <= 2400:
         raise ValueError(f"dpi is a number from 10 to 2400, not {dpi!r}")
+    if not isinstance(path, str | os.PathLike | None):
+        raise TypeError(f"the second argument is a file to write, not {path!r:.60}; pass options by keyword")
+    return None if path is None else check_writable(path, suffixes)
 
 
 def _package_folder(name: str) -> Path | None:

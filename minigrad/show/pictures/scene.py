@@ -16,6 +16,8 @@ from ..derivation import Chain, Link
 from ..formula import shape
 from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, time_steps
 
+Names = Mapping[str, Any] | None
+Use = tuple[Tensor, Tensor]  # an input, and the output whose equation reads it
 _PARALLEL = 3  # more arrows than this between two boxes become one
 
 
@@ -27,7 +29,8 @@ class Box:
     tensor: Tensor | None  # whose value and gradient it shows
     group: Group | None
     fold: Fold | None = None
-    lines: list[str] = field(default_factory=list)
+    entering: list[Arrow] = field(default_factory=list, repr=False)
+    leaving: list[Arrow] = field(default_factory=list, repr=False)
 
     @property
     def is_leaf(self) -> bool:
@@ -45,21 +48,14 @@ class Arrow:
     tail: Box
     head: Box
     link: Link | None  # None where it stands for several uses
-    uses: list[tuple[Tensor, Tensor]]  # (input, output)
+    uses: list[Use]
 
 
 class Scene:
     """`steps` is "open" or "folded"; None folds them only past `limit` boxes. `keep` is never hidden."""
 
     def __init__(
-        self,
-        root: Tensor,
-        names: Mapping[str, Any] | None,
-        *,
-        boxes: str,
-        steps: str | None,
-        limit: int,
-        keep: Tensor | None = None,
+        self, root: Tensor, names: Names, boxes: str, steps: str | None, limit: int, keep: Tensor | None = None
     ) -> None:
         if boxes not in ("equations", "ops", "modules"):
             raise ValueError(f"boxes is one of equations, ops, modules, not {boxes!r}")
@@ -78,7 +74,7 @@ class Scene:
         self._place(self._cut(folds, limit))
         self._connect()
         around_all = common_group(box.group for box in self.boxes)
-        self.outside = {None, *enclosing(around_all)}  # a box around everything would say nothing
+        self.outside = {None, *enclosing(around_all)}  # a frame around everything would say nothing
 
     def _trace_uses(self) -> None:
         """Find the stop that each node is written into, and the stops in each one's equation. No formula is made."""
@@ -95,10 +91,8 @@ class Scene:
         crowded = steps is None and not modules and len(stops) > limit
         if self.steps and (steps == "folded" or crowded):
             if crowded:
-                self.notices.append(
-                    f"The {len(self.steps):,} steps are folded into one box: open, there would be "
-                    f"{len(stops):,} boxes, and limit={limit}."
-                )
+                reason = f"open, there would be {len(stops):,} boxes, and limit={limit}"
+                self.notices.append(f"The {len(self.steps):,} steps are folded into one box: {reason}.")
             rolled = fold_steps(self.chain, self.steps, self._inputs)
             outside = set(stops) - set(rolled.members)
             self.steps = []
@@ -140,7 +134,7 @@ class Scene:
                 continue
             id = f"b{len(self.boxes)}"
             if fold := folded.get(t):
-                box = Box(id, "folded", fold.title, None, fold.group, fold, list(fold.lines))
+                box = Box(id, "folded", fold.title, None, fold.group, fold)
                 self.box_of.update(dict.fromkeys(fold.members, box))
             else:
                 box = self.box_of[t] = Box(id, self.kind(t), self.chain.name(t), t, t.group)
@@ -151,49 +145,48 @@ class Scene:
             return "result" if t is self.chain.root else "computed"
         return "parameter" if t.requires_grad else "constant" if isinstance(t, Constant) else "input"
 
+    def home(self, node: Tensor) -> Box:
+        """The box whose equation holds a node."""
+        return self.box_of[self._written_in[node]]
+
     def _connect(self) -> None:
-        uses: dict[tuple[Box, Box], list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        uses: dict[Box, dict[Box, list[Use]]] = defaultdict(dict)  # by head, then by tail
+        heads: dict[Box, list[Box]] = defaultdict(list)
         for output, inputs in self._inputs.items():
             for x in inputs:
-                if self.box_of[x] is not self.box_of[output]:
-                    uses[self.box_of[x], self.box_of[output]].append((x, output))
-        users: dict[Box, list[Box]] = defaultdict(list)
-        feeds: dict[Box, list[Box]] = defaultdict(list)
-        for tail, head in uses:
-            users[tail].append(head)
-            feeds[head].append(tail)
-
+                if (tail := self.box_of[x]) is not (head := self.box_of[output]):
+                    uses[head].setdefault(tail, []).append((x, output))
+                    heads[tail].append(head)
         for box in list(self.boxes):
-            t, heads = box.tensor, users[box]
             if box.fold:
-                outputs = {x for head in heads for x, _ in uses[box, head]} or {self.chain.root}
+                outputs = {x for head in set(heads[box]) for x, _ in uses[head][box]} or {self.chain.root}
                 box.tensor = outputs.pop() if len(outputs) == 1 else None
-            elif t is not None and not t.op and heads:
-                box.group = common_group(head.group for head in heads)  # a leaf stands where it is used
-                while box.kind != "parameter" and box.group and box.group.module is not None:
-                    box.group = box.group.parent  # but data is no part of a layer
-                if self._is_listed(t, heads):
-                    heads[0].lines.append(f"{box.title}  {shape(t.shape) if t.ndim else ''}".rstrip())
-                    self.boxes.remove(box)
-                    feeds[heads[0]].remove(box)
-                    self.box_of[t] = heads[0]
+            elif box.is_leaf and heads[box]:
+                self._settle(box, heads[box])
 
         self.arrows: list[Arrow] = []
+        shown = set(self.boxes)
         for head in self.boxes:
             links: dict[Box, list[Link | None]] = defaultdict(list)
             for link in self.chain.links(head.tensor) if head.tensor is not None and not head.fold else []:
                 links[self.box_of[link.input]].append(link)
-            for tail in dict.fromkeys([*links, *feeds[head]]):
+            for tail in dict.fromkeys(x for x in (*links, *uses[head]) if x in shown):
                 for one in links[tail] if 0 < len(links[tail]) <= _PARALLEL else [None]:
-                    carried = [(one.input, one.output)] if one else uses[tail, head]
-                    self.arrows.append(Arrow(f"a{len(self.arrows)}", tail, head, one, carried))
+                    carried = [(one.input, one.output)] if one else uses[head][tail]
+                    self.arrows.append(arrow := Arrow(f"a{len(self.arrows)}", tail, head, one, carried))
+                    tail.leaving.append(arrow)
+                    head.entering.append(arrow)
 
-    def _is_listed(self, leaf: Tensor, heads: list[Box]) -> bool:
-        """A folded module lists the parameters that are its alone, in place of a box for each."""
-        fold = heads[0].fold
-        return (
-            len(heads) == 1 and fold is not None and bool(fold.source) and leaf.requires_grad and leaf not in self._keep
-        )
+    def _settle(self, leaf: Box, heads: list[Box]) -> None:
+        """A leaf stands where it is used. A folded module lists the parameters that are its alone."""
+        t, fold = leaf.tensor, heads[0].fold
+        leaf.group = common_group(head.group for head in heads)
+        while leaf.kind != "parameter" and leaf.group and leaf.group.module is not None:
+            leaf.group = leaf.group.parent  # data is no part of a layer
+        if t is not None and t.requires_grad and t not in self._keep and fold and fold.source and len(set(heads)) == 1:
+            fold.lines.append(f"{leaf.title}  {shape(t.shape)}" if t.ndim else leaf.title)
+            self.boxes.remove(leaf)
+            self.box_of[t] = heads[0]
 
     # Gradients along the arrows
 
@@ -216,7 +209,7 @@ class Scene:
 
         def visit(node: Tensor, position: int, g: Value) -> Value:
             share = pull_back(node, position, g)
-            key = node.inputs[position], self.box_of[self._written_in[node]]
+            key = node.inputs[position], self.home(node)
             if key in wanted:
                 sums[key] = sums.get(key, 0) + share
             return share
@@ -229,5 +222,4 @@ class Scene:
         """The boxes and arrows that the gradient passes on its way back to t."""
         reached = descendants([t], self.chain.nodes)
         arrows = [a for a in self.arrows if self.flows(a) and any(x in reached for x, _ in a.uses)]
-        home = self.box_of[self._written_in[t]]
-        return {home, *arrows, *(arrow.head for arrow in arrows)}
+        return {self.home(t), *arrows, *(arrow.head for arrow in arrows)}

@@ -1,4 +1,10 @@
-"""The step-through page: `explore` saves it, and `Steps` with `assets` puts it into another page."""
+"""The step-through page: `explore` saves it, and `Steps` with `assets` puts it into another page.
+
+story.py    the frames, with terms.py (their sums), practice.py (their questions) and update.py (what moves)
+staging.py  the same frames in the layers view
+panels.py   what a click on a box shows
+page.py     all of that as JSON for stepper.js, view.js and panels.js; slides.py, as numbered pictures
+"""
 
 from .explorer import Explorer, explore
 from .page import Steps, assets

@@ -1,15 +1,15 @@
 """`explore`: backpropagation one step at a time, as a page or as numbered slides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from ...core import Tensor
-from ...files import FilePath, check_writable, write
+from ...files import FilePath, write
 from ..pictures.palette import FAINT
-from ..pictures.picture import check_dpi
+from ..pictures.picture import checked_output
+from ..pictures.scene import Names
 from .page import LIMIT, Steps
 from .slides import write_slides
 
@@ -39,7 +39,7 @@ def explore(
     L: Tensor,
     path: FilePath | None = None,
     *,
-    names: Mapping[str, Any] | None = None,
+    names: Names = None,
     lr: float = 0.1,
     update: Iterable[Tensor] | None = None,
     view: str | None = None,
@@ -59,10 +59,8 @@ def explore(
 
     The other options are those of `draw`.
     """
-    file = None if path is None else check_writable(path, (".html", ".pdf", ".png"))
-    check_dpi(dpi)
-    options: dict[str, Any] = {"boxes": boxes, "steps": steps, "digits": digits, "direction": direction, "limit": limit}
-    told = Steps(L, names=names, lr=lr, update=update, view=view, **options)
+    file = checked_output(path, (".html", ".pdf", ".png"), dpi)
+    told = Steps(L, names, lr, update, view, boxes, steps, digits, direction, limit)
     html, height = told.html(), 560 if told.story.figure.scalar else 720
     if file is None or file.suffix.lower() == ".html":
         return Explorer(html, [write(file, html)] if file else [], height)

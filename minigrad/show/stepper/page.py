@@ -6,7 +6,7 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 from xml.etree import ElementTree
@@ -15,11 +15,11 @@ import numpy as np
 
 from ...core import Tensor
 from ..pictures import palette
-from ..pictures.cards import SIZE, Reading, Slot
-from ..pictures.figure import Moment, Style
+from ..pictures.cards import SIZE, Reading, Slot, Style
+from ..pictures.figure import Moment
 from ..pictures.layers import NoLayers
 from ..pictures.lettering import FONT
-from ..pictures.scene import Scene
+from ..pictures.scene import Names, Scene
 from .panels import Panel, Panels
 from .staging import Staging
 from .story import EMPHASIS, Frame, Story
@@ -37,21 +37,22 @@ class Steps:
     def __init__(
         self,
         L: Tensor,
-        *,
-        names: Mapping[str, Any] | None = None,
+        names: Names = None,
         lr: float = 0.1,
         update: Iterable[Tensor] | None = None,
         view: str | None = None,
+        boxes: str = "equations",
+        steps: str | None = None,
         digits: int = 4,
         direction: str | None = None,
-        **scope: Any,
+        limit: int = LIMIT,
     ) -> None:
         if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
             raise ValueError(f"lr is a positive number, not {lr!r}")
         if view not in (None, "graph", "layers"):
             raise ValueError(f'view is "graph" or "layers", not {view!r}; "flow" has no steps, and is for draw')
         style = Style(digits, direction, live=True)
-        scene = Scene(L, names, **{"boxes": "equations", "steps": None, "limit": LIMIT, **scope})
+        scene = Scene(L, names, boxes, steps, limit)
         self.story: Story = Story(scene, style, float(lr), update)
         self.chain, self.update = scene.chain, self.story.moved
         self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
@@ -81,7 +82,7 @@ class Steps:
             bool(self.staging),
             [(box.kind, box.title, card.equation) for box, card in figure.cards.items()],
             [(arrow.tail.id, arrow.head.id, len(lines)) for arrow, lines in figure.labels.items()],
-            [(key, slot.window) for key, slot in figure.slots().items()],
+            [(key, slot.window) for key, slot in figure.slots.items()],
         ]
         return {
             "shape": hashlib.sha256(ascii(drawn).encode()).hexdigest()[:16],
@@ -100,7 +101,7 @@ class Steps:
     def svg(self) -> str:
         """The graph with every arrow lit and every slot blank, in as few bytes as will do."""
         figure, blank = self.story.figure, {}
-        for key, slot in figure.slots().items():
+        for key, slot in figure.slots.items():
             if not slot.window or slot.has_numbers:  # room for the numbers that a later `data()` may bring
                 slot.read(np.broadcast_to(-0.8888, slot.window.shape if slot.window else ()))
             blank[key] = [("", palette.PAPER)] * len(slot.readings[0])
@@ -155,7 +156,7 @@ class _Packed:
     def __init__(self, story: Story) -> None:
         self.grids: dict[str, int] = {}
         self.windows: dict[str, int] = {}
-        self._figure, self._slots = story.figure, story.figure.slots()
+        self._figure, self._slots = story.figure, story.figure.slots
 
     def frame(self, frame: Frame) -> dict[str, Any]:
         asked = ("label", "answer", "slack", "mistakes")

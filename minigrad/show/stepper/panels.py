@@ -1,6 +1,5 @@
 """What the page tells of a box: its numbers, what each use adds to its gradient, and their arithmetic."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -50,11 +49,6 @@ class Panels:
         self.story, self.chain, self.terms = story, story.chain, story.terms
         self._roomy, self._cells_left = len(story.chain.stops) <= _ROOMY, _CELLS
         self._numbers = Numbers(min(self.terms.digits, 3))
-        self._leaving: dict[Box, list[Arrow]] = defaultdict(list)
-        self._sources: dict[Box, list[Box]] = defaultdict(list)
-        for arrow in story.scene.arrows:
-            self._leaving[arrow.tail] += [arrow] * story.scene.flows(arrow)
-            self._sources[arrow.head].append(arrow.tail)
 
     def about(self, box: Box) -> Panel:
         t, chain, terms, name = box.tensor, self.chain, self.terms, self.terms.write.words(box.title)
@@ -64,19 +58,21 @@ class Panels:
             panel = Panel(box.title, f"{name} = {terms.write.formula(chain.formula(t))}", "Computed from")
         else:
             panel = Panel(box.title, name, "The update moves it." if t in set(self.story.moved) else "It is given.")
-        panel.sources = [(terms.write.words(x.title), x.id) for x in dict.fromkeys(self._sources[box])][:_SHORT]
+        panel.sources = [(terms.write.words(x.title), x.id) for x in dict.fromkeys(a.tail for a in box.entering)][
+            :_SHORT
+        ]
         if t is None:
             return panel
         cells = (12 if t.ndim == 1 else 8) if self._roomy else 4
         grad = chain.grads.get(t)
-        window = Window.onto(t.data, t.labels, grad, cells, cells, upright=True) if t.ndim and t.size else None
+        window = Window.onto(t.data, t.labels, grad, cells, cells)
         for role, value in (("value", t.data), ("after the update", self.story.after.get(t, t.data))):
             panel.terms.append(terms.term("", role, [terms.name(t)], value, window))
         if window and t.op and not box.fold:
             panel.cells = self._cells(t.data, chain.formula(t), window)
         if grad is not None:
             panel.terms.append(terms.term("", "gradient", [terms.partial(t)], grad, window))
-            panel.uses = [] if box.fold else [self._use(arrow, window) for arrow in self._leaving[box]]
+            panel.uses = [] if box.fold else [self._use(a, window) for a in box.leaving if self.story.scene.flows(a)]
             if self._roomy and len(chain.uses(t)) <= _SHORT:
                 panel.derivation = written(derive(chain, t), terms.write)
         return panel

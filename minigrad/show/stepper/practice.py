@@ -106,6 +106,5 @@ class Practice:
         wrong = [(cell(value), advice) for advice, value in mistakes.items()]
         wrong += [(-right, "The size is right, and the sign is not.")]
         wrong += [(right * n, f"That is {words} the right value.") for n, words in ((2, "twice"), (0.5, "half"))]
-        return Question(
-            t, index, gradient, label, right, slack, [w for w in wrong if slack < abs(w[0] - right) < np.inf]
-        )
+        wrong = [(value, advice) for value, advice in wrong if slack < abs(value - right) < np.inf]
+        return Question(t, index, gradient, label, right, slack, wrong)

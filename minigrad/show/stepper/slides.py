@@ -55,9 +55,8 @@ def _graphs(story: Story, dpi: float) -> Iterator[Picture]:
         arrows = {arrow.id for arrow in frame.arrows}
         done = set() if frame is story.frames[-1] else done | arrows if frame.phase == "backward" else done
         below = cell(caption, width=width, height=height, valign="top")
-        yield story.figure.picture(
-            Moment(readings, done, story.figure.lit(frame.boxes, frame.arrows), caption=below), dpi
-        )
+        lit = story.figure.lit(frame.boxes, frame.arrows)
+        yield story.figure.picture(Moment(readings, done, lit, caption=below), dpi)
 
 
 def _largest(tables: list[str]) -> tuple[int, int]:

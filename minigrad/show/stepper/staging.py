@@ -14,22 +14,19 @@ class Staging:
     """The frames go by the graph's boxes, and a part of the layers view stands for one or more of those."""
 
     def __init__(self, story: Story) -> None:
-        self.story, self._digits = story, min(story.terms.digits, 4)
-        self.layers = layers = Layers(story.chain, digits=self._digits)
-        self._home = home = dict(story.scene.box_of)  # the box whose equation holds each node
-        for node in reversed(story.chain.nodes):
-            home.update({x: home[node] for x in node.inputs if x not in home})
+        self.story, home = story, story.scene.home
+        self.layers = layers = Layers(story.chain, digits=story.terms.digits)
 
         # What a click on each part or arrow opens
         self.tensors: dict[str, Tensor] = {"loss": story.chain.root} | {part.id: part.tensor for part in layers.parts}
         self.tensors |= {arrow.id: arrow.weights[0] for arrow in layers.arrows if arrow.weights}
-        self.boxes = {id: home[t].id for id, t in self.tensors.items()}
+        self.boxes = {id: home(t).id for id, t in self.tensors.items()}
 
         # The frame of each forward box, and the last that adds to each box's gradient
         computed = {frame.boxes[0]: i for i, frame in enumerate(story.frames) if i and frame.phase == "forward"}
         completed = {frame.boxes[0]: i for i, frame in enumerate(story.frames) if frame.phase == "backward"}
-        values = {id: computed.get(home[t], 0) for id, t in self.tensors.items()}
-        gradients = {part.id: completed.get(home[part.tensor], len(story.frames)) for part in layers.parts}
+        values = {id: computed.get(home(t), 0) for id, t in self.tensors.items()}
+        gradients = {part.id: completed.get(home(part.tensor), len(story.frames)) for part in layers.parts}
         self.lit = self._lit_parts()
         for arrow in layers.arrows:
             along = self._frames_along(arrow.tail, arrow.weights, arrow.head)
@@ -37,7 +34,7 @@ class Staging:
                 self.lit[i].append(arrow.id)
             values[arrow.id] = values[arrow.head.id]
             back = [i for i in along if i > len(computed)]  # to an input it gets only as far as the weight
-            arriving = [i for i in back if story.frames[i].boxes[0] is home[arrow.tail.tensor]]
+            arriving = [i for i in back if story.frames[i].boxes[0] is home(arrow.tail.tensor)]
             gradients[arrow.id] = max(arriving or back, default=gradients[arrow.tail.id])
         self.appears = {"value": values, "gradient": gradients | {"key": len(computed) + 1}}
 
@@ -45,15 +42,16 @@ class Staging:
         """The picture once the update has been made."""
         if self.story.chain.root not in self.story.after:  # the new values are not known
             return self.layers.drawing.without("value").without("gradient")
-        return Layers(self.story.chain, self.story.after, digits=self._digits).drawing
+        return Layers(self.story.chain, self.story.after, digits=self.story.terms.digits).drawing
 
     def _lit_parts(self) -> list[list[str]]:
-        ids: dict[Box, set[str]] = defaultdict(set, {self._home[self.story.chain.root]: {"loss"}})
+        scene = self.story.scene
+        ids: dict[Box, set[str]] = defaultdict(set, {scene.home(scene.chain.root): {"loss"}})
         for part in self.layers.parts:
             for t in part.nodes:
-                ids[self._home[t]].add(part.id)
+                ids[scene.home(t)].add(part.id)
         outputs = {part.id for part in self.layers.parts if part.kind == "output"}
-        for arrow in self.story.scene.arrows:  # an output also stands for its softmax and its own loss
+        for arrow in scene.arrows:  # an output also stands for its softmax and its own loss
             if not ids[arrow.head] and ids[arrow.tail] <= outputs:
                 ids[arrow.head] = ids[arrow.tail]
         lit = [[id for box in frame.boxes for id in sorted(ids[box])] for frame in self.story.frames]
@@ -66,7 +64,7 @@ class Staging:
         """Those that follow an arrow from a part, or from a weight on the arrow, into a part or its gated cell."""
         step = head.layer.loop, head.layer.step
         cell = [part for part in self.layers.parts if (part.layer.loop, part.layer.step) == step]
-        starts = {self._home[t] for t in (tail.tensor, *weights)}
-        ends = {self._home[t] for part in (cell if head.layer.loop else [head]) for t in part.nodes}
+        starts = {self.story.scene.home(t) for t in (tail.tensor, *weights)}
+        ends = {self.story.scene.home(t) for part in (cell if head.layer.loop else [head]) for t in part.nodes}
         frames = enumerate(self.story.frames)
         return [i for i, frame in frames if any(a.tail in starts and a.head in ends for a in frame.arrows)]

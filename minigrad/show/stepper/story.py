@@ -1,7 +1,5 @@
 """Backpropagation told one frame at a time: forward, backward, and the update. The page and the slides both show it."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,9 +11,8 @@ from ...core import GraphError, Tensor, Value
 from ...functions import ops
 from ..derivation import remarks, replay
 from ..formula.notation import Text
-from ..pictures.cards import Reading
-from ..pictures.cells import Window
-from ..pictures.figure import Figure, Style
+from ..pictures.cards import Reading, Style
+from ..pictures.figure import Figure
 from ..pictures.folding import enclosing
 from ..pictures.markup import shortened
 from ..pictures.scene import Arrow, Box, Scene
@@ -53,7 +50,9 @@ class Story:
             box.kind = "input" if box.is_leaf else box.kind
         self.figure = Figure(scene, style)
         self.terms = Terms(self.chain, style.digits)
-        self._practice, self._slots = Practice(self.terms), self.figure.slots()
+        self._practice = Practice(self.terms)
+        self._rules: dict[Box, list[str]] = defaultdict(list)  # of each gradient's contributions so far,
+        self._totals: dict[Box, Value] = defaultdict(int)  # and their sum
         self._loss, self._moves = self._name(self.chain.root), self._what_moves(guessed=update is None)
         with np.errstate(all="ignore"):
             self.after = {t: t.data - lr * self.chain.grads[t] for t in self.moved}
@@ -78,8 +77,8 @@ class Story:
         return words
 
     def _read(self, box: Box, slot: str, array: Value) -> dict[str, Reading]:
-        key = box.id + slot
-        return {key: self._slots[key].read(array)} if key in self._slots else {}
+        key, slots = box.id + slot, self.figure.slots
+        return {key: slots[key].read(array)} if key in slots else {}
 
     def _values(self, values: Mapping[Tensor, Value]) -> dict[str, Reading]:
         """Every box shows its entry in `values` or nothing, and no gradient."""
@@ -114,11 +113,8 @@ class Story:
         return Frame("forward", "What is given", words, self._row(given), self._values({t: t.data for t in given}))
 
     def _forward(self) -> Iterator[Frame]:
-        entering = defaultdict(list)
-        for arrow in self.scene.arrows:
-            entering[arrow.head].append(arrow)
         for box in sorted((box for box in self.scene.boxes if not box.is_leaf), key=lambda box: box.born):
-            t, arrows, question = box.tensor, entering[box], None
+            t, arrows, question = box.tensor, box.entering, None
             row = self._row(list(dict.fromkeys(x for arrow in arrows for x, _ in arrow.uses)), t)
             if box.fold or t is None:
                 words = "This box stands for several equations. They are computed one after another."
@@ -142,21 +138,17 @@ class Story:
 
         # Newest first, so that a gradient is complete before it is passed on.
         arrows = sorted(filter(self.scene.flows, self.scene.arrows), key=lambda a: -max(y.born for _, y in a.uses))
-        tallies: dict[Box, _Tally] = defaultdict(_Tally)
-        for arrow in arrows:
-            tallies[arrow.tail].arrows.append(arrow)
-        for arrow in arrows:
-            yield self._along(arrow, tallies[arrow.tail])
+        yield from map(self._along, arrows)
 
-    def _along(self, arrow: Arrow, tally: _Tally) -> Frame:
+    def _along(self, arrow: Arrow) -> Frame:
         terms, link, tail = self.terms, arrow.link, arrow.tail
-        x = link.input if link else tail.tensor
+        x, uses = link.input if link else tail.tensor, list(filter(self.scene.flows, tail.leaving))
         head, name = self._name(arrow.head), self._name(tail if x is None else x)
         share, rule = self.scene.contribution(arrow), rule_of(arrow)
         if link:
             row, window = terms.factors(link)
             words = [f"The chain rule: multiply the gradient at {head} by how fast {head} changes with {name}."]
-            words += [Text().formula(remark) for _, remark in remarks([link], [a.link for a in tally.arrows if a.link])]
+            words += [Text().formula(remark) for _, remark in remarks([link], [a.link for a in uses if a.link])]
         else:
             row, window = [], None if x is None else terms.window(x)
             words = ["The chain rule is applied to each equation that this arrow stands for."]
@@ -166,24 +158,37 @@ class Story:
             row.append(terms.term(sign, "contribution", [rule], share, window))
             readings = self._read(tail, "g", self.chain.grads.get(tail.tensor) if tail.tensor is not None else None)
         elif x is not None and share is not None:
-            looked_up = link is not None and link.path[-1].op is ops.index  # the total then shows other rows too
-            before = tally.add(rule, share)
-            if tally.uses == 1:
+            rules, before = self._rules[tail], self._totals[tail]
+            rules.append(rule)
+            total = self._totals[tail] = before + share
+            done = len(rules) == len(uses)
+            if len(uses) == 1:
                 row.append(terms.term(sign, "gradient", [terms.partial(x), rule], share, window))
             else:
+                looked_up = link and link.path[-1].op is ops.index  # the total then shows other rows too
+                role = f"running total: {len(rules):,} of {len(uses):,} uses"
+                lines = [terms.partial(x), *self._sum(rules, before, share)]
                 row.append(terms.term(sign, "contribution", [rule], share, window))
-                row.append(tally.term(terms, x, before, share, terms.window(x) if looked_up else window))
-                ending = "this one completes its gradient" if tally.done else "more are to come"
-                words.insert(1, f"The {tally.uses:,} uses of {name} each contribute, and these add up: {ending}.")
-            readings, moral = self._read(tail, "g", tally.total), self._meaning(x, tally)
-            question = self._practice.gradient(row, link, before, tally.total, tally.done) if link else None
+                row.append(terms.term("→", role, lines, total, terms.window(x) if looked_up else window))
+                ending = "this one completes its gradient" if done else "more are to come"
+                words.insert(1, f"The {len(uses):,} uses of {name} each contribute, and these add up: {ending}.")
+            readings, moral = self._read(tail, "g", total), self._meaning(x, total) if done else ""
+            question = self._practice.gradient(row, link, before, total, done) if link else None
         title = self._titled(f"From {head} back to {name}", arrow.head)
         return Frame("backward", title, " ".join(words), row, readings, [tail, arrow.head], [arrow], question, moral)
 
-    def _meaning(self, x: Tensor, tally: _Tally) -> str:
-        if not tally.done or x.op or x.ndim or not 0 < abs(tally.total) < math.inf:
+    def _sum(self, rules: list[str], before: Value, share: Value) -> Iterator[str]:
+        """A running total in symbols, and that of scalars also in numbers."""
+        if len(rules) > 1:
+            symbols = summed(rules[:_SHORT_SUM])
+            yield symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this"
+            if not np.ndim(share):
+                yield summed([self.terms.write.number(before), self.terms.write.number(share)])
+
+    def _meaning(self, x: Tensor, gradient: Value) -> str:
+        if x.op or x.ndim or not 0 < abs(gradient) < math.inf:
             return ""
-        sign, effect = ("positive", "raise") if tally.total > 0 else ("negative", "lower")
+        sign, effect = ("positive", "raise") if gradient > 0 else ("negative", "lower")
         return f" The gradient is {sign}: a slightly larger {self._name(x)} would {effect} {self._loss}."
 
     def _update(self, lr: float) -> Iterator[Frame]:
@@ -225,37 +230,6 @@ def rule_of(arrow: Arrow) -> str:
     if arrow.link:
         return Text().formula(arrow.link.formula)
     return f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
-
-
-@dataclass
-class _Tally:
-    """The running total of one gradient."""
-
-    arrows: list[Arrow] = field(default_factory=list)
-    rules: list[str] = field(default_factory=list)
-    total: Value = 0
-
-    @property
-    def uses(self) -> int:
-        return len(self.arrows)
-
-    @property
-    def done(self) -> bool:
-        return len(self.rules) == self.uses
-
-    def add(self, rule: str, share: Value) -> Value:
-        """Gives the total as it was before."""
-        before, self.total = self.total, self.total + share
-        self.rules.append(rule)
-        return before
-
-    def term(self, terms: Terms, x: Tensor, before: Value, share: Value, window: Window | None) -> Term:
-        lines = [terms.partial(x)]
-        if len(self.rules) > 1:
-            symbols = summed(self.rules[:_SHORT_SUM])
-            lines.append(symbols if len(symbols) <= _SHORT_SUM else "the earlier total + this")
-            lines += [] if x.ndim else [summed([terms.write.number(before), terms.write.number(share)])]
-        return terms.term("→", f"running total: {len(self.rules):,} of {self.uses:,} uses", lines, self.total, window)
 
 
 def summed(terms: list[str]) -> str:

@@ -1,22 +1,21 @@
 """The sums that a frame shows, as a row of terms: each with its role, its symbols and its numbers."""
 
-from __future__ import annotations
-
 import operator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
 from ...core import Tensor, Value
 from ...functions import ops
 from ..derivation import Chain, Link
-from ..formula import Binding, Labels, Symbol, Text, constant
+from ..formula import Binding, Symbol, Text, constant
 from ..formula.notation import Written
 from ..pictures.cards import Slot
 from ..pictures.cells import Window
 
 UPSTREAM, LOCAL = "upstream gradient", "local derivative"
-_CELLS = 4  # along each axis, so that a row of terms has room for their numbers
+_window = partial(Window.onto, rows=4, columns=4)  # so that a row of terms has room for their numbers
 _PRODUCTS = {np.multiply: "⊙", np.matmul: "·", np.outer: "·"}
 
 
@@ -41,12 +40,7 @@ class Terms:
 
     def __init__(self, chain: Chain, digits: int) -> None:
         self.chain, self.digits, self.write = chain, digits, Text(digits)
-        self._windows: dict[Tensor, Window | None] = {}
-
-    def window(self, t: Tensor) -> Window | None:
-        if t not in self._windows:
-            self._windows[t] = _window(t.data, t.labels, self.chain.grads.get(t))
-        return self._windows[t]
+        self.window = cache(lambda t: _window(t.data, t.labels, chain.grads.get(t)))  # a tensor's cells
 
     def term(self, sign: str, role: str, lines: list[str], value: Value, window: Window | None = None) -> Term:
         """Lines that only repeat another, or the value, are left out."""
@@ -125,11 +119,6 @@ class Terms:
         """A factor that is one of the equation's inputs shows the cells that it showed going forward."""
         quoted = (use.input for use in self.chain.links(link.output) if self.chain.symbol(use.input) is factor)
         return next(map(self.window, quoted), None) or _window(factor.value, None, None)
-
-
-def _window(array: Value, labels: Labels, grad: Value) -> Window | None:
-    shown = np.ndim(array) and np.size(array)
-    return Window.onto(array, labels, grad, _CELLS, _CELLS, upright=True) if shown else None
 
 
 def _quotes(formula: object, symbol: Symbol) -> bool:

@@ -12,5 +12,3 @@ diagram    all of it, with the equations at the side
 
 from .diagram import Layers
 from .network import NoLayers
-
-__all__ = ["Layers", "NoLayers"]

@@ -40,9 +40,9 @@ def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
         for tail in (x for x in part.sources if x not in grid.block_of[part].parts):
             head = grid.block_of[part].part
             if part.attention:  # one arrow for each position, with all that comes back to it from the row above
-                head = next((x for x in equations.alike[part.layer.role] if x.row == tail.row), part)
+                head = next((x for x in part.alike if x.row == tail.row), part)
             a = found.setdefault((tail, head), Arrow(f"e{len(found)}", tail, head))
-            a.weights = list(dict.fromkeys(a.weights + equations.selection.weights_between(tail, part)))
+            a.weights = list(dict.fromkeys(a.weights + network.weights_between(tail.layer, part.layer)))
             if tail.grad is not None and sent:
                 a.flow = sent[tail.tensor][tail.row] + (0 if a.flow is None else a.flow)
             elif len(a.weights) == 1 and len(grid.rows) == 2:  # or a model of one layer would show no gradient
@@ -78,7 +78,7 @@ class Wiring:
         shapes = self._drawing.shapes
         taken = [block.bounds for block in self._grid.blocks] + [x.bounds for x in shapes if isinstance(x, Label)]
         for waits_for, id, places in sorted(self._labels, key=lambda label: label[0]):
-            for label in [label for label in places if not any(map(label.bounds.overlaps, taken))][:1]:
+            if label := next((label for label in places if not any(map(label.bounds.overlaps, taken))), None):
                 taken.append(label.bounds)
                 self._drawing.add("edge", id, [label], waits_for)
 
@@ -134,10 +134,9 @@ class Wiring:
         if sideways or (alone and slant < 0.5 and len(grid.rows[grid.block_of[a.head].row]) == 1):
             # Beside a weight, a bare number could be taken for that weight's gradient.
             whose = self._equations.symbol(a.tail) if a.tail.grad is not None else self._weight_label(a, sideways)
-            is_whole = len(grid.readers[a.tail]) == 1 and len(path) == 2 and not sideways
-            is_roomy = not self._equations.in_time and not a.tail.is_position and self._has_room_for_names
-            loss = symbol(self._equations.network.chain.name(self._equations.network.chain.root))
-            text = f"‖∂{loss}/∂{whose}‖ = " * (is_whole and is_roomy) + brief(size)
+            is_whole = len(a.tail.readers) == 1 and len(path) == 2 and not sideways
+            is_roomy = not self._equations.network.in_time and not a.tail.is_position and self._has_room_for_names
+            text = f"‖∂{self._equations.L}/∂{whose}‖ = " * (is_whole and is_roomy) + brief(size)
             self._labels.append(("gradient", a.id, beside(text, 1, Scale.INK)))
 
     def _weight_label(self, a: Arrow, sideways: bool) -> str:
@@ -153,7 +152,7 @@ class Wiring:
     def _draw_attention(self, a: Arrow, path: list[Point]) -> None:
         """From this position to each that attends to it, as wide as the attention is."""
         self._drawing.add("edge", a.id, [Line(path, "none")])
-        for reader in self._grid.readers[a.tail]:
+        for reader in a.tail.readers:
             weight, block = reader.attention.get(a.tail, 0), self._grid.block_of[reader].bounds
             points = [path[0], (block.x + block.width / 2, block.bottom + 3)]
             self._drawing.add("edge", a.id, [Line(points, tint(INK, 0.2 + 0.6 * weight), 0.5 + 3.5 * weight)], "value")
@@ -162,9 +161,8 @@ class Wiring:
         """Between circles, an edge for each weight, if the arrow is one matrix or one number."""
         network = self._equations.network
         products = [t for t in a.head.layer.nodes if set(network.weights([t])) & set(a.weights)]
-        if not isinstance(tail, Neurons) or not isinstance(head, Neurons):
-            return False
-        if len(products) != 1 or op_name(products[0]) == "einsum":
+        is_one_matrix = len(products) == 1 and op_name(products[0]) != "einsum"
+        if not (is_one_matrix and isinstance(tail, Neurons) and isinstance(head, Neurons)):
             return False
         weight = network.products[products[0]][0]
         W = weight.data.T if op_name(products[0]) != "linear" and products[0].inputs[1] is weight else weight.data

@@ -1,7 +1,5 @@
 """How a part looks: a strip of cells, a row of circles, a gated cell's stack of strips, or bars."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,6 @@ from ..canvas import LINE_HEIGHT, Drawing
 from ..lettering import width, word
 from ..palette import FAINT, GROUP, INK, LINE, MUTED, PAPER, TARGET, shade, tint
 from ..shapes import Label, Line, Rect, Shape, arrow
-from .equations import entry
 from .parts import Part
 
 CELL, NUMBERED, CIRCLE = 20, 50, 48  # points: a cell, a cell with its number, a neuron with its number
@@ -56,8 +53,10 @@ class Block:
         """Those that show."""
         return np.concatenate([part.value[[i for i in self.cells if i != GAP]] for part in self.parts])
 
-    def left_of(self, text: str) -> list[Shape]:
-        return [Label(self.bounds.x - 6, self.y + self.height / 2, text, anchor=1)] if text else []
+    def symbol_at_left(self) -> list[Shape]:
+        return (
+            [Label(self.bounds.x - 6, self.y + self.height / 2, self.symbols[0], anchor=1)] if self.symbols[0] else []
+        )
 
 
 def brief(x: float) -> str:
@@ -104,7 +103,7 @@ class Strip(Block):
 
     def draw(self, drawing: Drawing) -> None:
         value, frame = self.part.shown, self.bounds
-        drawing.add("node", self.part.id, [_outline(frame), *self.left_of(self.symbols[0]), *self.words()])
+        drawing.add("node", self.part.id, [_outline(frame), *self.symbol_at_left(), *self.words()])
         marks = list(_cells(frame, self.cells, [self.fill(value[i]) for i in self.cells]))
         for i, index in enumerate(self.cells):
             x = frame.x + self.cell * i
@@ -148,13 +147,13 @@ class OneHot(Strip):
     def fit(self, room: float) -> None:
         value = self.part.value
         self.hot = np.flatnonzero(value).tolist()
-        for self.cell, near in [(24, value.size), (14, value.size), (24, 4), (24, 2), (14, 2), (14, 1), (14, 0)]:
+        for cell, near in [(24, value.size), (14, value.size), (24, 4), (24, 2), (14, 2), (14, 1), (14, 0)]:
             picked = sorted({j for i in self.hot for j in range(max(0, i - near), min(value.size, i + near + 1))})
             steps = zip([-1, *picked], [*picked, value.size])
             self.cells = [index for before, i in steps for index in [GAP] * (i > before + 1) + [i]][:-1]
-            if len(self.cells) * self.cell <= room:
+            if len(self.cells) * cell <= room:
                 break
-        self.width, self.height = self.cell * len(self.cells), 24
+        self.cell, self.width, self.height = cell, cell * len(self.cells), 24
         labels = self.part.labels or ()  # such as "-1: is", the word at position −1
         places = [labels[i].rpartition(": ")[0] if labels and i != GAP else None for i in self.cells]
         self.seams = [i for i, (a, b) in enumerate(itertools.pairwise(places), start=1) if a and b and a != b]
@@ -170,10 +169,8 @@ class OneHot(Strip):
         xs = [self.bounds.x + self.cell * (self.cells.index(i) + 0.5) for i in self.hot]
         names = [self.part.labels[i] if self.part.labels else f"entry {i}" for i in self.hot]
         pairs = [(word(name), word(place) if place else "") for place, _, name in (x.rpartition(": ") for x in names)]
-        places, y = (
-            spread(xs, [max(map(width, pair)) + 16 + 60 * bool(pair[1]) for pair in pairs]),
-            self.y + self.height,
-        )
+        places = spread(xs, [max(map(width, pair)) + 16 + 60 * bool(pair[1]) for pair in pairs])
+        y = self.bounds.bottom
         shapes: list[Shape] = []
         for x, place, (name, where) in zip(xs, places, pairs):
             shapes += [*arrow([(place, y + 24), (x, y + 2)], MUTED, 1.5), Label(place, y + 36, name)]
@@ -227,7 +224,7 @@ class Neurons(Block):
         return Rect(self.bounds.x + self.pitch * index, self.y, self.height, self.height, radius=self.height / 2)
 
     def draw(self, drawing: Drawing) -> None:
-        part, around, symbol = self.part, self.bounds._replace(radius=self.height / 2), self.left_of(self.symbols[0])
+        part, around, symbol = self.part, self.bounds._replace(radius=self.height / 2), self.symbol_at_left()
         if part.layer.loop or part.layer.starts:  # an arrow comes in from the left
             symbol = [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)]
         drawing.add("node", part.id, [around, *symbol])
@@ -251,16 +248,16 @@ class Bars(Block):
         self.cells = np.argsort(-part.value, kind="stable")[: 3 if not self.wide else 4 if crowded else 5].tolist()
         if part.target is not None and part.target not in self.cells:
             self.cells[-1] = part.target
-        self._words = max(width(entry(part, i)) for i in self.cells) + 16
+        self._words = max(width(part.entry(i)) for i in self.cells) + 16
         self.width, self.height = self._words + 236 if self.wide else max(room, 76), 20 * len(self.cells) + 8
 
     def draw(self, drawing: Drawing) -> None:
         part, frame = self.part, self.bounds._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6)
         above = [Label(frame.x + 2, self.y - 12, self.symbols[0], anchor=0)]
-        drawing.add("node", part.id, [frame, *(self.left_of(self.symbols[0]) if self.wide else above)])
+        drawing.add("node", part.id, [frame, *(self.symbol_at_left() if self.wide else above)])
         start, room = (frame.x + self._words, 110) if self.wide else (frame.x + 3, self.width - 6)
         for row, i in enumerate(self.cells):
-            y, p, text, is_target = self.y + 14 + 20 * row, part.shown[i], entry(part, i), i == part.target
+            y, p, text, is_target = self.y + 14 + 20 * row, part.shown[i], part.entry(i), i == part.target
             ink, fill = (TARGET, TARGET) if is_target else (INK, LINE)
             length = max(1, room * min(1, np.nan_to_num(p / self.largest)))
             bar = Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28))

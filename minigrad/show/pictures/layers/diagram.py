@@ -51,7 +51,7 @@ class Layers:
         side = [list(self._remarks(row)) for row in grid.rows]
         if chain.root.size == 1 and chain.root not in selection.network.layers:
             loss = float(np.ravel((values or {}).get(chain.root, chain.root.data))[0])
-            side[-1].insert(0, Remark("loss", equations.loss(loss, digits)))
+            side[-1].insert(0, Remark("loss", equations.loss(loss, min(digits, 4))))
         self._place(side)
         self.drawing = Drawing(*SLIDE)
         self._draw_frames()
@@ -71,7 +71,7 @@ class Layers:
     def _remarks(self, row: list[Block]) -> Iterator[Remark]:
         """One equation stands for a row: its last step's, since the first starts from h₀."""
         equations = self._equations
-        general = len(equations.alike[row[-1].part.layer.role]) > 1
+        general = len(row[-1].part.alike) > 1
         block = row[-1] if general else row[0]
         for part in reversed(block.parts):
             what = "one-hot, a 1 for each word" if isinstance(block, OneHot) else "the input"
@@ -104,9 +104,8 @@ class Layers:
                 counts[group.label] += 1
                 top, bottom = held[-1][0].y - 7, self._grid.rows[held[0][0].row - 1][0].y - 5
                 title = Label(left + 8, top + 15, f"{word(group.label)} {counts[group.label]}", anchor=0)
-                self.drawing.add(
-                    "frame", "frame", [Rect(left, top, right - left, bottom - top, GROUP, FAINT, 1, 8), title]
-                )
+                frame = Rect(left, top, right - left, bottom - top, GROUP, FAINT, 1, 8)
+                self.drawing.add("frame", "frame", [frame, title])
                 for block in (row[0] for row in held):
                     y = (block.bounds.bottom + self._grid.rows[block.row - 1][0].y) / 2
                     name = "attention" if block.part.attention else "feed-forward"
@@ -150,9 +149,8 @@ class Layers:
         if any(isinstance(block, Bars) and not block.wide for block in self._grid.blocks):
             yield "", [tint(TARGET, 0.6)], "target, and its probability"
         if self._scale.sizes:
-            what = (
-                "gradient’s size, on arrows and rings" if self._grid.has_neurons else "size of the gradient sent back"
-            )
+            on_rings = self._grid.has_neurons
+            what = "gradient’s size, on arrows and rings" if on_rings else "size of the gradient sent back"
             yield self._scale.ends[0], self._scale.ramp, f"{self._scale.ends[1]} ({what})"
         if self._selection.notice:
             yield "", [], self._selection.notice

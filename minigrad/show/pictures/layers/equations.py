@@ -1,7 +1,6 @@
 """The symbol and the equation of each part that is shown, and the loss."""
 
 from collections import defaultdict
-from collections.abc import Hashable
 
 import numpy as np
 
@@ -33,16 +32,13 @@ class Equations:
         self.selection, self.network = selection, selection.network
         symbols = Symbols(self.network)
         self.names, self._given = symbols.names, symbols.given
-        self.alike: dict[Hashable, list[Part]] = defaultdict(list)
-        for part in selection.parts:
-            self.alike[part.layer.role].append(part)
-        self.in_time = any(part.layer.loop for part in selection.parts)
+        self.L = symbol(self.network.chain.name(self.network.chain.root))
 
     def symbol(self, part: Part, index: str | None = None) -> str:
         """With an `index` such as "t−1", or "", in place of its own number."""
-        name, alike = self.names[part.tensor], self.alike[part.layer.role]
+        name, alike = self.names[part.tensor], part.alike
         if part.is_distribution:
-            softmaxes = (t for t in self.selection.after(part.tensor) if op_name(t) == "softmax")
+            softmaxes = (t for t in self.network.after(part.tensor) if op_name(t) == "softmax")
             name = next((self._given[t] for t in softmaxes if t in self._given), "ŷ")
         stem, own = split_subscript(name)
         if index is not None:
@@ -53,12 +49,12 @@ class Equations:
             return symbol(name)
         if part.word and part.tensor.ndim > 1 and all(x.tensor is part.tensor for x in alike):
             return symbol(name, str(part.row % part.tensor.shape[-2] + 1))
-        near = [part, *part.sources] if part.sources else [x for x in self.selection.parts if part in x.sources]
+        near = [part, *part.sources] if part.sources else part.readers
         return symbol(name, str(next((x.layer.step for x in near if x.layer.step), alike.index(part) + 1)))
 
     def equation(self, part: Part, general: bool) -> str:
         """If `general`, for any step t or word i."""
-        index = ("t" if self.in_time else "i") if general and not part.is_position else None
+        index = ("t" if self.network.in_time else "i") if general and not part.is_position else None
         left = self.symbol(part, index)
         if part.kind == "word":
             table = symbol(self.names[part.layer.parameters[0]])
@@ -92,7 +88,7 @@ class Equations:
             if len(read := [x for x in part.sources if x.tensor in beneath]) == 1:
                 source = read[0].layer
                 before = source.starts or (source.loop == layer.loop and source.step < layer.step)
-                varies = index and not read[0].is_position and (source.loop or len(self.alike[source.role]) > 1)
+                varies = index and not read[0].is_position and (source.loop or len(read[0].alike) > 1)
                 names[t] = self.symbol(read[0], f"{index}{'−1' * before}" if varies else None)
         return self._printed(layer.tensor, self._with_modules(layer, names))
 
@@ -115,9 +111,8 @@ class Equations:
                 inside[modules[-1]].append(t)
         for group, nodes in inside.items():
             if len(nodes) > 2:
-                read = dict.fromkeys(
-                    x for t in nodes for x in t.inputs if x in self.network.active and x not in set(nodes)
-                )
+                outside = self.network.active.difference(nodes)
+                read = dict.fromkeys(x for t in nodes for x in t.inputs if x in outside)
                 arguments = (names.get(x) or self._printed(x, names) for x in read)
                 names[nodes[-1]] = f"{word(group.label, 200)}({', '.join(arguments)})"
         return names
@@ -139,31 +134,22 @@ class Equations:
             return f"framed cells won; % is how many of the {size:,} each word won"
         if part.is_distribution:
             return f"the largest of {size:,} probabilities" if size > 5 else ""
-        return (
-            f"{size:,} numbers"
-            if size > 6 and not (part.is_position and any(x.is_position for x in part.sources))
-            else ""
-        )
+        is_told_below = part.is_position and any(x.is_position for x in part.sources)
+        return f"{size:,} numbers" if size > 6 and not is_told_below else ""
 
     def loss(self, value: float, digits: int) -> str:
-        """Its formula, if that is short or is the usual one, and its value."""
-        chain, outputs = self.network.chain, self.selection.outputs
-        left, right = symbol(chain.name(chain.root)), number(value, digits)
+        return " = ".join(filter(None, [self.L, self._loss_formula(), number(value, digits)]))
+
+    def _loss_formula(self) -> str:
+        """Nothing, unless it is the usual one or is short."""
+        L, outputs = self.network.chain.root, self.selection.outputs
         if all(part.target is not None for part in outputs):
-            with np.errstate(all="ignore"):
-                usual = np.mean([-np.log(part.value[part.target]) for part in outputs])
-            if not self.selection.is_whole or not np.isclose(usual, chain.root.item(), rtol=1e-3, atol=1e-6):
-                return f"{left} = {right}"
+            usual = np.mean([-np.log(part.value[part.target]) for part in outputs])
+            if not self.selection.is_whole or not np.isclose(usual, L.item(), rtol=1e-3, atol=1e-6):
+                return ""
             if len(outputs) > 1:
-                return f"{left} = mean(−ln {self.symbol(outputs[0], 't')}[target]) = {right}"
-            return f"{left} = −ln {self.symbol(outputs[0])}[{entry(outputs[0], outputs[0].target or 0)}] = {right}"
-        nodes = reach([chain.root], self.network.active - set(self.network.layers))
-        if len(nodes) > 6 or chain.root in self.network.layers:
-            return f"{left} = {right}"
-        formula = self._printed(chain.root, self._names_in(nodes))
-        return f"{left} = {formula} = {right}" if width(formula) < 240 and "…" not in formula else f"{left} = {right}"
-
-
-def entry(part: Part, index: int) -> str:
-    """The word of one entry, or else its number."""
-    return word(part.labels[index]) if part.labels else str(index)
+                return f"mean(−ln {self.symbol(outputs[0], 't')}[target])"
+            return f"−ln {self.symbol(outputs[0])}[{outputs[0].entry(outputs[0].target or 0)}]"
+        nodes = reach([L], self.network.active - set(self.network.layers))
+        formula = self._printed(L, self._names_in(nodes)) if len(nodes) <= 6 else ""
+        return formula if width(formula) < 240 and "…" not in formula else ""

@@ -18,8 +18,7 @@ _WIDEST, _FEWEST = 620, 6.5  # long words may widen so many columns to so many p
 class Grid:
     def __init__(self, equations: Equations) -> None:
         self._equations, parts = equations, equations.selection.parts
-        self.readers = {part: [x for x in parts if part in x.sources] for part in parts}
-        most = 1 if equations.in_time else MOST_NEURONS
+        most = 1 if equations.network.in_time else MOST_NEURONS
         self.has_neurons = not any(x.value.size > most or x.word or x.is_position or _is_one_hot(x) for x in parts)
         together = defaultdict(list)
         for part in parts:
@@ -37,13 +36,12 @@ class Grid:
         part, equations = parts[-1], self._equations
         if len(parts) > 1:
             return Gates(parts, [equations.symbol(x, "") for x in parts])
-        is_first = equations.alike[part.layer.role][0] is part
-        symbols = [equations.symbol(part) if is_first or not part.is_position else ""]
+        symbols = [equations.symbol(part) if part is part.alike[0] or not part.is_position else ""]
         if self.has_neurons:
             return Neurons(parts, symbols)
         if part.layer.loop or part.layer.starts:
             return State(parts, symbols)
-        if part.joins == "concatenation" and all(x.word for x in part.sources) and not equations.in_time:
+        if part.joins == "concatenation" and all(x.word for x in part.sources) and not equations.network.in_time:
             return Joined(parts, symbols)
         return (Bars if part.is_distribution else OneHot if _is_one_hot(part) else Strip)(parts, symbols)
 
@@ -55,14 +53,13 @@ class Grid:
         """Blocks of one role or one loop share a row, above all that feeds any of them."""
 
         def kind(part: Part) -> Hashable:
-            return kind(self.readers[part][0]) if part.layer.starts else part.layer.loop or part.layer.role
+            return kind(part.readers[0]) if part.layer.starts else part.layer.loop or part.layer.role
 
         level: dict[Hashable, int] = defaultdict(int)
         for block in self.blocks * 3:  # a later step may raise the row of an earlier one
             own = kind(block.part)
-            level[own] = max(
-                [level[own], *(level[kind(x.part)] + 1 for x in self.sources(block) if kind(x.part) != own)]
-            )
+            below = {kind(x.part) for x in self.sources(block)} - {own}
+            level[own] = max([level[own], *(level[x] + 1 for x in below)])
         loops = list(dict.fromkeys(block.part.layer.loop for block in self.blocks))
         rows = defaultdict(list)
         for block in self.blocks:
@@ -114,7 +111,7 @@ class Grid:
             block.fit(whole - 30)
         elif isinstance(block, Strip):
             block.fit(min(pitch - 14 - max(width(x.symbols[0]) for x in self.rows[block.row]), 150))
-            pools = [x for x in self.readers[block.part] if x.joins == "max"]
+            pools = [x for x in block.part.readers if x.joins == "max"]
             block.taken = pools[0].shares[block.part] > 0 if pools else None
         else:
             block.fit(pitch if self.has_neurons else pitch - 8)
@@ -131,7 +128,7 @@ class Grid:
         for block, x in zip(order, spread([wanted[block] for block in order], [pitch] * len(order))):
             block.x = x
         for block in (block for block in row if block not in wanted):
-            first = self.block_of[self.readers[block.part][0]]
+            first = self.block_of[block.part.readers[0]]
             side = 1 if first is order[-1] and order[1:] else -1  # a loop may read the words from right to left
             block.x = first.x + side * ((first.width + block.width) / 2 + (44 if isinstance(first, Gates) else 66))
 

@@ -52,10 +52,7 @@ class Network:
 
     def __init__(self, chain: Chain) -> None:
         self.chain = chain
-        self.readers: dict[Tensor, list[Tensor]] = defaultdict(list)
-        for node in chain.nodes:
-            for x in node.inputs:
-                self.readers[x].append(node)
+        self.readers = {t: [node for node, _ in chain.readers[t]] for t in chain.nodes}
         self._kinds: dict[Tensor, str] = {}
         self.products: dict[Tensor, tuple[Tensor, Tensor]] = {}  # each one's weight, and what that acts on
         self._one_each: set[Tensor] = set()  # those with one number for each example, as X @ w has
@@ -69,6 +66,7 @@ class Network:
         self.layers = {t: Layer(t, self._kinds[t]) for t in chain.nodes if t in self._kinds}
         self._connect()
         self._find_loops()
+        self.in_time = any(layer.loop for layer in self.layers.values())
 
     def rows(self, t: Tensor, array: Value = None) -> Value:
         """The tensor's values, or another array of its shape, with one row for each example or position."""
@@ -93,9 +91,17 @@ class Network:
         found, waiting = [], [t]
         while waiting:
             t = waiting.pop()
-            moved = t not in self._kinds and self.moves(t)
-            waiting += [x for x in t.inputs if x in self.active] if moved else []
-            found += [] if moved else [t]
+            if t not in self._kinds and self.moves(t):
+                waiting += [x for x in t.inputs if x in self.active]
+            else:
+                found.append(t)
+        return found
+
+    def after(self, t: Tensor) -> list[Tensor]:
+        """An output, and what is made of it in the next few steps towards the loss."""
+        found = [t]
+        for x in found:  # the list grows as we go
+            found += self.readers[x] if len(found) < 12 else []
         return found
 
     def moves(self, t: Tensor) -> bool:
@@ -171,7 +177,6 @@ class Network:
                 t = reader
                 output = output if self.moves(t) else t
             self._kinds[output] = "output"
-        self._inner = set(reach([t for t, kind in self._kinds.items() if kind == "output"], self.active))
 
     def _find_hidden(self) -> None:
         uses = Counter(weight for weight, _ in self.products.values())
@@ -182,7 +187,7 @@ class Network:
             sums.difference_update(tensors)
             self._kinds.update({t: "hidden" for t in tensors if t not in self._kinds})
 
-        for node in filter(self._inner.__contains__, self.chain.nodes):
+        for node in reach([t for t, kind in self._kinds.items() if kind == "output"], self.active):
             op, inputs = op_name(node), [x for x in node.inputs if x in self.active]
             summed = [x for x in inputs if x in sums]
             if node in self.products:
@@ -238,6 +243,11 @@ class Network:
         """The weights that these nodes multiply by, as they were before any transposing."""
         factors = [self.products[t][0] for t in nodes if t in self.products]
         return list(dict.fromkeys(next((x for x in reach([w]) if x.requires_grad), w) for w in factors))
+
+    def weights_between(self, source: Layer, layer: Layer) -> list[Tensor]:
+        """Those that act on this source on its way to the layer."""
+        inside, products = set(layer.nodes), (t for t in layer.nodes if t in self.products)
+        return self.weights(t for t in products if any(source.tensor in set(x.inputs) for x in reach([t], inside)))
 
     def _find_loops(self) -> None:
         """Roles that feed one another in a circle are one recurrent cell."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from ....core import Tensor, Value
 from ..cells import softmax
-from .network import Layer, Network, op_name, reach
+from ..lettering import word
+from .network import Layer, Network, op_name
 
 _MOST, _FEW = 12, 7  # of words or time steps: how many may stand side by side, and how many do if there are more
 MOST_NEURONS = 16  # in a layer that is drawn as circles
@@ -30,8 +30,10 @@ class Part:
     labels: Sequence[str] | None  # a word for each entry
     word: str = ""  # the one that was looked up
     sources: list[Part] = field(default_factory=list)
+    readers: list[Part] = field(default_factory=list)
+    alike: list[Part] = field(default_factory=list)  # itself, and the others that the same equation computes
     joins: str = ""  # "concatenation", "mean", "sum" or "max", if that is all it does to its sources
-    shares: dict[Part, Value] = field(default_factory=dict)  # how much of each entry of a source that takes
+    shares: dict[Part, Value] = field(default_factory=dict)  # how much it then takes of each entry of a source
     attention: dict[Part, float] = field(default_factory=dict)  # on each source, averaged over the heads
     is_cut: bool = False  # it has more sources than are shown
     is_position: bool = False  # other rows of its tensor stand beside it, under the same symbol
@@ -52,6 +54,10 @@ class Part:
         """Its tensor, then the nodes between its sources and itself."""
         return self.layer.nodes[::-1] or [self.tensor]
 
+    def entry(self, index: int) -> str:
+        """The word of one entry, or else its number."""
+        return word(self.labels[index]) if self.labels else str(index)
+
 
 class Selection:
     """`parts` are in the order computed."""
@@ -70,10 +76,11 @@ class Selection:
             if (layer, row) not in self._found and self._reads_only_shown(layer, row):
                 self._read_sources(self._part(layer, row))
         self.parts = sorted(self._found.values(), key=lambda part: (part.tensor.born, part.row))
-        rows_shown = Counter(part.layer for part in self.parts)
         for i, part in enumerate(self.parts):
             part.id = f"p{i}"
-            part.is_position = part.kind == "hidden" and rows_shown[part.layer] > 1
+            part.readers = [x for x in self.parts if part in x.sources]
+            part.alike = [x for x in self.parts if x.layer.role == part.layer.role]
+            part.is_position = part.kind == "hidden" and sum(x.layer is part.layer for x in part.alike) > 1
         self.outputs = [part for part in self.parts if part.kind == "output"]
         self.is_whole = len(self.outputs) == len(predictions)
         if not self.is_whole and not self.notice:
@@ -108,16 +115,9 @@ class Selection:
         lists = (words for x in holders for _, words in sorted((x.labels or {}).items(), reverse=True))
         return next((words for words in lists if len(words) == size), None) if t.ndim else None
 
-    def after(self, t: Tensor) -> list[Tensor]:
-        """An output, and what is made of it in the next few steps towards the loss."""
-        found = [t]
-        for x in found:  # the list grows as we go
-            found += self.network.readers[x] if len(found) < 12 else []
-        return found
-
     def _read_classes(self, part: Part) -> None:
         """Scores that go through a softmax, however that was written, get the gradient ŷ − one_hot(target)."""
-        after = self.after(part.tensor)
+        after = self.network.after(part.tensor)
         part.labels = self._labels([*after, *part.layer.parameters], part.tensor)
         P = softmax(part.value)
         if part.grad is not None and any(op_name(t) in (*_SOFTMAXES, "exp") for t in after):
@@ -218,10 +218,3 @@ class Selection:
                 heads = self._values.get(t, t.data).reshape(examples, -1, T, T)[part.row // T, :, part.row % T]
                 return [float(weight) for weight in np.nan_to_num(heads.mean(axis=0))]
         return []
-
-    def weights_between(self, source: Part, part: Part) -> list[Tensor]:
-        """Those that act on this source on its way to the part."""
-        inside = set(part.layer.nodes)
-        products = [t for t in part.layer.nodes if t in self.network.products]
-        acting = [t for t in products if any(source.tensor in set(x.inputs) for x in reach([t], inside))]
-        return self.network.weights(acting)

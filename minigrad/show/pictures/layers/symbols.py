@@ -16,11 +16,8 @@ class Symbols:
         self._network, chain = network, network.chain
         # One prediction is shown, so a mark such as ⁽³⁾ that tells predictions apart would say nothing.
         self.given = {t: re.sub("⁽.*⁾$", "", chain.name(t)) for t in chain.stops if chain.is_named(t)}
-        self._taken = {
-            spelling for name in self.given.values() for spelling in (_plain(name), split_subscript(name)[0])
-        }
+        self._taken = {form for name in self.given.values() for form in (_plain(name), split_subscript(name)[0])}
         self._counts: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-        self._in_time = any(layer.loop for layer in network.layers.values())
         self.names: dict[Tensor, str] = {}
         letters: dict[Hashable, str] = {}
         for t, layer in network.layers.items():
@@ -56,7 +53,7 @@ class Symbols:
             is_read = any(same.intersection(self._network.beneath(x)) for _, x in self._network.products.values())
             return self._fresh(*"hgk" if is_read else "mn")
         if layer.kind == "hidden" and (layer.parameters or any(x.kind != "word" for x in layer.sources)):
-            return self._numbered("a" if self._in_time else "h")
+            return self._numbered("a" if self._network.in_time else "h")
         return self._fresh({"word": "c", "output": "o"}.get(layer.kind, "x"))
 
     def _weight(self, t: Tensor, layer: Layer) -> str:

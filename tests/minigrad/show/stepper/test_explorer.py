@@ -216,6 +216,7 @@ def test_slides_are_numbered_and_share_one_layout(tmp_path):
     "call, error, message",
     [
         (lambda net: mg.explore(net.L, "steps.svg"), ValueError, ".html, .pdf, .png"),
+        (lambda net: mg.explore(net.L, {"w": net.w1}), TypeError, "pass options by keyword"),
         (lambda net: mg.explore(net.L, view="flow"), ValueError, "is for draw"),
         (lambda net: mg.explore(mg.exp(net.w1), view="layers"), ValueError, "no layers"),
         (lambda net: mg.explore(net.L, lr=0), ValueError, "positive number"),
