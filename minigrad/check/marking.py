@@ -12,6 +12,8 @@ from .checking import CouldNotTell
 from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size
 from .experiments import Walk
 
+HALF = 0.500001  # of the last digit, which may be rounded either way
+
 
 @dataclass
 class Answer:
@@ -42,27 +44,33 @@ class Answer:
 
     @cached_property
     def differ(self) -> Value:
-        allowed = self.tolerance * (self.largest if self.share else np.abs(self.right))
-        last_digit = _unit(self.right, self.digits) / 2 * (1 + 1e-9) if self.digits else 0
-        return self.gaps > np.maximum(allowed, last_digit) + self.rounding
+        """Which entries are wrong."""
+        if self.digits:
+            allowed = np.maximum(_unit(self.right, self.digits) * HALF, (self.share or 0) * self.largest)
+            return (self.gaps > allowed + self.rounding) & ~self._rounded(10.0**-self.digits)
+        return self.gaps > self.tolerance * (self.largest if self.share else np.abs(self.right)) + self.rounding
+
+    def _rounded(self, unit: Value) -> Value:
+        """Which entries are the right ones, rounded to a multiple of `unit`. None, if that leaves only zeros."""
+        return _on_grid(self.mine, unit) & (self.gaps <= unit * HALF + self.rounding) & self.mine.any()
 
     @cached_property
     def rounded_to(self) -> int | None:
         """The number of digits, significant or decimal, at which the right gradient rounds to the student's."""
-        return next((n for n in range(2, 13) if self.mine.shape == self.right.shape and self._rounds(n)), None)
-
-    def _rounds(self, digits: int) -> bool:
-        units = [_unit(self.right, digits)] + [10.0**-digits] * (self.largest >= 10.0 ** (1 - digits))
-        return any(_on_grid(self.mine, unit) and np.all(self.gaps <= unit * 0.500001 + self.rounding) for unit in units)
+        for n in range(2, 13) if self.mine.shape == self.right.shape else ():
+            if self._rounded(_unit(self.right, n)).all() or self._rounded(10.0**-n).all():
+                return n
+        return None
 
     @cached_property
     def is_right(self) -> bool:
         if self.mine.shape != self.right.shape:
             return False
-        if not self.differ.any() or (self.digits and self._rounds(self.digits)):
+        if not self.differ.any():
             return True
         # Numbers copied from a printout have fewer digits in their small entries.
-        return bool(self.rounded_to and self.error <= self.tolerance and self.mine[self.differ].all())
+        printed = not self.digits and self.rounded_to and self.mine[self.differ].all()
+        return bool(printed and self.error <= self.tolerance)
 
     def judged(self) -> bool:
         """Whether it is right. A check that compares nothing must not say so."""
@@ -83,7 +91,7 @@ class Answer:
     @property
     def typed(self) -> float:
         """Half a unit of the last digit, if these numbers look rounded by hand."""
-        short = (n for n in (3, 4, 5) if _on_grid(self.mine, _unit(self.mine, n)))
+        short = (n for n in (3, 4, 5) if _on_grid(self.mine, _unit(self.mine, n)).all())
         digits = self.digits or next(short, None)
         return float(_unit(np.max(np.abs(self.mine), initial=0), digits)) / 2 if digits else 0
 
@@ -91,9 +99,19 @@ class Answer:
     def praise(self) -> str:
         if np.all(np.abs(self.right) <= self.rounding) and np.any(self.rounding):
             return f"right: it is 0, as far as can be told, which is to within {np.max(self.rounding):.1g}"
-        if self.digits:
-            return f"right to {self.digits} digits"
-        return f"right: error {self.error:.2g}, tolerance {self.tolerance:.2g}"
+        words = f"right to {self.asked}" if self.digits else f"right: {self.measured}"
+        hidden = (np.maximum(np.abs(self.right), np.abs(self.mine)) < self.rounding) & (self.gaps > 0)
+        if count := np.count_nonzero(hidden):
+            words += f". Could not tell {count} of the entries from 0, to within {np.max(self.rounding[hidden]):.1g}"
+        return words
+
+    @property
+    def asked(self) -> str:
+        return f"{self.digits} digits, significant or decimal"
+
+    @property
+    def measured(self) -> str:
+        return f"error {self.error:.2g}, tolerance {self.tolerance:.2g}"
 
     @property
     def complaint(self) -> str:
@@ -106,8 +124,10 @@ class Answer:
         if self.mine.shape != self.right.shape:
             return [f"Your gradient has shape {self.mine.shape}, and the right one has {self.right.shape}."]
         verdict = "not exact" if self.rounded_to else "wrong"
-        if self.error > self.tolerance:
-            lines = [f"Your gradient is {verdict}: error {self.error:.2g}, tolerance {self.tolerance:.2g}."]
+        if self.digits:
+            lines = [f"Your gradient is {verdict} to {self.asked}."]
+        elif self.error > self.tolerance:
+            lines = [f"Your gradient is {verdict}: {self.measured}."]
         else:
             lines = [f"Your gradient is {verdict} in its small entries."]
         if not self.right.ndim:
@@ -176,6 +196,7 @@ def _unit(x: Value, digits: int) -> Value:
     return 10.0 ** (np.floor(np.log10(np.abs(x, dtype=float))) - digits + 1)
 
 
-def _on_grid(x: Value, unit: Value) -> bool:
-    units = np.where(x == 0, 0, x / unit)
-    return bool(np.all(np.abs(units - np.round(units)) <= 1e-7))
+def _on_grid(x: Value, unit: Value) -> Value:
+    """Which entries are whole multiples of `unit`. A tiny number is not 0 times the unit: its sign would be lost."""
+    units = x / unit
+    return (x == 0) | ((np.abs(units - np.round(units)) <= 1e-7) & (np.round(units) != 0))

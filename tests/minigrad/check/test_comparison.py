@@ -242,6 +242,26 @@ def test_rounded_answers(neuron):
     assert complaint(1e-5 * L, w1, 0, digits=3)
 
 
+def test_digits_are_significant_or_decimal_and_replace_the_tolerance():
+    w = mg.Tensor([1.0, 2.0])
+    for mine in (0.002, 0.0024):
+        mg.compare_gradient(0.0012 * w[0] ** 2, w, [mine, 0], digits=3)
+    for mine in (0, 0.003, 0.0021):
+        text = complaint(0.0012 * w[0] ** 2, w, [mine, 0], digits=3)
+        assert "wrong to 3 digits" in text and "tolerance" not in text
+    assert "wrong to 6 digits" in complaint(w.sum() / 3, w, [0.333333, 0.333343], digits=6)
+
+
+@pytest.mark.parametrize("options", [{}, {"digits": 3}])
+def test_a_tiny_entry_with_the_wrong_sign_is_not_taken_for_a_rounded_zero(options):
+    w = mg.Tensor([1.0, 2.0])
+    L = 1e-12 * w[0] ** 2 + w[1] ** 2
+    mg.compare_gradient(L, w, [2e-12, 4], **options)
+    assert "[0]  yours −2" in complaint(L, w, [-2e-12, 4], **options)
+    hidden = mg.compare_gradient(lambda w: 1e-20 * w[0] ** 2 + w[1] ** 2, w, [-2e-20, 4], **options)
+    assert "Could not tell 1 of the entries" in str(hidden)
+
+
 def test_random_single_numbers_get_no_diagnosis(neuron):
     assert not any(mistakes(neuron["L"], neuron["w1"], x) for x in np.random.default_rng(0).normal(size=30))
 
