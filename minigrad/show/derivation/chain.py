@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Constant, GraphError, Op, Rule, Tensor, Value, ancestors, broadcast_axes, describe
+from ...core import Constant, GraphError, Tensor, Value, ancestors, broadcast_axes, describe
 from ...functions import ops
-from ..formula.notation import Text, is_small
+from ..formula.notation import Text
 from ..formula.symbols import Symbol, call, constant, of_op, traced
-from .gradients import Lookback, States, cleaned, without_noise
-from .names import ArrayNames, given_names, unique_names
+from .gradients import Edge, Lookback, States, cleaned
+from .names import Names
 from .naming import catch_up, index_name
 
 # How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
@@ -23,33 +23,6 @@ QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
 _QUOTE_OUTPUT = {ops.tanh, ops.sigmoid, ops.exp, ops.softmax}
 _QUOTE_NO_INPUT = {*_QUOTE_OUTPUT, ops.add, ops.subtract, ops.stack, ops.concatenate, ops.sum, ops.mean}
 Place = tuple[Tensor, int]  # a node, and the position of one of its inputs
-
-
-@dataclass(frozen=True, eq=False)
-class Edge:
-    """One input of one op."""
-
-    node: Tensor
-    op: Op
-    position: int
-
-    @property
-    def input(self) -> Tensor:
-        return self.node.inputs[self.position]
-
-    @property
-    def rule(self) -> Rule:
-        rule = self.op.rule(self.position)
-        assert rule, "only links that carry a gradient are differentiated"
-        return rule
-
-    def unsummed(self, g: Value) -> Value:
-        """The rule's result, before broadcasting is undone."""
-        with np.errstate(all="ignore"):
-            return self.rule(g, self.node.data, *self.node.operands, **self.node.params)
-
-    def pull(self, g: Value) -> Value:
-        return without_noise(self.unsummed(g), self.node, self.input)
 
 
 class Chain:
@@ -80,17 +53,14 @@ class Chain:
         self._wrt = [] if wrt is None else [wrt]
         is_cut = lookback is not None or through is not None
         self.lookback = Lookback(self.nodes, self._wrt, lookback, through) if is_cut else None
-        self._given = given_names(self.nodes, names)
-        self.arrays = ArrayNames(self._given, names)
+        self.names = Names(self.nodes, names)
         self.scores = set(self._scores())
-        kept = {root, *self._wrt, *self._given, *self.scores, *(self.lookback.step_of if self.lookback else ())}
+        kept = {root, *self._wrt, *self.names.given, *self.scores, *(self.lookback.step_of if self.lookback else ())}
         kept = set(self.nodes) if every_op else kept | self._too_long_or_shared(kept)
         self.stops = [x for x in self.nodes if (x in kept if x.op else not self._is_literal(x))]
-        self._names = unique_names(self.stops, self._given, self.scores)
+        self._names = self.names.of_stops(self.stops, self.scores)
         self.by_name = {name: x for x, name in self._names.items()}
-        self.arrays.taken.update(self.by_name)
         self.gradient = cache(self._gradient)
-        self._formulas: dict[Tensor, Symbol] = {}
         self._symbols: dict[Tensor, Symbol] = {}
         self._operands: dict[Tensor, list[Symbol]] = {}
         self._into: dict[Tensor, dict[Place, Link]] = {}
@@ -130,9 +100,9 @@ class Chain:
 
     def _is_literal(self, x: Tensor) -> bool:
         """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
-        if not isinstance(x, Constant) or x in self._given:
+        if not isinstance(x, Constant) or x in self.names.given:
             return False
-        return x.size <= 4 or x.dtype.kind != "f" or self.arrays.derived(x.data) is not None
+        return x.size <= 4 or x.dtype.kind != "f" or self.names.complement(x.data) is not None
 
     # Gradients
 
@@ -172,7 +142,7 @@ class Chain:
         return x in self._names
 
     def is_named(self, x: Tensor) -> bool:
-        return x in self._given
+        return x in self.names.given
 
     def symbol(self, x: Tensor) -> Symbol:
         """How x appears in other formulas: a stop by its name, anything else written out."""
@@ -180,17 +150,13 @@ class Chain:
             if x in self._names:
                 self._symbols[x] = Symbol("name", [self.name(x)], x.data)
             else:
-                self._symbols[x] = self.formula(x) if x.op else self._array(x.data, None)
+                self._symbols[x] = self.formula(x) if x.op else self.names.of_array(x.data)
             self._symbols[x].labels = x.labels
         return self._symbols[x]
 
     def formula(self, x: Tensor) -> Symbol:
         """What x equals."""
-        if x.op is None:
-            return constant(x.data)
-        if x not in self._formulas:
-            self._formulas[x] = of_op(x.op, self.operands(x), self.settings(x), x.data)
-        return self._formulas[x]
+        return of_op(x.op, self.operands(x), self.settings(x), x.data) if x.op else constant(x.data)
 
     def equation(self, stop: Tensor) -> str:
         return Text().formula(self.formula(stop))
@@ -212,14 +178,9 @@ class Chain:
             if (source := getattr(part, "node", None)) is not None:  # as in x[x > 0]
                 formula = expanded(source, self._names, whole=False)
                 return Symbol(formula.head, formula.args, np.asarray(part), formula.kwargs)
-            return self._array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
+            return self.names.of_array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
 
         return {key: spelled(part) if key == "key" else part for key, part in node.params.items()}
-
-    def _array(self, array: Value, name: str | None) -> Symbol:
-        if not array.ndim:
-            return constant(array)
-        return self.arrays.symbol(array, name, needs_name=not is_small(array))
 
     def _gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
         """∂L/∂stop as it appears in other formulas."""
@@ -260,13 +221,10 @@ class Chain:
         return self._into[x]
 
     def _path_to(self, node: Tensor, position: int) -> tuple[Edge, ...]:
-        path = []
-        while True:
-            assert node.op
-            path.append(Edge(node, node.op, position))
-            if node in self._names:
-                return tuple(reversed(path))
-            ((node, position),) = self.readers[node]
+        path = [Edge(node, position)]
+        while path[-1].node not in self._names:
+            path.append(Edge(*self.readers[path[-1].node][0]))  # what has no name is read only once
+        return tuple(reversed(path))
 
     def uses(self, target: Tensor) -> dict[Tensor, list[Link]]:
         """For the target and each stop between it and the root, the links that bring it gradient. Newest first."""
@@ -336,8 +294,8 @@ class Link:
         """∂output/∂input by name."""
         # The loss's own equation may be one use among others, and then plain ∂L/∂x would read as their total.
         among_others = self.output is self.chain.root and len(self.chain.readers[self.input]) > 1
-        use = self.use or int(among_others)
-        return Symbol("gradient", [*map(self.chain.name, (self.output, self.input)), *[use][:use]])
+        names = self.chain.name(self.output), self.chain.name(self.input)
+        return Symbol("gradient", [*names, self.use or 1] if self.use or among_others else names)
 
     @property
     def partial(self) -> str:

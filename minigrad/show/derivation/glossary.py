@@ -10,7 +10,7 @@ from ...core import Op, Tensor
 from ...functions import EXPORTED, ops
 from ..formula.lines import Block, Line, trees_of
 from ..formula.notation import LISTED, reads_rows, visible
-from ..formula.symbols import Symbol, constant, equation, is_built_in, is_condition, words
+from ..formula.symbols import Symbol, constant, equation, is_built_in, is_condition, listed, words
 from .chain import Chain
 from .remarks import sentence
 from .repeats import Forms, once_each
@@ -56,20 +56,15 @@ def _glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, fu
         else:
             scalars.append(equation(chain.symbol(x), chain.formula(x)))
     arrays = {x.args[0]: x for x in visible(trees_of([*blocks, lines]), full) if x.head == "constant" and x.args}
-    lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.arrays.made_up]
-    return lines + [Line(right=words(*_listed(scalars[i : i + 6]))) for i in range(0, len(scalars), 6)]
-
-
-def _listed(items: list[Symbol]) -> list[Symbol | str]:
-    return [part for x in items for part in (", ", x)][1:]
+    lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.names.made_up_arrays]
+    return lines + [Line(right=listed(scalars[i : i + 6])) for i in range(0, len(scalars), 6)]
 
 
 def likewise(opening: str, named: list[Symbol], count: int) -> Block:
     """A sentence on the `count` equations that are left out, which names those that the reader has met."""
-    parts = _listed(named[: 2 * LISTED])
-    more = count - len(named[: 2 * LISTED])
-    ending = f"{' and ' * bool(parts)}{more:,} more like it." if more else "."
-    return [Line(right=words(opening, *parts, ending))] if count else []
+    named = named[: 2 * LISTED]
+    ending = f"{' and ' if named else ''}{count - len(named):,} more like it." if count > len(named) else "."
+    return [Line(right=words(opening, listed(named), ending))] if count else []
 
 
 def _meaning(x: Symbol) -> str | None:

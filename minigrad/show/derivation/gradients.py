@@ -1,14 +1,14 @@
 """The numbers behind a derivation, where they are not quite the engine's: cut short in time, or cleared of noise."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from ...core import Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
+from ...core import Op, Rule, Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
+from ...core.backward import edges
 
 States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the next
 Origin = int | None  # the time step at which an error entered the states; None until it has
@@ -56,16 +56,48 @@ class Lookback:
         return [(self.state(t), g) for t, g in self.parts[node].items() if t is not None and not self.reaches(x, t)]
 
     def gradients(self) -> dict[Tensor, Value]:
-        root, wanted = self.nodes[-1], descendants(self.wrt, self.nodes)
+        root = self.nodes[-1]
         self.parts[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
-        for node in reversed(self.nodes):
-            for position, x in enumerate(node.inputs):
-                for origin, g in self.parts[node].items() if x in wanted and node.op and node.op.rule(position) else ():
-                    if self.reaches(x, origin):
-                        parts, origin = self.parts[x], self.origin_at(x, origin)
-                        parts[origin] = parts.get(origin, 0) + pull_back(node, position, g)
-        unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if root in wanted}
+        for node, position, x in edges(root, self.wrt):
+            for origin, g in self.parts[node].items():
+                if self.reaches(x, origin):
+                    parts, origin = self.parts[x], self.origin_at(x, origin)
+                    parts[origin] = parts.get(origin, 0) + pull_back(node, position, g)
+        unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if root in descendants([x], self.nodes)}
         return unreached | {x: sum(parts.values()) for x, parts in self.parts.items() if parts}
+
+
+@dataclass(frozen=True, eq=False)
+class Edge:
+    """One input of one op."""
+
+    node: Tensor
+    position: int
+
+    @property
+    def op(self) -> Op:
+        return cast(Op, self.node.op)
+
+    @property
+    def input(self) -> Tensor:
+        return self.node.inputs[self.position]
+
+    @property
+    def rule(self) -> Rule:
+        return cast(Rule, self.op.rule(self.position))  # only edges that carry a gradient are differentiated
+
+    def unsummed(self, g: Value) -> Value:
+        """The rule's result, before broadcasting is undone."""
+        with np.errstate(all="ignore"):
+            return self.rule(g, self.node.data, *self.node.operands, **self.node.params)
+
+    def pull(self, g: Value) -> Value:
+        """The rule's result in the input's shape. Where the sum that undoes broadcasting cancels, it is exactly 0."""
+        term, shape = self.unsummed(g), self.input.shape
+        total = fitted(term, self.node, self.input)
+        if np.shape(term) == shape:
+            return total
+        return _cleared(total, np.abs(term).sum(axis=broadcast_axes(shape, term.shape)).reshape(shape))
 
 
 def _noise(x: Value) -> float:
@@ -74,17 +106,8 @@ def _noise(x: Value) -> float:
 
 
 def _cleared(total: Value, size_of_terms: Value) -> Value:
-    return (
-        np.where(np.abs(total) < _noise(total) * size_of_terms, 0, total)[()] if np.all(np.isfinite(total)) else total
-    )
-
-
-def without_noise(term: Value, node: Tensor, x: Tensor) -> Value:
-    """A rule's result in the shape of x. Where the sum that undoes broadcasting cancels, it is exactly 0."""
-    total = fitted(term, node, x)
-    if np.shape(term) == x.shape:
-        return total
-    return _cleared(total, np.abs(term).sum(axis=broadcast_axes(x.shape, term.shape)).reshape(x.shape))
+    is_noise = np.abs(total) < _noise(total) * size_of_terms
+    return np.where(is_noise, 0, total)[()] if np.all(np.isfinite(total)) else total
 
 
 def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: list[Tensor]) -> dict[Tensor, Value]:
@@ -96,10 +119,7 @@ def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: list[Tensor]) -> dict
     terms: dict[Tensor, Value] = {}
 
     def step(node: Tensor, position: int, g: Value) -> Value:
-        rule = node.op and node.op.rule(position)
-        assert rule
-        x, g = node.inputs[position], _cleared(g, terms.get(node, 0))
-        term = without_noise(rule(g, node.data, *node.operands, **node.params), node, x)
+        x, term = node.inputs[position], Edge(node, position).pull(_cleared(g, terms.get(node, 0)))
         terms[x] = terms.get(x, 0) + np.abs(term)
         return term
 

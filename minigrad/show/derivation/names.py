@@ -1,15 +1,15 @@
 """What each node is called in a derivation or a picture."""
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ...core import Constant, Tensor, Value
-from ..formula.notation import counts_up
+from ..formula.notation import counts_up, is_small
 from ..formula.spelling import SUBSCRIPTS
 from ..formula.symbols import Symbol, call, constant
 
@@ -55,93 +55,78 @@ def _content(array: Value) -> tuple[Any, ...]:
     return array.shape, array.dtype == bool, hash(np.asarray(array, float).tobytes())
 
 
-def _arrays_among(variables: Mapping[str, Any] | None) -> dict[str, Value]:
-    arrays = {str(name): x for name, x in (variables or {}).items() if is_variable(name) and isinstance(x, np.ndarray)}
-    return {name: x for name, x in arrays.items() if x.ndim and x.dtype.kind in "biuf"}
+class Names:
+    """The names in one graph: the user's where there are any, and made-up ones for the rest."""
 
+    def __init__(self, nodes: Sequence[Tensor], variables: Mapping[str, Any] | None):
+        if variables is not None and not isinstance(variables, Mapping):
+            raise TypeError(f"names= takes a dict of variables, such as locals(), not {type(variables).__name__}")
+        variables = {str(name): x for name, x in (variables or {}).items() if is_variable(name)}
+        self._variables = {name: x for name, x in variables.items() if isinstance(x, np.ndarray) and x.ndim}
+        held = {x: name for name, x in holders(variables) if isinstance(x, Tensor)}
+        self.given: dict[Tensor, str] = {}  # a tensor's own name, or that of whatever holds it or its values
+        for x in nodes:
+            if name := x.name or held.get(x) or (isinstance(x, Constant) and self._variable_equal_to(x.data)):
+                self.given[x] = name
+        # Each use of an array makes a copy, and the copies count as one.
+        self._identity = {x: (s, _content(x.data)) if isinstance(x, Constant) else x for x, s in self.given.items()}
+        self._owners = Counter({self._identity[x]: name for x, name in self.given.items()}.values())
+        self._data = {s: x.data for x, s in self.given.items() if isinstance(x, Constant) and self._owners[s] == 1}
+        self._chosen: dict[Hashable, str] = {}  # by identity
+        self._counters: dict[str, Iterator[int]] = {}
+        self.taken = set(self._owners)
+        self.made_up_arrays: set[str] = set()
 
-def _name_among(arrays: Mapping[str, Value], array: Value) -> str | None:
-    for name, x in arrays.items():
-        comparable = x.shape == array.shape and array.dtype.kind in ("f", x.dtype.kind)
-        if comparable and np.array_equal(x.astype(array.dtype, copy=False), array):
-            return name
-    return None
+    def of_stops(self, stops: Sequence[Tensor], scores: Collection[Tensor]) -> dict[Tensor, str]:
+        """Repeats become h₁, h₂; the nameless become L (the last), x₁ (leaves), z₁ (scores) and v₁."""
+        leaves = Counter({self._identity[x]: name for x, name in self.given.items() if not x.op}.values())
+        names = {}
+        for x in stops:
+            if name := self.given.get(x):
+                if (identity := self._identity[x]) not in self._chosen:
+                    first = 0 if not x.op and leaves[name] == 1 else 1  # a loop starts from h₀
+                    self._chosen[identity] = self._numbered(name, first) if self._owners[name] > 1 else name
+                names[x] = self._chosen[identity]
+            else:
+                name = "L" if x is stops[-1] else "x" if not x.op else "z" if x in scores else "v"
+                is_alone = name == "L" or (name == "z" and len(scores) == 1)
+                names[x] = name if is_alone and name not in self.taken else self._numbered(name)
+        self.taken = set(names.values())
+        return names
 
+    def of_array(self, array: Value, name: str | None = None) -> Symbol:
+        """A plain array in a formula, such as an index: by the user's name, in full if it is small, or else as i₁."""
+        if not array.ndim:
+            return constant(array)
+        name = name or self._variable_equal_to(array)
+        if not name and (complement := self.complement(array)) is not None:
+            return complement
+        if not name and (is_small(array) or counts_up(array)):
+            return constant(array)
+        if (identity := (name, _content(array))) not in self._chosen:
+            if not name or name in self.taken:
+                name = self._numbered(name or ("mask" if array.dtype == bool else "i"))
+                self.made_up_arrays.add(name)
+            self._chosen[identity] = name
+            self.taken.add(name)
+        return constant(array, self._chosen[identity])
 
-def given_names(nodes: Sequence[Tensor], variables: Mapping[str, Any] | None) -> dict[Tensor, str]:
-    """The user's names: a tensor's own, or else that of a variable or list item that holds it or its values."""
-    if variables is not None and not isinstance(variables, Mapping):
-        raise TypeError(f"names= takes a dict of variables, such as locals(), not {type(variables).__name__}")
-    held = {x: name for name, x in holders(variables or {}) if isinstance(x, Tensor)}
-    arrays = _arrays_among(variables)
-    names = {}
-    for node in nodes:
-        name = node.name or held.get(node)
-        if not name and arrays and isinstance(node, Constant):
-            name = _name_among(arrays, node.data)
-        if name:
-            names[node] = name
-    return names
-
-
-def unique_names(stops: Sequence[Tensor], given: Mapping[Tensor, str], scores: Collection[Tensor]) -> dict[Tensor, str]:
-    """One name each. Repeats become h₁, h₂; the nameless become L (the last), x₁ (leaves), z₁ (scores) and v₁."""
-    first: dict[Any, Tensor] = {}  # each use of an array makes a copy, and the copies share one name
-    copies: list[Tensor] = [x for x in given if isinstance(x, Constant)]
-    original = {x: first.setdefault((given[x], _content(x.data)), x) for x in copies}
-    distinct = {x: name for x, name in given.items() if original.get(x, x) is x}
-    repeats, leaves = Counter(distinct.values()), Counter(name for x, name in distinct.items() if x.op is None)
-    taken, alone = set(repeats), ["L", "z"] if len(scores) == 1 else ["L"]
-    counters: dict[str, Iterator[int]] = {}
-    names: dict[Tensor, str] = {}
-    for x in stops:
-        name = given.get(x) or ("L" if x is stops[-1] else "x" if not x.op else "z" if x in scores else "v")
-        if x in given and x not in distinct:
-            name = names[original[x]]
-        elif repeats[name] > 1 or (x not in given and (name not in alone or name in taken)):
-            starts_loop = x in given and x.op is None and leaves[name] == 1  # then it is h₀
-            name = _numbered(name, counters.setdefault(name, itertools.count(0 if starts_loop else 1)), taken)
-        names[x] = name
-    return names
-
-
-def _numbered(name: str, numbers: Iterator[int], taken: set[str]) -> str:
-    name = next(new for n in numbers if (new := name + str(n).translate(SUBSCRIPTS)) not in taken)
-    taken.add(name)
-    return name
-
-
-class ArrayNames:
-    """Names for the plain arrays that are written into formulas, such as an index: the user's own, or else i₁."""
-
-    def __init__(self, given: Mapping[Tensor, str], variables: Mapping[str, Any] | None):
-        self.variables = _arrays_among(variables)
-        counts = Counter(name for name, _ in {(name, _content(x.data)) for x, name in given.items() if not x.op})
-        self.data = {name: x.data for x, name in given.items() if isinstance(x, Constant) and counts[name] == 1}
-        self.names: dict[Any, str] = {(name, _content(array)): name for name, array in self.data.items()}
-        self.taken: set[str] = set()
-        self.made_up: dict[str, Value] = {}
-        self._counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
-
-    def derived(self, array: Value) -> Symbol | None:
+    def complement(self, array: Value) -> Symbol | None:
         """NumPy computes 1 − y before the graph sees it, but it is still 1 − y."""
-        for name, x in self.data.items():
+        for name, x in self._data.items():
             if x.shape == array.shape and x.dtype.kind == "f" and np.array_equal(1 - x, array):
                 return call(np.subtract, constant(1.0), Symbol("name", [name], x))
         return None
 
-    def symbol(self, array: Value, name: str | None, needs_name: bool) -> Symbol:
-        name = name or _name_among(self.variables, array)
-        if not name and (derived := self.derived(array)) is not None:
-            return derived
-        if not name and (not needs_name or counts_up(array)):
-            return constant(array)
-        if (key := (name, _content(array))) not in self.names:
-            if name and name not in self.taken:
-                self.names[key] = name
-                self.taken.add(name)
-            else:
-                stem = name or ("mask" if array.dtype == bool else "i")
-                self.names[key] = _numbered(stem, self._counters[stem], self.taken)
-                self.made_up[self.names[key]] = array
-        return constant(array, self.names[key])
+    def _variable_equal_to(self, array: Value) -> str | None:
+        for name, x in self._variables.items():
+            comparable = x.shape == array.shape and x.dtype.kind in "biuf" and array.dtype.kind in ("f", x.dtype.kind)
+            if comparable and np.array_equal(x.astype(array.dtype, copy=False), array):
+                return name
+        return None
+
+    def _numbered(self, stem: str, first: int = 1) -> str:
+        numbers = self._counters.setdefault(stem, itertools.count(first))
+        name = next(new for n in numbers if (new := stem + str(n).translate(SUBSCRIPTS)) not in self.taken)
+        self.taken.add(name)
+        return name

@@ -1,6 +1,5 @@
 """A gradient as a NumPy program: the forward and backward passes that one would write by hand."""
 
-import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...core import Constant, Tensor
+from ...nested import leaves
 from ..formula.python import Python
-from ..formula.symbols import Symbol, branches, call, subtrees
+from ..formula.symbols import Symbol, branches, call
 from .chain import Chain
 from .gradients import Origin
 
@@ -25,13 +25,11 @@ class Program:
     def __init__(self, chain: Chain):
         chain.check_fresh()
         self.chain, self.write = chain, Python(self.variable)
-        leaves = [x for x in chain.stops if x.op is None and chain.is_named(x) and not isinstance(x, Constant)]
+        inputs = [x for x in chain.stops if x.op is None and chain.is_named(x) and not isinstance(x, Constant)]
         # Arguments choose first, and of those the ones whose names Python accepts as they are.
-        order = sorted(
-            chain.by_name, key=lambda s: (chain.by_name[s].op is not None, not s.isascii(), not s.isidentifier())
-        )
+        order = sorted(chain.by_name, key=lambda s: (bool(chain.by_name[s].op), not s.isascii(), not s.isidentifier()))
         self.variables: dict[tuple[str, ...], str] = {(name,): self.write.fresh(name) for name in order}
-        self.arguments = {self.variable(chain.name(x)): x.data.copy() for x in leaves}
+        self.arguments = {self.variable(chain.name(x)): x.data.copy() for x in inputs}
         self.checked: set[str] = set()
 
     def variable(self, *names: str) -> str:
@@ -55,8 +53,8 @@ class Program:
         for name, x in self.chain.by_name.items():
             if self.variable(name) not in self.arguments:
                 with branches() as taken:
-                    value = self.write.formula(formula := self.chain.formula(x))
-                yield from self.checks(taken, formula)
+                    value = self.write.formula(self.chain.formula(x))
+                yield from self.checks(taken)
                 yield f"{self.variable(name)} = {value if x.op or x.shape else f'np.float64({value})'}"
 
     def backward(self, target: Tensor) -> Iterator[str]:
@@ -81,15 +79,17 @@ class Program:
                 yield from self.checks(taken)
                 yield f"{self.write.formula(total)} = {value}"
 
-    def checks(self, taken: list[Symbol], formula: Symbol | None = None) -> Iterator[str]:
+    def checks(self, taken: list[Symbol]) -> Iterator[str]:
         """Where the program cannot follow other values, it must refuse them."""
         tests = [(x if not x.value else call(np.logical_not, x), "an op's `if` goes the other way") for x in taken]
-        keys = [x.args[1] for x in subtrees(formula) if x.head is operator.getitem]
-        for mask in (part for key in keys for part in (key if isinstance(key, tuple) else [key])):
-            if isinstance(mask, Symbol) and mask.dtype == bool:
-                tests.append((call(np.sum, mask) != mask.value.sum(), "a mask picks another number of entries"))
+        while self.write.masks:
+            mask = self.write.masks.pop()
+            tests.append((np.sum(mask) != mask.value.sum(), "a mask picks another number of entries"))
         for test, reason in tests:
-            depends = any(x.head in ("name", "gradient") for x in subtrees(test))
-            if depends and (line := f"if {self.write.formula(test)}:") not in self.checked:
+            if _varies(test) and (line := f"if {self.write.formula(test)}:") not in self.checked:
                 self.checked.add(line)
                 yield from (line, "    " + _REFUSAL.format(reason))
+
+
+def _varies(x: object) -> bool:
+    return isinstance(x, Symbol) and (x.head in ("name", "gradient") or any(map(_varies, leaves([x.args, x.kwargs]))))

@@ -10,7 +10,8 @@ from ...core import broadcast_axes
 from ...functions import ops
 from ..formula.spelling import shape
 from ..formula.symbols import Symbol, constant, words
-from .chain import Edge, Link
+from .chain import Link
+from .gradients import Edge
 
 Remark = tuple[str, Symbol]  # its kind, since one of a kind is enough, and its sentences
 _WHY = {

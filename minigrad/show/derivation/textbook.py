@@ -46,7 +46,7 @@ class Textbook(NamedTuple):
 
         def named(x: Symbol, letter: str) -> Symbol:
             name = letter + split_subscript(chain.name(self.z))[1].translate(SUBSCRIPTS)
-            while name in chain.arrays.taken or name in taken:
+            while name in chain.names.taken or name in taken:
                 name += "′"
             taken.add(name)
             symbol = Symbol("name", [name], x.value)

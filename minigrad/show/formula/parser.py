@@ -10,8 +10,7 @@ atom      = number | name | function arguments | "(" sum ")" | "|" sum "|" | "["
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,7 +23,6 @@ from .tokens import plain_name as plain_name
 LONGEST = 10_000  # characters
 DEEPEST = 50  # brackets, signs and powers inside each other
 LARGEST = 1_000  # numbers in one array
-
 
 UNARY: dict[str, Callable[..., Value]] = {
     **{name: getattr(ops, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu")},
@@ -63,7 +61,7 @@ class Formulas:
         """Read equations, and give the last one's tensor. Unless it has a name, it is called L."""
         if len(source) > LONGEST:
             raise FormulaError(f"This has over {LONGEST:,} characters. Build it in Python instead.", source, LONGEST)
-        self._tokens = tokens(source)[::-1]
+        self._tokens, self._depth = tokens(source)[::-1], 0
         result = None
         while self._next.kind != "end":
             if not self._take(";", ","):
@@ -121,10 +119,13 @@ class Formulas:
                 return value
 
     def _signed(self) -> Value:
-        with self._deeper():
-            if sign := self._take("-", "+"):
-                return -self._signed() if sign.kind == "-" else self._signed()
-            return self._power()
+        if self._depth == DEEPEST:  # every way of nesting comes through here
+            raise self._next.mistake(f"This is nested over {DEEPEST} deep. Name some of its parts.")
+        self._depth += 1
+        sign = self._take("-", "+")
+        value = self._signed() if sign else self._power()
+        self._depth -= 1
+        return -value if sign and sign.kind == "-" else value
 
     def _power(self) -> Value:
         natural = self._next.text == "e" and "e" not in self.tensors
@@ -229,16 +230,6 @@ class Formulas:
     def _take(self, *kinds: str) -> Token | None:
         return self._tokens.pop() if self._next.kind in kinds else None
 
-    @contextmanager
-    def _deeper(self) -> Iterator[None]:
-        if self._depth == DEEPEST:
-            raise self._next.mistake(f"This is nested over {DEEPEST} deep. Name some of its parts.")
-        self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
-
 
 def _apply(token: Token, op: Callable[..., Value], *inputs: Value) -> Value:
     """The op's result. If it fails or is not finite, the error points at its token."""
@@ -251,11 +242,7 @@ def _apply(token: Token, op: Callable[..., Value], *inputs: Value) -> Value:
         raise token.mistake(str(error)) from None
     if np.size(result) > LARGEST:
         raise token.mistake(f"This makes an array of over {LARGEST:,} numbers.")
-    if not np.isfinite(_numbers(result)).all():
-        given = " and ".join(np.array2string(_numbers(x), precision=4, threshold=6) for x in inputs)
+    if not np.isfinite(plain(result)).all():
+        given = " and ".join(np.array2string(np.asarray(plain(x)), precision=4, threshold=6) for x in inputs)
         raise token.mistake(f"This has no finite value: it is given {given}.")
     return result
-
-
-def _numbers(value: Value) -> Value:
-    return np.asarray(plain(value))

@@ -3,19 +3,17 @@
 import ast
 import inspect
 import keyword
-import math
 import operator
 import re
 import unicodedata
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ...core import GraphError, Op, Value
 from ...functions import ops
-from .symbols import Symbol, guarded, is_built_in, is_condition, is_transposed, traced
+from .symbols import Symbol, guarded, is_condition, is_transposed, traced
 
 _OPERATORS: dict[Any, Any] = {
     **{np.add: ast.Add, np.subtract: ast.Sub, np.multiply: ast.Mult, np.divide: ast.Div, np.power: ast.Pow},
@@ -26,7 +24,6 @@ _COMPARISONS: dict[Any, Any] = {
     **{np.equal: ast.Eq, np.not_equal: ast.NotEq},
 }
 _LOGICAL = (np.logical_and, np.logical_or, np.logical_not, np.logical_xor)
-_MODULES = {"np": np, "math": math}
 
 
 class Python:
@@ -34,10 +31,11 @@ class Python:
 
     def __init__(self, variable: Callable[..., str]):
         self.variable = variable
-        self.taken = {*_MODULES, "gradient", "float", "ValueError"}
+        self.taken = {"np", "math", "gradient", "float", "ValueError"}
         self.imports = {"import numpy as np"}
         self.constants: dict[int, tuple[str, Value]] = {}
-        self.helpers: dict[FunctionType, tuple[str, str]] = {}  # the name of each, and its source
+        self.helpers: dict[Any, tuple[str, str]] = {}  # the name of each, and its source
+        self.masks: list[Symbol] = []  # that were used as an index, as in x[x > 0]
 
     def formula(self, x: Symbol) -> str:
         return ast.unparse(self.expression(x))
@@ -76,7 +74,7 @@ class Python:
         if x.dtype.kind == "f" and _gives_truth(x) and not as_truth:  # the graph holds truth values as 0.0 and 1.0
             return ast.BinOp(ast.Constant(1.0), ast.Mult(), self.expression(x, as_truth=True))
         function = head.forward if isinstance(head, Op) else head
-        name = _numpy_name(function) or (isinstance(head, Op) and is_built_in(head) and self.helper(function))
+        name = _numpy_name(function) or self.helper(function)
         if isinstance(head, Op) and not name:
             return self.expression(traced(function, head.name, args, x.kwargs))
         asks = head in _LOGICAL or function is np.where
@@ -100,22 +98,24 @@ class Python:
         return ast.Call(ast.Name(name), parts, settings)
 
     def helper(self, function: Any) -> str | None:
-        """Copy one of the engine's forward functions, and those that it calls, if they need nothing else."""
-        if function not in self.helpers and _stands_alone(function):
+        """Copy one of the engine's forward functions, and those that it calls. They need NumPy and math alone."""
+        if not _is_engines(function):
+            return None
+        if function not in self.helpers:
             name = self.fresh(function.__name__.strip("_"))
             self.helpers[function] = name, ""
-            outer, tree = _globals_of(function), ast.parse(inspect.getsource(function))
+            tree = ast.parse(inspect.getsource(function))
             for node in ast.walk(tree):
                 if isinstance(node, ast.arg):
                     node.annotation = None
                 elif isinstance(node, ast.FunctionDef):
                     node.name, node.returns = name, None
-                elif isinstance(node, ast.Name) and node.id in outer:
-                    value = outer[node.id]
-                    self.imports.update(["import math"] if value is math else [])
-                    node.id = repr(value) if type(value) in (int, float) else self.helper(value) or node.id
+                elif isinstance(node, ast.Name) and node.id == "math":
+                    self.imports.add("import math")
+                elif isinstance(node, ast.Name) and node.id not in function.__code__.co_varnames:
+                    node.id = self.helper(function.__globals__.get(node.id)) or node.id
             self.helpers[function] = name, ast.unparse(tree)
-        return self.helpers[function][0] if function in self.helpers else None
+        return self.helpers[function][0]
 
     def key(self, key: Any, inside: bool = True) -> ast.expr:
         """An index, inside square brackets or as an argument."""
@@ -123,6 +123,8 @@ class Python:
             return ast.Tuple([self.key(part, inside) for part in key])
         if isinstance(key, slice) and inside:
             return ast.Slice(*(None if end is None else self.literal(end) for end in (key.start, key.stop, key.step)))
+        if isinstance(key, Symbol) and key.dtype == bool:
+            self.masks.append(key)
         if isinstance(key, Symbol) and key.head != "constant" and not _gives_truth(key):
             return ast.Call(ast.Name(f"np.{key.dtype.type.__name__}"), [self.expression(key)], [])
         return self.expression(key, as_truth=True)
@@ -158,24 +160,10 @@ def _numpy_name(function: Any) -> str | None:
     return None
 
 
-def _globals_of(function: FunctionType) -> dict[str, Any]:
-    tree = ast.parse(inspect.getsource(function)).body[0]
-    assert isinstance(tree, ast.FunctionDef)
-    names = {node.id for statement in tree.body for node in ast.walk(statement) if isinstance(node, ast.Name)}
-    return {
-        name: function.__globals__[name]
-        for name in names - set(function.__code__.co_varnames)
-        if name in function.__globals__
-    }
-
-
-def _stands_alone(function: Any) -> bool:
-    if not isinstance(function, FunctionType) or function.__qualname__ != function.__name__ or "<" in function.__name__:
-        return False
-    needs = _globals_of(function).items()
-    return all(
-        _MODULES.get(name) is x or type(x) in (int, float) or x is function or _stands_alone(x) for name, x in needs
-    )
+def _is_engines(function: Any) -> bool:
+    """Whether the engine defines this function, with a `def` of its own."""
+    is_def = inspect.isfunction(function) and function.__qualname__.isidentifier()
+    return is_def and str(function.__module__).partition(".")[0] == __name__.partition(".")[0]
 
 
 def _array(x: Value) -> str:

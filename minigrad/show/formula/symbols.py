@@ -47,7 +47,7 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         array = np.asarray(None if isinstance(value, tuple | list) else value)  # np.split gives several
         self.shape: tuple[int, ...] = array.shape
         self.ndim, self.size, self.dtype = array.ndim, array.size, array.dtype
-        self.labels: Labels = None
+        self.labels: Labels = None  # words for the positions along some axes
 
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
@@ -125,6 +125,11 @@ def words(*parts: str | Symbol) -> Symbol:
     return Symbol("words", parts)
 
 
+def listed(items: Sequence[Symbol]) -> Symbol:
+    """a, b, c"""
+    return words(*[part for x in items for part in (", ", x)][1:])
+
+
 def equation(left: Symbol, right: Symbol) -> Symbol:
     return Symbol("equation", [left, right])
 
@@ -140,19 +145,6 @@ def values(x: Any) -> Any:
     if type(x) is dict:
         return {key: values(item) for key, item in x.items()}
     return x.value if isinstance(x, Symbol) else x
-
-
-def subtrees(*trees: Any) -> Iterator[Symbol]:
-    """Every symbol in these trees, each once."""
-    waiting, seen = list(trees[::-1]), set()
-    while waiting:
-        x = waiting.pop()
-        if isinstance(x, Symbol) and id(x) not in seen:
-            seen.add(id(x))
-            yield x
-            waiting += [*x.kwargs.values(), *x.args[::-1]]
-        elif isinstance(x, list | tuple):
-            waiting += x[::-1]
 
 
 def is_transposed(x: Symbol) -> bool:
