@@ -10,6 +10,7 @@ explanation.py  `explain`
 from ..formula import written
 from .chain import Chain, Link, expanded
 from .derivation import derive
+from .gradients import norm, time_steps
 from .remarks import remarks, step_label, use_labels
 from .repeats import repeats
 from .replay import replay

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -50,7 +50,7 @@ class Chain:
         for node in self.nodes:
             for position, x in enumerate(node.inputs):
                 self.readers[x].append((node, position))
-        self._wrt = [] if wrt is None else [wrt]
+        self._wrt = set() if wrt is None else {wrt}
         is_cut = lookback is not None or through is not None
         self.lookback = Lookback(self.nodes, self._wrt, lookback, through) if is_cut else None
         self.names = Names(self.nodes, names)
@@ -83,6 +83,7 @@ class Chain:
                 yield node.inputs[0]
 
     def _too_long_or_shared(self, kept: set[Tensor]) -> set[Tensor]:
+        """The kept nodes, and those that need a name besides. `sizes` counts the ops in each node's formula."""
         stops = kept | {x for x, places in self.readers.items() if len(places) > 1}
         sizes: dict[Tensor, int] = {}
         for node in self.nodes:
@@ -100,7 +101,7 @@ class Chain:
 
     def _is_literal(self, x: Tensor) -> bool:
         """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
-        if not isinstance(x, Constant) or x in self.names.given:
+        if not isinstance(x, Constant) or x in self.names.given or x in self._wrt:
             return False
         return x.size <= 4 or x.dtype.kind != "f" or self.names.complement(x.data) is not None
 
@@ -176,8 +177,7 @@ class Chain:
             if type(part) is tuple:
                 return tuple(map(spelled, part))
             if (source := getattr(part, "node", None)) is not None:  # as in x[x > 0]
-                formula = expanded(source, self._names, whole=False)
-                return Symbol(formula.head, formula.args, np.asarray(part), formula.kwargs)
+                return replace(expanded(source, self._names, whole=False), value=np.asarray(part))
             return self.names.of_array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
 
         return {key: spelled(part) if key == "key" else part for key, part in node.params.items()}
@@ -187,9 +187,7 @@ class Chain:
         if stop is self.root and not name:
             return constant(np.ones_like(stop.data)[()])
         head, args = ("name", [name]) if name else ("gradient", [self.name(self.root), self.name(stop)])
-        symbol = Symbol(head, args, self.grads[stop])
-        symbol.labels = stop.labels
-        return symbol
+        return Symbol(head, args, self.grads[stop], labels=stop.labels)
 
     # Links
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from ..formula.entries import products
 from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, with_stages
 from ..formula.notation import LISTED, is_small
 from ..formula.spelling import SUBSCRIPTS, shape, split_subscript
-from ..formula.symbols import Symbol, constant, equation, number_in, words
+from ..formula.symbols import Symbol, constant, equation, listed, number_in, words
 from .chain import Chain, Link
 from .glossary import definitions, likewise, under
+from .gradients import norm
 from .remarks import remarks, step_label, use_labels
 from .repeats import Forms, once_each, with_whole_sums
 from .textbook import output_minus_target
@@ -26,12 +27,7 @@ _SEARCHED = 50  # in a derivation of fewer equations, each is tried for ŷ − y
 
 
 def derive(
-    chain: Chain,
-    wrt: Tensor,
-    index: tuple[int, ...] | None = None,
-    *,
-    numbers: bool = True,
-    full: bool = False,
+    chain: Chain, wrt: Tensor, index: tuple[int, ...] | None = None, numbers: bool = True, full: bool = False
 ) -> list[Block]:
     """∂L/∂wrt in the form that suits it. The gradients and names that it quotes follow it."""
     chain.check_fresh()
@@ -99,12 +95,12 @@ class Derivation:
         return blocks + definitions(self.chain, self.forms, blocks, self.numbers, self.full)
 
     def form(self, x: Tensor) -> Hashable:
-        return x if self.full else (self.forms.stem(x), frozenset(map(self.form_of_term, self.uses[x])))
-
-    def form_of_term(self, link: Link) -> Hashable:
-        return tuple(map(self.forms.link, self.route(link)))
+        """The same for gradients that are derived by the same steps."""
+        terms = (tuple(map(self.forms.link, self.route(link))) for link in self.uses[x])
+        return x if self.full else (self.forms.stem(x), frozenset(terms))
 
     def quoted(self, x: Tensor) -> list[Tensor]:
+        """The stops whose gradients the shown terms of x start from. Those of all its terms are `needed`."""
         return [self.route(link)[0].output for link in self.terms(x).largest_first]
 
     def needed(self, x: Tensor) -> list[Tensor]:
@@ -114,7 +110,7 @@ class Derivation:
         links, alike = self.uses[x], defaultdict(list)
         if len(links) == 1 or self.full:
             return Terms(links, [], links)
-        ranked = sorted(links, key=lambda link: -np.nan_to_num(_size(link.contribution), nan=np.inf))
+        ranked = sorted(links, key=lambda link: -np.nan_to_num(norm(link.contribution), nan=np.inf))
         for link in ranked:
             alike[self.forms.link(link)].append(link)
         rests = [group[LARGEST:] for group in alike.values() if len(group) > LISTED]
@@ -166,18 +162,19 @@ class ScalarForm(Derivation):
 
     where = "where"
 
-    def __init__(self, chain: Chain, uses: dict[Tensor, list[Link]], index: tuple[int, ...], numbers: bool, full: bool):
-        super().__init__(chain, uses, index, numbers, full)
-        # A gradient that is a sum, or serves several chains, is derived once and then quoted.
-        served = Counter(link.output for links in uses.values() for link in links)
-        self.shared, lengths = set(self.deltas), {chain.root: 0}
+    @cached_property
+    def shared(self) -> set[Tensor]:
+        """A gradient that is a sum, or serves several chains, is derived once and then quoted."""
+        served = Counter(link.output for links in self.uses.values() for link in links)
+        shared, lengths = set(self.deltas), {self.chain.root: 0}
         for x in self.between:
-            lengths[x] = lengths[uses[x][0].output] + 1
-            serves_several = served[x] > 1 and self.sum_around(x) not in self.shared
-            is_score = x in chain.scores or (len(uses) < _SEARCHED and self.textbook(x))
-            if x in self.shared or len(uses[x]) > 1 or serves_several or is_score or lengths[x] == LONGEST_CHAIN:
-                self.shared.add(x)
+            lengths[x] = lengths[self.uses[x][0].output] + 1
+            serves_several = served[x] > 1 and self.sum_around(x) not in shared
+            is_score = x in self.chain.scores or (len(self.uses) < _SEARCHED and self.textbook(x))
+            if x in shared or len(self.uses[x]) > 1 or serves_several or is_score or lengths[x] == LONGEST_CHAIN:
+                shared.add(x)
                 lengths[x] = 0
+        return shared
 
     def heads(self) -> list[Tensor]:
         return [self.sum_around(link.output) for link in self.uses[self.target]]
@@ -204,8 +201,8 @@ class ScalarForm(Derivation):
             formulas.append(Symbol("factors", factors))
             numbers.append(Symbol("factors", [constant(f.value) for f in factors]))
         others, values = [term for term, _ in left_out], [constant(value) for _, value in left_out]
-        stages = [sum_lines(partials + others), sum_lines(formulas + others)]
-        stages.append(textbook := self.as_in_a_textbook(x))
+        textbook = self.as_in_a_textbook(x)
+        stages = [sum_lines(partials + others), sum_lines(formulas + others), textbook]
         if not self.numbers:
             return with_stages(self.heading(x), stages)
         labels = use_labels(self.uses[x]) if x is self.target and len(links) > 1 else {}
@@ -213,8 +210,10 @@ class ScalarForm(Derivation):
         if len(partials + others) > SHORT_SUM:  # a term to a line, which has room for its value
             stages.append(sum_lines(numbers + values, by_use + [words()] * len(values) if by_use else None))
         elif not textbook:
-            multiplied = not by_use or any(len(product.args) > 1 for product in numbers)
-            stages += [sum_lines(numbers + values)] * multiplied + [sum_lines(by_use + values)] * bool(by_use)
+            if not by_use or any(len(product.args) > 1 for product in numbers):
+                stages.append(sum_lines(numbers + values))
+            if by_use:
+                stages.append(sum_lines(by_use + values))
         return with_stages(self.heading(x), stages, constant(self.chain.grads[x]))
 
 
@@ -231,8 +230,7 @@ class MatrixForm(Derivation):
             origin = equation(chain.symbol(link.output), chain.formula(link.output))
             notes.append(words(step, size, _shapes(term), words(", from ", origin) if link.use < 2 else ""))
         notes += [_measured(value) if self.numbers else words() for _, value in left_out]
-        stages = [sum_lines(terms + [term for term, _ in left_out], notes)]
-        stages.append(self.as_in_a_textbook(x))
+        stages = [sum_lines(terms + [term for term, _ in left_out], notes), self.as_in_a_textbook(x)]
         if self.numbers:
             stages.append([Line(None, "=", _described(chain.grads[x], x))])
         block = with_stages(self.heading(x), stages)
@@ -273,14 +271,8 @@ class EntryForm(MatrixForm):
         return self.starts if x is self.target else super().quoted(x)
 
 
-def _size(x: Value) -> float:
-    """The norm, computed so that a tiny or huge one neither vanishes nor overflows."""
-    largest = float(np.abs(x).max(initial=0))
-    return largest * float(np.linalg.norm(x / largest)) if np.ndim(x) and 0 < largest < np.inf else largest
-
-
 def _measured(x: Value) -> Symbol:
-    return words("norm ", constant(_size(x))) if np.ndim(x) else words("value ", constant(x))
+    return words("norm ", constant(norm(x))) if np.ndim(x) else words("value ", constant(x))
 
 
 def _described(grad: Value, x: Tensor) -> Symbol:
@@ -291,15 +283,13 @@ def _described(grad: Value, x: Tensor) -> Symbol:
     touched = np.flatnonzero(flat)
     if not len(touched):
         return words(f"{shape(grad.shape)} zeros")
-    largest = touched[np.argpartition(-np.abs(flat[touched]), min(LARGEST, len(touched)) - 1)[:LARGEST]]
-    entries: list[Symbol | str] = []
-    for i in sorted(largest, key=lambda i: -abs(flat[i])):
-        place = Symbol("place", np.unravel_index(i, grad.shape))
-        place.labels = x.labels
-        entries += [", ", constant(flat[i]), " at ", place]
+    unsorted = touched[np.argpartition(-np.abs(flat[touched]), min(LARGEST, len(touched)) - 1)[:LARGEST]]
+    largest = sorted(unsorted, key=lambda i: -abs(flat[i]))
+    places = [Symbol("place", np.unravel_index(i, grad.shape), labels=x.labels) for i in largest]
+    entries = listed([words(constant(flat[i]), " at ", place) for i, place in zip(largest, places)])
     if len(touched) <= LARGEST:
-        return words(*entries[1:], ", and 0 elsewhere")
-    return words(f"{shape(grad.shape)} values of ", _measured(flat), "; the largest: ", *entries[1:])
+        return words(entries, ", and 0 elsewhere")
+    return words(f"{shape(grad.shape)} values of ", _measured(flat), "; the largest: ", entries)
 
 
 def _shapes(term: Symbol) -> str:

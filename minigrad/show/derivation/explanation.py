@@ -64,7 +64,7 @@ class Explanation:
     @cached_property
     def _blocks(self) -> list[Block]:
         with np.errstate(all="ignore"):
-            return derive(self._chain, self._target, self._index, numbers=self._numbers, full=self._full)
+            return derive(self._chain, self._target, self._index, self._numbers, self._full)
 
     def _written(self, printer: type[Text]) -> list[list[Row]]:
         self._chain.check_fresh()

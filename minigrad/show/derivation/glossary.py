@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core import Op, Tensor
 from ...functions import EXPORTED, ops
-from ..formula.lines import Block, Line, trees_of
-from ..formula.notation import LISTED, reads_rows, visible
+from ..formula.lines import Block, Line, visible
+from ..formula.notation import LISTED, reads_rows
 from ..formula.symbols import Symbol, constant, equation, is_built_in, is_condition, listed, words
 from .chain import Chain
 from .remarks import sentence
@@ -19,9 +19,11 @@ _FAMILIAR = {*EXPORTED, *dir(np), *dir(np.linalg)}
 
 
 def definitions(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> list[Block]:
-    names = _glossary(chain, forms, blocks, numbers, full)
+    """What the blocks use and do not define."""
+    seen = visible(blocks, full)
+    names = _glossary(chain, forms, seen, numbers, full)
     signs: dict[str, Line] = {}
-    for x in visible(trees_of([*blocks, names]), full):
+    for x in seen + visible([names], full):
         if meaning := _meaning(x):
             signs.setdefault(meaning, Line(right=sentence(meaning, x=x)))
     return under("with these names for unnamed values:", [names]) + under("Notation:", [list(signs.values())])
@@ -31,19 +33,18 @@ def under(title: str, blocks: list[Block]) -> list[Block]:
     return [[Line(right=words(title)), *blocks[0]], *blocks[1:]] if any(blocks) else []
 
 
-def _glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> Block:
-    """The meaning of the made-up names in these blocks, and of those in their meanings."""
+def _glossary(chain: Chain, forms: Forms, seen: list[Symbol], numbers: bool, full: bool) -> Block:
+    """The meaning of the made-up names that were seen, and of those in their meanings."""
 
-    def made_up(trees: list[Symbol]) -> list[Tensor]:
-        names = (x.args[0] for x in visible(trees, full) if x.head == "name")
-        stops = (chain.by_name[name] for name in names if name in chain.by_name)
+    def made_up(symbols: list[Symbol]) -> list[Tensor]:
+        stops = (chain.by_name[x.args[0]] for x in symbols if x.head == "name" and x.args[0] in chain.by_name)
         return [x for x in stops if not chain.is_named(x) and (x.op or numbers) and x is not chain.root]
 
     @cache
     def inside(x: Tensor) -> list[Tensor]:
-        return made_up([chain.formula(x)]) if x.op else []
+        return made_up(visible([[Line(right=chain.formula(x))]], full)) if x.op else []
 
-    quoted = made_up(trees_of(blocks))
+    quoted = made_up(seen)
     wanted = set(quoted)
     for x in reversed(chain.stops):
         wanted.update(inside(x) if x in wanted else ())
@@ -55,7 +56,7 @@ def _glossary(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, fu
             lines += likewise("Likewise ", list(map(chain.symbol, shown[x])), len(shown[x]))
         else:
             scalars.append(equation(chain.symbol(x), chain.formula(x)))
-    arrays = {x.args[0]: x for x in visible(trees_of([*blocks, lines]), full) if x.head == "constant" and x.args}
+    arrays = {x.args[0]: x for x in seen + visible([lines], full) if x.head == "constant" and x.args}
     lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.names.made_up_arrays]
     return lines + [Line(right=listed(scalars[i : i + 6])) for i in range(0, len(scalars), 6)]
 

@@ -30,12 +30,12 @@ def time_steps(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> l
 class Lookback:
     """Truncated backpropagation through time. Each gradient is kept in parts, by the step that each part began at."""
 
-    def __init__(self, nodes: list[Tensor], wrt: list[Tensor], steps: int | None, through: States | None):
+    def __init__(self, nodes: list[Tensor], wrt: set[Tensor], steps: int | None, through: States | None):
         self.states = time_steps(nodes, steps, through)
         if steps is None:
             raise ValueError("through= goes with lookback=, the number of steps that an error may go back")
         self.nodes, self.wrt, self.steps = nodes, wrt, steps
-        self.step_of = {h: t for t, state in enumerate(self.states) for h in state if h not in set(wrt)}
+        self.step_of = {h: t for t, state in enumerate(self.states) for h in state if h not in wrt}
         self.parts: dict[Tensor, dict[Origin, Value]] = defaultdict(dict)
 
     def state(self, origin: int) -> Tensor:
@@ -100,6 +100,12 @@ class Edge:
         return _cleared(total, np.abs(term).sum(axis=broadcast_axes(shape, term.shape)).reshape(shape))
 
 
+def norm(x: Value) -> float:
+    """The Euclidean length, computed so that a tiny or huge one neither vanishes nor overflows."""
+    largest = float(np.abs(x).max(initial=0))
+    return largest * float(np.linalg.norm(x / largest)) if np.ndim(x) and 0 < largest < np.inf else largest
+
+
 def _noise(x: Value) -> float:
     """A sum that is this small beside its terms has lost all its digits, or nearly."""
     return float(np.finfo(x.dtype).eps ** 0.75)
@@ -110,7 +116,7 @@ def _cleared(total: Value, size_of_terms: Value) -> Value:
     return np.where(is_noise, 0, total)[()] if np.all(np.isfinite(total)) else total
 
 
-def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: list[Tensor]) -> dict[Tensor, Value]:
+def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: set[Tensor]) -> dict[Tensor, Value]:
     """In softmax(s − m), the gradient of m is a sum that cancels. The engine finds 2.8e−17, and this finds 0."""
     sizes = {x: np.abs(g).max(initial=0) if g.ndim else abs(g) for x, g in grads.items()}
     rough = _noise(root) ** 0.75

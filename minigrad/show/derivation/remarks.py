@@ -1,4 +1,4 @@
-"""The words beside a derivation: which use a term is, why a transpose or a sum appears, and what each sign means."""
+"""The words beside a derivation: which use a term is, and why a transpose or a sum appears."""
 
 import string
 from collections import Counter
@@ -9,7 +9,7 @@ import numpy as np
 from ...core import broadcast_axes
 from ...functions import ops
 from ..formula.spelling import shape
-from ..formula.symbols import Symbol, constant, words
+from ..formula.symbols import Symbol, words
 from .chain import Link
 from .gradients import Edge
 
@@ -38,7 +38,8 @@ def use_labels(links: list[Link]) -> dict[Link, str]:
         step = step_label(link)
         parts = [step] if step and (len(steps) > 1 or len(links) == 1) else []
         parts += [f"in {link.chain.name(link.output)}"] if not step or steps[step] > 1 else []
-        labels[link] = ", ".join(parts + [f"use {link.use}"] * bool(link.use))
+        parts += [f"use {link.use}"] if link.use else []
+        labels[link] = ", ".join(parts)
     return labels
 
 
@@ -98,8 +99,7 @@ def _rows(links: list[Link]) -> Iterator[Remark]:
         said += [f"Only the {parts} of ", name, f" that were read get a gradient: {len(reads)} of {len(x)}. "]
     for row, count in reads.most_common(2):
         if count > 1:
-            word = constant(np.intp(row))
-            word.labels = x.labels
+            word = Symbol("constant", [], np.intp(row), labels=x.labels)
             said += [f"The {part} ", word, f" was read {count} times, and its {count} gradients add up. "]
     if said:
         yield f"rows {name.args[0]}", words(*said[:-1], str(said[-1]).rstrip())

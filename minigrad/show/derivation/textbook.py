@@ -7,7 +7,7 @@ and keep the guess only if the engine agrees every time.
 import heapq
 import re
 from collections.abc import Callable, Iterator
-from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -111,9 +111,9 @@ def _targets(chain: Chain, z: Tensor, nodes: list[Tensor], axis: Axis) -> Iterat
             for part in (*chain.operands(node)[1:2], *(key if type(key) is tuple else [key])):
                 classes, size = np.asarray(values(part)), z.shape[axis]
                 if classes.dtype.kind in "iu" and classes.shape == tuple(np.delete(z.shape, axis)):
-                    target = copy(constant(part if np.all(classes >= 0) else classes % size))
-                    target.labels = {0: labels} if (labels := (z.labels or {}).get(axis % z.ndim)) else None
-                    one_hot = ops.one_hot(target, size=size)
+                    target = constant(part if np.all(classes >= 0) else classes % size)
+                    labels = (z.labels or {}).get(axis % z.ndim)
+                    one_hot = ops.one_hot(replace(target, labels={0: labels} if labels else None), size=size)
                     yield one_hot if axis else one_hot.T, None
     if axis is None:
         yield from ((constant(label), None) for label in (1.0, 0.0))

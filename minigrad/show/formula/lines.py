@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from .notation import Text
+from .notation import Text, Written
 from .symbols import Symbol, constant, equation
 
 SHORT_SUM = 3  # terms on one line
@@ -54,10 +54,6 @@ def with_stages(left: Symbol, stages: Sequence[Block], total: Symbol | None = No
     return [lines[0]._replace(left=left), *lines[1:]]
 
 
-def trees_of(blocks: Sequence[Block]) -> list[Symbol]:
-    return [part for block in blocks for line in block for part in line if isinstance(part, Symbol)]
-
-
 def written(blocks: Sequence[Block], printer: Text) -> list[list[Row]]:
     def row(line: Line) -> Row:
         left, right, note = ("" if x is None else printer.formula(x) for x in (line.left, line.right, line.note))
@@ -66,6 +62,19 @@ def written(blocks: Sequence[Block], printer: Text) -> list[list[Row]]:
         return Row(left, line.sign, right, note)
 
     return [[row(line) for line in block] for block in blocks]
+
+
+def visible(blocks: Sequence[Block], full: bool) -> list[Symbol]:
+    """The formulas and parts of formulas that a reader gets to see: none from the middle of a long sum, say."""
+    seen = []
+
+    class Watched(Text):
+        def written(self, x: Symbol) -> Written:
+            seen.append(x)
+            return super().written(x)
+
+    written(blocks, Watched(full=full))
+    return seen
 
 
 def as_text(blocks: Sequence[Sequence[Row]], respelled: Callable[[str], str] = str) -> str:

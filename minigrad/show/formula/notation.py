@@ -10,23 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...core import Op, Value
-from . import spelling
-from .symbols import (
-    CONNECTIVES,
-    RELATIONS,
-    Labels,
-    Symbol,
-    constant,
-    is_built_in,
-    is_condition,
-    is_transposed,
-    number_in,
-    values,
-)
+from ...functions import ops
+from . import spelling, symbols
+from .symbols import Labels, Symbol, constant, is_built_in, is_condition, is_transposed, number_in, values, words
 
 LISTED = 8  # terms, arguments or entries that are written out; of more, the middle is left out
-
-_GAP = Symbol("words", ["…"])
+_Plain = int | float | str | None
+_GAP = words("…")
 
 
 class Binding(IntEnum):
@@ -72,11 +62,8 @@ class Text:
 
     def quotient(self, a: Symbol, b: Symbol) -> Written:
         top, binding = self.written(a)
-        if ("∂" in top and binding < Binding.ATOM) or binding in (
-            Binding.SUM,
-            Binding.QUOTIENT,
-            Binding.ENTRYWISE,
-        ):  # ∂L/∂y/x could be misread
+        could_be_misread = "∂" in top and binding < Binding.ATOM  # ∂L/∂y/x
+        if could_be_misread or binding in (Binding.SUM, Binding.QUOTIENT, Binding.ENTRYWISE):
             top, binding = self.enclosed(top), Binding.ATOM
         return f"{top}/{self.formula(b, Binding.POWER)}", min(binding, Binding.QUOTIENT)
 
@@ -98,6 +85,7 @@ class Text:
     # The rest is the same in every notation.
 
     def formula(self, x: Symbol, within: Binding = Binding.SUM) -> str:
+        """x, in brackets if it holds together less tightly than what it stands `within`."""
         text, binding = self.written(x)
         return text if binding >= within else self.enclosed(text)
 
@@ -112,7 +100,7 @@ class Text:
             case "gradient":
                 return self.partial(self.atom(x.args[0]), self.atom(x.args[1]), *x.args[2:]), Binding.FRACTION
             case "opaque":
-                return self.call(x.kwargs["label"], x.args[:1] + x.args[2:], {}), Binding.ATOM
+                return self.call(x.kwargs["label"], [x.args[0], *x.args[2:]]), Binding.ATOM
             case "words":
                 return "".join(self.words(p) if isinstance(p, str) else self.formula(p) for p in x.args), Binding.ATOM
             case "equation":
@@ -128,8 +116,8 @@ class Text:
         return special or (self.call(name, x.args, _settings(x)), Binding.ATOM)
 
     def named(self, name: str) -> Written:
-        """A name may be a formula itself, such as x1*w1 + b."""
-        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
+        """A name may be a formula itself, such as x1*w1 + b, or look like one, as a layer's 0.weight does."""
+        return self.name(name), Binding.SUM if re.search(r"^[0-9]|[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
 
     def atom(self, name: str) -> str:
         return self.formula(Symbol("name", [name]), Binding.ATOM)
@@ -173,12 +161,12 @@ class Text:
                 parts = map(self.formula, self.shortened(x.args, _GAP))
                 return self.enclosed("; ".join(parts), "[]"), Binding.ATOM
             case "reshape" | "broadcast_to":
-                return self.call(name, [a, Symbol("words", [spelling.shape(x.shape)])], {}), Binding.ATOM
+                return self.call(name, [a, words(spelling.shape(x.shape))]), Binding.ATOM
             case "cross_entropy" if a.ndim == 1 and b.dtype.kind in "iu":
-                probability = self.call("softmax", [a], {}) + self.enclosed(self.formula(b), "[]")
+                probability = self.call("softmax", [a]) + self.enclosed(self.formula(b), "[]")
                 return self.minus + self.words("log") + self.enclosed(probability), Binding.SIGN
             case "einsum" if "subscripts" in x.kwargs:
-                return self.call(name, [x.kwargs["subscripts"], *x.args], {}), Binding.ATOM
+                return self.call(name, [x.kwargs["subscripts"], *x.args]), Binding.ATOM
             case "where" if is_condition(a):
                 arguments = [self.condition(a), *map(self.argument, x.args[1:])]
                 return self.words(name) + self.enclosed(", ".join(arguments)), Binding.ATOM
@@ -187,12 +175,12 @@ class Text:
         return None
 
     def condition(self, x: Symbol) -> str:
-        if x.head in RELATIONS:
-            return f" {self.relations[RELATIONS.index(x.head)]} ".join(map(self.formula, x.args))
-        if CONNECTIVES[x.head] == "not":
+        if x.head in symbols.RELATIONS:
+            return f" {self.relations[symbols.RELATIONS.index(x.head)]} ".join(map(self.formula, x.args))
+        if symbols.CONNECTIVES[x.head] == "not":
             return self.words("not ") + self.formula(x.args[0], Binding.ATOM)
-        parts = [self.condition(part) if part.head in RELATIONS else self.formula(part) for part in x.args]
-        return self.words(f" {CONNECTIVES[x.head]} ").join(parts)
+        parts = [self.condition(part) if part.head in symbols.RELATIONS else self.formula(part) for part in x.args]
+        return self.words(f" {symbols.CONNECTIVES[x.head]} ").join(parts)
 
     def sum(self, terms: Sequence[tuple[str, Symbol]]) -> str:
         (_, first), *rest = terms
@@ -209,11 +197,12 @@ class Text:
         """The chain rule's product. A negative number is always in brackets; a formula's leading sign needs none."""
         if len(factors) == 1:
             return self.written(factors[0])
+        first, *rest = factors
         numbers = all(number_in(factor) is not None for factor in factors)
-        first = self.written(factors[0])[1] is Binding.SIGN and not numbers and factors[0].head is not np.divide
-        written = [self.formula(f, Binding.SIGN if first and not i else Binding.PRODUCT) for i, f in enumerate(factors)]
+        signed = self.written(first)[1] is Binding.SIGN and not numbers and first.head is not np.divide
+        binding = Binding.SIGN if signed else Binding.PRODUCT
         dot = self.tight_dot if numbers and len(factors) == 2 else self.dot
-        return dot.join(written), Binding.SIGN if first else Binding.PRODUCT
+        return dot.join([self.formula(first, binding), *(self.formula(f, Binding.PRODUCT) for f in rest)]), binding
 
     def product(self, a: Symbol, b: Symbol) -> Written:
         if number_in(a) == 1 and b.dtype.kind != "f":
@@ -248,9 +237,9 @@ class Text:
         row = self.transposed(self.formula(g, Binding.ATOM)) if g.ndim else self.formula(g, Binding.FRACTION)
         return one_hot + self.dot + row, Binding.PRODUCT
 
-    def call(self, name: str, args: Sequence[Any], settings: Mapping[str, Any]) -> str:
+    def call(self, name: str, args: Sequence[Any], settings: Mapping[str, Any] | None = None) -> str:
         shown = [self.argument(x) for x in self.shortened(args, _GAP)]
-        shown += [f"{self.words(key)}={self.argument(x)}" for key, x in settings.items()]
+        shown += [f"{self.words(key)}={self.argument(x)}" for key, x in (settings or {}).items()]
         return self.words(name) + self.enclosed(", ".join(shown))
 
     def argument(self, x: Any) -> str:
@@ -279,41 +268,27 @@ class Text:
                 labels = None  # later parts are out of step with the axes
         return ", ".join(written) or self.enclosed("")
 
-    def literal(self, x: Value, words: Sequence[str] | None = None, index: bool = False) -> str:
+    def literal(self, x: Value, labels: Sequence[str] | None = None, index: bool = False) -> str:
         """A number or a small array in full; of a larger one, its shape."""
         x = np.asarray(x)
         if not x.ndim and x.dtype == bool and index:  # as an index, True is not 1
             return self.words(str(x))
         if not x.ndim and x.dtype.kind in "iu":
-            return self.words(f"‘{words[int(x)]}’") if words else str(x).replace("-", self.minus)
+            return self.words(f"‘{labels[int(x)]}’") if labels else str(x).replace("-", self.minus)
         if not x.ndim:
             return self.number(x)
-        if index and not words and counts_up(x):
-            return self.call("arange", [len(x)], {})
+        if index and not labels and counts_up(x):
+            return self.call("arange", [len(x)])
         if not x.size:
-            return self.call("zeros", [Symbol("words", [spelling.shape(x.shape)])], {})
+            return self.call("zeros", [words(spelling.shape(x.shape))])
         if not (self.full or is_small(x)):
             return self.enclosed(self.words(f"{spelling.shape(x.shape)} constants"), "[]")
         if x.ndim == 2:
-            return self.matrix([[self.literal(entry, words, index) for entry in row] for row in x])
-        return self.enclosed(", ".join(self.literal(entry, words, index) for entry in x), "[]")
+            return self.matrix([[self.literal(entry, labels, index) for entry in row] for row in x])
+        return self.enclosed(", ".join(self.literal(entry, labels, index) for entry in x), "[]")
 
     def shortened(self, items: Sequence[Any], gap: Any) -> Sequence[Any]:
         return items if self.full or len(items) <= LISTED else [*items[:3], gap, *items[-2:]]
-
-
-def visible(trees: Sequence[Symbol], full: bool) -> list[Symbol]:
-    """The subtrees that a reader gets to see: none from the middle of a long sum, say."""
-    seen = []
-
-    class Watched(Text):
-        def written(self, x: Symbol) -> Written:
-            seen.append(x)
-            return super().written(x)
-
-    for tree in trees:
-        Watched(full=full).written(tree)
-    return seen
 
 
 def is_small(x: Value) -> bool:
@@ -347,17 +322,15 @@ def _settings(x: Symbol) -> dict[str, Any]:
     """The settings of a call that a reader needs: those that are not the default, and the axis wherever it matters."""
     defaults = _defaults(x.head.forward if isinstance(x.head, Op) else x.head, len(x.args))
     settings = {key: value for key, value in defaults.items() if key == "axis"} | x.kwargs
-    inputs = max((arg.ndim for arg in x.args if isinstance(arg, Symbol)), default=2)
-    shown = {}
-    for key, value in settings.items():
-        usual = isinstance(value, int | float | str | None) and value == defaults.get(
-            key, False if value is False else None
-        )
+    ndim = max((arg.ndim for arg in x.args if isinstance(arg, Symbol)), default=2)
+
+    def is_needed(key: str, value: Any) -> bool:
+        is_default = isinstance(value, _Plain) and value == defaults.get(key, False if value is False else None)
         if key == "axis" and value is not None:
-            usual = max(inputs, x.ndim) <= 1 and (usual or inputs == 1)
-        if not usual and key != "dtype" and (key, getattr(x.head, "name", None)) != ("size", "one_hot"):
-            shown[key] = value
-    return shown
+            return max(ndim, x.ndim) > 1 or not (is_default or ndim == 1)
+        return not is_default and key != "dtype" and x.head is not ops.one_hot
+
+    return {key: value for key, value in settings.items() if is_needed(key, value)}
 
 
 @lru_cache(maxsize=1024)
@@ -368,4 +341,4 @@ def _defaults(function: Any, given: int) -> dict[str, Any]:
     except (TypeError, ValueError):
         return {}
     later = [p for i, p in enumerate(parameters) if i >= given or p.kind is p.KEYWORD_ONLY]
-    return {p.name: p.default for p in later if isinstance(p.default, int | float | str | None)}
+    return {p.name: p.default for p in later if isinstance(p.default, _Plain)}

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Untraceable(TypeError):
     """A user's function did something that no formula can hold, such as calling math.erf."""
 
 
+@dataclass(eq=False, repr=False)
 class Symbol(Traced, NDArrayOperatorsMixin):
     """A formula `head(*args, **kwargs)` together with its value. The head is an Op, a function, or one of these words:
 
@@ -42,12 +44,15 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     (prose around formulas).
     """
 
-    def __init__(self, head: Any, args: Sequence[Any], value: Value = 0.0, kwargs: Mapping[str, Any] | None = None):
-        self.head, self.args, self.value, self.kwargs = head, tuple(args), value, dict(kwargs or {})
-        array = np.asarray(None if isinstance(value, tuple | list) else value)  # np.split gives several
-        self.shape: tuple[int, ...] = array.shape
-        self.ndim, self.size, self.dtype = array.ndim, array.size, array.dtype
-        self.labels: Labels = None  # words for the positions along some axes
+    head: Any
+    args: Sequence[Any]
+    value: Value = 0.0
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    labels: Labels = None  # words for the positions along some axes
+
+    def __post_init__(self) -> None:
+        array = np.asarray(None if isinstance(self.value, tuple | list) else self.value)  # np.split gives several
+        self.shape, self.ndim, self.size, self.dtype = array.shape, array.ndim, array.size, array.dtype
 
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
@@ -140,6 +145,7 @@ def number_in(x: Symbol) -> float | None:
 
 
 def values(x: Any) -> Any:
+    """The same arguments with numbers in place of symbols."""
     if type(x) in (list, tuple):
         return type(x)(map(values, x))
     if type(x) is dict:
@@ -186,7 +192,7 @@ def of_op(op: Op, inputs: Sequence[Symbol], params: Mapping[str, Any], value: Va
         return Symbol(np.add, (product, *b), value) if b else product
     function = _UFUNCS.get(op.forward, op.forward)
     familiar = isinstance(function, np.ufunc) and (is_built_in(op) or not any(op.rules))
-    return Symbol(function if familiar else op, inputs, value, params)
+    return Symbol(function if familiar else op, inputs, value, dict(params))
 
 
 def traced(function: Callable[..., Value], label: str, args: Sequence[Symbol], params: Mapping[str, Any]) -> Symbol:
@@ -233,12 +239,15 @@ def _leaner(x: Symbol) -> Symbol:
     """x without a step that broadcasting would take by itself."""
     if x.head is np.broadcast_to or (x.head is np.expand_dims and x.shape[1:] == np.shape(values(x.args[0]))):
         return _leaner(constant(x.args[0]))
+    if x.head == "constant" and x.ndim and x.size == 1 and not x.args:  # the gradient of a loss of shape (1,), say
+        return constant(x.value.flat[0])
     if x.shape == (1,) and x.kwargs.get("keepdims"):
         return Symbol(x.head, x.args, x.value[0], x.kwargs | {"keepdims": False})
     return x
 
 
 def _unstretched(operands: list[Symbol]) -> list[Symbol]:
+    """The leaner operands, unless the result would lose its shape by that."""
     lean = [_leaner(x) for x in operands]
     if all(x is y for x, y in zip(lean, operands)):
         return operands

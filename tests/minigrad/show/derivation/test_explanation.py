@@ -224,6 +224,16 @@ def test_inner_nodes_untracked_inputs_and_the_loss_itself_have_gradients():
     assert str(mg.explain(net.L, net.L)) == "∂L/∂L = 1"
 
 
+def test_the_gradient_by_a_small_plain_array_has_a_name():
+    z = mg.Tensor([1, 2], name="w") * np.array([3.0, 4.0])
+    assert str(mg.explain(z.sum(), z.inputs[1])).startswith("∂L/∂x₁ = w ")
+
+
+def test_a_loss_of_shape_one_brings_no_array_of_ones():
+    w = mg.Tensor([2], name="w")
+    assert str(mg.explain(w**3, w)).startswith("∂L/∂w = 3·w² ")
+
+
 def test_it_shows_this_loss_whatever_grad_holds():
     x = mg.Tensor(2.0, name="x")
     (10 * x).backward()
@@ -288,6 +298,13 @@ def test_two_negative_numbers_are_both_in_brackets():
     w, x = mg.Tensor(1, name="w"), mg.Tensor(-8, name="x")
     h = (w * x).named("h")
     assert "= (−29)·(−8) = 232" in str(mg.explain(h * -29, w))
+
+
+def test_a_name_that_starts_with_a_digit_is_not_read_as_a_factor():
+    X, net = mg.Tensor(np.ones((4, 2)), name="X"), mg.nn.Sequential(mg.nn.Linear(2, 3))
+    with mg.naming():
+        Z = net(X)
+    assert "Z = X · (0.weight)ᵀ + 0.bias" in str(mg.explain((Z**2).sum(), X))
 
 
 def test_a_name_that_is_a_formula_is_in_brackets():

@@ -191,7 +191,7 @@ def no_brackets(printer):
 def no_axis(printer):
     call = printer.call
     without = lambda settings: {key: x for key, x in settings.items() if key not in ("axis", "keepdims")}  # noqa: E731
-    return printer, "call", lambda self, name, args, settings: call(self, name, args, without(settings))
+    return printer, "call", lambda self, name, args, settings=(): call(self, name, args, without(dict(settings)))
 
 
 @pytest.mark.parametrize("medium, printer", [("text", Text), ("latex", Latex)])
