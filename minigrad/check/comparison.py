@@ -12,10 +12,10 @@ import numpy as np
 
 from ..core import Tensor, Value, plain
 from ..errors import GradientError
-from ..show.derivation import Chain
+from ..show.derivation import Chain, time_steps
 from ..show.formula import Text, printable
 from .diagnosis import Detective, Diagnosis, layouts, usual_factors
-from .experiments import States, Walk
+from .experiments import Walk
 from .marking import Answer, Marking
 from .mistakes import Mistakes
 
@@ -87,7 +87,7 @@ def compare_gradient(
     else:
         chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
         chain.require(wrt)
-        walk = Walk(loss, [wrt], {}, _states(chain.nodes, lookback, through), lookback)
+        walk = Walk(loss, [wrt], {}, time_steps(chain.nodes, lookback, through), lookback)
         answer = marking.by_walk(walk, {wrt: mine})[wrt]
     if answer.judged():
         print(result := Comparison(answer.error, answer.tolerance, f"Your gradient is {answer.praise}."))
@@ -214,18 +214,6 @@ def _from_the_loss(walk: Walk) -> list[Tensor]:
     for edge in walk.edges:
         depth[edge.input] = max(depth.get(edge.input, 0), depth.get(edge.node, 0) + 1)
     return sorted(walk.targets, key=lambda x: (depth[x], -x.born))
-
-
-def _states(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> States:
-    if lookback is not None and (through is None or lookback < 0):
-        raise ValueError("lookback= is a number of steps, 0 or more, and needs through=, the list of hidden states")
-    if isinstance(through, Tensor):
-        raise TypeError("through= is a list with each time step's state, not one tensor")
-    states = [(step,) if isinstance(step, Tensor) else tuple(step) for step in through or ()]
-    flat = list(itertools.chain(*states))
-    if not all(isinstance(h, Tensor) for h in flat) or (through is not None and set(nodes).isdisjoint(flat)):
-        raise ValueError("through= must hold the hidden states that this loss was computed from")
-    return sorted(states, key=lambda step: step[0].born)
 
 
 def _step(chain: Chain, x: Tensor, reveal: bool) -> list[str]:

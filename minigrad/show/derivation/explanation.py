@@ -12,8 +12,8 @@ from ..formula.entries import products
 from ..formula.latex import Latex
 from ..formula.lines import Block, Row, as_text, written
 from ..formula.notation import Text
-from ..formula.spelling import for_output, in_ascii, with_stand_ins
-from ..formula.typesetting import aligned
+from ..formula.spelling import for_output, in_ascii
+from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
 from .derivation import derive
 from .gradients import States

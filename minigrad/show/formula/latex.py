@@ -1,14 +1,28 @@
 """The printer for LaTeX: what it writes differently from plain text."""
 
+import re
+import unicodedata
+
 import numpy as np
 
 from ...core import Value
-from . import spelling
 from .notation import LISTED, Binding, Text, Written
+from .spelling import DIGITS, GREEK_NAMES, RAISED, printable
 from .symbols import Symbol
 from .typesetting import width
 
 _UNBROKEN = 15  # ems: the widest fraction or root, since LaTeX cannot break a line inside one
+# All for maths mode, where LaTeX and Jupyter's MathJax agree; inside \text they do not.
+_SIGNS = {
+    **{sign: rf"\{sign}" for sign in "_%$#&{} "},
+    **{sign: rf"{{{sign}}}" for sign in "<>|:,;=+*"},
+    **{sign: rf"\{word} " for sign, word in GREEK_NAMES.items()},
+    **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "'": r"\text{'}", "-": r"\text{-}", '"': r'\texttt{"}'},
+    **{"−": "-", "×": r"{\times}", "·": r"\cdot ", "→": r"\to ", "∂": r"\partial ", "ℓ": r"\ell ", "…": r"\dots "},
+    **{"⊙": r"\odot ", "ᵀ": r"{}^{\top}", "′": "{}'", "∞": r"\infty ", "½": r"\tfrac{1}{2}"},
+    **{"`": r"\grave{\ }"},
+}
+_ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 
 
 class Latex(Text):
@@ -18,13 +32,38 @@ class Latex(Text):
     relations = (">", "<", r"\ge", r"\le", "=", r"\ne")
 
     def words(self, text: str) -> str:
-        return spelling.latex_text(text)
+        """Any text, upright and inert, for maths mode."""
+        pieces = []
+        for piece in re.findall(rf"[₀-₉]+|{RAISED}|[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?|.", printable(text)):
+            base, *marks = list(unicodedata.normalize("NFD", piece))
+            if piece in _SIGNS:
+                pieces.append(_SIGNS[piece])
+            elif "₀" <= base <= "₉":
+                pieces.append(f"{{}}_{{{piece.translate(DIGITS)}}}")
+            elif re.fullmatch(RAISED, piece):
+                pieces.append(f"{{}}^{{{unicodedata.normalize('NFKC', piece).replace('−', '-')}}}")
+            elif base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
+                pieces.append(rf"\{_ACCENTS[marks[0]]}{{{base}}}")
+            else:
+                pieces.append(rf"\text{{{piece}}}")
+        return "".join(pieces)
 
     def name(self, name: str) -> str:
-        return spelling.latex_name(name)
+        """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
+        if raised := re.fullmatch(f"(.+?)({RAISED})", name):
+            return self.name(raised[1]) + self.words(raised[2]).removeprefix("{}")
+        match = re.fullmatch(r"([^\W\d_])(_hat)?(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)
+        if not match:  # a longer word, such as x_train, stays whole
+            return self.words(name)
+        stem, hat, *lowered = match.groups()
+        letter = stem if stem.isascii() else self.words(stem)
+        letter = rf"\hat{{{letter}}}" if hat else letter
+        subscript = ",".join(filter(None, lowered)).translate(DIGITS)
+        return f"{{{letter}}}_{{{subscript}}}" if subscript else letter
 
     def number(self, x: Value) -> str:
-        return spelling.latex_number(super().number(x))
+        text = re.sub(r"e(.*)", r"{\\times}10^{\1}", super().number(x).replace("−", "-"))
+        return text.replace("∞", r"\infty ").replace("NaN", r"\text{NaN}")
 
     def enclosed(self, text: str, pair: str = "()") -> str:
         opening, closing = (r"\lvert ", r"\rvert ") if pair == "||" else tuple(pair)

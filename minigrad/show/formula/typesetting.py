@@ -1,9 +1,8 @@
 """Fitting LaTeX on a slide. amsmath breaks no line by itself, so we estimate widths and choose the breaks."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
-
-from .spelling import is_lacking
 
 SLIDE_WIDTH, SLIDE_HEIGHT = 27.5, 15.5  # ems, a little under those of a Beamer frame
 _LONGEST_PAGE = 4000  # characters: MathJax 3 refuses a formula of over 5 KB
@@ -41,7 +40,7 @@ def width(latex: str) -> float:
 
 
 def _letter_width(c: str) -> float:
-    return 4.5 if is_lacking(c) else 0.8 if c.isupper() or c in "mw" else 0.35 if c in "fijlrt .," else 0.51
+    return 4.5 if _is_lacking(c) else 0.8 if c.isupper() or c in "mw" else 0.35 if c in "fijlrt .," else 0.51
 
 
 def _pieces(latex: str) -> Iterator[tuple[int, str]]:
@@ -119,3 +118,19 @@ def _height(row: str) -> float:
     tallest = max((1.25 * (matrix.count(r"\\") + 1) + 0.4 for matrix in matrices), default=0)
     nested = re.search(r"\\frac\{[^ ]*\\frac", row)
     return max(tallest, 3.2 if nested else 2.6 if r"\frac" in row else 1.55)
+
+
+def _is_lacking(c: str) -> bool:
+    """Whether pdfLaTeX's fonts lack this character."""
+    accented = "[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆœŒøØłŁı‘’]"
+    return not c.isascii() and not re.fullmatch(accented, unicodedata.normalize("NFD", c))
+
+
+def with_stand_ins(latex: str) -> str:
+    """pdfLaTeX stops at a character that its fonts lack, so have it print those as their code points: [U+0928]."""
+    lacking = sorted(filter(_is_lacking, set(latex)))
+    if not lacking:
+        return latex
+    lines = [rf"\expandafter\def\csname u8:\detokenize{{{c}}}\endcsname{{[U+{ord(c):04X}]}}" for c in lacking]
+    opening = r"\begingroup % Stand-ins: delete each line whose character your font has."
+    return "\n".join([opening, *lines, latex, r"\endgroup"])
