@@ -17,7 +17,7 @@ from ..errors import InputError, check_choice, notice, write_errors
 from ..text import BOUNDARY
 from ..text.limits import check_limit
 from ..text.vocabulary import START_TOKEN
-from .flags import Json, ModelPath, argument, check_output, flag, refuse
+from .flags import Json, ModelPath, argument, check_output, flag, refuse, takes
 from .terminal import say, say_json, say_table, shown, tell
 
 PICTURES = (".html", ".svg", ".png", ".pdf", ".dot")
@@ -27,25 +27,24 @@ JSON_NUMBERS = 20_000_000  # each takes about 70 bytes on its way out
 NARROW = 12  # tokens whose attention fits a table; of more, each one's three largest weights are listed
 WIDE = 1_000_000  # numbers in a logistic model's W; each step of a derivation would hold as many
 
-Out = Annotated[
-    Path | None, flag("A page to step through (.html) or a picture (.svg, .png, .pdf, .dot).", metavar="FILE")
-]
-Form = Annotated[str, flag("text (default), latex, or code: a NumPy program.", None, "--format", metavar="FORM")]
-View = Annotated[
-    str | None, flag("What --out shows: graph, layers, or flow (the gradient's size by layer).", metavar="KIND")
-]
-Rate = Annotated[float | None, flag("The learning rate of the page's update. Default: 0.1.", metavar="X")]
+OUTPUT = {
+    "out": Annotated[Path, flag("A page to step through (.html) or a picture (.svg .png .pdf .dot).", metavar="FILE")],
+    "view": Annotated[str, flag("What --out shows: graph, layers, or flow (gradient size by layer).", metavar="KIND")],
+    "lr": Annotated[float, flag("The learning rate of the page's update. Default: 0.1.", metavar="X")],
+    "form": Annotated[str, flag("text (default), latex, or code: a NumPy program.", None, "--format", metavar="FORM")],
+    "as_json": Json,
+}
 
 
 @dataclass(frozen=True)
 class Output:
-    """What the flags ask to be printed and written."""
+    """What the flags of OUTPUT ask to be printed and written."""
 
-    out: Path | None
-    view: str | None
-    lr: float | None
-    form: str
-    as_json: bool
+    out: Path | None = None
+    view: str | None = None
+    lr: float | None = None
+    form: str = "text"
+    as_json: bool = False
 
     @property
     def is_page(self) -> bool:
@@ -94,6 +93,7 @@ class Output:
             raise InputError(str(error)) from None
 
 
+@takes(OUTPUT)
 def explain(
     formulas: Annotated[str, argument('Such as "h = tanh(w*x); L = (y - h)^2".', "FORMULAS")],
     at: Annotated[list[str] | None, flag("The values, such as w=0.5,x=1.5,y=1.", metavar="VALUES")] = None,
@@ -101,14 +101,10 @@ def explain(
         list[str] | None,
         flag("Differentiate by these (default: all). A page's update moves them.", metavar="NAMES"),
     ] = None,
-    out: Out = None,
-    view: View = None,
-    lr: Rate = None,
-    form: Form = "text",
-    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Derive the last formula's gradient by the chain rule, in symbols and in numbers."""
-    output = Output(out, view, lr, form, as_json)
+    output = Output(**flags)
     output.check()
     reader = Formulas("--at ")
     try:
@@ -132,48 +128,44 @@ def explain(
     output.show(L, chosen, by_hand=bool(wrt))
 
 
+@takes(OUTPUT)
 def inspect(
     path: ModelPath,
     text: Annotated[str, argument("A few words, in quotes.", "TEXT")],
-    out: Out = None,
     wrt: Annotated[
         list[str] | None, flag("Derive these weights' gradients. A page's update moves them.", metavar="NAMES")
     ] = None,
     target: Annotated[str | None, flag("Predict only this token after TEXT.", metavar="TOKEN")] = None,
     label: Annotated[str | None, flag("A classifier's right answer. Default: its own.", metavar="NAME")] = None,
-    view: View = None,
-    lr: Rate = None,
-    form: Form = "text",
-    as_json: Json = False,
+    **flags: Any,
 ) -> None:
     """Follow backpropagation through a trained neural model, on your own words. Show a Transformer's attention."""
-    output = Output(out, view, lr, form, as_json)
+    output = Output(**flags)
     output.check(path)
     model = load(path)
     weights = dict(model.named_parameters())
     if not weights:
         raise InputError(f"{path} is a count model, which has no gradients. See its workings with score.")
-    if not out and not wrt and not isinstance(model, Transformer):
+    if not output.out and not wrt and not isinstance(model, Transformer):
         raise InputError(f"Give --out steps.html or --out graph.svg, or --wrt with one of {', '.join(weights)}.")
-    if as_json:
-        numbers = sum(weight.size for weight in _chosen(wrt or [], weights).values())
-        advice = "Leave out --json, or read mg.explain(L, W).value in Python."
-        check_limit("The JSON", numbers, JSON_NUMBERS, "numbers", advice)
+    in_json = _chosen(wrt, weights) if output.as_json else {}
+    advice = "Leave out --json, or read mg.explain(L, W).value in Python."
+    check_limit("The JSON", sum(weight.size for weight in in_json.values()), JSON_NUMBERS, "numbers", advice)
     if isinstance(model, Classifier):
         refuse({"target": target}, ["target"], "to a classifier; give --label")
         L = model.loss(text, label)
     else:
         assert isinstance(model, LanguageModel)
         refuse({"label": label}, ["label"], "to a language model; give --target")
-        if isinstance(model, Logistic) and model.W.size > WIDE and not (as_json and "W" in _chosen(wrt or [], weights)):
+        if isinstance(model, Logistic) and model.W.size > WIDE and "W" not in in_json:
             L = model.loss(text, target, narrow=True)
             (weights["W"],) = (t for t in ancestors(L) if t.name == "W")
             notice(f"W stands for the {weights['W'].shape[1]} columns that this text reads. The others' gradient is 0.")
         else:
             L = model.loss(text, target)
     more = {"attention": _attention(model, text)} if isinstance(model, Transformer) else {}
-    output.show(L, _chosen(wrt or [], _used(L, weights)), by_hand=True, **more)
-    if more and form == "text" and not as_json:
+    output.show(L, _chosen(wrt, _used(L, weights)), by_hand=True, **more)
+    if more and output.form == "text" and not output.as_json:
         _say_attention(**more["attention"])
 
 
@@ -211,10 +203,10 @@ def _used(L: mg.Tensor, tensors: Mapping[str, mg.Tensor]) -> dict[str, mg.Tensor
     return {name: tensor for name, tensor in tensors.items() if tensor.grad is not None and tensor is not L}
 
 
-def _chosen(wrt: list[str], tensors: Mapping[str, mg.Tensor]) -> dict[str, mg.Tensor]:
+def _chosen(wrt: list[str] | None, tensors: Mapping[str, mg.Tensor]) -> dict[str, mg.Tensor]:
     known = {plain_name(name): name for name in tensors}
     chosen = {}
-    for typed in (name for names in wrt for name in names.split(",")):
+    for typed in (name for names in wrt or [] for name in names.split(",")):
         if (name := known.get(plain_name(typed))) is None:
             raise InputError(f"--wrt must be among what the loss depends on ({', '.join(tensors)}); got {typed!r}.")
         chosen[name] = tensors[name]

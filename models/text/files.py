@@ -21,6 +21,7 @@ _NOT_TEXT = {
     rb"\xd0\xcf\x11\xe0": "an Office document. Save it as plain text or CSV",
     rb"\x1f\x8b": "compressed with gzip. Unpack it first",
     rb"%PDF-|{\\rtf": "a PDF or rich text (RTF). Save it as plain text",
+    rb"\xba\x16O/": "a whole fastText model. For its vectors, give the .vec file that comes with it",
     rb'(?s).{4}\0{4}{"': "a model file, where text is wanted. Check the order of the file names",
 }
 

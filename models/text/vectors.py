@@ -22,7 +22,6 @@ _CODE = re.compile(r"<U\+([0-9A-F]{4})>")
 _SIZES = re.compile(r"(\d{1,18})[ \t]+(\d{1,18})")
 _GAPS = " \t"
 _LONGEST_LINE = 50 * limits.VECTOR_WIDTH
-_FASTTEXT_MODEL = b"\xba\x16\x4f\x2f"
 
 Rows = Iterator[tuple[str, str, ArrayLike]]  # where in the file, the token, and its numbers
 
@@ -69,8 +68,6 @@ def vector_width(path: FilePath) -> int:
 def _contents(file: io.BufferedReader, path: FilePath) -> tuple[int | None, int, Rows]:
     """(The number of vectors, if it is announced; their width; the rows, one at a time, as there may be gigabytes)."""
     start = file.peek()
-    if start.startswith(_FASTTEXT_MODEL):
-        raise InputError(f"{path} is a whole fastText model. Give the .vec file that comes with it.")
     promised: int | None
     if (sizes := re.match(rb"(\d{1,18}) (\d{1,18})\n", start)) and _is_binary(start[sizes.end() :], int(sizes[2])):
         file.readline()
