@@ -61,7 +61,8 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
     try:
         text = data.decode(name := encoding or encoding_of(data))
         if name == "cp1252" and not encoding:
-            _refuse_damaged_utf8(data)
+            if is_mostly_utf8(data):
+                data.decode()  # raises, with the place of the first bad byte
             notice(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, give --encoding.")
     except LookupError:
         raise InputError(f"There is no text encoding called {encoding!r}. Try utf-8 or cp1252.") from None
@@ -83,8 +84,7 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
     return text
 
 
-def _refuse_damaged_utf8(data: bytearray) -> None:
+def is_mostly_utf8(data: bytes | bytearray) -> bool:
     """Read as Windows-1252 for the sake of a few bad bytes, its every accent would be garbled."""
     beyond_ascii = re.sub("[\0-\x7f]+", "", data.decode(errors="replace"))
-    if 2 * beyond_ascii.count("\ufffd") <= len(beyond_ascii):
-        data.decode()  # raises, with the place of the first bad byte
+    return 2 * beyond_ascii.count("\ufffd") <= len(beyond_ascii)

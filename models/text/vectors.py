@@ -13,7 +13,7 @@ from minigrad.files import FilePath, replacing
 
 from ..errors import InputError, notice, write_errors
 from . import limits
-from .files import encoding_of, opened
+from .files import encoding_of, is_mostly_utf8, opened
 
 # Other programs cut a line at any space, so a token's spaces are written as <U+0020>.
 # Text that already looks like such a code has its "<" coded, and so comes back unchanged.
@@ -104,7 +104,9 @@ def _lines(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[str, str]]
     start = file.peek()
     while len(start) >= 4096 and start[-1] > 127:  # not in the middle of a character
         start = start[:-4]
-    if (encoding := encoding_of(start)) == "cp1252" and 0 not in start:
+    if (encoding := encoding_of(start)) == "cp1252" and is_mostly_utf8(start):
+        encoding = "utf_8"  # word2vec cuts long tokens in the middle of a character; those rows are skipped
+    elif encoding == "cp1252" and 0 not in start:
         notice(f"{path} is not UTF-8, so it was read as Windows-1252.")
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):

@@ -91,3 +91,8 @@ def test_a_row_with_a_blank_token_is_skipped(file_with, blank, form):
 def test_windows_1252_is_read_with_a_notice(file_with):
     with pytest.warns(Notice, match="Windows-1252"):
         assert as_lists(read_vectors(file_with("café 1 2\n".encode("cp1252")))) == {"café": [1, 2]}
+
+
+def test_one_bad_byte_does_not_garble_the_other_tokens(file_with):
+    with pytest.warns(Notice, match="line 3: the token is blank or unreadable"):
+        assert list(read_vectors(file_with("café 1 2\nnaïve 3 4\n".encode() + b"caf\xc3 5 6\n"))) == ["café", "naïve"]
