@@ -23,7 +23,7 @@ def unwrapped(content: str) -> str:
 
 
 def find_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table | None:
-    """JSON, or the table under the first separator that gives a header, or else labels, or else is no punctuation."""
+    """JSON, or a table. Its separator is one that gives a header; else a column of labels; else it is `tight`."""
     suffix = Path(path).suffix.lower()
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
         return json_table(content, given)
