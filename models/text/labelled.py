@@ -73,8 +73,8 @@ def _from_table(content: str, path: FilePath, given: list[Column], header: bool 
     if table is None:
         table = spaced_table(content, path, header, given)
         if given == [None, None]:
-            _check_labels_come_first(table.columns[0], table.columns[1], path)
-            given = [None, 1]
+            given = [None, _label_column(table.columns[0], table.columns[1], path)]
+            table = spaced_table(content, path, header, given)
     text_at, label_at = table.choose(*given)
     named = {table.names[text_at], table.names[label_at]} <= TEXT_NAMES | LABEL_NAMES
     if len(table.filled()) > 2 and None in given and not named:
@@ -96,14 +96,14 @@ def _from_table(content: str, path: FilePath, given: list[Column], header: bool 
     return texts, labels
 
 
-def _check_labels_come_first(labels: list[str], texts: list[str], path: FilePath) -> None:
-    """Any lines can be cut after their first word, so look for signs that this word is no label."""
+def _label_column(labels: list[str], texts: list[str], path: FilePath) -> int:
+    """1 or 2. Any lines can be cut after their first word, so look for signs that this word is no label."""
     ends = [text.rpartition(" ")[2] for text in texts]
     last_will_do = (are_labels(ends) or are_numbers(ends)) and len(set(ends)) > 1
-    if are_labels(labels):
-        sure = not last_will_do or len(set(labels)) <= len(set(ends))
-    else:
-        sure = not last_will_do and len(labels) <= HANDFUL
+    if last_will_do and not are_labels(labels) and 2 * texts.count("") < len(texts):
+        notice(f"{path}: each line's last word was read as its label. If not, give --label-column 1.")
+        return 2
+    sure = (not last_will_do or len(set(labels)) <= len(set(ends))) if are_labels(labels) else len(labels) <= HANDFUL
     if not (sure or are_numbers(labels)) or 2 * texts.count("") >= len(texts):
         raise InputError(
             "no labels were found. Give CSV or TSV. If the label is the first word of each line or its last, "
@@ -116,6 +116,7 @@ def _check_labels_come_first(labels: list[str], texts: list[str], path: FilePath
             f"{path}: the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
             "plain prose. If it is labelled, say so with --label-column."
         )
+    return 1
 
 
 def _tidy(labels: list[str], path: FilePath) -> list[str]:

@@ -87,10 +87,10 @@ def test_a_title_as_wide_as_the_table_is_no_example(file_with, header):
         assert pairs(read_labelled(file_with("Film reviews, 2024\n\n" + table(header + EXAMPLES)))) == EXAMPLES
 
 
-def test_a_label_after_a_space_at_the_end_is_read_only_when_asked_for(file_with):
+def test_a_label_after_a_space_at_the_end_is_read_with_a_notice(file_with):
     path = file_with(lines("{text} {label}"))
-    with pytest.raises(InputError, match="--label-column 2"):
-        read_labelled(path)
+    with pytest.warns(Notice, match="last word"):
+        assert pairs(read_labelled(path)) == EXAMPLES
     assert pairs(read_labelled(path, label_column=2)) == EXAMPLES
 
 
