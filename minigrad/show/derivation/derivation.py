@@ -42,7 +42,7 @@ class Terms(NamedTuple):
     """The terms of one gradient."""
 
     shown: list[Link]
-    rests: list[list[Link]]  # of each form that has many, all but the largest
+    rests: dict[Link, list[Link]]  # of each form that has many: its largest term, and those that are not shown
     largest_first: list[Link]  # the shown ones again
 
 
@@ -109,12 +109,12 @@ class Derivation:
     def _terms(self, x: Tensor) -> Terms:
         links, alike = self.uses[x], defaultdict(list)
         if len(links) == 1 or self.full:
-            return Terms(links, [], links)
+            return Terms(links, {}, links)
         ranked = sorted(links, key=lambda link: -np.nan_to_num(norm(link.contribution), nan=np.inf))
         for link in ranked:
             alike[self.forms.link(link)].append(link)
-        rests = [group[LARGEST:] for group in alike.values() if len(group) > LISTED]
-        hidden = {link for rest in rests for link in rest}
+        rests = {group[0]: group[LARGEST:] for group in alike.values() if len(group) > LISTED}
+        hidden = {link for rest in rests.values() for link in rest}
         return Terms([link for link in links if link not in hidden], rests, [k for k in ranked if k not in hidden])
 
     # The parts of one block
@@ -141,10 +141,11 @@ class Derivation:
 
     def left_out(self, x: Tensor) -> list[tuple[Symbol, Value]]:
         """The terms that stand for many, and for what truncation drops at this state; each with its value."""
-        terms = [
-            (words(f"{len(rest):,} smaller terms of the same form"), sum(link.contribution for link in rest))
-            for rest in self.terms(x).rests
-        ]
+        terms, rests = [], self.terms(x).rests
+        for largest, rest in rests.items():
+            place = words(self.chain.symbol(largest.output), f", use {largest.use}" if largest.use else "")
+            which = words("like that in ", place) if len(rests) > 1 else "of the same form"
+            terms.append((words(f"{len(rest):,} smaller terms ", which), sum(link.contribution for link in rest)))
         if lookback := self.chain.lookback:
             for last in (link.path[-1] for link in self.uses[x]):
                 for state, g in lookback.stopped(last.node, x):
@@ -208,7 +209,8 @@ class ScalarForm(Derivation):
         labels = use_labels(self.uses[x]) if x is self.target and len(links) > 1 else {}
         by_use = [words(constant(link.contribution), f" ({labels[link]})") for link in links if labels]
         if len(partials + others) > SHORT_SUM:  # a term to a line, which has room for its value
-            stages.append(sum_lines(numbers + values, by_use + [words()] * len(values) if by_use else None))
+            notes = [use if len(n.args) > 1 else words(f"({labels[k]})") for use, n, k in zip(by_use, numbers, links)]
+            stages.append(sum_lines(numbers + values, notes + [words()] * len(values) if notes else None))
         elif not textbook:
             if not by_use or any(len(product.args) > 1 for product in numbers):
                 stages.append(sum_lines(numbers + values))

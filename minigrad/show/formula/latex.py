@@ -54,7 +54,7 @@ class Latex(Text):
             return self.name(raised[1]) + self.words(raised[2]).removeprefix("{}")
         match = re.fullmatch(r"([^\W\d_])(_hat)?(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)
         if not match:  # a longer word, such as x_train, stays whole
-            return self.words(name)
+            return super().name(name)
         stem, hat, *lowered = match.groups()
         letter = stem if stem.isascii() else self.words(stem)
         letter = rf"\hat{{{letter}}}" if hat else letter

@@ -48,7 +48,8 @@ class Text:
         return spelling.printable(text)
 
     def name(self, name: str) -> str:
-        return self.words(name)
+        """A Sequential calls its parameters 0.weight and 2.bias, which would be read as numbers."""
+        return self.words(f"layer{name}" if re.match(r"[0-9]+\.([0-9]+\.)*[^\W\d]", name) else name)
 
     def number(self, x: Value) -> str:
         return spelling.number(x, self.digits)
@@ -116,8 +117,8 @@ class Text:
         return special or (self.call(name, x.args, _settings(x)), Binding.ATOM)
 
     def named(self, name: str) -> Written:
-        """A name may be a formula itself, such as x1*w1 + b, or look like one, as a layer's 0.weight does."""
-        return self.name(name), Binding.SUM if re.search(r"^[0-9]|[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
+        """A name may be a formula itself, such as x1*w1 + b."""
+        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
 
     def atom(self, name: str) -> str:
         return self.formula(Symbol("name", [name]), Binding.ATOM)

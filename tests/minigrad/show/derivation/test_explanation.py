@@ -304,7 +304,8 @@ def test_a_name_that_starts_with_a_digit_is_not_read_as_a_factor():
     X, net = mg.Tensor(np.ones((4, 2)), name="X"), mg.nn.Sequential(mg.nn.Linear(2, 3))
     with mg.naming():
         Z = net(X)
-    assert "Z = X · (0.weight)ᵀ + (0.bias)" in str(mg.explain((Z**2).sum(), X))
+    d = mg.explain((Z**2).sum(), X)
+    assert "Z = X · layer0.weightᵀ + layer0.bias" in str(d) and r"\text{layer0.weight}" in d.latex
 
 
 def test_a_name_that_is_a_formula_is_in_brackets():

@@ -74,6 +74,13 @@ def test_what_is_shown_of_many_steps_is_true_and_holds_the_largest_terms(read_ba
     assert f"{largest.label}; norm {np.linalg.norm(largest.value):.4g};" in str(mg.explain(*recorded))
 
 
+def test_two_kinds_of_many_terms_are_told_apart_and_no_number_is_said_twice():
+    w = mg.Tensor(1.0, name="w")
+    text = str(mg.explain(sum(mg.relu(w * i) + mg.sin(w) for i in range(1, 11)), w))
+    assert "7 smaller terms like that in L, use 19\n" in text and "7 smaller terms like that in L, use 2\n" in text
+    assert "+ 10        (in L, use 19)\n" in text
+
+
 def test_work_grows_as_the_graph_does():
     def calls(n):
         w, count = mg.Tensor(1.0), [0]
