@@ -151,7 +151,7 @@ class Chain:
             if x in self._names:
                 self._symbols[x] = Symbol("name", [self.name(x)], x.data)
             else:
-                self._symbols[x] = self.formula(x) if x.op else self.names.of_array(x.data)
+                self._symbols[x] = self.formula(x) if x.op else self.names.of_array(x.data, x.name)
             self._symbols[x].labels = x.labels
         return self._symbols[x]
 
@@ -177,7 +177,7 @@ class Chain:
             if type(part) is tuple:
                 return tuple(map(spelled, part))
             if (source := getattr(part, "node", None)) is not None:  # as in x[x > 0]
-                return replace(expanded(source, self._names, whole=False), value=np.asarray(part))
+                return replace(self.symbol(source), value=np.asarray(part))
             return self.names.of_array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
 
         return {key: spelled(part) if key == "key" else part for key, part in node.params.items()}
@@ -309,13 +309,12 @@ def _is_scaling(node: Tensor) -> bool:
     return node.op in (ops.multiply, ops.divide) and isinstance(node.inputs[1], Constant) and not node.ndim
 
 
-def expanded(node: Tensor, names: Mapping[Tensor, str], whole: bool = True) -> Symbol:
-    """The node's formula, written out down to the tensors in `names`. Unless `whole`, it may be a name itself."""
-    if node in names and not (whole and node.op):
-        return Symbol("name", [names[node]], node.data)
+def expanded(node: Tensor, names: Mapping[Tensor, str]) -> Symbol:
+    """The node's formula, written out down to the tensors in `names`."""
     if node.op is None:
-        return constant(node.data)
-    return of_op(node.op, [expanded(x, names, whole=False) for x in node.inputs], node.params, node.data)
+        return Symbol("name", [names[node]], node.data) if node in names else constant(node.data)
+    inputs = [Symbol("name", [names[x]], x.data) if x in names else expanded(x, names) for x in node.inputs]
+    return of_op(node.op, inputs, node.params, node.data)
 
 
 def _summed_to(term: Symbol, shape: tuple[int, ...]) -> Symbol:

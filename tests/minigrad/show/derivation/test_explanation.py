@@ -382,6 +382,12 @@ def test_a_mask_is_followed_while_it_picks_as_many_entries_and_refused_after():
         replay(nodes, {x: np.array([1.0, 2, 4])})
 
 
+def test_data_that_serves_only_as_a_mask_keeps_its_name():
+    w, y = mg.Tensor([1, 2, 3], name="w"), mg.Tensor([1, -1, 1], name="y")
+    d = mg.explain((w[y > 0] ** 2).sum(), w)
+    assert "w[y > 0]" in str(d) and program_of(d)(w=[4, 5, 6]).tolist() == [8, 0, 12]
+
+
 def test_an_index_that_was_computed_from_a_tensor_is_computed_again():
     x = mg.Tensor([1.0, -2.0, 3.0], name="x")
     d = mg.explain(x[x.argmax()] ** 2, x)
