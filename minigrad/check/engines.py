@@ -8,7 +8,8 @@ import operator
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from ..errors import GradientError
 from .examples import Report
@@ -25,7 +26,7 @@ NUMBERS = (2.0, 3.0, 0.5, -1.5, 0.75, -0.25, 1.25, -2.0)
 
 
 class Operation(NamedTuple):
-    """Something that the class can do with one value or two. With a plain number, as in `2 - a`, it takes one."""
+    """Something that the class can do. `a + b` takes two values, `2 - a` one, and `Value(2.0)` none."""
 
     method: str
     spelling: str  # "{} + {}"
@@ -39,48 +40,17 @@ class Operation(NamedTuple):
 
 class Line(NamedTuple):
     operation: Operation
-    inputs: tuple[int, ...]  # the numbers of earlier lines
+    inputs: tuple[int, ...] = ()  # the numbers of earlier lines; a leaf has none
 
 
-Program = tuple[float | Line, ...]  # a float makes a leaf; the last line is the loss
+Program = tuple[Line, ...]  # the last line is the loss
 
 
 class Fault(NamedTuple):
-    kind: str
+    kind: Literal["error", "data", "grad"]
     shown: str  # a last line for the program
     got: float = 0
     paths: Sequence[float] = ()  # what each path from the leaf to the loss should add
-
-
-class Engine(NamedTuple):
-    """The class under test, and what is wrong when it runs a program."""
-
-    Value: Any
-
-    def run(self, program: Program) -> list[Any]:
-        nodes: list[Any] = []
-        for line in program:
-            inputs = [nodes[i] for i in _inputs(line)]
-            nodes.append(self.Value(line) if isinstance(line, float) else line.operation.run(*inputs))
-        nodes[-1].backward()
-        return nodes
-
-    def fault(self, program: Program) -> Fault | None:
-        if not (truth := _truth(program)):
-            return None
-        values, paths = truth
-        kept = []  # a set's order depends on addresses, so a faulty walk may be right by luck; this varies them
-        for _ in range(4):
-            try:
-                kept.append(nodes := self.run(program))
-                found = [(i, float(nodes[i].grad or 0)) for i in paths]
-            except Exception as error:
-                return Fault("error", f"# raises {type(error).__name__}: {error}")
-            claims = [(len(program) - 1, "data", float(nodes[-1].data), values[-1:])]
-            for i, kind, got, terms in claims + [(i, "grad", got, paths[i]) for i, got in found]:
-                if not _close(got, right := sum(terms), sum(map(abs, terms))):
-                    return Fault(kind, f"print({_name(i)}.{kind})  # {got:.6g}, but should be {right:.6g}", got, terms)
-        return None
 
 
 def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
@@ -92,26 +62,24 @@ def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
     leaf = Value(2.0)
     if missing := [name for name in ("data", "grad", "backward") if not hasattr(leaf, name)]:
         raise TypeError(f"check_engine needs .data, .grad and .backward(), and Value(2.0) has no .{missing[0]}")
-    engine, rng, report = Engine(Value), random.Random(seed), Report()
+    rng, report = random.Random(seed), Report()
+    leaves = [Line(Operation("", f"{type(leaf).__name__}({c})", partial(Value, c), partial(float, c))) for c in NUMBERS]
     operations, refused = _operations(Value)
     # Other operations are often built from + and *, so a fault in those two, or in the walk, must show first.
     basic = [operation for operation in operations if operation.spelling in ("{} + {}", "{} * {}")]
-    for program in itertools.chain(_programs(basic, rng, examples // 4), _programs(operations, rng, examples)):
-        if fault := engine.fault(program):
-            program, fault = _shrunk(engine, program, fault)
-            lines = [f"    {line}" for line in [*_source(program, type(leaf).__name__), fault.shown]]
-            raise GradientError("\n".join(["this program goes wrong:", *lines, _cause(engine, program, fault)]))
-        if truth := _truth(program):
-            report.examples += 1
-            report.comparisons += len(truth[1])
+    for chosen, count in ((basic, examples // 4), (operations, examples)):
+        for program in _programs(chosen, leaves, rng, count):
+            if fault := _fault(program):
+                raise GradientError(_told(*_shrunk(program, fault, leaves)))
+            if truth := _truth(program):
+                report.examples += 1
+                report.comparisons += len(truth[1])
     if not report.comparisons:
         raise TypeError("check_engine has nothing to check: the class has no operator or method that gives a new value")
     report.notes.append(f"Checked: {', '.join(dict.fromkeys(operation.method for operation in operations))}.")
-    report.notes += (
-        [f"Not checked, since the class refuses them: {', '.join(refused[:8])}{', …' * (len(refused) > 8)}."]
-        if refused
-        else []
-    )
+    if refused:
+        listed = ", ".join(refused[:8]) + (", …" if len(refused) > 8 else "")
+        report.notes.append(f"Not checked, since the class refuses them: {listed}.")
     return report.concluded()
 
 
@@ -144,24 +112,53 @@ def _operations(Value: Any) -> tuple[list[Operation], list[str]]:
     return operations, sorted(refused)
 
 
+def _run(program: Program) -> list[Any]:
+    nodes: list[Any] = []
+    for operation, inputs in program:
+        nodes.append(operation.run(*(nodes[i] for i in inputs)))
+    nodes[-1].backward()
+    return nodes
+
+
+def _fault(program: Program) -> Fault | None:
+    """What is wrong when the class runs this program."""
+    if not (truth := _truth(program)):
+        return None
+    values, paths = truth
+    kept = []  # a set's order depends on addresses, so a faulty walk may be right by luck; this varies them
+    for _ in range(4):
+        try:
+            kept.append(nodes := _run(program))
+            grads = {i: float(nodes[i].grad or 0) for i in paths}
+        except Exception as error:
+            return Fault("error", f"# raises {type(error).__name__}: {error}")
+        if not _close(got := float(nodes[-1].data), values[-1:]):
+            return Fault("data", f"print({_name(len(nodes) - 1)}.data)  # {got:.6g}, but should be {values[-1]:.6g}")
+        for i, got in grads.items():
+            if not _close(got, paths[i]):
+                shown = f"print({_name(i)}.grad)  # {got:.6g}, but should be {sum(paths[i]):.6g}"
+                return Fault("grad", shown, got, paths[i])
+    return None
+
+
 def _truth(program: Program) -> tuple[list[float], dict[int, list[float]]] | None:
     """Each line's value, and for each leaf the product of the slopes along each path. None near a kink or a pole."""
     values: list[float] = []
     slopes: list[list[float]] = []
     try:
-        for line in program:
-            xs = [] if isinstance(line, float) else [values[i] for i in line.inputs]
-            values.append(line if isinstance(line, float) else line.operation.on_floats(*xs))
-            slopes.append([_slope(line.operation.on_floats, xs, k) for k in range(len(xs))])  # type: ignore[union-attr]
+        for operation, inputs in program:
+            xs = [values[i] for i in inputs]
+            values.append(operation.on_floats(*xs))
+            slopes.append([_slope(operation.on_floats, xs, k) for k in range(len(xs))])
             if not abs(float(values[-1])) < 30:
                 return None
     except (ArithmeticError, ValueError, TypeError, AssertionError):
         return None
     paths: list[list[float]] = [[] for _ in program[1:]] + [[1.0]]
     for at, line in reversed(list(enumerate(program))):
-        for i, slope in zip(_inputs(line), slopes[at]):
+        for i, slope in zip(line.inputs, slopes[at]):
             paths[i] += [slope * product for product in paths[at]]
-    return values, {i: paths[i] for i, line in enumerate(program) if isinstance(line, float)}
+    return values, {i: paths[i] for i, line in enumerate(program) if not line.inputs}
 
 
 def _slope(f: Callable[..., float], xs: list[float], k: int) -> float:
@@ -171,26 +168,22 @@ def _slope(f: Callable[..., float], xs: list[float], k: int) -> float:
     return (after - before) / 2e-5
 
 
-def _close(got: float, right: float, size: float = 0) -> bool:
-    return abs(got - right) <= 1e-4 * max(abs(right), size) + 1e-6
+def _close(got: float, terms: Sequence[float]) -> bool:
+    return abs(got - sum(terms)) <= 1e-4 * sum(map(abs, terms)) + 1e-6
 
 
-def _inputs(line: float | Line) -> tuple[int, ...]:
-    return () if isinstance(line, float) else line.inputs
-
-
-def _programs(operations: list[Operation], rng: random.Random, count: int) -> Iterator[Program]:
+def _programs(operations: list[Operation], leaves: list[Line], rng: random.Random, count: int) -> Iterator[Program]:
     """Each operation alone, and then random programs."""
     for operation in operations:
-        for leaves in itertools.permutations(NUMBERS, operation.arity):
-            yield (*leaves, Line(operation, tuple(range(operation.arity))))
+        for inputs in itertools.permutations(leaves, operation.arity):
+            yield (*inputs, Line(operation, tuple(range(operation.arity))))
     for i in range(count if operations else 0):
-        if _inputs((program := _random_program(operations, rng, 2 + i % 8))[-1]):
-            yield _rebuilt(program, len(program) - 1)
+        program = _lengthened(tuple(rng.sample(leaves, rng.randint(1, 3))), operations, rng, 2 + i % 8)
+        if program[-1].inputs:
+            yield _needed(program)
 
 
-def _random_program(operations: list[Operation], rng: random.Random, length: int) -> Program:
-    program: Program = tuple(rng.sample(NUMBERS, rng.randint(1, 3)))
+def _lengthened(program: Program, operations: list[Operation], rng: random.Random, length: int) -> Program:
     joining = [operation for operation in operations if operation.arity == 2] or operations
     for _ in range(length):
         method = rng.choice(sorted({operation.method for operation in operations}))
@@ -201,103 +194,104 @@ def _random_program(operations: list[Operation], rng: random.Random, length: int
     return program
 
 
-def _rebuilt(program: Program, root: int, shared: Callable[[int], bool] = lambda i: True) -> Program:
-    """The lines that `root` needs. One that is not `shared` is computed anew for each of its uses."""
-    lines: list[float | Line] = []
+def _needed(program: Program, shared: Callable[[Line], bool] = lambda line: True) -> Program:
+    """The lines that the last one needs. One that is not `shared` is computed anew for each of its uses."""
+    lines: list[Line] = []
     placed: dict[int, int] = {}
 
     def place(i: int) -> int:
-        if i not in placed or not shared(i):
-            line = program[i]
-            lines.append(line if isinstance(line, float) else line._replace(inputs=tuple(map(place, line.inputs))))
+        if i not in placed or not shared(program[i]):
+            lines.append(Line(program[i].operation, tuple(map(place, program[i].inputs))))
             placed[i] = len(lines) - 1
         return placed[i]
 
-    place(root)
+    place(len(program) - 1)
     return tuple(lines)
 
 
 def _unshared(program: Program) -> Program:
-    return _rebuilt(program, len(program) - 1, shared=lambda i: False)
+    return _needed(program, shared=lambda line: False)
 
 
-def _shrunk(engine: Engine, program: Program, fault: Fault) -> tuple[Program, Fault]:
+def _shrunk(program: Program, fault: Fault, leaves: list[Line]) -> tuple[Program, Fault]:
     """The shortest program that fails. It uses a value twice only if the fault needs that."""
-    if alone := engine.fault(_unshared(program)):
+    if alone := _fault(_unshared(program)):
         program, fault = _unshared(program), alone
-    for smaller in map(_unshared, _smaller(program)) if alone else _smaller(program):
-        if len(smaller) < len(program) and _inputs(smaller[-1]) and (found := engine.fault(smaller)):
-            return _shrunk(engine, smaller, found)
+    for smaller in map(_unshared if alone else _needed, _edits(program, leaves)):
+        if len(smaller) < len(program) and smaller[-1].inputs and (found := _fault(smaller)):
+            return _shrunk(smaller, found, leaves)
     return program, fault
 
 
-def _smaller(program: Program) -> Iterator[Program]:
+def _edits(program: Program, leaves: list[Line]) -> Iterator[Program]:
     """Stop at an earlier line, or put a leaf or an earlier line in the place of one."""
-    yield from (_rebuilt(program, root) for root in range(len(program)))
+    yield from (program[: last + 1] for last in range(len(program)))
     for at in range(len(program) - 1):
-        for number in NUMBERS[:4]:
-            yield _rebuilt((*program[:at], number, *program[at + 1 :]), len(program) - 1)
+        for leaf in leaves[:4]:
+            yield (*program[:at], leaf, *program[at + 1 :])
         for earlier in range(at):
-            rewired = tuple(
-                x if isinstance(x, float) else x._replace(inputs=tuple(earlier if i == at else i for i in x.inputs))
-                for x in program
-            )
-            yield _rebuilt(rewired, len(program) - 1)
+            yield tuple(Line(op, tuple(earlier if i == at else i for i in inputs)) for op, inputs in program)
 
 
 def _name(i: int) -> str:
     return chr(ord("a") + i) if i < 26 else f"v{i}"
 
 
-def _source(program: Program, kind: str) -> Iterator[str]:
-    for i, line in enumerate(program):
-        text = (
-            f"{kind}({line})" if isinstance(line, float) else line.operation.spelling.format(*map(_name, line.inputs))
-        )
-        yield f"{_name(i)} = {text}"
-    yield f"{_name(len(program) - 1)}.backward()"
+def _told(program: Program, fault: Fault) -> str:
+    lines = [f"{_name(i)} = {op.spelling.format(*map(_name, inputs))}" for i, (op, inputs) in enumerate(program)]
+    lines += [f"{_name(len(program) - 1)}.backward()", fault.shown]
+    return "\n".join(["this program goes wrong:", *(f"    {line}" for line in lines), _cause(program, fault)])
 
 
-def _cause(engine: Engine, program: Program, fault: Fault) -> str:
+def _cause(program: Program, fault: Fault) -> str:
     """Found by experiment: does the fault stay when no value is used twice, and which paths make up the number?"""
-    lines = [line for line in program if isinstance(line, Line)]
-    methods = " or ".join(dict.fromkeys(line.operation.method for line in lines))
-    first, root = lines[0].operation, len(program) - 1
+    first, *rest = [line for line in program if line.inputs]
+    methods = " or ".join(dict.fromkeys(line.operation.method for line in (first, *rest)))
+    if not rest and (fault.kind != "grad" or _fault(_unshared(program))):
+        return _cause_in_one_line(program, fault)
     if fault.kind != "grad":
-        if len(lines) > 1:
-            return "The cause is not one of the usual ones."
-        if fault.kind == "data" and first.method.startswith("__r"):
-            return f"Likely cause: the reflected operator {methods}. In 3 - a, Python passes a as self and 3 as other."
-        return f"Likely cause: {methods} computes a wrong value." if fault.kind == "data" else "It should run."
-    if engine.fault(_unshared(program)):
-        if len(lines) == 1 and not engine.run(program)[-1].grad and not fault.got:
-            return "Likely cause: backward() does not start by setting the result's own gradient to 1."
-        if len(lines) == 1 and first.method == "__add__" and _made_of(fault, (2, 3)):
-            return "Likely cause: a node is visited twice, or else a wrong rule in __add__."
-        if len(lines) == 1:
-            return f"Likely cause: a wrong rule in {'the reflected operator ' * methods.startswith('__r')}{methods}."
-        local = _truth(_rebuilt(program, program.index(lines[0])))
+        return "The cause is not one of the usual ones."
+    if _fault(_unshared(program)):
         if not fault.got:
             return (
                 "Likely cause: a node is visited too early, or never. Each must be among its result's children, "
                 "and the walk must go from the result back to the leaves."
             )
-        if local and any(_close(fault.got, paths[0]) for paths in local[1].values()):
-            return f"Likely cause: a wrong rule in {first.method}: it is not multiplied by the result's gradient."
+        local = _truth(_needed(program[: program.index(first) + 1]))
+        if local and any(_close(fault.got, paths[:1]) for paths in local[1].values()):
+            method = first.operation.method
+            return f"Likely cause: a wrong rule in {method}: it is not multiplied by the result's gradient."
         return f"Each line is right alone, so look at how {methods} use the result's gradient."
-    if engine.fault(_rebuilt(program, root, shared=lambda i: isinstance(program[i], float))):
-        if _made_of(fault, (0, 1)):
+    repeated, lost = _made_of(fault, (1, 2, 3, 4)), _made_of(fault, (0, 1))
+    if _fault(_needed(program, shared=lambda line: not line.inputs)):  # it is enough to use a leaf twice
+        if lost:
             return f"Likely cause: a gradient is overwritten in {methods}, or in backward(). Write +=, not =."
-        if not _made_of(fault, (1, 2, 3, 4)):
+        if not repeated:
             return "It goes wrong only when a value is used twice. The cause is not one of the usual ones."
-    twice, early = _made_of(fault, (1, 2, 3, 4)), _made_of(fault, (0, 1))
-    causes = ["is visited twice"] * twice + ["is visited too early, before all its uses have added their parts"] * early
-    if not causes:
+    if not repeated and not lost:
         return "It goes wrong only when a computed value is used twice. Look at the order of the walk."
-    return f"Likely cause: a node {', or '.join(causes)}. Visit each once, in reverse topological order."
+    causes = {"is visited twice": repeated, "is visited too early, before all its uses have added their parts": lost}
+    likely = ", or ".join(cause for cause, fits in causes.items() if fits)
+    return f"Likely cause: a node {likely}. Visit each once, in reverse topological order."
+
+
+def _cause_in_one_line(program: Program, fault: Fault) -> str:
+    method = program[-1].operation.method
+    culprit = f"the reflected operator {method}" if method.startswith("__r") else method
+    if fault.kind == "error":
+        return "It should run."
+    if fault.kind == "data" and culprit != method:
+        return f"Likely cause: {culprit}. In 3 - a, Python passes a as self and 3 as other."
+    if fault.kind == "data":
+        return f"Likely cause: {method} computes a wrong value."
+    if not fault.got and not _run(program)[-1].grad:
+        return "Likely cause: backward() does not start by setting the result's own gradient to 1."
+    if method == "__add__" and _made_of(fault, (2, 3)):
+        return "Likely cause: a node is visited twice, or else a wrong rule in __add__."
+    return f"Likely cause: a wrong rule in {culprit}."
 
 
 def _made_of(fault: Fault, counts: tuple[int, ...]) -> bool:
     """Whether the wrong gradient comes out if each path is counted one of these numbers of times."""
     tries = itertools.product(counts, repeat=len(fault.paths)) if len(fault.paths) <= 6 else ()
-    return any(_close(fault.got, sum(map(operator.mul, ks, fault.paths))) for ks in tries)
+    return any(_close(fault.got, [sum(map(operator.mul, ks, fault.paths))]) for ks in tries)

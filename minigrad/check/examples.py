@@ -18,6 +18,7 @@ from .differences import weights
 
 Inputs = Sequence[Value]
 Params = Mapping[str, Any]
+DrawnParams = Params | Callable[..., st.SearchStrategy[Params]] | None
 PHASES = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
 
 
@@ -41,11 +42,11 @@ class Report:
     def _ipython_display_(self) -> None:
         """It has been printed already."""
 
-    def count(self, test: Callable[[], int]) -> None:
+    def count(self, test: Callable[..., int], /, *args: Any, **settings: Any) -> None:
         """Run a test of one example, which returns how many slopes it compared."""
         try:
             with np.errstate(all="ignore"):
-                if not (compared := test()):
+                if not (compared := test(*args, **settings)):
                     raise Skipped("no one slope to compare")
         except (Skipped, CouldNotTell) as why:
             self.skipped[str(why) if isinstance(why, Skipped) else "rounding hides the slope"] += 1
@@ -64,10 +65,16 @@ class Report:
         return self
 
 
-def run_examples(test: Callable[..., int], cases: st.SearchStrategy[Any], examples: int, seed: int) -> Report:
-    """Run `test(inputs, settings)` on drawn cases. Hypothesis shrinks a failure, and ends by running the smallest."""
+def run_examples(
+    test: Callable[..., int], inputs: st.SearchStrategy[Any], examples: int, seed: int, params: DrawnParams = None
+) -> Report:
+    """Run `test(xs, **settings)` on drawn inputs. Hypothesis shrinks a failure, and ends by running the smallest."""
     __tracebackhide__ = True
     report, failure = Report(), ""
+
+    def with_params(drawn: Value) -> st.SearchStrategy[tuple[Inputs, Params]]:
+        xs = drawn if isinstance(drawn, tuple) else (drawn,)
+        return st.tuples(st.just(xs), params(*xs) if callable(params) else st.just(params or {}))
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -78,11 +85,11 @@ def run_examples(test: Callable[..., int], cases: st.SearchStrategy[Any], exampl
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(cases)
+    @hypothesis.given(inputs.flatmap(with_params))
     def check(example: tuple[Inputs, Params]) -> None:
         nonlocal failure
         try:
-            report.count(lambda: test(*example))
+            report.count(test, example[0], **example[1])
         except GradientError as error:
             failure = with_input(error, *example)
             raise
@@ -94,7 +101,7 @@ def run_examples(test: Callable[..., int], cases: st.SearchStrategy[Any], exampl
     return report
 
 
-def with_input(error: Exception, xs: Inputs, settings: Params) -> str:
+def with_input(error: Exception, xs: Inputs, settings: Params = {}) -> str:
     given = {f"inputs[{i}]": x for i, x in enumerate(xs)} | dict(settings)
     with np.printoptions(floatmode="unique", threshold=100):
         lines = [f"  {name} = " + repr(x).replace("\n", "\n" + " " * (len(name) + 5)) for name, x in given.items()]

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from ..core import Op, Tensor, Value, switched
 from ..errors import GradientError
+from ..nested import leaves, rebuilt
 from .checking import Check
 from .differences import FAINT
 from .examples import (
@@ -40,17 +41,14 @@ def check_backward(
     """
     __tracebackhide__ = True
     layer = _Layer(forward, backward, seed)
-    if isinstance(inputs, st.SearchStrategy):
-        cases: st.SearchStrategy[Any] = inputs.map(lambda drawn: (drawn if isinstance(drawn, tuple) else (drawn,), {}))
-        return run_examples(lambda xs, _: layer.test(xs, entries=4), cases, examples, seed).concluded()
     several = isinstance(inputs, tuple) or (isinstance(inputs, list) and not all(map(np.isscalar, inputs)))
     xs = list(inputs) if several else [inputs]
     if any(isinstance(x, st.SearchStrategy) for x in xs):
-        drawn = st.tuples(*(x if isinstance(x, st.SearchStrategy) else st.just(x) for x in xs))
-        return check_backward(forward, backward, drawn, examples=examples, seed=seed)
+        drawn = st.tuples(*(x if isinstance(x, st.SearchStrategy) else st.just(x) for x in xs)) if several else inputs
+        return run_examples(lambda xs: layer.test(xs, entries=4), drawn, examples, seed).concluded()
     report = Report()
     try:
-        report.count(lambda: layer.test(xs, entries=100))
+        report.count(layer.test, xs)
     except GradientError as error:
         raise GradientError(_shrunk(layer, xs, error, [getattr(x, "shape", ()) for x in xs])) from None
     return report.concluded()
@@ -73,27 +71,23 @@ class _Layer:
         return list(result[:-1]), result[-1]
 
     def value(self, xs: Inputs) -> Value:
-        return np.concatenate([np.ravel(out) for out in _arrays(self.run(xs)[0])])
+        return np.concatenate([np.ravel(out) for out in leaves(self.run(xs)[0])])
 
     def gradient(self, xs: Inputs, g: Value) -> dict[int, Value]:
         outs, cache = self.run(xs)
-        pieces = iter(np.split(g.copy(), np.cumsum([np.size(out) for out in _arrays(outs)])))
-
-        def like(out: Value) -> Value:
-            return tuple(map(like, out)) if isinstance(out, tuple | list) else next(pieces).reshape(np.shape(out))[()]
-
-        douts = like(outs)
-        before = {name: (x, [a.tobytes() for a in _arrays(x)]) for name, x in (("dout", douts), ("the cache", cache))}
+        pieces = np.split(g.copy(), np.cumsum([np.size(out) for out in leaves(outs)]))
+        douts = rebuilt(outs, (piece.reshape(np.shape(out))[()] for piece, out in zip(pieces, leaves(outs))))
+        before = {name: (x, _contents(x)) for name, x in (("dout", douts), ("the cache", cache))}
         try:
             grads = self.backward(*douts, cache)
         except (ValueError, IndexError) as error:  # as when a transpose is missing
             raise GradientError(f"backward raised {type(error).__name__}: {str(error).strip()}") from error
         for name, (x, contents) in before.items():
-            if any(a.tobytes() != content for a, content in zip(_arrays(x), contents)):
+            if any(old != new for old, new in zip(contents, _contents(x))):
                 raise GradientError(f"backward writes into {name}. {COPY_FIRST}")
         return _matched(list(grads) if isinstance(grads, tuple | list) else [grads], xs)
 
-    def test(self, xs: Inputs, entries: int) -> int:
+    def test(self, xs: Inputs, entries: int = 100) -> int:
         """How many slopes agree at this input. Raises GradientError if one does not."""
         wide = each_float(lambda x: x.astype(np.float64), xs)
         if not any(map(floating, xs)):
@@ -123,12 +117,8 @@ class _Layer:
         return sum(v.outcome == "right" for v in verdicts)
 
 
-def _arrays(x: Any) -> Iterator[Value]:
-    if isinstance(x, tuple | list | Mapping):
-        for part in x.values() if isinstance(x, Mapping) else x:
-            yield from _arrays(part)
-    elif isinstance(x, np.ndarray | np.generic | float | int):
-        yield np.asarray(x)
+def _contents(tree: Any) -> list[bytes]:
+    return [np.asarray(x).tobytes() for x in leaves(tree) if isinstance(x, np.ndarray | np.generic | float | int)]
 
 
 def _matched(grads: list[Value], xs: Inputs) -> dict[int, Value]:
@@ -140,16 +130,16 @@ def _matched(grads: list[Value], xs: Inputs) -> dict[int, Value]:
         raise GradientError(f"backward gave {len(grads)} gradient(s) for {len(floats)} floating input(s).")
     matched = {}
     for i, grad in zip(positions, grads):
-        if i not in floats and grad is not None:
-            raise TypeError(f"backward gave a gradient for inputs[{i}], which is not a floating array")
-        if i in floats and (grad is None or np.shape(grad) != np.shape(xs[i])):
-            got = "None" if grad is None else f"shape {np.shape(grad)}"
-            hint = " Is a sum missing, over the batch or another axis?" * (
-                np.ndim(grad) > np.ndim(xs[i]) or np.size(grad) > np.size(xs[i])
-            )
-            raise GradientError(f"backward gave {got} for inputs[{i}], which has shape {np.shape(xs[i])}.{hint}")
-        if i in floats:
+        if i not in floats:
+            if grad is not None:
+                raise TypeError(f"backward gave a gradient for inputs[{i}], which is not a floating array")
+        elif grad is not None and np.shape(grad) == np.shape(xs[i]):
             matched[i] = np.asarray(grad)
+        else:
+            got = "None" if grad is None else f"shape {np.shape(grad)}"
+            too_large = np.ndim(grad) > np.ndim(xs[i]) or np.size(grad) > np.size(xs[i])
+            hint = " Is a sum missing, over the batch or another axis?" if too_large else ""
+            raise GradientError(f"backward gave {got} for inputs[{i}], which has shape {np.shape(xs[i])}.{hint}")
     return matched
 
 
@@ -158,11 +148,11 @@ def _shrunk(layer: _Layer, xs: Inputs, error: GradientError, shapes: Shapes) -> 
     for smaller in _smaller(xs, shapes):
         with contextlib.suppress(ValueError, IndexError, TypeError, AssertionError):  # it does not suit this layer
             try:
-                Report().count(lambda: layer.test(smaller, entries=100))  # noqa: B023
+                Report().count(layer.test, smaller)
             except GradientError as other:
                 if str(other).split()[:2] == str(error).split()[:2]:
                     return _shrunk(layer, smaller, other, shapes)
-    return with_input(error, xs, {})
+    return with_input(error, xs)
 
 
 def _smaller(xs: Inputs, shapes: Shapes) -> Iterator[Inputs]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ..core import Op, Tensor, Value, ancestors, backpropagate, plain, switched
 from ..errors import GradientError
 from .checking import FirstOrderOnly, gradcheck, joined
-from .examples import Inputs, Params, Report, check_float32, floating, require_domain, run_examples, seed_for
+from .examples import DrawnParams, Inputs, Report, check_float32, floating, require_domain, run_examples, seed_for
 from .strategies import broadcastable
 
 
@@ -18,7 +18,7 @@ def check_op(
     op: Callable[..., Value],
     inputs: st.SearchStrategy[Value] | None = None,
     *,
-    params: Params | Callable[..., st.SearchStrategy[Params]] | None = None,
+    params: DrawnParams = None,
     order: int | None = None,
     examples: int = 100,
     seed: int = 0,
@@ -39,15 +39,11 @@ def check_op(
     if not isinstance(inputs, st.SearchStrategy):
         raise TypeError("check_op's inputs are a strategy, such as arrays((2, 3)). For one input, use mg.gradcheck.")
 
-    def with_params(drawn: Value) -> st.SearchStrategy[tuple[Inputs, Params]]:
-        xs = drawn if isinstance(drawn, tuple) else (drawn,)
-        return st.tuples(st.just(xs), params(*xs) if callable(params) else st.just(params or {}))
-
     def leaves(xs: Inputs) -> Inputs:
         ruled = [not isinstance(op, Op) or bool(op.rule(i)) for i in range(len(xs))]
         return [Tensor(x, requires_grad=rule) if floating(x) else x for x, rule in zip(xs, ruled)]
 
-    def test(xs: Inputs, settings: Params) -> int:
+    def test(xs: Inputs, /, **settings: Value) -> int:
         def f(*xs: Value) -> Value:
             return joined(op(*xs, **settings))
 
@@ -72,7 +68,7 @@ def check_op(
         return report.comparisons
 
     with switched(recording=True):
-        report = run_examples(test, inputs.flatmap(with_params), examples, seed)
+        report = run_examples(test, inputs, examples, seed, params)
     report.notes += notes
     return report.concluded()
 

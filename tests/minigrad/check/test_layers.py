@@ -79,6 +79,11 @@ def test_several_outputs_targets_and_settings():
         check_backward(forward, lambda *args: backward(*args, scale=0), inputs)
 
 
+def test_an_output_may_be_any_array_like_such_as_jaxs():
+    check_backward(lambda x: (memoryview(x**2), x), lambda dout, x: 2 * x * dout, GIVEN[2])
+    check_backward(lambda x: ({"y": x**2}, x), lambda dout, x: 2 * x * dout["y"], GIVEN[2])
+
+
 def test_nothing_compared_is_no_pass():
     with pytest.raises(mg.GradientError, match="could not tell"):
         check_backward(lambda x: (x + 1e18, None), lambda dout, _: -dout, GIVEN[2])
