@@ -94,8 +94,11 @@ def compare_gradient(
         return result
     if not reveal:
         raise _failure([f"Your gradient is {answer.complaint}."], wrt)
-    diagnosis = _diagnosed(answer, Mistakes(chain, walk) if chain else None)
-    lines = [*answer.differences(wrt.labels if chain else None), *_told(diagnosis, answer)]
+    if chain:
+        diagnosis = Mistakes(chain, walk).diagnose(answer)
+    else:  # a function does not show its batch size
+        diagnosis = Detective(answer, usual_factors(range(2, 1025) if mine.size > 1 else ())).diagnose(())
+    lines = [*answer.differences(wrt.labels if chain else None), *diagnosis.told(answer)]
     if chain and not diagnosis.sure and not answer.rounded_to:
         lines.append("mg.explain shows the derivation.")
     raise _failure(lines, wrt, diagnosis)
@@ -125,20 +128,14 @@ def compare_gradients(
         raise ValueError("two of the keys stand for one tensor")
     unnamed = {f"key{i}": x for i, x in enumerate(tensors, 1) if not chain.is_named(x)}
     names = {**_callers_names(set(unnamed.values())), **(names or {}), **unnamed}  # the first name found is used
-    chain = Chain(loss, names)
-    walk = Walk(loss, tensors)
+    chain, walk = Chain(loss, names), Walk(loss, tensors)
     for x in set(tensors) - {edge.input for edge, _ in walk.shares({})} or tensors[:1]:
         Chain(loss, names, wrt=x).require(x)
     given = {x: _numbers(g, f"your gradient of {chain.name(x)}") for x, g in zip(tensors, mine.values())}
     answers = marking.by_walk(walk, {x: given[x] for x in _from_the_loss(walk)})
     wrong = [x for x, answer in answers.items() if not answer.judged()]
-
-    # Send the student's own gradients back from each of their lines, to see which lines follow from earlier ones.
-    theirs = {x: answer.right for x, answer in answers.items()}
-    theirs |= {x: laid_out for x in wrong for _, laid_out in itertools.islice(layouts(given[x], x.shape), 1)}
-    following = marking.by_walk(Walk(loss, wrong, theirs), {x: given[x] for x in wrong}) if wrong[1:] else {}
-    marks = {x: answers[x].complaint for x in wrong}
-    marks |= {x: INHERITS for x in wrong[1:] if following[x].follows(answers[x])}
+    heirs = _inheriting(loss, answers, wrong, marking)
+    marks = {x: INHERITS if x in heirs else answers[x].complaint for x in wrong}
 
     width = max(len(chain.name(x)) for x in answers)
     rows = [printable(f"∂{chain.name(loss)}/∂{chain.name(x):{width}}  {marks.get(x, 'right')}") for x in answers]
@@ -147,21 +144,20 @@ def compare_gradients(
         print(result := Comparison(worst.error, worst.tolerance, "\n".join([*rows, f"All {len(rows)} are right."])))
         return result
     print(*rows, sep="\n")
-    first, name, chain = wrong[0], chain.name, Chain(loss, names, wrt=wrong[0])
-    lines = [printable(f"The first wrong gradient, going back from the loss, is that of {name(first)}.")]
-    lines += _step(chain, first, reveal)
-    for inherits, words in enumerate(["Also wrong in itself", "Only inheriting an error"]):
-        if others := [name(x) for x in wrong[1:] if (marks[x] == INHERITS) == inherits]:
-            lines.append(printable(f"  {words}: {', '.join(others)}"))
+    first, *others = wrong
+    lines = [printable(f"The first wrong gradient, going back from the loss, is that of {chain.name(first)}.")]
+    lines += _step(to_first := Chain(loss, names, wrt=first), first, reveal)
+    for words, inherits in (("Also wrong in itself", False), ("Only inheriting an error", True)):
+        if listed := ", ".join(chain.name(x) for x in others if (x in heirs) == inherits):
+            lines.append(printable(f"  {words}: {listed}"))
     if not reveal:
         raise _failure(lines, first)
-    before = {x: answer.right for x, answer in answers.items() if x is not first}  # these are right, or come later
-    diagnosis = _diagnosed(answers[first], Mistakes(chain, Walk(loss, [first], before)))
-    if not diagnosis.mistakes and not diagnosis.cut_short and len(answers) > 1:  # it may not build on those lines
-        diagnosis = _diagnosed(answers[first], Mistakes(chain, Walk(loss, [first])))
-    raise _failure(
-        [*lines, *answers[first].differences(first.labels), *_told(diagnosis, answers[first])], first, diagnosis
-    )
+    answer = answers.pop(first)
+    before = {x: other.right for x, other in answers.items()}  # these are right, or come later
+    diagnosis = Mistakes(to_first, Walk(loss, [first], before)).diagnose(answer)
+    if before and not diagnosis.mistakes and not diagnosis.cut_short:  # it may not build on those lines
+        diagnosis = Mistakes(to_first, Walk(loss, [first])).diagnose(answer)
+    raise _failure([*lines, *answer.differences(first.labels), *diagnosis.told(answer)], first, diagnosis)
 
 
 @_quietly
@@ -172,8 +168,8 @@ def diagnose_entry(loss: Tensor, wrt: Tensor, index: Any, typed: float, names: N
     answer = Answer(np.asarray(typed), np.asarray(whole.right[at]), whole.rounding[at], whole.coarse, None, 3)
     mistakes = Mistakes(Chain(loss, names, wrt=wrt), walk)
     entries = (mistake._replace(gradient=mistake.gradient[at]) for mistake in mistakes)
-    diagnosis = _detective(answer, mistakes.factors).diagnose(answer.mine, entries, hurry=5)
-    return " ".join(_told(diagnosis, answer)) if diagnosis.mistakes and not answer.is_right else None
+    diagnosis = Detective(answer, mistakes.factors).diagnose(entries, hurry=5)
+    return " ".join(diagnosis.told(answer)) if diagnosis.mistakes and not answer.is_right else None
 
 
 def _numbers(mine: Value, what: str) -> Value:
@@ -184,10 +180,10 @@ def _numbers(mine: Value, what: str) -> Value:
 
 
 def _tensor(chain: Chain, key: Any) -> Tensor:
+    if isinstance(key, Tensor):
+        return key
     if not isinstance(key, str):
-        if not isinstance(key, Tensor) or key not in set(chain.nodes):
-            chain.require(key)
-        return key  # type: ignore[no-any-return]
+        chain.require(key)  # raises, with advice
     named: dict[str, Tensor] = {chain.name(x): x for x in chain.stops if chain.is_named(x) or x is chain.root}
     loosely = {_as_typed(name): x for name, x in named.items()}
     if (x := named.get(key, loosely.get(_as_typed(key)))) is None:
@@ -226,31 +222,18 @@ def _step(chain: Chain, x: Tensor, reveal: bool) -> list[str]:
             steps += [] if chain.is_named(output) or output in set(steps) else [output]
         if terms := [write.formula(link.formula) for link in uses[y][:3]] + ["…"] * (len(uses[y]) > 3):
             rules += [f"  Rule:     ∂{loss}/∂{printable(chain.name(y))} = {' + '.join(terms)}".replace("+ −", "− ")]
-    return [f"  Equation: {text}" for text in list(equations.values())[:4]] + rules[::-1] * reveal
+    return [f"  Equation: {text}" for text in list(equations.values())[:4]] + (rules[::-1] if reveal else [])
 
 
-def _detective(answer: Answer, factors: Mapping[float, str]) -> Detective:
-    return Detective(answer.right, answer.rounding, factors, 1e-4 if answer.coarse else 1e-6, answer.typed)
-
-
-def _diagnosed(answer: Answer, mistakes: Mistakes | None) -> Diagnosis:
-    mine = answer.mine.astype(float)
-    if mistakes is None:  # a function does not show its batch size
-        return _detective(answer, usual_factors(range(2, 1025) if mine.size > 1 else ())).diagnose(mine, ())
-    fitted = (found for _, laid_out in layouts(mine, answer.right.shape) for found in mistakes.some_uses(laid_out))
-    return _detective(answer, mistakes.factors).diagnose(mine, itertools.chain(mistakes, fitted))
-
-
-def _told(diagnosis: Diagnosis, answer: Answer) -> list[str]:
-    if diagnosis.sure:
-        return [f"Likely mistake: {printable(mistake)}." for mistake in diagnosis.mistakes]
-    if digits := answer.rounded_to:
-        return [f"It differs by rounding only: with digits={digits} it is right."]
-    if diagnosis.mistakes:
-        return [f"So few digits can match by chance, but perhaps {printable('; and '.join(diagnosis.mistakes))}."]
-    if diagnosis.cut_short:
-        return [f"The search for a mistake was cut short after {diagnosis.cut_short} tries. Try a smaller example."]
-    return ["It matches none of the usual mistakes."]
+def _inheriting(loss: Tensor, answers: dict[Tensor, Answer], wrong: list[Tensor], marking: Marking) -> set[Tensor]:
+    """The wrong lines that follow from earlier ones, found by sending the student's own gradients back."""
+    if len(wrong) < 2:
+        return set()
+    theirs = {x: answer.right for x, answer in answers.items()}
+    for x in wrong:
+        theirs[x] = next((mine for _, mine in layouts(answers[x].mine, x.shape)), theirs[x])
+    following = marking.by_walk(Walk(loss, wrong, theirs), {x: answers[x].mine for x in wrong})
+    return {x for x in wrong[1:] if following[x].follows(answers[x])}
 
 
 def _failure(lines: list[str], first: Any, diagnosis: Diagnosis | None = None) -> WrongGradient:

@@ -4,14 +4,14 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core import Value
-from ..show.formula import number
+from ..show.formula import number, printable
+from .marking import Answer
 
 SECONDS = 5.0  # of the processor's time, for one search
 SURE = 1e-6  # a mistake is named if noise would match it less often than this
@@ -29,6 +29,17 @@ class Diagnosis(NamedTuple):
     mistakes: list[str]
     sure: bool = False
     cut_short: int = 0  # after this many experiments
+
+    def told(self, answer: Answer) -> list[str]:
+        if self.sure:
+            return [f"Likely mistake: {printable(mistake)}." for mistake in self.mistakes]
+        if digits := answer.rounded_to:
+            return [f"It differs by rounding only: with digits={digits} it is right."]
+        if self.mistakes:
+            return [f"So few digits can match by chance, but perhaps {printable('; and '.join(self.mistakes))}."]
+        if self.cut_short:
+            return [f"The search for a mistake was cut short after {self.cut_short} tries. Try a smaller example."]
+        return ["It matches none of the usual mistakes."]
 
 
 def usual_factors(counts: Collection[int], others: Mapping[float, str] = {}) -> dict[float, str]:
@@ -60,38 +71,42 @@ def layouts(mine: Value, wanted: tuple[int, ...]) -> Iterator[tuple[str, Value]]
             yield words, mine.sum(axis).reshape(wanted)
 
 
-@dataclass
 class Detective:
-    """Holds mistakes against one wrong answer. `rounding` is how far each entry of `right` may be off."""
+    """Holds mistakes against one wrong answer. `factors` are the constant factors that have a known cause."""
 
-    right: Value
-    rounding: Value
-    factors: Mapping[float, str]
-    relative: float  # how closely a mistake must reproduce each number
-    typed: float = 0  # half a unit of the last digit, if the answer was rounded by hand
+    def __init__(self, answer: Answer, factors: Mapping[float, str]):
+        self.mine, self.right, self.rounding = answer.mine.astype(float), answer.right, answer.rounding
+        self.factors, self.typed = factors, answer.typed
+        self.relative = 1e-4 if answer.coarse else 1e-6  # how closely a mistake must reproduce each number
 
-    def diagnose(self, mine: Value, mistakes: Iterable[Mistake], hurry: float = 1) -> Diagnosis:
-        """The shortest account of `mine` that noise could not give: a mistake, a layout, a factor, or several."""
-        laid_out = list(layouts(mine, self.right.shape)) if np.isfinite(mine).all() and mine.any() else []
-        accounts: list[tuple[bool, list[str]]] = []
+    def diagnose(self, mistakes: Iterable[Mistake], hurry: float = 1) -> Diagnosis:
+        """The shortest account of the answer that noise could not give: a mistake, a layout, a factor, or several."""
+        if not np.isfinite(self.mine).all() or not self.mine.any():
+            return Diagnosis([])
+        if not (laid_out := list(layouts(self.mine, self.right.shape))):
+            return Diagnosis([])
+        found: list[Diagnosis] = []
         deadline, cut_short = time.process_time() + SECONDS / hurry, 0
-        for tries, mistake in enumerate(itertools.chain([Mistake(str, self.right)], mistakes) if laid_out else (), 1):
-            for layout, answer in laid_out:
-                for told, theirs, choices in self._variants(mistake, answer):
-                    for factor, scaled in self._factor(answer, theirs):
-                        chance = partial(self._chance, answer, theirs, factor, bool(layout))
-                        # The more we try, the likelier a match by chance; and round numbers often coincide.
-                        sure = chance(self.typed * (tries > 1)) * tries * choices < SURE
-                        simple = choices == 1 and (tries == 1 or not scaled)
-                        if sure or (self.typed and simple and chance(0) * tries < POSSIBLE):
-                            accounts.append((not sure, [text for text in (told(), layout, *scaled) if text]))
-            if any(not doubtful and len(account) == 1 for doubtful, account in accounts):
+        for tries, mistake in enumerate(itertools.chain([Mistake(str, self.right)], mistakes), 1):
+            for layout, mine in laid_out:
+                found += self._accounts(mistake, layout, mine, tries)
+            if any(account.sure and len(account.mistakes) == 1 for account in found):
                 break
             if time.process_time() > deadline:
                 cut_short = tries
                 break
-        doubtful, account = min(accounts, key=lambda found: (found[0], len(found[1])), default=(True, []))
-        return Diagnosis(account, not doubtful, cut_short)
+        best = min(found, key=lambda account: (not account.sure, len(account.mistakes)), default=Diagnosis([]))
+        return best._replace(cut_short=cut_short)
+
+    def _accounts(self, mistake: Mistake, layout: str, mine: Value, tries: int) -> Iterator[Diagnosis]:
+        for told, theirs, choices in self._variants(mistake, mine):
+            for factor, scaled in self._factor(mine, theirs):
+                chance = partial(self._chance, mine, theirs, factor, moved=bool(layout))
+                # The more we try, the likelier a match by chance; and round numbers often coincide.
+                sure = chance(blur=self.typed if tries > 1 else 0) * tries * choices < SURE
+                simple = choices == 1 and (tries == 1 or not scaled)
+                if sure or (self.typed and simple and chance(blur=0) * tries < POSSIBLE):
+                    yield Diagnosis([text for text in (told(), layout, *scaled) if text], sure)
 
     def _variants(self, mistake: Mistake, mine: Value) -> Iterator[tuple[Callable[[], str], Value, int]]:
         """The mistake itself; for a lost path, also that path with a wrong factor, such as a mean's."""
@@ -104,10 +119,14 @@ class Detective:
         for fit in fits if self._near(mine, a * rest + b * part) else ():
             size = self._nearest(abs(fit))
             if abs(abs(fit) / size - 1) < 0.01 and (factor := math.copysign(size, fit)) != 1:
-                how = "the wrong sign" if factor == -1 else f"{number(factor)} times its right gradient"
-                cause = f". Look for {self.factors[size]}, in this part alone" if size != 1 else ""
-                told = lambda how=how, cause=cause: f"{path()} carries {how}{cause}"  # noqa: E731
-                yield told, rest + factor * part, 1 if size == 1 else len(self.factors)
+                choices = 1 if size == 1 else len(self.factors)
+                yield partial(self._told_of_path, path, factor), rest + factor * part, choices
+
+    def _told_of_path(self, path: Callable[[], str], factor: float) -> str:
+        if factor == -1:
+            return f"{path()} carries the wrong sign"
+        cause = f"Look for {self.factors[abs(factor)]}, in this part alone"
+        return f"{path()} carries {number(factor)} times its right gradient. {cause}"
 
     def _near(self, mine: Value, theirs: Value) -> bool:
         """A quick look, which rules out nearly every mistake."""

@@ -101,7 +101,7 @@ def run_examples(
     return report
 
 
-def with_input(error: Exception, xs: Inputs, settings: Params = {}) -> str:
+def with_input(error: Exception, xs: Inputs, settings: Params) -> str:
     given = {f"inputs[{i}]": x for i, x in enumerate(xs)} | dict(settings)
     with np.printoptions(floatmode="unique", threshold=100):
         lines = [f"  {name} = " + repr(x).replace("\n", "\n" + " " * (len(name) + 5)) for name, x in given.items()]

@@ -1,15 +1,15 @@
 """A backward walk in which any rule can be swapped for a wrong one, to see what gradient a mistake would give."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..core import Constant, Op, Tensor, Value, ancestors, descendants, fitted
+from ..core import Op, Tensor, Value, ancestors, descendants, fitted
 from ..functions import ops
+from .loops import grouped
 
 States = Sequence[Sequence[Tensor]]  # the tensors that each time step hands to the next
 Change = Callable[[Value], Value]  # from a node's gradient to what is passed on
@@ -89,10 +89,9 @@ class Walk:
                 if x not in self.given:
                     parts[x][start] = parts[x][start] + share if start in parts[x] else share
 
-    def gradients(self, changes: Changes | None = None) -> dict[Tensor, Value]:
-        """What reaches each target."""
-        changes = changes or {}
-        totals = {x: np.full(x.shape, float(x is self.loss)) for x in self.targets}
+    def gradients(self, changes: Changes, of: Collection[Tensor] = ()) -> dict[Tensor, Value]:
+        """What reaches each target, or other tensors on the way."""
+        totals = {x: np.full(x.shape, float(x is self.loss)) for x in of or self.targets}
         for edge, share in self.shares(changes):
             if edge.input in totals:
                 totals[edge.input] += share
@@ -103,7 +102,7 @@ class Walk:
 
         An entry that is 0 because its terms cancel moves as far as they do; one that is merely small moves little.
         """
-        rng, exact = np.random.default_rng(0), self.gradients()
+        rng, exact = np.random.default_rng(0), self.gradients({})
         runs = [self.gradients(self._with_rounding(rng)) for _ in range(4)]
         moves = {x: np.nan_to_num([np.abs(run[x] - exact[x]) for run in runs], posinf=0) for x in exact}
         return {x: np.max(moves[x], axis=0) / NUDGE for x in exact}
@@ -139,17 +138,18 @@ class Walk:
 
     def as_on_paper(self) -> None:
         """Take a written-out activation as one op, and drop the maximum that keeps a softmax from overflowing."""
-        plain_edges, exact = self.edges, self.gradients()
+        plain_edges, exact = self.edges, self.gradients({})
         self.edges = []
         for node, edges in grouped(lambda edge: edge.node, plain_edges).items():
             self.edges += self._activation(node) or [edge for edge in edges if not _is_shift(edge)]
-        again = self.gradients()
+        again = self.gradients({})
         if not all(np.allclose(again[x], exact[x], 1e-3, 1e-5 * np.max(np.abs(exact[x]), initial=0)) for x in exact):
             self.edges = plain_edges  # they only looked alike
         reached = {edge for edge, _ in self.shares({}) if edge.input not in self.given}
         needed = set(self.targets)
         for edge in reversed(self.edges):
-            needed |= {edge.node} if edge in reached and edge.input in needed else set()
+            if edge in reached and edge.input in needed:
+                needed.add(edge.node)
         self.edges = [edge for edge in self.edges if edge in reached and edge.input in needed]
 
     def _activation(self, node: Tensor) -> list[Edge]:
@@ -164,55 +164,6 @@ class Walk:
                     if np.allclose(op.forward(z.data, **params), node.data, 1e-5, 0) and np.any(z.data != node.data):
                         found = [Edge(node, op, [z], [z.data], params, 0)]
         return found
-
-    @cached_property
-    def loops(self) -> list[list[Tensor]]:
-        """For each op in the body of a loop, the nodes that it made, oldest first.
-
-        A loop shows itself by weights that are read in the same way again and again. Two nodes come from one line if
-        they follow a read of the same weight by the same number of ops of their kind.
-        """
-        reads = grouped(
-            lambda read: (read[0].inputs[read[1]], read[0].op, read[1]),
-            [(node, i) for node in self.nodes for i, x in enumerate(node.inputs) if _may_be_weight(x)],
-        )
-        span = {key: made[-1][0].born - made[0][0].born for key, made in reads.items() if len(made) > 1}
-        steps = len(reads[max(span, key=span.__getitem__)]) if span else 0
-        weights = [key for key in sorted(span, key=span.__getitem__) if abs(len(reads[key]) - steps) <= (steps > 4)]
-        weight_of = {node: key for key in weights for node, _ in reads[key]}
-        lines, weight, count = defaultdict(list), None, Counter[Any]()
-        for node in self.nodes:
-            if node in weight_of:
-                weight, count = weight_of[node], Counter()
-            if node.op and weight:
-                count[node.op, node.shape] += 1
-                lines[weight, node.op, node.shape, count[node.op, node.shape]].append(node)
-        return [line for line in lines.values() if len(line) > 1]
-
-    @cached_property
-    def later(self) -> dict[Tensor, Tensor]:
-        """What takes each tensor's place one time step later."""
-        pairs = [pair for line in self.loops for pair in zip(line, line[1:])]  # noqa: RUF007
-        inputs = {x: y for a, b in pairs for x, y in zip(a.inputs, b.inputs) if x is not y and x.shape == y.shape}
-        return inputs | dict(pairs)
-
-    def found_states(self) -> States:
-        """Each step's state: the lines of a loop that start from a value made outside it, as h does from h₀."""
-        looped = {node for line in self.loops for node in line}
-        second = {y for x, y in self.later.items() if x not in looped}
-        running_loss = {line[0] for line in self.loops if line[0].op is ops.add and line[0].size == 1}
-        return list(zip(*(line for line in self.loops if line[0] in second - running_loss)))
-
-
-def grouped(key: Callable[[Any], Any], items: Sequence[Any]) -> dict[Any, list[Any]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
-def _may_be_weight(x: Tensor) -> bool:
-    return x.op is ops.transpose or (x.op is None and not isinstance(x, Constant))
 
 
 def _is_shift(edge: Edge) -> bool:

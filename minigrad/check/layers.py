@@ -152,7 +152,7 @@ def _shrunk(layer: _Layer, xs: Inputs, error: GradientError, shapes: Shapes) -> 
             except GradientError as other:
                 if str(other).split()[:2] == str(error).split()[:2]:
                     return _shrunk(layer, smaller, other, shapes)
-    return with_input(error, xs)
+    return with_input(error, xs, {})
 
 
 def _smaller(xs: Inputs, shapes: Shapes) -> Iterator[Inputs]:

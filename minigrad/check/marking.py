@@ -155,7 +155,7 @@ class Marking:
             raise ValueError(f"digits must be between 1 and 17, not {self.digits}")
 
     def by_walk(self, walk: Walk, given: Mapping[Tensor, Value]) -> dict[Tensor, Answer]:
-        rights, moves, answers = walk.gradients(), walk.sensitivities(), {}
+        rights, moves, answers = walk.gradients({}), walk.sensitivities(), {}
         for x, mine in given.items():
             coarse = mine.dtype == np.float32 or any(node.dtype == np.float32 for node in walk.between)
             rounding = moves[x] * (4e-6 if coarse else 1e-12)  # some 30 and 4,000 roundings

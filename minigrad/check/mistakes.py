@@ -14,12 +14,13 @@ from ..core import Tensor, Value
 from ..functions import ops
 from ..show.derivation import Chain, use_labels
 from ..show.formula import Text, number
-from .diagnosis import Mistake, usual_factors
-from .experiments import Change, Changes, Edge, Walk, grouped
+from .diagnosis import Detective, Diagnosis, Mistake, layouts, usual_factors
+from .experiments import Change, Changes, Edge, Walk
+from .loops import Loop, grouped
+from .marking import Answer
 
-WrongRules = dict[
-    str, Change | Tensor
-]  # by a sentence in which {op}, {x}, {other} and {out} stand for the edge's names
+# Each wrong rule, by a sentence in which {op}, {x}, {other} and {out} stand for the edge's names.
+WrongRules = dict[str, Change | Tensor]
 SLOPES: dict[str, Callable[[Value], Value]] = {  # from an activation's output
     "tanh": lambda h: 1 - h**2,
     "sigmoid": lambda h: h * (1 - h),
@@ -29,6 +30,10 @@ MASKS = ("relu", "maximum", "minimum", "where", "clip")
 PRODUCTS = ("multiply", "divide", "matmul", "linear", "outer")
 ONLY_MOVE = ("add", "subtract", "identity", "negative", "reshape", "transpose", "index", "sum", "mean", "stack")
 READ_LOGITS = ("exp", "softmax", "log_softmax", "logsumexp", "cross_entropy", "sigmoid")
+OVERWRITTEN = (
+    "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
+    "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one"
+)
 
 
 def wrong_rules(edge: Edge) -> WrongRules:
@@ -135,7 +140,11 @@ class Mistakes:
         self.readers = Counter(edge.input for edge in walk.edges)
         self.branches = Counter(edge.node for edge in walk.edges)
         self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
-        self.earlier = {y: x for x, y in walk.later.items()}
+        self.loop = Loop(walk.nodes)
+
+    def diagnose(self, answer: Answer) -> Diagnosis:
+        fitted = (found for _, mine in layouts(answer.mine, self.target.shape) for found in self.some_uses(mine))
+        return Detective(answer, self.factors).diagnose(itertools.chain(self, fitted))
 
     def __iter__(self) -> Iterator[Mistake]:
         yield from self.of_loss()
@@ -143,7 +152,7 @@ class Mistakes:
         alike = Counter(edge.op for edge in self.uses)  # a use that is one of a kind is better told as a lost path
         yield from self.of_uses([edge for edge in self.uses if alike[edge.op] > 1])
         yield from self.of_lookback()
-        line = {node: i for i, nodes in enumerate(self.walk.loops) for node in nodes}
+        line = {node: i for i, nodes in enumerate(self.loop.lines) for node in nodes}
         in_loops = grouped(lambda edge: (line.get(edge.node, edge), edge.op, edge.position), self.walk.edges)
         by_op = grouped(lambda edge: (edge.op, edge.position), self.walk.edges)
         # A wrong line of code is wrong at every time step, and a wrong idea in every layer. On paper it can be once.
@@ -177,13 +186,13 @@ class Mistakes:
         """The rule, on a value of another time step."""
         is_product = edge.op.name in PRODUCTS and edge.position < 2
         used = edge.inputs[1 - edge.position] if is_product else edge.node
-        later = self.walk.later
-        if (not is_product and edge.op.name not in SLOPES) or not (used in later or used in self.earlier):
+        later, earlier = self.loop.later, self.loop.earlier
+        if (not is_product and edge.op.name not in SLOPES) or not (used in later or used in earlier):
             return {}
         last = used
         while last in later and later[last].born > last.born:
             last = later[last]
-        others = {"one step too late": later.get(used, used), "one step too early": self.earlier.get(used, last)}
+        others = {"one step too late": later.get(used, used), "one step too early": earlier.get(used, last)}
         what = "{other}" if is_product else "{out}"
         return {
             f"the derivative of {{op}} uses a value of the wrong time step: in place of {what}, that of {when}": (
@@ -204,9 +213,8 @@ class Mistakes:
     def of_loss(self) -> Iterator[Mistake]:
         """Logits are known by their gradient, c·(p − one_hot), however the loss is written."""
         reading = {edge.input: edge for edge in self.walk.edges if edge.op.name in READ_LOGITS and edge.input.ndim}
-        walk = copy.copy(self.walk)
-        walk.targets, changes = reading, {}
-        for (z, g), axis in itertools.product(walk.gradients().items(), (0, -1)):
+        grads, changes = self.walk.gradients({}, of=reading) if reading else {}, {}
+        for (z, g), axis in itertools.product(grads.items(), (0, -1)):
             p = ops.sigmoid(z.data)
             if z.size > 1 and np.allclose(c := g / (p - (g < 0)), c.flat[0], 1e-3, 0):  # two classes, with one logit
                 changes[z] = partial(lambda p, g: p * g / (p - (g < 0)), p)
@@ -226,20 +234,15 @@ class Mistakes:
         return {edge: sum(share for _, share in shares) for edge, shares in flows.items()}
 
     def of_lookups(self) -> Iterator[Mistake]:
-        lookups = [edge for edge in self.uses if edge.op is ops.index]
-        for edges in (lookups, lookups[::-1]) if lookups else ():
-            walk = copy.copy(self.walk)
-            walk.targets = [edge.node for edge in edges]
+        if not (lookups := [edge for edge in self.uses if edge.op is ops.index]):
+            return
+        grads = self.walk.gradients({}, of=[edge.node for edge in lookups])
+        rest = sum(share for edge, share in self.uses.items() if edge.op is not ops.index)
+        for edges in (lookups, lookups[::-1]):
             rows = np.zeros(self.target.shape)
-            for edge, g in zip(edges, walk.gradients().values()):
-                rows[edge.params["key"]] = g
-            yield Mistake(
-                lambda: (
-                    "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
-                    "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one"
-                ),
-                sum(share for edge, share in self.uses.items() if edge.op is not ops.index) + rows,
-            )
+            for edge in edges:
+                rows[edge.params["key"]] = grads[edge.node]
+            yield Mistake(lambda: OVERWRITTEN, rest + rows)
 
     def of_uses(self, edges: list[Edge]) -> Iterator[Mistake]:
         total, name = sum(self.uses.values()), self.name(self.target)
@@ -258,19 +261,21 @@ class Mistakes:
                 kept = weights > weights.max() / 2
                 missing = [edge for edge, counted in zip(self.uses, kept) if not counted]
                 told = partial(self.told_of_uses, "the terms for some uses are missing ({})", missing)
-                yield from [Mistake(told, (terms @ kept).reshape(mine.shape))] if missing else []
+                if missing:
+                    yield Mistake(told, (terms @ kept).reshape(mine.shape))
 
     def of_lookback(self) -> Iterator[Mistake]:
         walk = copy.copy(self.walk)
-        walk.states = walk.states or walk.found_states()
+        walk.states = walk.states or self.loop.states()
         if (asked := walk.lookback) is not None:
             walk.lookback = None
             whole = f"yours is the full gradient, but lookback={asked} cuts it short"
-            yield Mistake(lambda: whole, walk.gradients()[self.target])
-        for walk.lookback in range(min(len(walk.states) - 1, 10)):  # noqa: B020
-            words = f"errors go back only {walk.lookback} step(s)"
-            words = words if walk.lookback else "no gradient is passed back from one time step to the one before"
-            yield Mistake(partial(str, f"{words}, as with lookback={walk.lookback}"), walk.gradients()[self.target])
+            yield Mistake(lambda: whole, walk.gradients({})[self.target])
+        for steps in range(min(len(walk.states) - 1, 10)):
+            walk.lookback = steps
+            words = f"errors go back only {steps} step(s)"
+            words = words if steps else "no gradient is passed back from one time step to the one before"
+            yield Mistake(partial(str, f"{words}, as with lookback={steps}"), walk.gradients({})[self.target])
 
     @cached_property
     def factors(self) -> dict[float, str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.check import comparison, diagnosis
+from minigrad.check import diagnosis
 from minigrad.check.experiments import Walk
 from minigrad.check.marking import Answer, Marking
 from minigrad.check.mistakes import Mistakes
@@ -182,7 +182,7 @@ def test_no_diagnosis_for_200_random_answers_each(homework):
     for i in range(200):
         answer = Answer(NOISES[i % 5](rng, right), truth.right, truth.rounding, False, None, None)
         tried = [*experiments, *mistakes.some_uses(answer.mine)]
-        found = comparison._detective(answer, mistakes.factors).diagnose(answer.mine, tried)
+        found = diagnosis.Detective(answer, mistakes.factors).diagnose(tried)
         assert not answer.is_right and not found.mistakes and not found.cut_short
 
 
