@@ -12,7 +12,7 @@ def test_no_grad_builds_no_graph(data):
     with mg.no_grad():
         y = mg.relu(w * w + 1)
         assert mg.Tensor(1).requires_grad
-    assert (y.item(), y.requires_grad, y.op, y.inputs, y.values) == (5, False, None, (), ())
+    assert (y.item(), y.requires_grad, y.op, y.inputs, y.operands) == (5, False, None, (), ())
     assert (w * w).requires_grad
 
 
