@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from ...core import Tensor, Value
-from ..derivation import Chain
+from ..derivation import Chain, norm
 from ..formula import number
-from .cells import Window, extent, norm, softmax
+from .cells import Window, extent, softmax
 from .layout import DIRECTIONS
 from .markup import cell, formula, shortened, table, text, wrapped
 from .palette import INK, MUTED, NOT_FINITE, PAPER, hue, tint

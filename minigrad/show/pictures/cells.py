@@ -14,12 +14,6 @@ from .palette import shade
 _LONG = 512  # the first few cells of a longer axis would say nothing, so its largest are shown
 
 
-def norm(array: Value) -> float:
-    """The Euclidean length, safe from overflow and underflow."""
-    largest = float(np.max(np.abs(array), initial=0))
-    return largest * float(np.linalg.norm(np.ravel(array) / largest)) if 0 < largest < math.inf else largest
-
-
 def softmax(scores: Value) -> Value:
     with np.errstate(all="ignore"):
         powers = np.exp(np.float64(scores) - np.max(scores))

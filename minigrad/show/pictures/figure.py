@@ -10,9 +10,9 @@ import graphviz
 import numpy as np
 
 from ...groups import Group
+from ..derivation import norm
 from ..formula import number
 from .cards import SIZE, Card, Reading, Style
-from .cells import norm
 from .folding import enclosing
 from .layout import DIRECTIONS, Layout
 from .lettering import FONT

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core import Tensor, pull_back
-from ..derivation import Chain
+from ..derivation import Chain, norm
 from ..formula.spelling import number, split_subscript
 from .canvas import SLIDE, Drawing
-from .cells import norm
 from .layers.network import ACTIVATIONS, Layer, Network, op_name
 from .layers.symbols import Symbols
 from .lettering import ABOVE, UPRIGHT, symbol, width, word
@@ -78,14 +77,13 @@ class Flow:
             if (layer.role in states or not states) and layer.role not in names:
                 name = "of " + symbol(split_subscript(self._names[layer.tensor])[0], "t")
                 names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
-        return [
-            Station(
-                self._word(level),
-                {name: self._size(x.tensor for x in level if x.role == role) for role, name in names.items()},
-                self._stuck(level),
-            )
-            for _, level in sorted(steps.items())
-        ]
+        stations = []
+        for _, level in sorted(steps.items()):
+            held = {name: [x.tensor for x in level if x.role == role] for role, name in names.items()}
+            sizes = {name: self._size(tensors) for name, tensors in held.items() if tensors}
+            if sizes:  # the last step may end before its state
+                stations.append(Station(self._word(level), sizes, self._stuck(level)))
+        return stations
 
     def _word(self, step: list[Layer]) -> str:
         """The one that a time step reads, or else the step's number."""
@@ -167,12 +165,13 @@ class Flow:
     @property
     def _summary(self) -> str:
         """What the first curve does between its ends."""
-        early, late = (next(iter(station.sizes.values())) for station in (self.stations[0], self.stations[-1]))
-        if len(self.stations) == 1:
+        curve = next(iter(self.stations[0].sizes))
+        sizes = [station.sizes[curve] for station in self.stations if curve in station.sizes]
+        early, late = sizes[0], sizes[-1]
+        if len(sizes) == 1:
             return f"It is {number(late, 2)}."
         verb = "shrinks" if early < late / 2 else "grows" if early > 2 * late else "goes"
-        first = "step" if self._in_time else "layer"
-        name = next(iter(self.stations[0].sizes)) if self._in_time else "of the values"
+        first, name = ("step", curve) if self._in_time else ("layer", "of the values")
         return f"Back to the first {first}, that {name} {verb} from {number(late, 2)} to {number(early, 2)}."
 
     def _draw_units(self) -> None:

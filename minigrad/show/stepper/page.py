@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...core import Tensor
+from ..derivation import Chain
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot, Style
 from ..pictures.figure import Moment
@@ -54,8 +55,9 @@ class Steps:
         style = Style(digits, direction, live=True)
         scene = Scene(L, names, boxes, steps, limit)
         self.story: Story = Story(scene, style, float(lr), update)
-        self.chain, self.update = scene.chain, self.story.moved
-        self.tensors = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
+        self.chain: Chain = scene.chain
+        self.update: list[Tensor] = self.story.moved
+        self.tensors: dict[str, Tensor] = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
         self.staging: Staging | None = None
         if view == "layers":
             self.staging = Staging(self.story)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core import Value
-from ..derivation import derive, written
+from ..derivation import derive, norm, written
 from ..formula import Row
 from ..formula.entries import entry, products
 from ..formula.symbols import Symbol, call, constant
-from ..pictures.cells import Window, norm
+from ..pictures.cells import Window
 from ..pictures.scene import Arrow, Box
 from .story import Story, rule_of, summed
 from .terms import Numbers, Term

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....core import Tensor, Value
+from ...derivation import norm
 from ..canvas import Drawing
-from ..cells import norm
 from ..lettering import symbol
 from ..palette import INK, MUTED, Scale, hue, tint
 from ..shapes import Label, Line, Point, arrow
@@ -45,8 +45,8 @@ def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
             a.weights = list(dict.fromkeys(a.weights + network.weights_between(tail.layer, part.layer)))
             if tail.grad is not None and sent:
                 a.flow = sent[tail.tensor][tail.row] + (0 if a.flow is None else a.flow)
-            elif len(a.weights) == 1 and len(grid.rows) == 2:  # or a model of one layer would show no gradient
-                a.flow = network.chain.grads.get(a.weights[0])
+            elif len(a.weights) == 1 and len(grid.rows) == 2 and not network.in_time:
+                a.flow = network.chain.grads.get(a.weights[0])  # or a model of one layer would show no gradient
     return list(found.values())
 
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core import Tensor, Value
-from ...derivation import Chain
+from ...derivation import Chain, norm
 from ..canvas import LINE_HEIGHT, SLIDE, Drawing
-from ..cells import norm
 from ..folding import enclosing
 from ..lettering import lines, symbol, width, word
 from ..palette import FAINT, GROUP, INK, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint

@@ -83,9 +83,9 @@ class Equations:
         # A row that is picked out of a matrix, or out of a stack of states, goes by that row's own symbol.
         picked = [t for t in layer.nodes[:-1] if network.moves(t) and op_name(t) != "multiply"]
         names |= {x.tensor: self.symbol(x) for x in part.sources if x.is_position}
-        for t in [] if part.is_position else [*(x.tensor for x in layer.sources), *picked]:
+        for t in [] if part.is_position else [*(copy for x in layer.sources for copy in x.copies), *picked]:
             beneath = set(network.beneath(t))
-            if len(read := [x for x in part.sources if x.tensor in beneath]) == 1:
+            if len(read := [x for x in part.sources if beneath.intersection(x.layer.copies)]) == 1:
                 source = read[0].layer
                 before = source.starts or (source.loop == layer.loop and source.step < layer.step)
                 varies = index and not read[0].is_position and (source.loop or len(read[0].alike) > 1)

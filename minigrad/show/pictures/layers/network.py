@@ -38,6 +38,7 @@ def reach(starts: Iterable[Tensor], through: set[Tensor] | None = None) -> list[
 class Layer:
     tensor: Tensor
     kind: str  # "word" (rows of a table), "input", "hidden" or "output"
+    copies: list[Tensor]  # the tensor, and of an array that several weights read, the constants that each made of it
     nodes: list[Tensor] = field(default_factory=list)  # from its sources up to itself, oldest first
     sources: list["Layer"] = field(default_factory=list)
     parameters: list[Tensor] = field(default_factory=list)
@@ -63,7 +64,8 @@ class Network:
         if "output" not in self._kinds.values():
             raise NoLayers('this graph has no layers: nowhere do weights multiply an input. Draw it with view="graph"')
         self._find_hidden()
-        self.layers = {t: Layer(t, self._kinds[t]) for t in chain.nodes if t in self._kinds}
+        self.layers = {t: Layer(t, self._kinds[t], [t]) for t in chain.nodes if t in self._kinds}
+        self._join_copies()
         self._connect()
         self._find_loops()
         self.in_time = any(layer.loop for layer in self.layers.values())
@@ -84,7 +86,8 @@ class Network:
                 for i, x in enumerate(node.inputs):
                     if node in grads and x in self.active and node.op and node.op.rule(i):
                         grads[x] = grads.get(x, 0) + pull_back(node, i, grads[node])
-        return {x.tensor: self.rows(x.tensor, grads[x.tensor]) for x in layer.sources if x.tensor in grads}
+        reached = {x.tensor: [grads[copy] for copy in x.copies if copy in grads] for x in layer.sources}
+        return {x: self.rows(x, sum(terms)) for x, terms in reached.items() if terms}
 
     def beneath(self, t: Tensor) -> list[Tensor]:
         """What t is, if it only rearranges other values or drops some of them out; else t itself."""
@@ -163,10 +166,25 @@ class Network:
         uses = [use for reader in self.readers[t] for use in (self.readers[reader] if self.moves(reader) else [reader])]
         return t.ndim > 1 and any(op_name(use) in _PRODUCTS and use not in self.products for use in uses)
 
+    def _meetings(self) -> list[Tensor]:
+        """Where the results of different weights or activations multiply each other, as in a gate or in attention."""
+        origin: dict[Tensor, Tensor] = {}  # the last product or activation that a node depends on
+        found = []
+        for t in self.chain.nodes:
+            before = {origin[x] for x in t.inputs if x in origin}
+            if t in self.products or (before and op_name(t) in ACTIVATIONS):
+                origin[t] = t
+            elif before and t in self.active:
+                origin[t] = max(before, key=lambda x: x.born)
+                found += [t] if len(before) > 1 and op_name(t) in (*_PRODUCTS, "multiply") else []
+        return found
+
     def _find_outputs(self) -> None:
         """Follow each last product through its bias and its activation. What comes after belongs to the loss."""
-        inner = set(reach([x for _, x in self.products.values()], self.active))
-        for t in (product for product in self.products if product not in inner):
+        meetings = self._meetings()
+        read = [x for _, x in self.products.values()] + [x for t in meetings for x in t.inputs]
+        inner = set(reach(read, self.active))
+        for t in (product for product in (*self.products, *meetings) if product not in inner):
             output = t
             while op_name(t) not in ACTIVATIONS and len(self.readers[t]) == 1 and self.readers[t][0].size:
                 (reader,) = self.readers[t]
@@ -218,6 +236,20 @@ class Network:
 
     # Between the layers
 
+    def _join_copies(self) -> None:
+        """In W_z @ x and W_r @ x an array x is one input, although each product has made a constant of it."""
+        recent: dict[Tensor, Tensor] = {}  # each weight's latest product, if that was with a constant
+        for t, (_, x) in self.products.items():
+            recent.pop(weight := self.weights([t])[0], None)
+            if isinstance(x, Constant) and x.size > 1:
+                for old, first in ((old, self.products[old][1]) for old in recent.values()):
+                    is_apart = set(self.readers[old]).isdisjoint(self.readers[t])  # in W @ x + U @ h they are two
+                    if is_apart and self.layers[first] is not self.layers[x] and np.array_equal(first.data, x.data):
+                        self.layers[x] = self.layers[first]
+                        self.layers[x].copies.append(x)
+                        break
+                recent[weight] = t
+
     def _connect(self) -> None:
         between = self.active - set(self.layers)
         for t, layer in self.layers.items():
@@ -227,7 +259,7 @@ class Network:
                 continue
             layer.nodes = reach([t], between)
             read = dict.fromkeys(x for node in layer.nodes for x in node.inputs)
-            layer.sources = [self.layers[x] for x in read if x in self.layers]
+            layer.sources = list(dict.fromkeys(self.layers[x] for x in read if x in self.layers))
             given = reach(x for x in read if x not in self.active)
             learned = [x for x in given if not x.op and x.requires_grad]
             layer.parameters = list(dict.fromkeys([*self.weights(layer.nodes), *learned]))
@@ -246,8 +278,9 @@ class Network:
 
     def weights_between(self, source: Layer, layer: Layer) -> list[Tensor]:
         """Those that act on this source on its way to the layer."""
-        inside, products = set(layer.nodes), (t for t in layer.nodes if t in self.products)
-        return self.weights(t for t in products if any(source.tensor in set(x.inputs) for x in reach([t], inside)))
+        inside, copies = set(layer.nodes), set(source.copies)
+        products = (t for t in layer.nodes if t in self.products)
+        return self.weights(t for t in products if any(copies.intersection(x.inputs) for x in reach([t], inside)))
 
     def _find_loops(self) -> None:
         """Roles that feed one another in a circle are one recurrent cell."""

@@ -10,7 +10,7 @@ import numpy as np
 from ....core import Tensor, Value
 from ..cells import softmax
 from ..lettering import word
-from .network import Layer, Network, op_name
+from .network import Layer, Network, NoLayers, op_name
 
 _MOST, _FEW = 12, 7  # of words or time steps: how many may stand side by side, and how many do if there are more
 MOST_NEURONS = 16  # in a layer that is drawn as circles
@@ -80,12 +80,18 @@ class Selection:
             part.id = f"p{i}"
             part.readers = [x for x in self.parts if part in x.sources]
             part.alike = [x for x in self.parts if x.layer.role == part.layer.role]
-            part.is_position = part.kind == "hidden" and sum(x.layer is part.layer for x in part.alike) > 1
+            attends = part.attention or (part.kind == "input" and any(x.attention for x in part.readers))
+            part.is_position = (
+                bool(part.kind == "hidden" or attends) and sum(x.layer is part.layer for x in part.alike) > 1
+            )
         self.outputs = [part for part in self.parts if part.kind == "output"]
         self.is_whole = len(self.outputs) == len(predictions)
         if not self.is_whole and not self.notice:
-            number, what = predictions.index(chosen) + 1, "Prediction" if has_words else "Example"
-            self.notice = f"{what} {number:,} of {len(predictions):,}."
+            if {layer.role for layer, _ in predictions} != {part.layer.role for part in self.outputs}:
+                raise NoLayers('this graph has several networks side by side, and layers shows one. Use view="graph"')
+            each = len(self.outputs) if self.outputs[0].is_position else 1  # rows to an example
+            number, what = predictions.index(chosen) // each + 1, "Prediction" if has_words else "Example"
+            self.notice = f"{what} {number:,} of {len(predictions) // each:,}."
 
     def _predictions(self) -> list[Place]:
         """The rows of the outputs, less those of a text that the loss masks out."""
@@ -179,7 +185,7 @@ class Selection:
         if len(read) > 1 and not part.layer.parameters and not part.layer.loop:
             sent = self.network.sent(part.layer, part.row, 1)
             shares = {(layer, row): sent[layer.tensor][row] for layer, row in read}
-            part.joins, read = self._joining(part.value, read, shares)
+            part.joins, read = self._joining(part, read, shares)
         attention = dict(zip(read, self._attention(part, len(read))))
         if len(read) > (_MOST if part.joins or attention else MOST_NEURONS):
             part.is_cut, kept = True, read[:_FEW] if part.joins == "concatenation" else read[-_FEW:]
@@ -194,10 +200,13 @@ class Selection:
             part.shares = {x: x.shown == part.shown for x in part.sources}
         part.attention = {x: attention[x.layer, x.row] for x in part.sources if attention}
 
-    def _joining(self, value: Value, read: list[Place], shares: Mapping[Place, Value]) -> tuple[str, list[Place]]:
+    def _joining(self, part: Part, read: list[Place], shares: Mapping[Place, Value]) -> tuple[str, list[Place]]:
         """Told by the numbers, since there are many ways to write each. Padding that is masked out is no source."""
-        unmasked = [source for source in read if shares[source].any()]
-        for name, sources in ("concatenation", unmasked), ("mean", unmasked), ("sum", unmasked), ("max", read):
+        value, unmasked = part.value, [source for source in read if shares[source].any()]
+        # Equal rows have the same mean and maximum, and rows of 0 the same sum too, so the ops and the shares decide.
+        is_max = any(op_name(t) in ("max", "maximum") for t in part.layer.nodes)
+        pooling = "max" if is_max else "sum" if all(np.all(shares[source] == 1) for source in unmasked) else "mean"
+        for name, sources in ("concatenation", unmasked), (pooling, read if is_max else unmasked):
             rows = [self.network.rows(layer.tensor)[row] for layer, row in sources]
             if rows and name == "concatenation":
                 result = np.concatenate(rows)
@@ -213,8 +222,8 @@ class Selection:
     def _attention(self, part: Part, count: int) -> list[float]:
         for t in self.network.attention.intersection(part.layer.nodes):
             T = t.shape[-1]
-            if T == count == t.shape[-2]:
-                examples = len(self.network.rows(part.tensor)) // T
+            examples, odd_rows = divmod(len(self.network.rows(part.tensor)), T)
+            if T == count == t.shape[-2] and not odd_rows:  # the layer has a row for each position
                 heads = self._values.get(t, t.data).reshape(examples, -1, T, T)[part.row // T, :, part.row % T]
                 return [float(weight) for weight in np.nan_to_num(heads.mean(axis=0))]
         return []

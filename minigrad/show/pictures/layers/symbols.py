@@ -21,8 +21,8 @@ class Symbols:
         self.names: dict[Tensor, str] = {}
         letters: dict[Hashable, str] = {}
         for t, layer in network.layers.items():
-            copies = (x for x in network.readers[t] if network.moves(x) and x.size == t.size)
-            if name := next((self.given[x] for x in (t, *copies) if x in self.given), None):
+            moved = (x for x in network.readers[t] if network.moves(x) and x.size == t.size)
+            if name := next((self.given[x] for x in (*layer.copies, *moved) if x in self.given), None):
                 self.names[t] = name
             else:
                 role = "start" if layer.starts else layer.role

@@ -45,6 +45,20 @@ def test_an_rnn_is_shown_by_time_step_with_a_curve_for_each_state(vocab):
     assert (flow.drawing.width, flow.drawing.height) == (960, 470)
 
 
+@pytest.mark.parametrize("Cell, last", [(mg.nn.GRUCell, 0), (mg.nn.LSTMCell, 0), (mg.nn.LSTMCell, 1)])
+def test_a_loss_on_a_gated_cells_last_state_shows_every_step(Cell, last):
+    cell, state, states = Cell(2, 3, seed=0), None, []
+    for x in np.random.default_rng(0).normal(size=(4, 2, 2)):
+        state = cell(x, state)
+        states.append(state[last] if isinstance(state, tuple) else state)
+    L = (states[-1] ** 2).sum()
+    L.backward()
+    flow = Flow(Chain(L))
+    curves = [[x.sizes[name] for x in flow.stations if name in x.sizes] for name in flow.stations[0].sizes]
+    assert pytest.approx([np.linalg.norm(h.grad) for h in states]) in curves
+    assert all(map(all, curves)) and "shrinks" in flow.drawing.svg()
+
+
 def test_a_gradient_of_zero_has_a_line_of_its_own():
     h = mg.relu(mg.Tensor(-np.ones((2, 2))) @ np.ones(2))
     flow = Flow(Chain(mg.Tensor(np.ones(2)) @ h))

@@ -38,6 +38,12 @@ def mlp():
     return ((mg.nn.MLP([3, 5, 4, 1], seed=1)(np.array([1, -2, 0.5])) - 1) ** 2).sum()
 
 
+def attention(*batch):
+    X = weights(*batch, 3, 2).data
+    Q, K, V = (X @ weights(2, 2, name=f"W_{x}", seed=ord(x)) for x in "QKV")
+    return (mg.softmax(Q @ np.matrix_transpose(K)) @ V).named("O")
+
+
 def scalar_mlp(points, sizes):
     """As micrograd writes it: one tensor for each number."""
     rng = np.random.default_rng(0)
@@ -62,6 +68,7 @@ ON_A_SLIDE = {
     "widest words": lambda: on_its_own_words(mm.RNN, WIDEST, cell="gru"),
     "widest words, feedforward": lambda: on_its_own_words(mm.FeedForward, WIDEST, context=5),
     "mlp": mlp,
+    "attention": lambda: (attention() ** 2).sum(),
     "scalar mlp": lambda: scalar_mlp(2, [2, 16, 16, 1]),
     "two-step rnn": lambda: mm.two_step_rnn().L,
 }
@@ -273,6 +280,46 @@ def test_a_students_own_rnn_needs_no_names_or_groups():
     assert [(name(layers, x.sources[0]), x.target) for x in layers.parts if x.kind == "output"] == [
         ("h_1", 3), ("h_2", 2), ("h_3", 5)
     ]  # fmt: skip
+
+
+def test_a_students_own_gru_has_one_input_and_all_its_gates_at_every_step():
+    W_z, U_z, W, U = (weights(2, 2, seed=seed) for seed in range(4))
+    h, states = np.zeros(2), []
+    for x in np.array([[1.0, 2], [3, 4], [1, 2]]):
+        z = mg.sigmoid(W_z @ x + U_z @ h)
+        states.append(h := (1 - z) * h + z * mg.tanh(W @ x + U @ h))
+    layers = view((h**2).sum())
+    assert [name(layers, part) for part in layers.parts if part.kind == "input"] == ["x_1", "h_0", "x_2", "x_3"]
+    assert [part.layer.step for part in layers.parts if part.layer.loop] == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+    assert layers.parts[-1].tensor is h and "p_t = sigmoid(W_1·x_t + W_2·h_(t−1))" in texts(layers)
+
+
+def test_no_gradient_goes_back_to_an_rnns_untracked_inputs():
+    W, U, h = weights(2, 3), weights(2, 2), np.zeros(2)
+    for x in np.eye(3):
+        h = mg.tanh(W @ x + U @ h)
+    assert [a.tail.kind for a in view((h**2).sum()).arrows if a.flow is not None] == ["hidden"] * 2
+
+
+def test_attention_written_by_hand_keeps_its_keys_and_values(slides):
+    layers = slides["attention"]
+    assert [part.tensor.name for part in layers.parts if part.attention] == ["O"] * 3
+    said = " ".join(texts(layers))
+    assert all(text in said for text in ("O = softmax(", "W_Q", "W_K", "W_V")) and "Example" not in said
+    assert "Example 1 of 2." in texts(view(attention(2).sum()))
+    assert "W_K" in " ".join(texts(view(mg.cross_entropy(attention().mean(axis=0) @ weights(2, 3), 1))))
+
+
+@pytest.mark.parametrize("pool", ["mean", "sum", "max"])
+def test_pooling_of_equal_rows_goes_by_its_own_name(pool):
+    rows = mg.Tensor(np.zeros((4, 20)))[np.array([1, 3, 3])]
+    assert view(mg.cross_entropy(weights(2, 20) @ getattr(rows, pool)(axis=0), 0)).parts[-2].joins == pool
+
+
+def test_two_networks_side_by_side_are_not_drawn_as_one():
+    a, b = (weights(2, n) @ mg.tanh(weights(n, 3) @ np.ones(3)) for n in (4, 5))
+    with pytest.raises(NoLayers, match=r'side by side.*view="graph"'):
+        view(((a - b) ** 2).sum())
 
 
 def test_a_transformer_shows_its_blocks_and_its_attention():
