@@ -62,10 +62,15 @@ class Block:
 def brief(x: float) -> str:
     """A number in five characters, or nearly."""
     if 0.01 <= abs(x) < 9.995:
-        return f"{x:.2f}".replace("-", "−").removesuffix(".00")
+        return f"{x:.2f}".replace("-", "−") if x % 1 else number(x)
     if len(text := number(x, 3 if abs(x) > 1 else 1)) <= 5:
         return text
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{x:.0e}").replace("-", "−")
+
+
+def _short_of_one(p: float, text: str) -> str:
+    """A softmax is never certain, so no probability is rounded up to 1."""
+    return ">0.99" if p >= 0.995 else text
 
 
 def _first(size: int, room: int) -> list[int]:
@@ -232,7 +237,8 @@ class Neurons(Block):
             circle = self.circle(i)._replace(fill=PAPER, stroke=MUTED)
             drawing.add("node", part.id, [circle])
             drawing.add("node", part.id, [circle._replace(fill=shade(x, self.largest))], "value")
-            middle = Label(circle.x + circle.radius, circle.y + circle.radius, brief(x))
+            text = _short_of_one(x, brief(x)) if part.is_distribution else brief(x)
+            middle = Label(circle.x + circle.radius, circle.y + circle.radius, text)
             drawing.add("node", part.id, [middle] * (self.height == CIRCLE), "value")
             if i == part.target:
                 mark = Label(middle.x, self.y - 14, "target", TARGET)
@@ -262,11 +268,11 @@ class Bars(Block):
             length = max(1, room * min(1, np.nan_to_num(p / self.largest)))
             bar = Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28))
             if self.wide:
-                figure = number(p, 2) + " ← target" * is_target
+                figure = _short_of_one(p, number(p, 2)) + " ← target" * is_target
                 labels = [Label(start - 8, y, text, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
                 labels = [Label(start + 3, y, word(text, room - 3), ink, 0)]
-                labels += [Label(frame.right - 2, self.y - 12, brief(p), ink, 1)] * is_target
+                labels += [Label(frame.right - 2, self.y - 12, _short_of_one(p, brief(p)), ink, 1)] * is_target
             drawing.add("node", part.id, [bar, *labels], "value")
 
 

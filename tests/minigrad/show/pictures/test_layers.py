@@ -181,6 +181,12 @@ def test_the_bars_are_the_likeliest_words_and_the_target_however_unlikely():
     assert lengths[3] / lengths[0] == pytest.approx(likeliest[3][1] / likeliest[0][1], rel=1e-3)
 
 
+@pytest.mark.parametrize("inputs", [1, 20])
+def test_a_probability_is_not_rounded_up_to_1(inputs):
+    layers = view(mg.cross_entropy(mg.Tensor(np.eye(2, inputs) * [[6], [0]]) @ np.ones(inputs), 0))
+    assert any(text.startswith(">0.99") for text in texts(layers, layers.parts[-1].id, "value"))
+
+
 def test_a_one_hot_shows_its_ones_over_their_words(slides):
     layers = slides["logistic"]
     labels = shapes(layers, Label, layers.parts[0].id)
