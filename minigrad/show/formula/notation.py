@@ -328,7 +328,8 @@ def _settings(x: Symbol) -> dict[str, Any]:
     def is_needed(key: str, value: Any) -> bool:
         is_default = isinstance(value, _Plain) and value == defaults.get(key, False if value is False else None)
         if key == "axis" and value is not None:
-            return max(ndim, x.ndim) > 1 or not (is_default or ndim == 1)
+            plain_for_a_vector = ndim == 1 and value != () and x.head is not np.take_along_axis
+            return max(ndim, x.ndim) > 1 or not (plain_for_a_vector or (is_default and ndim != 1))
         return not is_default and key != "dtype" and x.head is not ops.one_hot
 
     return {key: value for key, value in settings.items() if is_needed(key, value)}

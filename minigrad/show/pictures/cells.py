@@ -16,7 +16,7 @@ _LONG = 512  # the first few cells of a longer axis would say nothing, so its la
 
 def softmax(scores: Value) -> Value:
     with np.errstate(all="ignore"):
-        powers = np.exp(np.float64(scores) - np.max(scores))
+        powers = np.exp(np.asarray(scores, float) - np.max(scores))
         return powers / powers.sum()
 
 

@@ -458,3 +458,8 @@ def test_output_that_is_not_unicode_keeps_its_exponents(monkeypatch):
 def test_subscripts_are_real_in_latex(name, latex):
     x = mg.Tensor(2, name=name)
     assert rf"{{\partial {latex}}}" in mg.explain(x**2, x).latex
+
+
+def test_a_sum_over_no_axes_does_not_read_as_a_sum_over_all():
+    x = mg.Tensor([1.0, 2.0], name="x")
+    assert "sum(x, axis=())" in str(mg.explain(mg.sin(x.sum(axis=())).sum(), x))

@@ -384,7 +384,7 @@ def test_a_script_that_the_font_lacks_points_to_svg(tmp_path):
     L = mg.Tensor(2.0, name="नमस्ते") * mg.Tensor(1.0, name="x")
     with pytest.warns(UserWarning, match="Save it as SVG") as caught:
         assert "नमस्ते" in mg.draw(L, tmp_path / "layers.png", view="layers", dpi=20).svg()
-    assert len(caught) == 1
+    assert len([warning for warning in caught if not issubclass(warning.category, DeprecationWarning)]) == 1
 
 
 def test_its_svg_needs_neither_matplotlib_nor_graphviz():
