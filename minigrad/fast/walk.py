@@ -1,5 +1,6 @@
 """The core's backward walk, tuned: it adds in place, and lets shortcuts stand in for rules."""
 
+import sys
 from collections.abc import Collection
 from functools import cache
 
@@ -86,6 +87,11 @@ _ZERO = np.float64(0)
 def _keep_freed_memory() -> None:
     """glibc hands freed memory back to the system, and a training step spends up to 40 % of its time getting it again.
 
-    Once it has seen a block this large freed, it keeps twice as much for reuse. The block is never touched.
+    So from the first backward() on, it is asked to keep up to 256 MB for reuse.
     """
-    np.empty(30 << 20, np.uint8)
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
+            mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD: arrays up to this size come from the kept memory
