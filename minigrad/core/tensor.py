@@ -242,12 +242,12 @@ class Tensor(Traced):
                 f"{describe(self)} depends on no tracked tensor, so it has no gradients. "
                 "Was it computed under no_grad(), from .data, or from tensors with requires_grad=False?"
             )
-        if g is None and self.size != 1:
+        if g is None and self._data.size != 1:
             raise ValueError(
                 f"backward() needs a scalar, and this is {describe(self)}. Reduce it first, as in "
                 ".sum().backward(), or pass its gradient: .backward(g)"
             )
-        g = np.ones(self.shape, self.dtype)[()] if g is None else own_copy(plain(g), self.dtype)
+        g = self._data**0 if g is None else own_copy(plain(g), self.dtype)  # x⁰ is 1 in x's shape and type
         if g.shape != self.shape:
             raise ValueError(f"backward(g) on {describe(self)} needs g in that shape, not {g.shape}")
         return g
@@ -257,7 +257,7 @@ class Tensor(Traced):
         return Tensor(self._data, requires_grad=False)
 
     def item(self) -> float:
-        if self.size != 1:
+        if self._data.size != 1:
             raise ValueError(f"item() needs one number, and this is {describe(self)}; use .data")
         return float(self._data.item())
 

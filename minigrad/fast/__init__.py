@@ -14,7 +14,7 @@ from .ops import SHORTCUTS
 from .recording import OPERATORS, record
 from .walk import gradients
 
-CORE = "caabda63"  # the fingerprint of the three files that these stand in for
+CORE = "ae3d937f"  # the fingerprint of the three files that these stand in for
 _STAND_INS = {"record": staticmethod(record), "gradients": gradients, **OPERATORS}
 _PLAIN = {name: vars(Tensor)[name] for name in _STAND_INS}
 _CORE_IS_UNEDITED = fingerprint(op, tensor, backward) == CORE

@@ -45,7 +45,7 @@ def _times_matrix(x: Value, B: Value) -> Value:
 
 
 def column_sums(x: Value) -> Value:
-    X = rows(x)
+    X = x if x.ndim == 2 else rows(x)
     return _ones(len(X), X.dtype).dot(X)
 
 
@@ -85,15 +85,16 @@ def _never_repeats(key: Value) -> bool:
 
 def _linear(x: Value, W: Value, b: Value = None) -> Value:
     out = _times_matrix(x, W.T)
-    return out if b is None else _added(out, b)
+    if b is not None:
+        out += b
+    return out
 
 
 def _linear_backward(g: Value, node: Tensor, position: int, total: Value) -> Value:
-    x, W = node._operands[:2]
     if position == 0:
-        return _added(total, _times_matrix(g, W))
+        return _added(total, _times_matrix(g, node._operands[1]))
     if position == 1:
-        return rows(g), rows(x)
+        return (g, node._operands[0]) if g.ndim == 2 else (rows(g), rows(node._operands[0]))
     return _added(total, column_sums(g)) if node._operands[2].ndim == 1 else None
 
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..core import Constant, Op, Tensor, Value, current, rules
 from ..core.op import failure
-from ..core.tensor import clock, frozen, own_copy
+from ..core.tensor import clock, frozen, own_copy, sizes
 from .ops import SHORTCUTS, Saved
 
 SCALARS: dict[str, Any] = {}  # the (empty) params of arithmetic on two float64 scalars, by which the walk knows it
 Scalar = np.float64
 _NO_PARAMS: dict[str, Any] = {}
+_UNCHANGING = {int, bool, str, slice, type(None)}
 _plain_record = Tensor.record
 
 
@@ -35,7 +36,7 @@ def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         if nodes is None:
             return _plain_record(op, inputs, params)
         inputs, operands = nodes, [x._data for x in nodes]
-    if params:
+    if params and not _UNCHANGING.issuperset(map(type, params.values())):
         params = {key: frozen(value) for key, value in params.items()}
 
     shortcut, out = SHORTCUTS.get(op), None
@@ -121,8 +122,13 @@ def _operators(op: Op) -> tuple[Callable[..., Tensor], ...]:
     return left, right
 
 
+def _reshape(x: Tensor, *shape: Value) -> Tensor:
+    return record(rules.reshape, (x,), {"shape": sizes(shape[0] if len(shape) == 1 else shape)})
+
+
 OPERATORS: dict[str, Any] = {
     "__getitem__": lambda x, key: record(rules.index, (x,), {"key": key}),
+    "reshape": _reshape,
     "relu": lambda x: record(rules.relu, (x,), _NO_PARAMS),
     "tanh": lambda x: record(rules.tanh, (x,), _NO_PARAMS),
     "T": property(lambda x: record(rules.transpose, (x,), {"axes": None})),

@@ -43,7 +43,7 @@ def gradients(loss: Tensor, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tens
             continue
 
         shortcut = SHORTCUTS.get(op)
-        quick = shortcut.backward if shortcut and shortcut.applies() else None
+        quick = shortcut.backward if shortcut and shortcut.backward and shortcut.applies() else None
         for position, source in enumerate(node.inputs):
             rule = op.rules[0 if op.variadic else position]
             if rule is None or not (source.requires_grad if wanted is None else source in wanted):
