@@ -55,7 +55,9 @@ def test_a_site_is_built_again_beside_the_users_own_files(minigrad, offline):
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends Ctrl+C as a signal")
 def test_a_site_that_is_built_is_served_on_loopback_without_npm(offline, tmp_path):
     building.build(tmp_path / "minigrad" / "playground")
-    command = [sys.executable, "-m", "minigrad_models", "playground"]
+    # A process that is started in the background inherits an order to ignore Ctrl-C.
+    as_in_a_terminal = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{as_in_a_terminal}; from minigrad_models.cli import main; main()", "playground"]
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "PATH": ""}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
         try:
