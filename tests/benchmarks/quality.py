@@ -53,7 +53,7 @@ ROWS = {
         partial(mm.RNN, cell="lstm", hidden=256, dropout=0.25, **PTB_MODEL),
         "perplexity",
         most=90,
-        options=PTB_OPTIONS | {"epochs": 10, "batch_size": 32, "bptt": 25, "lr": 0.004, "weight_decay": 0.15},
+        options=PTB_OPTIONS | {"epochs": 12, "batch_size": 32, "bptt": 25, "lr": 0.004},
     ),
     "names-logistic": Row(partial(mm.Logistic, context=3), "loss", most=2.30),
     "names-feedforward": Row(partial(mm.FeedForward, context=8), "loss", most=2.00),
