@@ -36,6 +36,8 @@ def check_op(
         # One entry outside the domain costs a whole example, so some keep to where log or arcsin are defined.
         inputs = broadcastable(count) | broadcastable(count, low=1 / 16, high=15 / 16)
         inputs |= st.just((np.linspace(-3, 3, 13),) * count)  # kinks lie at round numbers
+        if isinstance(op, Op) and None in op.rules:  # that input may be a condition, which other draws seldom make 0
+            inputs |= st.just(tuple(np.linspace(-3, 3, 13) if rule else np.arange(13.0) % 2 for rule in op.rules))
     if not isinstance(inputs, st.SearchStrategy):
         raise TypeError("check_op's inputs are a strategy, such as arrays((2, 3)). For one input, use mg.gradcheck.")
 
