@@ -283,6 +283,7 @@ function openExample(example) {
   keepNow();
   history.pushState(null, ""); // so that Back returns to the work before
   open(example, true);
+  keepNow(); // at once: going back between two equal addresses tells the page nothing
 }
 
 async function save() {

@@ -256,6 +256,15 @@ def test_back_returns_to_the_work_before_an_example(page, expect):
     write(page, "mine = 1")
     example(page, "XOR").go_back()
     expect(page.locator(".cm-content")).to_have_text("mine = 1")
+    page.go_forward()
+    expect(page.get_by_label("Examples")).to_have_value("XOR")
+
+
+def test_back_does_so_even_before_the_example_has_run(page, expect):
+    write(page, "mine = 2")
+    choose_and_go_back = "menu => { menu.value = 'XOR'; menu.onchange(); history.back(); }"
+    page.get_by_label("Examples").evaluate(choose_and_go_back)
+    expect(page.locator(".cm-content")).to_have_text("mine = 2")
 
 
 def test_names_and_output_stay_text(page, site, expect):
