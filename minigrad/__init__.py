@@ -2,8 +2,9 @@
 
 core/         the whole idea: start here
 functions/    the rest of NumPy, a family of ops to a file
-methods, conditions, groups, untracked, transforms
-              more that a tensor can do: an array's methods, `t > 0`, boxes in pictures, no_grad, jacobian
+modes, calls  `no_grad` and `group`, and how each call of an op obeys them
+methods, conditions, transforms, multiop
+              more that a tensor can do: an array's methods, `t > 0`, jacobian, ops with several outputs
 fast/         shortcuts for training, each tested equal to the core's plain way
 nn/, optim    layers, and ways to go downhill
 show/         formulas, derivations, pictures and the step-through page
@@ -13,17 +14,17 @@ check/        finding wrong gradients; testing.py has its property tests
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import backward, conditions, functions, methods, nn, optim
+from . import backward, calls, conditions, functions, methods, nn, optim
 from .check.checking import gradcheck
 from .check.debugging import debug
 from .core import GraphError, Op, Tensor
 from .errors import GradientError
 from .fast import use_shortcuts
 from .functions import *  # noqa: F403
-from .groups import group
+from .modes import group, no_grad
+from .multiop import MultiOp
 from .spellings import hint
 from .transforms import grad, jacobian, value_and_grad
-from .untracked import no_grad
 
 if TYPE_CHECKING:
     from .check.comparison import compare_gradient, compare_gradients
@@ -56,6 +57,7 @@ def __dir__() -> list[str]:
 __all__ = [
     "GradientError",
     "GraphError",
+    "MultiOp",
     "Op",
     "Tensor",
     "compare_gradient",

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .core import Op, Tensor, Traced, Value, current, plain, rules, tensor
+from .core import Op, Tensor, Traced, Value, plain, rules, tensor
+from .modes import current
 from .nested import leaves, rebuilt
 
 # Their results stay the same under a small change of input, so they lose no gradient by being NumPy's own.

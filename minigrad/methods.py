@@ -1,18 +1,19 @@
-"""Python's and NumPy's remaining ways to use an array, given to tensors: copies, `+=`, f-strings."""
+"""Python's and NumPy's remaining ways to use an array, given to tensors: copies, `+=`, f-strings. Also `named`."""
 
 import copy
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partialmethod
 from typing import Any
 
 import numpy as np
 
-from .core import GraphError, Op, Tensor, Value, current, describe, rules
+from .core import GraphError, Op, Tensor, Value, describe, rules
 from .core.tensor import left_graph
 from .functions import EXPORTED, entrywise, ops, shapes
 from .functions.signatures import with_numpys_arguments
+from .modes import current
 from .spellings import OURS, MissingSlot, add_hints, hint
 
 
@@ -47,6 +48,18 @@ class _Methods:
     __abs__ = partialmethod(rules.absolute)
     __mod__ = partialmethod(entrywise.remainder)
     mT = property(np.matrix_transpose)
+
+    def named(self: Any, name: str, *, labels: Mapping[int, Sequence[str]] | None = None) -> Any:
+        """Name this tensor, and perhaps the cells of its axes, for pictures and explanations."""
+        if not isinstance(name, str):
+            raise TypeError(f"a tensor's name is a string, not {name!r}")
+        self.name = name
+        if labels is not None:
+            n = self.ndim
+            if not all(-n <= axis < n and len(words) == self.shape[axis] for axis, words in labels.items()):
+                raise ValueError(f"labels need one word for each cell along an axis of {describe(self)}")
+            self.labels = {axis % n: words if type(words) is list else list(words) for axis, words in labels.items()}
+        return self
 
     def __rmod__(self, other: Value) -> Value:
         return entrywise.remainder(other, self)

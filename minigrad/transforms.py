@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .core import Tensor, Value, ancestors, current, describe
-from .core.grad import Function, gradients, ones_for, run
+from .core import Tensor, Value, ancestors, describe
+from .core.grad import Function, gradients, inside_grad, ones_for, run
 from .functions import reshape, stack
+from .modes import current, switched
 from .nested import as_parameters, leaves, rebuilt
 
 Argnums = int | Sequence[int]
@@ -59,8 +60,9 @@ class _Call:
             given = rebuilt(chosen, variables)
             return f(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
 
-        self.as_graph = current().inside_grad or any(isinstance(x, Tensor) for x in leaves([args, kwargs]))
-        self.out, variables = run(of_variables, leaves(chosen))
+        self.as_graph = inside_grad.get() or any(isinstance(x, Tensor) for x in leaves([args, kwargs]))
+        with switched(recording=True):
+            self.out, variables = run(of_variables, leaves(chosen))
         given = rebuilt(chosen, variables)
         asked = tuple(given[i % len(args)] for i in positions)
         self.chosen = asked[0] if isinstance(argnums, int) else asked

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, Value, ancestors, backpropagate, current, describe, plain, pull_back, switched
+from ..core import Tensor, Value, ancestors, backpropagate, describe, plain, pull_back
+from ..core.grad import differentiating
 from ..errors import GradientError
 from ..functions import concatenate
+from ..modes import current, switched
 from ..nested import as_parameters, leaves, rebuilt
 from .debugging import debug
 from .differences import FAINT, ROUNDING, Arrays, Surface, Verdict, in_float32, inner_size, weights
@@ -89,7 +91,8 @@ def gradcheck(
         raise ValueError("gradcheck has nothing to check: give it a tracked tensor, an array, a number or params=")
 
     in_float64 = _lent({p: p.data.astype(np.float64) for p in held.values()})
-    with in_float64, switched(recording=True, inside_grad=True, watchers=(), step=pull_back), np.errstate(all="ignore"):
+    as_usual = switched(recording=True, watchers=(), step=pull_back)
+    with in_float64, differentiating(), as_usual, np.errstate(all="ignore"):
         return Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
 
 

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ..core import Tensor, Value, describe, plain, pull_back, switched, watching
+from ..core import Tensor, Value, describe, plain, pull_back
 from ..errors import entry
+from ..modes import switched, watching
 
 _LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__))
 _BOTH_BRANCHES = "`where` computes both of its branches, so guard the input, not the result: "

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from ..core import Op, Tensor, Value, switched
+from ..core import Op, Tensor, Value
 from ..errors import GradientError
+from ..modes import switched
 from ..nested import leaves, rebuilt
 from .checking import Check
 from .differences import FAINT

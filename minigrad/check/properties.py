@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from hypothesis import strategies as st
 
-from ..core import Op, Tensor, Value, ancestors, backpropagate, plain, switched
+from ..core import Op, Tensor, Value, ancestors, backpropagate, plain
 from ..errors import GradientError
+from ..modes import switched
 from .checking import FirstOrderOnly, gradcheck, joined
 from .examples import DrawnParams, Inputs, Report, check_float32, floating, require_domain, run_examples, seed_for
 from .strategies import broadcastable

@@ -10,6 +10,6 @@ grad.py      derivatives of functions, to any order
 from .backward import GraphError, ancestors, backpropagate, broadcast_axes, descendants, fitted, pull_back
 from .grad import grad
 from .op import Op, Rule, Traced, Value, describe
-from .tensor import Constant, Tensor, current, plain, switched, watching
+from .tensor import Constant, Tensor, plain
 
 __all__ = ["GraphError", "Op", "Tensor", "ancestors", "grad"]  # the other names are for minigrad's own use

@@ -1,15 +1,18 @@
 """Derivatives of functions: `grad(f)` is a function too, so `grad(grad(f))` is the second derivative."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from .op import Value, describe
 from .rules import identity
-from .tensor import Tensor, current, switched
+from .tensor import Tensor
 
 Function = Callable[..., Any]
+inside_grad = ContextVar("inside_grad", default=False)  # a global variable, of which each thread has its own
 
 
 def grad(f: Function) -> Function:
@@ -17,7 +20,7 @@ def grad(f: Function) -> Function:
 
     def gradient(x: Value, *rest: Value) -> Value:
         # Inside another grad, or for a tensor, the gradient must be a graph too, so that it can be differentiated.
-        as_graph = current().inside_grad or any(isinstance(argument, Tensor) for argument in (x, *rest))
+        as_graph = inside_grad.get() or any(isinstance(argument, Tensor) for argument in (x, *rest))
         out, variables = run(lambda x: f(x, *rest), [x])
         return gradients(out, ones_for(out), variables, as_graph)[0]
 
@@ -26,8 +29,8 @@ def grad(f: Function) -> Function:
 
 def run(f: Function, xs: Sequence[Value]) -> tuple[Tensor, list[Tensor]]:
     """f's result, on a fresh node for each x. That keeps an inner derivative apart from an outer one by the same x."""
-    with switched(recording=True, inside_grad=True):
-        variables = [identity(x) if isinstance(x, Tensor) and x.requires_grad else Tensor(x) for x in xs]
+    variables = [identity(x) if isinstance(x, Tensor) and x.requires_grad else Tensor(x) for x in xs]
+    with differentiating():
         out = f(*variables)
     if isinstance(out, tuple | list) or out is None:
         raise TypeError(f"the function must return one tensor, not {type(out).__name__}; mg.stack joins several")
@@ -40,6 +43,15 @@ def gradients(out: Tensor, g: Value, variables: list[Tensor], as_graph: bool) ->
     grads = out.gradients(g if as_graph else g.data, wrt=variables)
     found = [grads[x] if x in grads else np.zeros(x.shape, x.dtype)[()] for x in variables]
     return [_tensor(x) for x in found] if as_graph else found
+
+
+@contextmanager
+def differentiating() -> Iterator[None]:
+    before = inside_grad.set(True)
+    try:
+        yield
+    finally:
+        inside_grad.reset(before)
 
 
 def ones_for(out: Tensor) -> Value:

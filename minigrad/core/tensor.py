@@ -6,16 +6,14 @@ import copy
 import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
 from functools import partialmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import rules
-from .backward import GraphError, Step, backpropagate, pull_back
-from .op import Op, Traced, Value, describe, failure
+from .backward import GraphError, backpropagate
+from .op import Op, Traced, Value, describe
 
 clock = itertools.count(1)  # it dates each birth, which orders the graph, and each change, which outdates it
 last_change = 0
@@ -30,6 +28,8 @@ class Tensor(Traced):
     )
 
     def __init__(self, data: Value, name: str | None = None, requires_grad: bool = True, *, dtype: Value = None):
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a tensor's name is a string, not {name!r}")
         self._data: Value = own_copy(data, _float_type(data, dtype))
         self._grad: Value = None
         self.requires_grad = requires_grad
@@ -39,12 +39,10 @@ class Tensor(Traced):
         self._operands: tuple[Value, ...] = ()
         self.params: dict[str, Any] = {}  # the op's settings, such as an axis; not a model's weights
         self.born, self.changed = next(clock), 0
-        # Only pictures and explanations use these.
-        self.name: str | None = None
+        # For pictures and explanations: its name, a word for each cell, and the box that is drawn around it.
+        self.name = name
         self.labels: Mapping[int, Sequence[str]] | None = None
-        self.group = current().group
-        if name is not None:
-            self.named(name)
+        self.group: Any = None
 
     # The forward pass: an operator calls an op, and the op calls `record`.
 
@@ -77,16 +75,11 @@ class Tensor(Traced):
         """Run an op on the inputs' arrays, and return the result as a new node of the graph."""
         nodes, arrays, dtype = _in_one_type(op, inputs)  # a plain number becomes a node too
         settings = {key: frozen(value) for key, value in params.items()}  # copies of axis=0 and the like
-        try:
-            value = op.forward(*arrays, **settings)
-        except (ValueError, IndexError) as error:
-            raise failure(op, nodes, error) from error
+        value = op.forward(*arrays, **settings)
         tracked = any(x.requires_grad and op.rule(position) for position, x in enumerate(nodes))
         out = Tensor(value, requires_grad=tracked, dtype=dtype)
         out.op, out.inputs, out._operands, out.params = op, nodes, arrays, settings
-        for watcher in current().watchers:  # there are none, unless a tool such as mg.debug() is on
-            watcher(out, inputs, params)
-        return out if current().recording else out.detach()  # no_grad() turns recording off
+        return out
 
     @property
     def operands(self) -> tuple[Value, ...]:
@@ -102,7 +95,7 @@ class Tensor(Traced):
 
     def gradients(self, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tensor, Value]:
         """The same gradients by node, with no .grad touched."""
-        return backpropagate(self, g, wrt, current().step)
+        return backpropagate(self, g, wrt)
 
     # That is the whole idea. What follows makes a tensor behave like an array.
 
@@ -181,18 +174,6 @@ class Tensor(Traced):
         if method != "__call__":
             raise TypeError(f"np.{ufunc.__name__}.{method} has no derivative rule in minigrad")
         return self.__array_function__(ufunc, (), args, kwargs)
-
-    def named(self, name: str, *, labels: Mapping[int, Sequence[str]] | None = None) -> Tensor:
-        """Name this tensor, and perhaps the cells of its axes, for pictures and explanations."""
-        if not isinstance(name, str):
-            raise TypeError(f"a tensor's name is a string, not {name!r}")
-        self.name = name
-        if labels is not None:
-            n = self.ndim
-            if not all(-n <= axis < n and len(words) == self.shape[axis] for axis, words in labels.items()):
-                raise ValueError(f"labels need one word for each cell along an axis of {describe(self)}")
-            self.labels = {axis % n: words if type(words) is list else list(words) for axis, words in labels.items()}
-        return self
 
     def __repr__(self) -> str:
         parts = [np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")]
@@ -274,7 +255,8 @@ class Tensor(Traced):
             raise left_graph("Turning it into a NumPy array")
         return np.array(self._data, dtype)
 
-    if TYPE_CHECKING:  # the rest of minigrad adds more of an array's methods
+    if TYPE_CHECKING:  # ../methods.py adds these
+        named: Callable[..., Tensor]
 
         def __getattr__(self, name: str) -> Any: ...
 
@@ -287,34 +269,6 @@ class Constant(Tensor):
     def __init__(self, data: Value, dtype: Value = None):
         super().__init__(0, requires_grad=False)
         self._data = own_copy(data, dtype)  # without a dtype, class numbers stay integers
-
-
-# The switches that a `with` block can set. Each thread has its own.
-
-
-class Mode(NamedTuple):
-    recording: bool = True  # off under no_grad
-    inside_grad: bool = False  # see grad.py
-    group: Any = None  # the box that pictures draw around new nodes
-    watchers: tuple[Callable[..., None], ...] = ()  # each is shown every new node, and what its op was called with
-    step: Step = pull_back  # what the backward walk does on each edge
-
-
-mode = ContextVar("mode", default=Mode())  # noqa: B039 (a NamedTuple is immutable)
-current = mode.get
-
-
-@contextmanager
-def switched(**changes: Any) -> Iterator[None]:
-    before = mode.set(current()._replace(**changes))
-    try:
-        yield
-    finally:
-        mode.reset(before)
-
-
-def watching(watcher: Callable[..., None]) -> AbstractContextManager[None]:
-    return switched(watchers=(*current().watchers, watcher))
 
 
 # Getting an op's inputs ready

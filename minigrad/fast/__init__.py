@@ -8,16 +8,17 @@ guard.py      notices when the code that a shortcut equals has been edited; the 
 Property tests hold each shortcut equal to the plain way.
 """
 
+from .. import calls
 from ..core import Op, Tensor, backward, op, tensor
 from .guard import fingerprint
 from .ops import SHORTCUTS
 from .recording import OPERATORS, record
 from .walk import gradients
 
-CORE = "ae3d937f"  # the fingerprint of the three files that these stand in for
+CORE = "91b51aaa"  # the fingerprint of the files that these stand in for
 _STAND_INS = {"record": staticmethod(record), "gradients": gradients, **OPERATORS}
 _PLAIN = {name: vars(Tensor)[name] for name in _STAND_INS}
-_CORE_IS_UNEDITED = fingerprint(op, tensor, backward) == CORE
+_CORE_IS_UNEDITED = fingerprint(op, tensor, backward, calls) == CORE
 
 
 def use_shortcuts(on: bool) -> None:

@@ -1,24 +1,25 @@
-"""Making a node with the least work, when its inputs need no converting. Any other case goes to the core."""
+"""Making a node with the least work, when its inputs need no converting. Any other case goes the plain way."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..core import Constant, Op, Tensor, Value, current, rules
-from ..core.op import failure
+from ..calls import check_settings
+from ..calls import record as _plain_record
+from ..core import Constant, Op, Tensor, Value, rules
 from ..core.tensor import clock, frozen, own_copy, sizes
+from ..modes import current
 from .ops import SHORTCUTS, Saved
 
 SCALARS: dict[str, Any] = {}  # the (empty) params of arithmetic on two float64 scalars, by which the walk knows it
 Scalar = np.float64
 _NO_PARAMS: dict[str, Any] = {}
 _UNCHANGING = {int, bool, str, slice, type(None)}
-_plain_record = Tensor.record
 
 
 def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
-    recording, _, group, watchers, _ = current()
+    recording, group, watchers, _ = current()
     dtype, tracked, operands = None, False, []
     for x in inputs:
         if type(x) is not Tensor:
@@ -36,8 +37,10 @@ def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         if nodes is None:
             return _plain_record(op, inputs, params)
         inputs, operands = nodes, [x._data for x in nodes]
-    if params and not _UNCHANGING.issuperset(map(type, params.values())):
-        params = {key: frozen(value) for key, value in params.items()}
+    if params:
+        check_settings(op.name, op.rules, *params)
+        if not _UNCHANGING.issuperset(map(type, params.values())):
+            params = {key: frozen(value) for key, value in params.items()}
 
     shortcut, out = SHORTCUTS.get(op), None
     try:
@@ -45,8 +48,10 @@ def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
             out = shortcut.forward(*operands, **params)
         if out is None:
             out = op.forward(*operands, **params)
-    except (ValueError, IndexError) as error:
-        raise failure(op, inputs, error) from error
+    except (ValueError, IndexError):
+        out = None
+    if out is None:
+        return _plain_record(op, inputs, params)  # which fails again, and says why
     if type(out) is Saved:
         out.update(params)
         out, params = out.result, out

@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from ..core import Tensor, Traced, Value, ancestors, backpropagate, current, descendants, fitted, pull_back
+from ..core import Tensor, Traced, Value, ancestors, backpropagate, descendants, fitted, pull_back
+from ..modes import current
 from .ops import SHORTCUTS, column_sums, sum_of_products
 from .recording import SCALARS
 

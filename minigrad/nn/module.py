@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..core import Tensor, Value, current, plain
-from ..groups import call_in_group
+from ..core import Tensor, Value, plain
+from ..modes import call_in_group, current
 from .members import SCRATCH, Member, Owner, is_parameter, members
 
 

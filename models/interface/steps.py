@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad as mg
-from minigrad.core import ancestors, watching
+from minigrad.core import ancestors
 from minigrad.functions import ops
+from minigrad.modes import watching
 
 from ..text import BOUNDARY, Vocabulary
 from ..text.batches import Ids

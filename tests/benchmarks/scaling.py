@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.core import current, watching
+from minigrad.modes import current, watching
 
 ABOUT_TENFOLD = 15  # a job that outgrows a cache pays somewhat more for each item; a quadratic one would show 100
 FLAT = 0.2  # MB. Python's free lists fill by about 0.1; one node kept from each step would add 4

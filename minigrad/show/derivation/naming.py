@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Tensor, Value, current, watching
+from ...core import Tensor, Value
+from ...modes import current, watching
 from .names import holders, is_variable
 
 _LIBRARIES = {__name__.partition(".")[0], "numpy", "functools", "contextlib"}  # their variables are not the user's

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core import Constant, Tensor, Value, backpropagate, switched
+from ...core import Constant, Tensor, Value, backpropagate
 from ...functions import ops
+from ...modes import switched
 from ..formula.lines import Line
 from ..formula.spelling import SUBSCRIPTS, split_subscript
 from ..formula.symbols import Symbol, constant, equation, values, words

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import graphviz
 import numpy as np
 
-from ...groups import Group
+from ...modes import Group
 from ..derivation import norm
 from ..formula import number
 from .cards import SIZE, Card, Reading, Style

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...core import Tensor
-from ...groups import Group
+from ...modes import Group
 from ..derivation import Chain, repeats
 
 

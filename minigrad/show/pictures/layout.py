@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import graphviz
 
-from ...groups import Group
+from ...modes import Group
 from .folding import enclosing
 from .scene import Arrow, Box, Scene
 

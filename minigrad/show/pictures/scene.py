@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...core import Constant, Tensor, Value, backpropagate, descendants, pull_back
-from ...groups import Group
+from ...modes import Group
 from ..derivation import Chain, Link
 from ..formula import shape
 from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, time_steps

@@ -64,15 +64,15 @@ def edited(rule):
 
 def mutants(op):
     for i, rule in enumerate(op.rules):
-        spoilt = [(name, functools.partial(spoil, rule)) for name, spoil in SPOILT.items() if op.outputs == 1]
+        spoilt = [(name, functools.partial(spoil, rule)) for name, spoil in SPOILT.items()]
         for name, wrong in [*spoilt, *edited(rule)] if rule else ():
             rules = [*op.rules[:i], wrong, *op.rules[i + 1 :]]
-            yield f"rule {i}: {name}", mg.Op("mutant", op.forward, *rules, variadic=op.variadic, outputs=op.outputs)
+            yield f"rule {i}: {name}", mg.Op("mutant", op.forward, *rules, variadic=op.variadic)
 
 
 def gradients(op, inputs, params):
     leaves = [mg.Tensor(x) if op.rule(i) else x for i, x in enumerate(inputs)]
-    out = mg.concatenate(op(*leaves, **params) if op.outputs > 1 else [op(*leaves, **params)], axis=None)
+    out = mg.ravel(op(*leaves, **params))
     out.backward(np.random.default_rng(0).normal(size=out.shape))
     return np.concatenate([np.ravel(x.grad) for x in leaves if isinstance(x, mg.Tensor)])
 
@@ -88,7 +88,7 @@ def changes_a_value(op, mutant, samples):
 def checker(op, calls, samples):
     """check_op with its defaults. Only an op that needs settings or particular shapes is told its inputs."""
     entrywise = (not params and np.shape(op(*xs)) == np.broadcast(*xs, 0).shape for xs, params in samples)
-    if op.outputs == 1 and all(x.shape == () for x in samples[0][0]) and all(entrywise):
+    if all(x.shape == () for x in samples[0][0]) and all(entrywise):
         return check_op
     drawn = st.shared(calls, key="call")
     return functools.partial(

@@ -105,7 +105,7 @@ def test_a_rule_in_plain_numpy_is_checked_to_first_order_and_says_so(capsys):
 def test_an_op_with_several_outputs():
     def both(sign):
         rule = lambda g, out, x: g[0] * out[1] + sign * g[1] * out[0]  # noqa: E731
-        return mg.Op("both", lambda x: (np.sin(x), np.cos(x)), rule, outputs=2)
+        return mg.MultiOp("both", lambda x: (np.sin(x), np.cos(x)), rule)
 
     assert not check_op(both(-1), examples=5).notes
     with pytest.raises(mg.GradientError, match="op both_1"):

@@ -68,12 +68,11 @@ def test_a_rules_misfit_result_is_refused(rule, got):
         y.sum().backward()
 
 
-polar = mg.Op(
+polar = mg.MultiOp(
     "polar",
     lambda r, angle: (r * np.cos(angle), r * np.sin(angle)),
     lambda g, out, r, angle: g[0] * np.cos(angle) + g[1] * np.sin(angle),
     lambda g, out, r, angle: g[1] * out[0] - g[0] * out[1],
-    outputs=2,
 )
 
 
@@ -89,6 +88,12 @@ def test_an_op_may_have_several_outputs(used, r):
     for derivative in (lambda f: mg.grad(f, 0), lambda f: mg.grad(f, 1), lambda f: mg.grad(mg.grad(f, 1), 1)):
         np.testing.assert_allclose(derivative(by_op)(r, 0.4), derivative(by_hand)(r, 0.4))
     assert polar(2.0, 0.0) == (2, 0)
+
+
+def test_outputs_that_were_not_announced_are_not_dropped():
+    three = mg.MultiOp("three", lambda x: (x, x, x), lambda g, out, x: sum(g))
+    with pytest.raises(ValueError, match="needs outputs=3"):
+        three(mg.Tensor(1))
 
 
 def test_a_setting_that_the_rule_lacks_is_refused_at_the_call():

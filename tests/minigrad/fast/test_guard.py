@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import fast
+from minigrad import calls, fast
 from minigrad.core import backward, tensor
 from minigrad.core import op as op_file
 from minigrad.fast.ops import SHORTCUTS
@@ -14,7 +14,7 @@ from minigrad.functions import ops
 def test_every_shortcut_is_in_use():
     """After an edit to the core or to one of these ops, check that its shortcut still equals it. Then copy the new
     fingerprint from this test's message into fast/."""
-    assert fast.fingerprint(op_file, tensor, backward) == fast.CORE
+    assert fast.fingerprint(op_file, tensor, backward, calls) == fast.CORE
     assert {op.name: shortcut.fingerprint for op, shortcut in SHORTCUTS.items() if not shortcut.applies()} == {}
     assert fast.allowed(*SHORTCUTS)
 

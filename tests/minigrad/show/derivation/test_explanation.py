@@ -407,7 +407,7 @@ def test_a_rule_may_use_any_method_of_an_array_and_have_several_outputs():
     def rule(g, out, x):
         return np.concatenate([g[0].flatten(), g[1].reshape(1, -1).transpose(1, 0).squeeze(1).cumsum() * 0 + g[1]])
 
-    halves = mg.Op("halves", lambda x: tuple(np.split(x, 2)), rule, outputs=2)
+    halves = mg.MultiOp("halves", lambda x: tuple(np.split(x, 2)), rule, outputs=2)
     x = mg.Tensor([1.0, 2.0, 3.0, 4.0], name="x")
     a, b = halves(x)
     d = mg.explain((a * b).sum(), x)
