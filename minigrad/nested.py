@@ -24,6 +24,14 @@ def leaves(tree: Value) -> list[Value]:
     return [leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)]
 
 
+def paths(tree: Value, path: str) -> list[str]:
+    """A name for each leaf, such as inputs[0]['W']."""
+    if not isinstance(tree, dict | list | tuple):
+        return [path]
+    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return [leaf for key, branch in branches for leaf in paths(branch, f"{path}[{key!r}]")]
+
+
 def rebuilt(tree: Value, new_leaves: Iterable[Value]) -> Value:
     """The same structure around other leaves."""
     rest = iter(new_leaves)

@@ -13,7 +13,7 @@ from ..core.grad import differentiating
 from ..errors import GradientError
 from ..functions import concatenate
 from ..modes import current, switched
-from ..nested import as_parameters, leaves, rebuilt
+from ..nested import as_parameters, leaves, paths, rebuilt
 from .debugging import debug
 from .differences import FAINT, ROUNDING, Arrays, Surface, Verdict, in_float32, inner_size, weights
 
@@ -80,7 +80,7 @@ def gradcheck(
     if order < 1 or entries < 0 or not tolerance > 0:
         raise ValueError("gradcheck needs order ≥ 1, entries ≥ 0 and tolerance > 0")
     params = [params] if isinstance(params, Tensor) else params if isinstance(params, dict) else list(params)
-    held = dict(zip(_paths(params, "params"), leaves(params)))
+    held = dict(zip(paths(params, "params"), leaves(params)))
     if not all(isinstance(p, Tensor) and p.requires_grad and p.op is None for p in held.values()):
         raise TypeError("params must be tracked leaves, such as model.parameters()")
     arguments, variables = _arguments(inputs, "f")
@@ -101,7 +101,7 @@ def _arguments(inputs: Iterable[Value], kinds: str) -> tuple[list[Value], dict[T
     arguments, variables = [], {}
     for i, given in enumerate(inputs):
         tree, parts = as_parameters(given), []
-        for path, x in zip(_paths(tree, f"inputs[{i}]"), leaves(tree)):
+        for path, x in zip(paths(tree, f"inputs[{i}]"), leaves(tree)):
             if isinstance(x, Tensor):
                 x = Tensor(x.data, x.name, x.requires_grad, dtype=np.float64)
             elif np.asarray(x).dtype.kind in kinds:
@@ -111,14 +111,6 @@ def _arguments(inputs: Iterable[Value], kinds: str) -> tuple[list[Value], dict[T
             parts.append(x)
         arguments.append(rebuilt(tree, parts) if any(isinstance(x, Tensor) for x in parts) else given)
     return arguments, variables
-
-
-def _paths(tree: Value, path: str) -> list[str]:
-    """A name for each leaf, such as inputs[0]['W']."""
-    if not isinstance(tree, dict | list | tuple):
-        return [path]
-    branches = tree.items() if isinstance(tree, dict) else enumerate(tree)
-    return [leaf for key, branch in branches for leaf in _paths(branch, f"{path}[{key!r}]")]
 
 
 def joined(out: Value) -> Value:

@@ -133,6 +133,7 @@ def compare_gradients(
         Chain(loss, names, wrt=x).require(x)
     given = {x: _numbers(g, f"your gradient of {chain.name(x)}") for x, g in zip(tensors, mine.values())}
     answers = marking.by_walk(walk, {x: given[x] for x in _from_the_loss(walk)})
+    answers |= _carried(loss, answers, marking) if digits else {}
     wrong = [x for x, answer in answers.items() if not answer.judged()]
     heirs = _inheriting(loss, answers, wrong, marking)
     marks = {x: INHERITS if x in heirs else answers[x].complaint for x in wrong}
@@ -223,6 +224,18 @@ def _step(chain: Chain, x: Tensor, reveal: bool) -> list[str]:
         if terms := [write.formula(link.formula) for link in uses[y][:3]] + ["…"] * (len(uses[y]) > 3):
             rules += [f"  Rule:     ∂{loss}/∂{printable(chain.name(y))} = {' + '.join(terms)}".replace("+ −", "− ")]
     return [f"  Equation: {text}" for text in list(equations.values())[:4]] + (rules[::-1] if reveal else [])
+
+
+def _carried(loss: Tensor, answers: dict[Tensor, Answer], marking: Marking) -> dict[Tensor, Answer]:
+    """The lines that are right once the rounding in the student's earlier right lines is carried along."""
+    accepted: dict[Tensor, Answer] = {}
+    for x, answer in answers.items():
+        if accepted and not answer.is_right:
+            rounded = {y: earlier.mine.astype(y.dtype) for y, earlier in accepted.items()}
+            answer = marking.by_walk(Walk(loss, [x], rounded), {x: answer.mine})[x]
+        if answer.is_right:
+            accepted[x] = answer
+    return accepted
 
 
 def _inheriting(loss: Tensor, answers: dict[Tensor, Answer], wrong: list[Tensor], marking: Marking) -> set[Tensor]:

@@ -29,6 +29,11 @@ class Diagnosis(NamedTuple):
     mistakes: list[str]
     sure: bool = False
     cut_short: int = 0  # after this many experiments
+    fitted: bool = False  # a factor was chosen to suit the numbers
+
+    @property
+    def is_final(self) -> bool:
+        return self.sure and len(self.mistakes) == 1
 
     def told(self, answer: Answer) -> list[str]:
         if self.sure:
@@ -88,14 +93,15 @@ class Detective:
         found: list[Diagnosis] = []
         deadline, cut_short = time.process_time() + SECONDS / hurry, 0
         for tries, mistake in enumerate(itertools.chain([Mistake(str, self.right)], mistakes), 1):
-            for layout, mine in laid_out:
-                found += self._accounts(mistake, layout, mine, tries)
-            if any(account.sure and len(account.mistakes) == 1 for account in found):
+            # Where two paths cancel, doubling one gives the same as losing the other, and losing is the likelier.
+            if mistake.path or not any(account.is_final for account in found):
+                found += [each for layout, mine in laid_out for each in self._accounts(mistake, layout, mine, tries)]
+            if any(account.is_final and not account.fitted for account in found):
                 break
             if time.process_time() > deadline:
                 cut_short = tries
                 break
-        best = min(found, key=lambda account: (not account.sure, len(account.mistakes)), default=Diagnosis([]))
+        best = min(found, key=lambda each: (not each.sure, len(each.mistakes), each.fitted), default=Diagnosis([]))
         return best._replace(cut_short=cut_short)
 
     def _accounts(self, mistake: Mistake, layout: str, mine: Value, tries: int) -> Iterator[Diagnosis]:
@@ -106,7 +112,7 @@ class Detective:
                 sure = chance(blur=self.typed if tries > 1 else 0) * tries * choices < SURE
                 simple = choices == 1 and (tries == 1 or not scaled)
                 if sure or (self.typed and simple and chance(blur=0) * tries < POSSIBLE):
-                    yield Diagnosis([text for text in (told(), layout, *scaled) if text], sure)
+                    yield Diagnosis([text for text in (told(), layout, *scaled) if text], sure, fitted=choices > 1)
 
     def _variants(self, mistake: Mistake, mine: Value) -> Iterator[tuple[Callable[[], str], Value, int]]:
         """The mistake itself; for a lost path, also that path with a wrong factor, such as a mean's."""

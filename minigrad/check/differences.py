@@ -150,13 +150,6 @@ class Surface:
         return False
 
 
-def numerical_gradient(f: Callable[[Value], Value], x: Value) -> Value:
-    """The plain idea, which the rest of this file makes safe: central differences, one entry at a time."""
-    x = np.asarray(x, np.float64)
-    nudges = STEP * np.eye(x.size).reshape(x.size, *x.shape)
-    return np.reshape([(f(x + nudge) - f(x - nudge)) / (2 * STEP) for nudge in nudges], x.shape)
-
-
 def weights(rng: Value, shape: tuple[int, ...]) -> Value:
     """Random numbers of either sign, none of them near 0."""
     return rng.uniform(0.5, 1.5, shape) * rng.choice([-1, 1], shape)

@@ -1,6 +1,5 @@
 """`check_engine` tests a scalar autodiff class in the style of micrograd, on random programs."""
 
-import contextlib
 import inspect
 import itertools
 import math
@@ -63,14 +62,18 @@ def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
     if missing := [name for name in ("data", "grad", "backward") if not hasattr(leaf, name)]:
         raise TypeError(f"check_engine needs .data, .grad and .backward(), and Value(2.0) has no .{missing[0]}")
     rng, report = random.Random(seed), Report()
-    leaves = [Line(Operation("", f"{type(leaf).__name__}({c})", partial(Value, c), partial(float, c))) for c in NUMBERS]
+
+    def leaf_of(c: float) -> Line:
+        return Line(Operation("", f"{type(leaf).__name__}({c})", partial(Value, c), partial(float, c)))
+
+    leaves = list(map(leaf_of, NUMBERS))
     operations, refused = _operations(Value)
     # Other operations are often built from + and *, so a fault in those two, or in the walk, must show first.
     basic = [operation for operation in operations if operation.spelling in ("{} + {}", "{} * {}")]
     for chosen, count in ((basic, examples // 4), (operations, examples)):
         for program in _programs(chosen, leaves, rng, count):
             if fault := _fault(program):
-                raise GradientError(_told(*_shrunk(program, fault, leaves)))
+                raise GradientError(_told(*_shrunk(program, fault, leaf_of)))
             if truth := _truth(program):
                 report.examples += 1
                 report.comparisons += len(truth[1])
@@ -79,7 +82,7 @@ def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
     report.notes.append(f"Checked: {', '.join(dict.fromkeys(operation.method for operation in operations))}.")
     if refused:
         listed = ", ".join(refused[:8]) + (", …" if len(refused) > 8 else "")
-        report.notes.append(f"Not checked, since the class refuses them: {listed}.")
+        report.notes.append(f"Not checked, since they raise an error or give no new value: {listed}.")
     return report.concluded()
 
 
@@ -94,22 +97,27 @@ def _operations(Value: Any) -> tuple[list[Operation], list[str]]:
             left, right = (lambda a, f=f, c=c: f(a, c)), (lambda a, f=f, c=c: f(c, a))
             forms.append(Operation(f"__{name}__", f"{{}} {sign} {c}", left, left))
             forms += [Operation(f"__r{name}__", f"{c} {sign} {{}}", right, right)] if c > 0 else []
-    for name, _ in sorted(inspect.getmembers(kind, inspect.isfunction), key=lambda member: member[0] not in KNOWN):
+    for name, method in sorted(inspect.getmembers(kind, inspect.isfunction), key=lambda member: member[0] not in KNOWN):
         call = operator.methodcaller(name)
         own = lambda x, call=call: float(call(Value(x)).data)  # noqa: E731 (its slope is measured on its own values)
-        forms += [] if NOT_MATHEMATICS.search(name) else [Operation(name, f"{{}}.{name}()", call, KNOWN.get(name, own))]
+        needs_no_argument = method.__code__.co_argcount - len(method.__defaults__ or ()) <= 1
+        if needs_no_argument and not NOT_MATHEMATICS.search(name):
+            forms.append(Operation(name, f"{{}}.{name}()", call, KNOWN.get(name, own)))
 
     def works(form: Operation) -> bool:
-        with contextlib.suppress(Exception):
+        try:
             return hasattr(form.run(*map(Value, (0.75, 0.5)[: form.arity])), "grad")
-        return False
+        except Exception as error:
+            if isinstance(error, NameError | AttributeError) and form.method[0] != "_":  # a slip, and no refusal
+                shown = form.spelling.format(f"{kind.__name__}(0.75)")
+                raise GradientError(f"{shown} raises {type(error).__name__}: {error}") from error
+            return False
 
     forms = [form for form in forms if inspect.isroutine(getattr(kind, form.method, None))]
     working = {form.method for form in forms if works(form)}
     broken = {form.method for form in forms if form.method[0] == "_" or form.method in KNOWN} - working
     operations = [form for form in forms if works(form) or form.method in broken]
-    refused = {form.spelling.format("a", "b") for form in forms if form not in operations and form.method in working}
-    return operations, sorted(refused)
+    return operations, sorted({form.spelling.format("a", "b") for form in forms if form not in operations})
 
 
 def _run(program: Program) -> list[Any]:
@@ -213,24 +221,27 @@ def _unshared(program: Program) -> Program:
     return _needed(program, shared=lambda line: False)
 
 
-def _shrunk(program: Program, fault: Fault, leaves: list[Line]) -> tuple[Program, Fault]:
+def _shrunk(program: Program, fault: Fault, leaf_of: Callable[[float], Line]) -> tuple[Program, Fault]:
     """The shortest program that fails. It uses a value twice only if the fault needs that."""
     if alone := _fault(_unshared(program)):
         program, fault = _unshared(program), alone
-    for smaller in map(_unshared if alone else _needed, _edits(program, leaves)):
+    for smaller in map(_unshared if alone else _needed, _edits(program, leaf_of)):
         if len(smaller) < len(program) and smaller[-1].inputs and (found := _fault(smaller)):
-            return _shrunk(smaller, found, leaves)
+            return _shrunk(smaller, found, leaf_of)
     return program, fault
 
 
-def _edits(program: Program, leaves: list[Line]) -> Iterator[Program]:
-    """Stop at an earlier line, or put a leaf or an earlier line in the place of one."""
+def _edits(program: Program, leaf_of: Callable[[float], Line]) -> Iterator[Program]:
+    """Stop at an earlier line, or put a leaf or an earlier line in the place of one; or take one line alone."""
     yield from (program[: last + 1] for last in range(len(program)))
     for at in range(len(program) - 1):
-        for leaf in leaves[:4]:
+        for leaf in map(leaf_of, NUMBERS[:4]):
             yield (*program[:at], leaf, *program[at + 1 :])
         for earlier in range(at):
             yield tuple(Line(op, tuple(earlier if i == at else i for i in inputs)) for op, inputs in program)
+    values, _ = _truth(program) or ([], {})
+    for operation, inputs in program:
+        yield (*(leaf_of(values[i]) for i in inputs), Line(operation, tuple(range(len(inputs)))))
 
 
 def _name(i: int) -> str:

@@ -118,7 +118,14 @@ def floating(x: Value) -> bool:
 
 
 def each_float(change: Callable[[Value], Value], xs: Inputs) -> Inputs:
-    return [change(np.asarray(x)) if floating(x) else x for x in xs]
+    """Also the arrays in a dict of weights. A plain number in one is a setting."""
+
+    def changed(x: Value) -> Value:
+        if isinstance(x, dict):
+            return {key: changed(part) if isinstance(part, np.ndarray) else part for key, part in x.items()}
+        return change(np.asarray(x)) if floating(x) else x
+
+    return list(map(changed, xs))
 
 
 def require_domain(value: Callable[[Inputs], Value], xs: Inputs, refusals: tuple[type[Exception], ...] = ()) -> None:
@@ -164,7 +171,7 @@ def _overflows(value: Callable[[Inputs], Value], xs: Inputs) -> bool:
     return False
 
 
-def check_float32(value: Callable[[Inputs], Value], gradient: Callable[..., dict[int, Value]], xs: Inputs) -> None:
+def check_float32(value: Callable[[Inputs], Value], gradient: Callable[..., dict[str, Value]], xs: Inputs) -> None:
     """Hold the gradient in float32 against that in float64, wherever the forward function is right in float32."""
     narrow = each_float(lambda x: x.astype(np.float32), xs)
     wide = each_float(lambda x: x.astype(np.float64), narrow)
@@ -179,13 +186,13 @@ def check_float32(value: Callable[[Inputs], Value], gradient: Callable[..., dict
     ours, right = gradient(narrow, g.astype(out.dtype)), gradient(wide, g)
     # The right gradient at inputs a few roundings away shows how much float32 can be blamed for.
     nearby = [gradient(each_float(lambda x: x * (1 + 1e-6 * weights(rng, x.shape)), wide), g) for _ in range(3)]
-    for i in right:
-        slack = np.max([np.abs(other[i] - right[i]) for other in nearby], initial=0)
-        allowed = 10 * slack + 1e-3 * np.max(np.abs(right[i]), initial=0) + 1e-5
-        wrong = ~(np.abs(ours[i] - right[i]) <= allowed)
+    for name in right:
+        slack = np.max([np.abs(other[name] - right[name]) for other in nearby], initial=0)
+        allowed = 10 * slack + 1e-3 * np.max(np.abs(right[name]), initial=0) + 1e-5
+        wrong = ~(np.abs(ours[name] - right[name]) <= allowed)
         if allowed < 1e30 and wrong.any():
             at = np.unravel_index(np.argmax(wrong), wrong.shape)
             raise GradientError(
-                f"the gradient is wrong in float32: by {entry(f'inputs[{i}]', at)}, "
-                f"it is {ours[i][at]:.7g} there and {right[i][at]:.7g} in float64."
+                f"the gradient is wrong in float32: by {entry(name, at)}, "
+                f"it is {ours[name][at]:.7g} there and {right[name][at]:.7g} in float64."
             )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Change = Callable[[Value], Value]  # from a node's gradient to what is passed on
 # For an edge: another rule, None to cut it, or a tensor whose gradient it takes in place of its own node's.
 # For a tensor: what is done to its whole gradient.
 Changes = Mapping[Any, Any]
+KINKED = ("relu", "leaky_relu", "abs", "maximum", "minimum", "clip", "max", "min")
 NUDGE = 1e-3  # stands in for rounding, large enough to be seen in float32
 # The activations that people write out, by the op that they end in.
 WRITTEN_OUT = {
@@ -96,6 +98,21 @@ class Walk:
             if edge.input in totals:
                 totals[edge.input] += share
         return {x: whole(total) if (whole := changes.get(x)) else total for x, total in totals.items()}
+
+    def conventions(self) -> Iterator[Changes]:
+        """Exactly at a kink or a tie, the slope on either side is as right as ours. These give ours, then those."""
+        yield {}
+        kinked = [edge for edge in self.edges if edge.op.name in KINKED]
+        for side in (-1, 1) if kinked else ():
+            yield {edge: self._beside(edge, side) for edge in kinked}
+
+    def _beside(self, edge: Edge, side: int) -> Change:
+        operands = list(edge.operands)
+        i = next(i for i, x in enumerate(edge.inputs) if x in self.between)
+        x = operands[i].astype(float)
+        ramp = np.linspace(1, 2, x.size).reshape(x.shape)  # so that one of several equal entries wins
+        operands[i] = x + side * 1e-12 * ramp * np.maximum(np.abs(x), np.finfo(float).tiny / 1e-12)
+        return partial(edge.rule, out=edge.op.forward(*operands, **edge.params), operands=operands)
 
     def sensitivities(self) -> dict[Tensor, Value]:
         """How far each entry of each gradient moves, per unit of relative error in every step of its computation.

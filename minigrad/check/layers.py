@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ..core import Op, Tensor, Value
 from ..errors import GradientError
 from ..modes import switched
-from ..nested import leaves, rebuilt
+from ..nested import leaves, paths, rebuilt
 from .checking import Check
 from .differences import FAINT
 from .examples import (
@@ -37,8 +37,8 @@ def check_backward(
     """Test `out, cache = forward(*inputs)` and `backward(dout, cache)`, which gives a gradient for each input.
 
     `inputs` is an array or a tuple of them, or a strategy that draws those. Whatever is not floating, such as targets
-    or settings, needs no gradient. If `out` is a tuple, so is `dout`; after `h, c, cache = forward(...)` the call is
-    `backward(dh, dc, cache)`. A GradientError shows the smallest input found that fails.
+    or settings, needs no gradient. A dict of weights gets a dict of gradients. If `out` is a tuple, so is `dout`; after
+    `h, c, cache = forward(...)` the call is `backward(dh, dc, cache)`. A GradientError shows a small input that fails.
     """
     __tracebackhide__ = True
     layer = _Layer(forward, backward, seed)
@@ -46,12 +46,14 @@ def check_backward(
     xs = list(inputs) if several else [inputs]
     if any(isinstance(x, st.SearchStrategy) for x in xs):
         drawn = st.tuples(*(x if isinstance(x, st.SearchStrategy) else st.just(x) for x in xs)) if several else inputs
-        return run_examples(lambda xs: layer.test(xs, entries=4), drawn, examples, seed).concluded()
-    report = Report()
-    try:
-        report.count(layer.test, xs)
-    except GradientError as error:
-        raise GradientError(_shrunk(layer, xs, error, [getattr(x, "shape", ()) for x in xs])) from None
+        report = run_examples(lambda xs: layer.test(xs, entries=4), drawn, examples, seed)
+    else:
+        try:
+            (report := Report()).count(layer.test, xs)
+        except GradientError as error:
+            raise GradientError(_shrunk(layer, xs, error, [getattr(x, "shape", ()) for x in xs])) from None
+    if layer.unchecked:
+        report.notes.append(f"Not checked, since backward gives no gradient for it: {', '.join(layer.unchecked)}.")
     return report.concluded()
 
 
@@ -60,6 +62,7 @@ class _Layer:
 
     def __init__(self, forward: Callable[..., Any], backward: Callable[..., Any], seed: int):
         self.forward, self.backward, self.seed = forward, backward, seed
+        self.unchecked: list[str] = []
 
     def run(self, xs: Inputs) -> tuple[list[Value], Any]:
         given = copy.deepcopy(each_float(np.asarray, xs))
@@ -74,7 +77,7 @@ class _Layer:
     def value(self, xs: Inputs) -> Value:
         return np.concatenate([np.ravel(out) for out in leaves(self.run(xs)[0])])
 
-    def gradient(self, xs: Inputs, g: Value) -> dict[int, Value]:
+    def gradient(self, xs: Inputs, g: Value) -> dict[str, Value]:
         outs, cache = self.run(xs)
         pieces = np.split(g.copy(), np.cumsum([np.size(out) for out in leaves(outs)]))
         douts = rebuilt(outs, (piece.reshape(np.shape(out))[()] for piece, out in zip(pieces, leaves(outs))))
@@ -91,21 +94,26 @@ class _Layer:
     def test(self, xs: Inputs, entries: int = 100) -> int:
         """How many slopes agree at this input. Raises GradientError if one does not."""
         wide = each_float(lambda x: x.astype(np.float64), xs)
-        if not any(map(floating, xs)):
+        flat = dict(zip(paths(wide, "inputs"), leaves(wide)))
+        if not any(map(floating, flat.values())):
             raise TypeError("check_backward has nothing to check: no input is floating. Write 1.0 in place of 1")
         require_domain(self.value, xs)
         if not np.array_equal(out := self.value(wide), self.value(wide)):
             raise ValueError("forward gave two results for the same input. Seed its randomness inside the function.")
 
         def given(values: Inputs) -> Inputs:
-            return [dict(zip(floats, values)).get(i, x) for i, x in enumerate(wide)]
+            return list(rebuilt(wide, (flat | dict(zip(floats, values))).values()))
 
         def rule(g: Value, out: Value, *values: Value, position: int) -> Value:
             return self.gradient(given(values), g)[floats[position]]
 
-        floats = list(self.gradient(wide, np.ones(out.shape)))  # those that backward gives a gradient for
+        once, twice = (self.gradient(wide, np.full(out.shape, g)) for g in (1.0, 2.0))
+        if any(0 < np.abs(g).sum() < np.inf for g in once.values()) and _contents(once) == _contents(twice):
+            raise GradientError("backward does not use dout. Multiply by it, even in a loss, where it is usually 1.")
+        floats = list(once)  # those that backward gives a gradient for
         layer = Op("layer", lambda *values: self.value(given(values)), rule, variadic=True)
-        names = {Tensor(wide[i]): f"inputs[{i}]" for i in floats}
+        names = {Tensor(flat[name]): name for name in floats}
+        self.unchecked = [name for name, x in flat.items() if floating(x) and name not in floats]
         with switched(recording=True):
             verdicts, wrong = Check(lambda: layer(*names), names, 1e-5, entries, seed_for(xs, self.seed)).faults(1)
         if wrong:
@@ -122,26 +130,35 @@ def _contents(tree: Any) -> list[bytes]:
     return [np.asarray(x).tobytes() for x in leaves(tree) if isinstance(x, np.ndarray | np.generic | float | int)]
 
 
-def _matched(grads: list[Value], xs: Inputs) -> dict[int, Value]:
-    """Each floating input's gradient, by its position."""
+def _matched(grads: list[Value], xs: Inputs) -> dict[str, Value]:
+    """Each floating input's gradient, by that input's name."""
     floats = [i for i, x in enumerate(xs) if floating(x)]
-    choices = (range(len(xs)), floats, [i for i in floats if not isinstance(xs[i], float)])  # 1e-5 may be a setting
-    positions = next((choice for choice in choices if len(choice) == len(grads)), None)
+    with_dicts = [i for i, x in enumerate(xs) if floating(x) or isinstance(x, dict)]
+    arrays = [i for i in floats if not isinstance(xs[i], float)]  # 1e-5 may be a setting
+    positions = next((each for each in (range(len(xs)), floats, with_dicts, arrays) if len(each) == len(grads)), None)
     if positions is None:
         raise GradientError(f"backward gave {len(grads)} gradient(s) for {len(floats)} floating input(s).")
-    matched = {}
+    matched: dict[str, Value] = {}
     for i, grad in zip(positions, grads):
-        if i not in floats:
-            if grad is not None:
-                raise TypeError(f"backward gave a gradient for inputs[{i}], which is not a floating array")
-        elif grad is not None and np.shape(grad) == np.shape(xs[i]):
-            matched[i] = np.asarray(grad)
+        if isinstance(xs[i], dict) and isinstance(grad, dict):
+            for key in grad:
+                matched |= _fitting(f"inputs[{i}][{key!r}]", xs[i].get(key), grad[key])
         else:
-            got = "None" if grad is None else f"shape {np.shape(grad)}"
-            too_large = np.ndim(grad) > np.ndim(xs[i]) or np.size(grad) > np.size(xs[i])
-            hint = " Is a sum missing, over the batch or another axis?" if too_large else ""
-            raise GradientError(f"backward gave {got} for inputs[{i}], which has shape {np.shape(xs[i])}.{hint}")
+            matched |= _fitting(f"inputs[{i}]", xs[i], grad)
     return matched
+
+
+def _fitting(name: str, x: Value, grad: Value) -> dict[str, Value]:
+    if not floating(x):
+        if grad is not None:
+            raise TypeError(f"backward gave a gradient for {name}, which is not a floating array")
+        return {}
+    if grad is None or np.shape(grad) != np.shape(x):
+        got = "None" if grad is None else f"shape {np.shape(grad)}"
+        too_large = np.ndim(grad) > np.ndim(x) or np.size(grad) > np.size(x)
+        hint = " Is a sum missing, over the batch or another axis?" if too_large else ""
+        raise GradientError(f"backward gave {got} for {name}, which has shape {np.shape(x)}.{hint}")
+    return {name: np.asarray(grad)}
 
 
 def _shrunk(layer: _Layer, xs: Inputs, error: GradientError, shapes: Shapes) -> str:

@@ -155,12 +155,15 @@ class Marking:
             raise ValueError(f"digits must be between 1 and 17, not {self.digits}")
 
     def by_walk(self, walk: Walk, given: Mapping[Tensor, Value]) -> dict[Tensor, Answer]:
-        rights, moves, answers = walk.gradients({}), walk.sensitivities(), {}
-        for x, mine in given.items():
-            coarse = mine.dtype == np.float32 or any(node.dtype == np.float32 for node in walk.between)
+        moves, narrow = walk.sensitivities(), any(node.dtype == np.float32 for node in walk.between)
+
+        def answer(x: Tensor, right: Value) -> Answer:
+            coarse = narrow or given[x].dtype == np.float32
             rounding = moves[x] * (4e-6 if coarse else 1e-12)  # some 30 and 4,000 roundings
-            answers[x] = Answer(mine, rights[x], rounding, coarse, self.tolerance, self.digits)
-        return answers
+            return Answer(given[x], right, rounding, coarse, self.tolerance, self.digits)
+
+        markings = ({x: answer(x, rights[x]) for x in given} for rights in map(walk.gradients, walk.conventions()))
+        return max(markings, key=lambda answers: sum(each.is_right for each in answers.values()))
 
     def by_differences(self, loss: Callable[[Value], Value], x: Value, mine: Value) -> Answer:
         """For a plain NumPy function, in float64. At a kink, any slope between the two sides is right."""

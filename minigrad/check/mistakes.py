@@ -72,8 +72,6 @@ def _activations(edge: Edge) -> WrongRules:
     if name in ("tanh", "sigmoid"):
         formulas = {"1 − {out}": 1 - out, "1 + {out}²": 1 + out**2, "(1 − {out})²": (1 - out) ** 2}
         slopes |= {f"the derivative of {{op}} is taken as {formula}": slope for formula, slope in formulas.items()}
-    if name == "relu":
-        slopes["relu's derivative at exactly 0 is taken as 1. That is a fair choice, but minigrad takes 0"] = x >= 0
     if name == "softmax":
         slopes["only the diagonal of softmax's Jacobian is used"] = out * (1 - out)
         slopes["softmax's rule lacks the path through its sum, the term −p·Σ(g·p)"] = out

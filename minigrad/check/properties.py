@@ -36,7 +36,8 @@ def check_op(
         count = 1 if not isinstance(op, Op) else 2 if op.variadic else len(op.rules)
         # One entry outside the domain costs a whole example, so some keep to where log or arcsin are defined.
         inputs = broadcastable(count) | broadcastable(count, low=1 / 16, high=15 / 16)
-        inputs |= st.just((np.linspace(-3, 3, 13),) * count)  # kinks lie at round numbers
+        for end in (3, 12):  # kinks lie at round numbers
+            inputs |= st.just((np.linspace(-end, end, 13),) * count)
         if isinstance(op, Op) and None in op.rules:  # that input may be a condition, which other draws seldom make 0
             inputs |= st.just(tuple(np.linspace(-3, 3, 13) if rule else np.arange(13.0) % 2 for rule in op.rules))
     if not isinstance(inputs, st.SearchStrategy):
@@ -53,9 +54,9 @@ def check_op(
         def value(xs: Inputs) -> Value:
             return plain(f(*leaves(xs)))
 
-        def gradient(xs: Inputs, g: Value) -> dict[int, Value]:
+        def gradient(xs: Inputs, g: Value) -> dict[str, Value]:
             grads = backpropagate(f(*(given := leaves(xs))), g)
-            return {i: grads[x] for i, x in enumerate(given) if isinstance(x, Tensor) and x in grads}
+            return {f"inputs[{i}]": grads[x] for i, x in enumerate(given) if isinstance(x, Tensor) and x in grads}
 
         require_domain(value, xs, refusals=(ValueError, IndexError) if guessed else ())
         _check_side_effects(f, leaves(xs), xs)

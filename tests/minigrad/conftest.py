@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import minigrad as mg
@@ -28,3 +29,15 @@ def run_on_a_copy(tmp_path):
         return done.stdout.decode()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def numerical_gradient():
+    """Central differences, one entry at a time. It shares no code with the checkers."""
+
+    def gradient(f, x, step=2.0**-20):
+        x = np.asarray(x, np.float64)
+        nudges = step * np.eye(x.size).reshape(x.size, *x.shape)
+        return np.reshape([(f(x + nudge) - f(x - nudge)) / (2 * step) for nudge in nudges], x.shape)
+
+    return gradient

@@ -335,3 +335,36 @@ def test_lines_of_arrays_with_wrong_shapes_and_the_callers_names():
     first, text = first_wrong(L, {W: X.T @ dz, b: dz, z: dz})
     assert first is z and "target is not subtracted" in text
     assert "∂L/∂W  wrong, but only" in text and "∂L/∂b  wrong: it has shape (5, 3)" in text
+
+
+@pytest.mark.parametrize("relu", [mg.relu, lambda z: np.maximum(0, z), lambda z: z.clip(0, 9)])
+@pytest.mark.parametrize("slope, is_right", [(0, True), (1, True), (-1, False), (2, False)])
+def test_exactly_at_a_kink_the_slope_on_either_side_is_right(relu, slope, is_right):
+    z = mg.Tensor([0.0, 3.0, -1.0])
+    with contextlib.nullcontext() if is_right else pytest.raises(mg.GradientError):
+        assert mg.compare_gradient((relu(z) * [2, 4, 5]).sum(), z, [2 * slope, 4, 0]).error == 0
+
+
+def test_one_of_two_equal_entries_may_take_a_maximums_gradient_but_not_both():
+    x = mg.Tensor([4.0, 1.0, 4.0])
+    assert mg.compare_gradient(x.max(), x, [1, 0, 0]).error == 0
+    assert "wrong" in complaint(x.max(), x, [1, 0, 1])
+
+
+def test_a_lost_path_is_preferred_to_a_doubled_one_that_gives_the_same_numbers():
+    X, R = np.random.default_rng(0).normal(size=(2, 8, 3))
+    b = mg.Tensor(np.zeros(3))
+    with mg.naming():
+        z = X + b
+        mu = z.mean(0)
+        L = ((z - mu) * R).sum()
+    (found,) = mistakes(L, b, R.sum(0))
+    assert "mu" in found and "is missing" in found
+
+
+def test_rounding_may_be_carried_from_line_to_line():
+    a = mg.Tensor(1.0)
+    b = a * 3
+    L = b * 1.234
+    assert "All 2 are right" in str(mg.compare_gradients(L, {b: 1.23, a: 3.69}, digits=3))
+    assert first_wrong(L, {b: 1.23, a: 3.67}, digits=3)[0] is a

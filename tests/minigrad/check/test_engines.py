@@ -88,7 +88,7 @@ def test_right_engines_pass_and_say_what_was_checked():
 
 
 def test_micrograd_passes(package):
-    assert "refuses them: a ** b" in str(check_engine(package("micrograd.engine").Value))
+    assert "no new value: a ** b" in str(check_engine(package("micrograd.engine").Value))
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -109,3 +109,26 @@ def test_a_class_with_nothing_to_check_does_not_pass():
         check_engine(float)
     with pytest.raises(TypeError, match="nothing to check"):
         check_engine(built(ENGINE[: ENGINE.index("    def __add__")] + "    def backward(self): pass"))
+
+
+def with_method(source):
+    scope = {"math": math}
+    exec(ENGINE + textwrap.indent(textwrap.dedent(source), "    "), scope)
+    return scope["Scalar"]
+
+
+def test_a_method_that_crashes_fails_and_one_that_gives_no_value_is_listed():
+    with pytest.raises(mg.GradientError, match=r"Scalar\(0.75\).softplus\(\) raises AttributeError"):
+        check_engine(with_method("def softplus(self): return self.dta"))
+    assert "no new value: a.gelu()" in str(check_engine(with_method("def gelu(self): self * self"), examples=4))
+
+
+def test_a_rule_that_is_wrong_only_for_large_values_is_blamed():
+    relu6 = """
+    def relu6(self):
+        def send(g):
+            self.grad += g * (self.data > 0)
+        return Scalar(min(max(self.data, 0), 6), (self,), send)
+    """
+    with pytest.raises(mg.GradientError, match="Likely cause: a wrong rule in relu6"):
+        check_engine(with_method(relu6))

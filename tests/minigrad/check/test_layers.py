@@ -101,3 +101,20 @@ def test_a_kink_excuses_no_error_elsewhere(scale):
     check_backward(forward, lambda dout, x: scale * dout * (x > 0), [0.0, 1.0, -1.0])
     with pytest.raises(mg.GradientError, match="is wrong"):
         check_backward(forward, lambda dout, x: scale * dout * (x > 0) * (1 + (x > 0.5) / 1000), [0.0, 1.0, -1.0])
+
+
+def test_weights_in_a_dict_are_checked_or_named_as_unchecked():
+    def check(backward):
+        inputs = GIVEN[0], {"W": GIVEN[1], "mode": "train"}
+        return check_backward(lambda x, p: (x @ p["W"], (x, p["W"])), lambda d, cache: backward(d, *cache), inputs)
+
+    whole = check(lambda d, x, W: (d @ W.T, {"W": x.T @ d}))
+    assert (whole.comparisons, whole.notes) == (32, [])
+    assert "no gradient for it: inputs[1]['W']" in str(check(lambda d, x, W: d @ W.T))
+    with pytest.raises(mg.GradientError, match=r"by inputs\[1\]\['W'\].*sign flipped"):
+        check(lambda d, x, W: (d @ W.T, {"W": -x.T @ d}))
+
+
+def test_a_backward_that_ignores_dout_is_told_so():
+    with pytest.raises(mg.GradientError, match="does not use dout"):
+        check_backward(lambda x: ((x**2).sum(), x), lambda dout, x: 2 * x, np.array([-1.0]))

@@ -110,3 +110,9 @@ def test_an_op_with_several_outputs():
     assert not check_op(both(-1), examples=5).notes
     with pytest.raises(mg.GradientError, match="op both_1"):
         check_op(both(1))
+
+
+def test_a_kink_some_way_from_zero_is_found_by_default():
+    relu6 = mg.Op("relu6", lambda x: np.clip(x, 0, 6), lambda g, out, x: g * (x > 0))
+    with pytest.raises(mg.GradientError, match="relu6"):
+        check_op(relu6)

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.check.differences import numerical_gradient
 from minigrad.core import ancestors, backpropagate, pull_back
 
 # Each takes two values of shape (), (3,) or (3, 3), and gives one.
@@ -33,7 +32,7 @@ PICK = st.integers(0, 20)
     program=st.lists(st.tuples(st.sampled_from(STEPS), PICK, PICK), min_size=3, max_size=8),
     shapes=st.lists(st.sampled_from([(), (3,), (3, 3)]), min_size=1, max_size=3),
 )
-def test_random_graphs_with_shared_nodes(program, shapes):
+def test_random_graphs_with_shared_nodes(numerical_gradient, program, shapes):
     rng = np.random.default_rng(0)
     xs = [rng.uniform(-1, 1, shape) for shape in shapes]
     v = rng.uniform(-1, 1, shapes[0])
