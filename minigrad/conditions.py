@@ -21,7 +21,7 @@ from .nested import leaves, rebuilt
 DECISIONS = {
     *(np.argmax, np.argmin, np.argsort),
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
-    *(np.floor, np.ceil, np.round, np.floor_divide),
+    *(np.floor, np.ceil, np.trunc, np.round, np.floor_divide),
     *(np.sign, np.isnan, np.isinf, np.isfinite, np.isclose),
 }
 GRADIENT_FREE = DECISIONS | {
@@ -75,19 +75,34 @@ class Decided:
     def _method(self, function: Any, *args: Any, **kwargs: Any) -> Value:
         return _decided(function, self, *args, **kwargs)
 
-    sum, mean = partialmethod(_method, np.sum), partialmethod(_method, np.mean)
-    any, all = partialmethod(_method, np.any), partialmethod(_method, np.all)
-    ravel, __getitem__ = partialmethod(_method, np.ravel), partialmethod(_method, operator.getitem)
+    __getitem__ = partialmethod(_method, operator.getitem)
     T = property(partial(_method, function=np.transpose))
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Value:
         return _decided(np.reshape, self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
+    def transpose(self, *axes: Any) -> Value:
+        return _decided(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: Any = "C") -> Value:
+        return _decided(np.ravel, self.copy(), order=order)
+
     def astype(self, *args: Any, **kwargs: Any) -> Value:
-        return _remembering(_bare(self).astype(*args, **kwargs), self.node)
+        """A cast that could change a value is one more decision, even if it changes none of these."""
+        old, new = _bare(self), _bare(self).astype(*args, **kwargs)
+        source: Any = self
+        if new.dtype == bool != old.dtype:
+            source = _decided(np.not_equal, self, 0)
+        elif new.dtype.kind in "iu" and old.dtype.kind == "f":
+            source = _decided(np.trunc, self)
+        return _remembering(new, getattr(source, "node", None))
 
     def copy(self, order: Any = "C") -> Value:
         return _remembering(_bare(self).copy(order), self.node)
+
+
+for name in "all any argmax argmin argsort cumsum max mean min prod ravel repeat squeeze sum swapaxes take".split():  # noqa: SIM905
+    setattr(Decided, name, partialmethod(Decided._method, getattr(np, name)))
 
 
 class Condition(Decided, np.ndarray):  # type: ignore[misc]
@@ -133,6 +148,8 @@ def _node_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Any], tru
         return _without_gradient(function, 1)(args[0], **axis, **kwargs)
     if function in DECISIONS or (truth and function in _LOGICAL):
         return _without_gradient(_LOGICAL.get(function, function), len(args))(*args, **kwargs)
+    if function is np.count_nonzero:
+        return np.sum(_node_of(np.not_equal, (args[0], 0), {}, truth=True), *args[1:], **kwargs)
     if function is operator.getitem:
         return rules.index(args[0], key=args[1])
     return rules.NUMPY[function](*args, **kwargs) if function in rules.NUMPY else None

@@ -14,6 +14,13 @@ def as_array(x: Value) -> Value:
     return x if isinstance(x, Traced) else np.asarray(x)
 
 
+def as_integers(name: str, x: Value) -> Value:
+    """Indices or class numbers. The result of t.argmax() stays as it is, since it knows where it came from."""
+    if isinstance(x, Traced) or ((array := np.asarray(x)).size and array.dtype.kind not in "iu"):
+        raise TypeError(f"{name} are plain integers, not {'a Tensor' if isinstance(x, Traced) else array.dtype}")
+    return x if hasattr(x, "as_node") else array.astype(np.intp, copy=False)
+
+
 def out_of_range(ids: Value, count: int) -> Value:
     """The ids that are not in 0 … count − 1. Read as unsigned, a negative one is huge, so one test finds both."""
     return ids[ids.astype(np.uint64) >= count]

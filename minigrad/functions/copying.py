@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core import Op, Value, rules
-from .arguments import Shape, as_array
+from .arguments import Shape, as_array, as_integers
 from .joining import concatenate
 from .shapes import along, moveaxis, ravel
 from .statistics import sort
@@ -22,12 +22,13 @@ def copy(a: Value, order: str = "K") -> Value:
 
 def take(a: Value, indices: Value, axis: int | None = None, *, mode: Value = "raise") -> Value:
     a, axis = (ravel(a), 0) if axis is None else (as_array(a), normalize_axis_index(axis, np.ndim(a)))
-    return a[along(axis, np.take(np.arange(a.shape[axis]), _whole(indices), mode=mode))]
+    indices = as_integers("indices", indices)
+    return a[along(axis, indices if mode == "raise" else np.take(np.arange(a.shape[axis]), indices, mode=mode))]
 
 
 def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
     arr, axis = (ravel(arr), 0) if axis is None else (as_array(arr), normalize_axis_index(axis, np.ndim(arr)))
-    indices = _whole(indices)
+    indices = as_integers("indices", indices)
     if indices.ndim != arr.ndim:
         raise ValueError(
             f"take_along_axis needs indices with {arr.ndim} axes, as the array has, not of shape {indices.shape}. "
@@ -36,13 +37,6 @@ def take_along_axis(arr: Value, indices: Value, axis: int | None = -1) -> Value:
     key = list(np.indices(arr.shape, sparse=True))
     key[axis] = indices
     return arr[tuple(key)]
-
-
-def _whole(indices: Value) -> Value:
-    indices = np.asarray(indices)
-    if indices.size and indices.dtype.kind not in "iu":
-        raise TypeError(f"indices are plain integers, not {indices.dtype}")
-    return indices.astype(np.intp)
 
 
 def _back_to_sources(copying: Callable[..., Value]) -> Callable[..., Value]:

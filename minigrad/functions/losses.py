@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core import Op, Traced, Value, describe, rules
-from .arguments import as_array, out_of_range
+from .arguments import as_array, as_integers, out_of_range
 from .probabilities import _log_softmax, log_softmax_, softmax_
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse", "one_hot"]
@@ -97,10 +97,9 @@ def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: 
 
 def one_hot(targets: Value, num_classes: int = -1) -> Value:
     """For each class number, a row of zeros with a 1 at that place. By default the largest number is the last class."""
-    if isinstance(targets, Traced) or (targets := np.asarray(targets)).dtype.kind not in "iu":
-        raise TypeError("one_hot takes class numbers: pass plain integers")
+    targets = as_integers("one_hot's class numbers", targets)
     classes = int(targets.max(initial=0)) + 1 if num_classes == -1 else num_classes
-    _check_classes("one_hot", targets, classes)
+    _check_classes("one_hot", np.asarray(targets), classes)
     return _one_hot(targets, classes).astype(float)
 
 

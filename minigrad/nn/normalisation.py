@@ -33,9 +33,9 @@ class LayerNorm(Module):
             raise ValueError(f"LayerNorm needs an input whose shape ends in {shape}, not {np.shape(x)}")
         axes = -1 if len(shape) == 1 else tuple(range(-len(shape), 0))
         centred = x - np.mean(x, axes, keepdims=True)
-        y = centred / np.sqrt(np.mean(np.square(centred), axes, keepdims=True) + self.eps)
-        y = y if self.weight is None else y * self.weight
-        return y if self.bias is None else y + self.bias
+        variance = np.mean(np.square(centred), axes, keepdims=True)
+        x_hat = centred / np.sqrt(variance + self.eps)
+        return _scaled_and_shifted(x_hat, self.weight, self.bias)
 
 
 class BatchNorm1d(Module):
@@ -80,12 +80,16 @@ class BatchNorm1d(Module):
                 self._remember(plain(mean), plain(variance) * shape[0] / (shape[0] - 1))
         else:
             centred, variance = x - self.running_mean.detach(), self.running_var.detach()
-        y = centred / np.sqrt(variance + self.eps)
-        y = y if self.weight is None else y * self.weight
-        return y if self.bias is None else y + self.bias
+        x_hat = centred / np.sqrt(variance + self.eps)
+        return _scaled_and_shifted(x_hat, self.weight, self.bias)
 
     def _remember(self, mean: Value, variance: Value) -> None:
         self.num_batches_tracked.data += 1
         weight = 1 / self.num_batches_tracked.item() if self.momentum is None else self.momentum
         self.running_mean.data += weight * (mean - self.running_mean.data)
         self.running_var.data += weight * (variance - self.running_var.data)
+
+
+def _scaled_and_shifted(x: Value, weight: Tensor | None, bias: Tensor | None) -> Value:
+    scaled = x if weight is None else x * weight
+    return scaled if bias is None else scaled + bias

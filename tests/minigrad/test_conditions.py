@@ -40,6 +40,11 @@ DECIDING = [
     lambda x: (x * (x > 0)).sum() / (x > 0).sum(),
     lambda x: (x * (x > 0)[:, None]).T + (x != x.max()).reshape(3, 1).T,
     lambda x: x * (x > 1.5).copy().any(),
+    lambda x: x * (x > 1).sum().astype(bool),
+    lambda x: x * (0.6 * (x > 0).sum() - 0.2).astype(int),
+    lambda x: x * (x > 0).flatten() + (x > 0)[None].transpose().squeeze() + (x > 1).max() * (x > 0).cumsum(),
+    lambda x: x / np.count_nonzero(x > 0),
+    lambda x: x * mg.one_hot(x.argmax(), 3),
     updated_in_place,
     counted,
 ]

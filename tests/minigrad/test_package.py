@@ -3,7 +3,9 @@ import graphlib
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from importlib.util import resolve_name
+from inspect import ismodule
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,13 @@ assert tracemalloc.get_traced_memory()[1] < 10_000_000  # a large block, even if
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def resolve(name):
+    """What `from package import name` gives: a function may hide the file of the same name."""
+    package, _, last = name.rpartition(".")
+    import_module(name)
+    return getattr(import_module(package), last)
+
+
 def imports():
     """Each module's imports from the project, wherever in the file they stand."""
     files = {}
@@ -51,7 +60,8 @@ def imports():
                 found[name] |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 base = resolve_name("." * node.level + (node.module or ""), package)
-                found[name] |= {f"{base}.{x.name}" if f"{base}.{x.name}" in files else base for x in node.names}
+                named = {f"{base}.{x.name}" for x in node.names}
+                found[name] |= {x if x in files and ismodule(resolve(x)) else base for x in named}
     return {name: targets & files.keys() for name, targets in found.items()}
 
 
@@ -63,6 +73,17 @@ def test_imports_run_one_way():
             assert all(target.startswith("minigrad.core") for target in targets)
         if not name.startswith("minigrad_models"):
             assert not any(target.startswith("minigrad_models") for target in targets)
+
+
+def test_the_parts_of_show_import_downwards_and_pictures_use_only_the_derivations_front_door():
+    order = ["formula", "derivation", "pictures", "stepper"]
+    found = {name: targets for name, targets in imports().items() if name.startswith("minigrad.show.")}
+    del found["minigrad.show.pictures.explorer"]  # the first release's path to `explore`
+    for name, targets in found.items():
+        own = order.index(name.split(".")[2])
+        for part, *file in (target.split(".")[2:] for target in targets if target.startswith("minigrad.show.")):
+            assert order.index(part) <= own, name
+            assert not (own > 1 and part == "derivation" and file), name
 
 
 def test_the_packages_of_a_wheel_are_all_listed():

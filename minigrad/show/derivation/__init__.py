@@ -8,8 +8,7 @@ program.py      the same gradient as NumPy code; replay.py runs a graph again
 explanation.py  `explain`
 """
 
-from ..formula import written
-from .chain import Chain, Link, expanded
+from .chain import Chain, Link
 from .derivation import derive
 from .gradients import norm, time_steps
 from .remarks import remarks, use_labels

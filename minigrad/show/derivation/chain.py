@@ -12,7 +12,6 @@ import numpy as np
 
 from ...core import Constant, GraphError, Tensor, Value, ancestors, broadcast_axes, describe
 from ...functions import ops
-from ..formula.notation import Text
 from ..formula.symbols import Symbol, call, constant, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
 from .names import Names
@@ -76,7 +75,7 @@ class Chain:
         for node in self.nodes:
             if node.op is ops.log:
                 near = node.inputs
-                for _ in range(2):  # past the index in P[y], or the subtraction in 1 − p
+                for _ in range(3):  # past the index in P[y] or the subtraction in 1 − p, and a reshape
                     yield from (x.inputs[0] for x in near if x.op in (ops.softmax, ops.sigmoid))
                     near = tuple(source for x in near for source in x.inputs)
             elif node.op is ops.log_softmax or (node.op and node.op.name.endswith("cross_entropy")):
@@ -158,9 +157,6 @@ class Chain:
     def formula(self, x: Tensor) -> Symbol:
         """What x equals."""
         return of_op(x.op, self.operands(x), self.settings(x), x.data) if x.op else constant(x.data)
-
-    def equation(self, stop: Tensor) -> str:
-        return Text().formula(self.formula(stop))
 
     def operands(self, node: Tensor) -> list[Symbol]:
         if node not in self._operands:
@@ -280,14 +276,6 @@ class Link:
         return self.trace(constant(np.float64(1)))
 
     @property
-    def local(self) -> str | None:
-        return Text().formula(self.derivative) if self.is_scalar else None
-
-    @property
-    def local_value(self) -> float | None:
-        return float(self.derivative.value) if self.is_scalar else None
-
-    @property
     def factor(self) -> Symbol:
         """∂output/∂input by name."""
         # The loss's own equation may be one use among others, and then plain ∂L/∂x would read as their total.
@@ -295,26 +283,10 @@ class Link:
         names = self.chain.name(self.output), self.chain.name(self.input)
         return Symbol("gradient", [*names, self.use or 1] if self.use or among_others else names)
 
-    @property
-    def partial(self) -> str:
-        return Text().formula(self.factor)
-
-    def rule(self, upstream: str | None = None) -> str:
-        """`formula` as text, perhaps with another name for the output's gradient."""
-        return Text().formula(self.trace(self.chain.gradient(self.output, upstream)))
-
 
 def _is_scaling(node: Tensor) -> bool:
     """Such as total / n, whose derivative does not mention the total."""
     return node.op in (ops.multiply, ops.divide) and isinstance(node.inputs[1], Constant) and not node.ndim
-
-
-def expanded(node: Tensor, names: Mapping[Tensor, str]) -> Symbol:
-    """The node's formula, written out down to the tensors in `names`."""
-    if node.op is None:
-        return Symbol("name", [names[node]], node.data) if node in names else constant(node.data)
-    inputs = [Symbol("name", [names[x]], x.data) if x in names else expanded(x, names) for x in node.inputs]
-    return of_op(node.op, inputs, node.params, node.data)
 
 
 def _summed_to(term: Symbol, shape: tuple[int, ...]) -> Symbol:

@@ -1,6 +1,7 @@
 """`with mg.naming():` names tensors after their variables. At each op it looks at the functions that are running."""
 
 import dis
+import itertools
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,9 +15,11 @@ import numpy as np
 
 from ...core import Tensor, Value
 from ...modes import current, watching
+from ...nn import cells, normalisation
 from .names import holders, is_variable
 
 _LIBRARIES = {__name__.partition(".")[0], "numpy", "functools", "contextlib"}  # their variables are not the user's
+_EQUATIONS = {cells.__name__, normalisation.__name__}  # except these layers', which are worth showing
 _index_names: dict[int, dict[int, str]] = {}  # id of a node -> id of an array among its settings -> that array's name
 
 
@@ -89,7 +92,9 @@ class _Namer:
         frames, block = [], self.calls[0].frame
         frame: FrameType | None = sys._getframe()
         while frame and frame is not block:
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            module = str(frame.f_globals.get("__name__"))
+            is_equation = module in _EQUATIONS and frame.f_code.co_name == "forward"
+            if is_equation or module.partition(".")[0] not in _LIBRARIES:
                 frames.append(frame)
             frame = frame.f_back
         return [block, *reversed(frames)]
@@ -127,11 +132,13 @@ class _Namer:
         """A tensor's name where it is held furthest out, such as layers[0].w; an array's, if a variable holds it."""
         if not (isinstance(value, Tensor | list) or (isinstance(value, np.ndarray) and value.ndim)):
             return None
-        for call in self.calls:
+        calls = [call for call in self.calls if call.frame.f_globals.get("__name__") not in _EQUATIONS]
+        for call in calls:
             if name := _variable(call.frame.f_locals, value) or (isinstance(value, Tensor) and call.holder_of(value)):
                 return name
-        further = (_variable(call.frame.f_globals, value) or call.holder_of(value) for call in self.calls)
-        return next(filter(None, further), None)
+        further = (_variable(call.frame.f_globals, value) or call.holder_of(value) for call in calls)
+        views = (_view({**call.frame.f_globals, **call.frame.f_locals}, value) for call in calls)
+        return next(filter(None, itertools.chain(further, views)), None)
 
     def give(self, x: Tensor, name: str | None, depth: int) -> None:
         x.name = name
@@ -140,6 +147,18 @@ class _Namer:
 
 def _variable(variables: Mapping[str, Any], value: object) -> str | None:
     return next((name for name, x in variables.items() if x is value and is_variable(name)), None)
+
+
+def _view(variables: Mapping[str, Any], value: Value) -> str | None:
+    """An array that is another look at a variable's numbers, such as xs[2] or y.ravel(), in Python's words."""
+    for name, x in variables.items() if isinstance(value, np.ndarray) and value.base is not None else ():
+        if type(x) is np.ndarray and x.ndim and is_variable(name) and np.may_share_memory(x, value):
+            if x.shape != value.shape and np.array_equal(x.ravel(), value.ravel()):
+                return f"{name}.reshape({','.join(map(str, value.shape))})"
+            row = (value.ctypes.data - x.ctypes.data) // (x.strides[0] or 1)
+            if 0 <= row < len(x) and np.array_equal(x[row], value):
+                return f"{name}[{row}]"
+    return None
 
 
 @lru_cache(maxsize=64)

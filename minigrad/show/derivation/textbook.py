@@ -71,7 +71,7 @@ def output_minus_target(chain: Chain, z: Tensor) -> Textbook | None:
             trials = [_trial(chain, z, nodes, axis, seed) for seed in range(4)] if targets else []
             for target, source in targets:
                 held = [target.value if source is None else t.values.get(source, source.data) for t in trials]
-                errors = [t.output - y for t, y in zip(trials, held)]
+                errors = [t.output - np.resize(np.asarray(y), z.shape) for t, y in zip(trials, held)]
                 factor = float(np.sum(trials[1].gradient * errors[1]) / np.sum(errors[1] ** 2))
                 if all(np.allclose(t.gradient / factor, error, 0, 1e-6) for t, error in zip(trials, errors)):
                     named = (x for x in nodes if chain.is_named(x) and x.shape == z.shape)
@@ -84,6 +84,10 @@ def output_minus_target(chain: Chain, z: Tensor) -> Textbook | None:
 
 def _output(z: Value, axis: Axis) -> Value:
     return ops.sigmoid(z) if axis is None else ops.softmax(z, axis=axis)
+
+
+def _shaped(x: Symbol, shape: tuple[int, ...]) -> Value:
+    return x if x.shape == shape else np.reshape(x, shape)
 
 
 def _losses(chain: Chain, z: Tensor) -> Iterator[list[Tensor]]:
@@ -106,13 +110,15 @@ def _targets(chain: Chain, z: Tensor, nodes: list[Tensor], axis: Axis) -> Iterat
     """Whatever the loss reads that could be a target; and the node that holds it, unless it is class numbers."""
     inside = {z, *nodes}
     for node in nodes:
-        yield from ((chain.symbol(x), x) for x in node.inputs if x.shape == z.shape and x not in inside)
+        for x in (x for x in node.inputs if x not in inside and x.data.squeeze().shape == z.data.squeeze().shape):
+            yield _shaped(chain.symbol(x), z.shape), x
         if axis is not None and (axis or z.ndim == 2):
             key = chain.settings(node).get("key", ())
             for part in (*chain.operands(node)[1:2], *(key if type(key) is tuple else [key])):
                 classes, size = np.asarray(values(part)), z.shape[axis]
-                if classes.dtype.kind in "iu" and classes.shape == tuple(np.delete(z.shape, axis)):
+                if classes.dtype.kind in "iu" and classes.size * size == z.size:
                     target = constant(part if np.all(classes >= 0) else classes % size)
+                    target = _shaped(target, tuple(np.delete(z.shape, axis).tolist()))
                     labels = (z.labels or {}).get(axis % z.ndim)
                     one_hot = ops.one_hot(replace(target, labels={0: labels} if labels else None), size=size)
                     yield one_hot if axis else one_hot.T, None

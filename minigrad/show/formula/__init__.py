@@ -12,4 +12,4 @@ from .latex import Latex
 from .lines import Block, Line, Row, written
 from .notation import Binding, Text
 from .spelling import for_output, in_ascii, number, printable, shape
-from .symbols import Labels, Symbol, constant
+from .symbols import Labels, Symbol, constant, substituted

@@ -52,7 +52,11 @@ class Text:
         return self.words(f"layer{name}" if re.match(r"[0-9]+\.([0-9]+\.)*[^\W\d]", name) else name)
 
     def number(self, x: Value) -> str:
-        return spelling.number(x, self.digits)
+        """With more digits where a number would pass for 1, as the 1 − 1e−7 of a clip would."""
+        digits = self.digits
+        while 1e-12 < abs(abs(float(x)) - 1) < 0.001 and spelling.number(abs(x), digits) == "1":
+            digits += 1
+        return spelling.number(x, digits)
 
     def enclosed(self, text: str, pair: str = "()") -> str:
         return pair[0] + text + pair[1]

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -151,6 +151,13 @@ def values(x: Any) -> Any:
     if type(x) is dict:
         return {key: values(item) for key, item in x.items()}
     return x.value if isinstance(x, Symbol) else x
+
+
+def substituted(x: Any, old: Symbol, new: Symbol) -> Any:
+    """The same formula with one part in place of another."""
+    if type(x) in (list, tuple):
+        return type(x)(substituted(part, old, new) for part in x)
+    return new if x is old else replace(x, args=substituted(x.args, old, new)) if isinstance(x, Symbol) else x
 
 
 def is_transposed(x: Symbol) -> bool:

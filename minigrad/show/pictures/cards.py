@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import Tensor, Value
 from ..derivation import Chain, norm
-from ..formula import number
+from ..formula import Text, number
 from .cells import Window, extent, softmax
 from .layout import DIRECTIONS
 from .markup import cell, formula, shortened, table, text, wrapped
@@ -127,7 +127,7 @@ class Card:
 
     def __init__(self, scene: Scene, box: Box, style: Style) -> None:
         self.box, self._style, t, chain = box, style, box.tensor, scene.chain
-        self.equation = chain.equation(t) if t is not None and t.op and not box.fold else None
+        self.equation = Text().formula(chain.formula(t)) if t is not None and t.op and not box.fold else None
         self.name = box.title if t is None else chain.name(t)
         self.value = self.grad = None
         self._probabilities: list[list[str]] = []

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...modes import Group
 from ..derivation import norm
-from ..formula import number
+from ..formula import Symbol, Text, number, substituted
 from .cards import SIZE, Card, Reading, Style
 from .folding import enclosing
 from .layout import DIRECTIONS, Layout
@@ -65,8 +65,8 @@ class Figure:
         """Hue for the sign and width for the size of what an arrow's label says, or else of the gradient along it."""
         sizes, colours = {}, {}
         for arrow in filter(self.scene.flows, self.scene.arrows):
-            is_local = self.labels[arrow] and arrow.link and arrow.link.local is not None
-            said = arrow.link.local_value if arrow.link and is_local else self.scene.contribution(arrow)
+            is_local = self.labels[arrow] and arrow.link and arrow.link.is_scalar
+            said = float(arrow.link.derivative.value) if arrow.link and is_local else self.scene.contribution(arrow)
             # Among arrays the widths compare gradients, and a local derivative is none.
             sizes[arrow] = math.nan if said is None or (is_local and not self.scalar) else norm(said)
             colours[arrow] = MIXED if said is None or np.ndim(said) else hue(said)
@@ -84,12 +84,15 @@ class Figure:
             return [f"{len(arrow.uses):,} uses"] if len(arrow.uses) > 1 else []
         if not link.flows or not self._derivatives:
             return []
-        if link.local is None:  # a frame's caption has room for the rule
-            rule = link.rule(None if link.output is self.scene.chain.root else "δ")
-            return [] if self.style.live else wrapped(rule, 14 if self.layout.sideways else 22, most=3)
-        lines = wrapped(link.local if len(link.local) <= _LONG_LABEL else link.partial, 18, most=2)
-        value = number(link.local_value, self.style.digits)
-        return [*lines, value] if self.style.values and value != link.local else lines
+        write, chain = Text().formula, self.scene.chain
+        if not link.is_scalar:
+            g = chain.gradient(link.output)
+            delta = g if link.output is chain.root else Symbol("name", ["δ"], g.value, labels=g.labels)
+            rule = wrapped(write(substituted(link.formula, g, delta)), 14 if self.layout.sideways else 22, most=3)
+            return [] if self.style.live else rule  # a frame's caption has room for it
+        local, value = write(link.derivative), number(link.derivative.value, self.style.digits)
+        lines = wrapped(local if len(local) <= _LONG_LABEL else write(link.factor), 18, most=2)
+        return [*lines, value] if self.style.values and value != local else lines
 
     def picture(self, moment: Moment, dpi: float = Picture.dpi) -> Picture:
         gap = "0.3" if not any(self.labels.values()) else "0.02" if self.layout.sideways else "0.2"  # labels make room
@@ -161,7 +164,7 @@ class Figure:
             meanings = {POSITIVE: "positive", NEGATIVE: "negative"}
             entries += [(colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scalar]
         links = [arrow.link for arrow, label in self.labels.items() if arrow.link and label]
-        if any(link.local is None for link in links):
+        if any(not link.is_scalar for link in links):
             entries.append(("", "on arrows: the gradient sent back, δ being ∇ at the arrow's tip"))
         elif links:
             entries.append(("", "on arrows: local derivatives"))

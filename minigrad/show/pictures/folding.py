@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...core import Tensor
 from ...modes import Group
 from ..derivation import Chain, repeats
+from ..formula import Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ def members(stops: list[Tensor], groups: Iterable[Group]) -> list[Tensor]:
 
 
 def _equations(chain: Chain, stops: list[Tensor]) -> list[str]:
-    return [f"{chain.name(t)} = {chain.equation(t)}" for t in stops]
+    return [f"{chain.name(t)} = {Text().formula(chain.formula(t))}" for t in stops]
 
 
 def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Tensor]]) -> Fold:

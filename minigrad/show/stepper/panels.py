@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core import Value
-from ..derivation import derive, norm, written
-from ..formula import Row
+from ..derivation import derive, norm
+from ..formula import Row, written
 from ..formula.entries import entry, products
 from ..formula.symbols import Symbol, call, constant
 from ..pictures.cells import Window

@@ -58,7 +58,7 @@ class Practice:
             return None
         mistakes = {"That is this contribution alone. Add the total so far.": total - before}
         if link.is_scalar:
-            local = link.local_value
+            local = float(link.derivative.value)
             mistakes |= {
                 "That leaves out the upstream gradient. Multiply the local derivative by it.": before + local,
                 "That leaves out the local derivative. Multiply the upstream gradient by it.": before + upstream,

@@ -80,9 +80,13 @@ class Stepper {
   }
 
   take(data) {
+    const answers = (story) => String(story?.frames.map((frame) => frame.question?.answer));
+    if (answers(data) !== answers(this.data)) {
+      this.answered.clear();
+      this.$("#answer").value = this.$(".verdict").textContent = "";
+    }
     this.data = data;
     this.at = Math.min(this.at, this.last);
-    this.answered.clear();
     this.views.graph.number(data);
     const old = this.views.layers;
     old?.svg.remove();

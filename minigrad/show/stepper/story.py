@@ -97,7 +97,8 @@ class Story:
         return f"{title}  ({step})" if (step := self.step_of(box)) else title
 
     def _row(self, tensors: Sequence[Tensor], result: Tensor | None = None) -> list[Term]:
-        boxes = {t: self.scene.box_of[t] for t in tensors[:_MOST_TERMS]}
+        most = _MOST_TERMS - (sum(t.ndim > 1 for t in tensors[:_MOST_TERMS]) > 1)  # matrices are wide
+        boxes = {t: self.scene.box_of[t] for t in tensors[:most]}
         row = [
             self.terms.operand(box.kind if box.is_leaf else self.scene.kind(t), t, result) for t, box in boxes.items()
         ]

@@ -86,13 +86,13 @@ class Terms:
         x, upstream = link.input, self.gradient("", UPSTREAM, link.output)
         above, below = self.window(link.output), self.window(x)
         if not link.output.ndim:
-            lines = [link.partial, *self._spelled(link.derivative)]
+            lines = [self.write.formula(link.factor), *self._spelled(link.derivative)]
             return [upstream, self.term("×", LOCAL, lines, np.asarray(link.derivative.value)[()], below)], below
         below = above if x.shape == link.output.shape else below
         g = self.chain.gradient(link.output)
         rule = link.formula
         if rule is g:
-            return [upstream, self.term("×", LOCAL, [link.partial], np.float64(1))], below
+            return [upstream, self.term("×", LOCAL, [self.write.formula(link.factor)], np.float64(1))], below
         others = [constant(part) for part in rule.args if part is not g] if rule.head in _PRODUCTS else []
         if len(others) != 1 or _quotes(others[0], g):  # no plain product: the next term has the whole rule
             if link.path[-1].op is ops.index:

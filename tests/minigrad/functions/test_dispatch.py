@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.check.differences import numerical_gradient
 from minigrad.conditions import GRADIENT_FREE
 from minigrad.core.rules import NUMPY
 
@@ -37,26 +36,30 @@ CALLS = {  # the calls of each function that takes more than x alone
 }
 
 
-def assert_same_with_gradients(results):
-    for i, (ours, numpys) in enumerate(zip(results(mg.Tensor(X)), results(X), strict=True)):
-        assert ours.requires_grad
-        np.testing.assert_allclose(ours.data, numpys, strict=True)
+@pytest.fixture
+def assert_same_with_gradients(numerical_gradient):
+    def check(results):
+        for i, (ours, numpys) in enumerate(zip(results(mg.Tensor(X)), results(X), strict=True)):
+            assert ours.requires_grad
+            np.testing.assert_allclose(ours.data, numpys, strict=True)
 
-        def loss(x, i=i):
-            return np.sum(np.sin(results(x)[i]))
+            def loss(x, i=i):
+                return np.sum(np.sin(results(x)[i]))
 
-        np.testing.assert_allclose(mg.grad(loss)(X), numerical_gradient(loss, X), atol=1e-6)
+            np.testing.assert_allclose(mg.grad(loss)(X), numerical_gradient(loss, X), atol=1e-6)
+
+    return check
 
 
 PLAIN = [f for f in NUMPY if f in CALLS or f in (np.ravel, np.matrix_transpose) or getattr(f, "nin", 0) == 1]
 
 
 @pytest.mark.parametrize("f", [f for f in PLAIN if f not in GRADIENT_FREE], ids=lambda f: f.__name__)
-def test_numpys_functions(f):
+def test_numpys_functions(f, assert_same_with_gradients):
     assert_same_with_gradients(lambda x: CALLS[f](f, x) if f in CALLS else [f(x / 2.5)])
 
 
-def test_an_arrays_methods_and_operators():
+def test_an_arrays_methods_and_operators(assert_same_with_gradients):
     assert_same_with_gradients(lambda x: [+x, -x, abs(x), x.T, x.ravel(), x.flatten(), x.swapaxes(0, 1), X @ x.T])
     assert_same_with_gradients(lambda x: [x.sum(0), x.mean(axis=1), x.max(), x.min(1, keepdims=True), x.dot(X[0])])
     assert_same_with_gradients(lambda x: [x.reshape(3, 2), x.reshape((6,)), x[None].squeeze(), x.clip(max=1)])
@@ -66,7 +69,7 @@ def test_an_arrays_methods_and_operators():
     assert_same_with_gradients(lambda x: [x.take([1, 1]), x.repeat(2), x.repeat([1, 0, 2], axis=1), x.repeat(2, 0)])
 
 
-def test_numpys_other_arguments_pass_where_they_change_nothing():
+def test_numpys_other_arguments_pass_where_they_change_nothing(assert_same_with_gradients):
     assert_same_with_gradients(lambda x: [np.var(x, 0, None, None, 1, True), x.std(1, float), x.sum(0, dtype=None)])
     assert_same_with_gradients(lambda x: [np.sort(x, kind="stable"), np.take(x, [7], None, None, "clip")])
     assert_same_with_gradients(lambda x: [np.hstack([x, x], dtype=float), np.ravel(x, "C"), np.copy(x, "F")])

@@ -13,7 +13,7 @@ from ..canvas import Drawing
 from ..lettering import symbol
 from ..palette import INK, MUTED, Scale, hue, tint
 from ..shapes import Label, Line, Point, arrow
-from .blocks import Block, Joined, Neurons, brief
+from .blocks import Block, Gates, Joined, Neurons, brief
 from .equations import Equations
 from .grid import Grid
 from .network import op_name
@@ -86,7 +86,9 @@ class Wiring:
         """For the i-th of so many arrows that come into a block from one row."""
         t, h, fraction = tail.bounds, head.bounds, (i + 0.5) / count
         if tail.row == head.row:
-            y = float(np.clip(h.bottom - h.height * fraction - _BESIDE / 2, t.y + 6, t.bottom - 6))
+            # A gated cell's state is its top strip. Lower down, that arrow would seem to pass a gate on.
+            y = h.y + 10 + 54 * i if isinstance(head, Gates) and count < 3 else h.bottom - h.height * fraction - 4.5
+            y = float(np.clip(y, t.y + 6, t.bottom - 6))
             return [(t.right + 3, y), (h.x - 3, y)] if tail.x < head.x else [(t.x - 3, y), (h.right + 3, y)]
         top, bottom = t.y - 3 - 22 * (head.part.joins in ("mean", "max")), h.bottom + 3
         between = [block.bounds for row in self._grid.rows[tail.row + 1 : head.row] for block in row]
@@ -142,7 +144,7 @@ class Wiring:
     def _weight_label(self, a: Arrow, sideways: bool) -> str:
         """Several gates' weights are written W_h*; the equations have each. A state with no weight has its own name."""
         names, block = [self._equations.names[w] for w in a.weights], self._grid.block_of[a.tail]
-        if a.head.is_position and self._equations.network.attention:
+        if a.head.attention or (a.head.is_position and self._equations.network.attention):
             return ""
         if len(names) > (1 if a.head.layer.loop else 2):
             shared = os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
@@ -154,7 +156,7 @@ class Wiring:
         self._drawing.add("edge", a.id, [Line(path, "none")])
         for reader in a.tail.readers:
             weight, block = reader.attention.get(a.tail, 0), self._grid.block_of[reader].bounds
-            points = [path[0], (block.x + block.width / 2, block.bottom + 3)]
+            points = [path[0], (block.x + block.width / 2, block.bottom + 3)] if reader.is_position else path
             self._drawing.add("edge", a.id, [Line(points, tint(INK, 0.2 + 0.6 * weight), 0.5 + 3.5 * weight)], "value")
 
     def _draw_edges(self, a: Arrow, tail: Block, head: Block) -> bool:

@@ -32,7 +32,7 @@ class Block:
     row: int = 0
     cells: list[int] = field(default_factory=list)  # the entries that show
     word: str = ""  # the one that was looked up, as far as there is room for it
-    largest: float = 1  # the value with the strongest colour, or the longest bar
+    largest: float = 1  # the value with the strongest colour
 
     @property
     def part(self) -> Part:
@@ -251,11 +251,15 @@ class Bars(Block):
     def fit(self, room: float) -> None:
         part, self.wide = self.part, room > 280
         crowded = any(x.layer.loop or x.is_position for x in part.sources)
-        self.cells = np.argsort(-part.value, kind="stable")[: 3 if not self.wide else 4 if crowded else 5].tolist()
-        if part.target is not None and part.target not in self.cells:
-            self.cells[-1] = part.target
-        self._words = max(width(part.entry(i)) for i in self.cells) + 16
+        count = 3 if not self.wide else 4 if crowded else 5
+        self.cells = self._likeliest(part.shown, count)
+        self._words = max(width(part.entry(i)) for i in self._likeliest(part.value, count)) + 16  # in every frame
         self.width, self.height = self._words + 236 if self.wide else max(room, 76), 20 * len(self.cells) + 8
+
+    def _likeliest(self, P: Value, count: int) -> list[int]:
+        *first, last = np.argsort(-P, kind="stable")[:count].tolist()
+        target = self.part.target
+        return [*first, last if target is None or target in first else target]
 
     def draw(self, drawing: Drawing) -> None:
         part, frame = self.part, self.bounds._replace(fill=PAPER, stroke=FAINT, weight=1.4, radius=6)
@@ -265,11 +269,12 @@ class Bars(Block):
         for row, i in enumerate(self.cells):
             y, p, text, is_target = self.y + 14 + 20 * row, part.shown[i], part.entry(i), i == part.target
             ink, fill = (TARGET, TARGET) if is_target else (INK, LINE)
-            length = max(1, room * min(1, np.nan_to_num(p / self.largest)))
+            length = max(1, room * np.nan_to_num(p))
             bar = Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28))
             if self.wide:
                 figure = _short_of_one(p, number(p, 2)) + " ← target" * is_target
-                labels = [Label(start - 8, y, text, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
+                name = word(text, self._words - 15)
+                labels = [Label(start - 8, y, name, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
                 labels = [Label(start + 3, y, word(text, room - 3), ink, 0)]
                 labels += [Label(frame.right - 2, self.y - 12, _short_of_one(p, brief(p)), ink, 1)] * is_target

@@ -1,13 +1,14 @@
 """The symbol and the equation of each part that is shown, and the loss."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
 from ....core import Constant, Tensor
-from ...derivation import expanded
 from ...formula import Binding, Symbol, Text, number, shape
 from ...formula.spelling import split_subscript
+from ...formula.symbols import constant, of_op
 from ..folding import enclosing
 from ..lettering import ABOVE, UPRIGHT, raised, symbol, width, word
 from .network import Layer, op_name, reach
@@ -25,6 +26,14 @@ class _Printer(Text):
         if name == "matmul" and x.args[1].head is np.transpose:  # the picture shows one row of x·Wᵀ, which is W·x
             x = Symbol(np.matmul, (x.args[1].args[0], x.args[0]), x.value)
         return super().special(name, x)
+
+
+def _expanded(node: Tensor, names: Mapping[Tensor, str]) -> Symbol:
+    """The node's formula, written out down to the tensors in `names`."""
+    if node.op is None:
+        return Symbol("name", [names[node]], node.data) if node in names else constant(node.data)
+    inputs = [Symbol("name", [names[x]], x.data) if x in names else _expanded(x, names) for x in node.inputs]
+    return of_op(node.op, inputs, node.params, node.data)
 
 
 class Equations:
@@ -45,6 +54,8 @@ class Equations:
             return symbol(stem, index)
         if part.is_position and own:  # a subscript would read as a position
             return symbol(stem) + f"{ABOVE}({own}){UPRIGHT}"
+        if part.attention and not part.is_position and not own:  # one row of a matrix, the only one that is read
+            return symbol(name, str(part.row % part.tensor.shape[-2] + 1))
         if len(alike) == 1 or own or part.is_position:
             return symbol(name)
         if part.word and part.tensor.ndim > 1 and all(x.tensor is part.tensor for x in alike):
@@ -55,7 +66,7 @@ class Equations:
     def equation(self, part: Part, general: bool) -> str:
         """If `general`, for any step t or word i."""
         index = ("t" if self.network.in_time else "i") if general and not part.is_position else None
-        left = self.symbol(part, index)
+        left = self.symbol(part, "" if part.attention and not part.is_position else index)
         if part.kind == "word":
             table = symbol(self.names[part.layer.parameters[0]])
             return f"{left} = {table}[{symbol('w', index) if index else word(part.word)}]"
@@ -118,7 +129,7 @@ class Equations:
         return names
 
     def _printed(self, t: Tensor, names: dict[Tensor, str]) -> str:
-        return raised(_Printer(3).formula(expanded(t, names))).replace(" · ", "·")
+        return raised(_Printer(3).formula(_expanded(t, names))).replace(" · ", "·")
 
     def note(self, part: Part) -> str:
         """What the picture alone does not tell."""
@@ -133,7 +144,7 @@ class Equations:
         if part.joins == "max":
             return f"framed cells won; % is how many of the {size:,} each word won"
         if part.is_distribution:
-            return f"the largest of {size:,} probabilities" if size > 5 else ""
+            return f"{size:,} probabilities, largest first" if size > 3 else ""
         is_told_below = part.is_position and any(x.is_position for x in part.sources)
         return f"{size:,} numbers" if size > 6 and not is_told_below else ""
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..lettering import width, word
 from .blocks import Bars, Block, Gates, Joined, Neurons, OneHot, State, Strip, spread
 from .equations import Equations
+from .network import op_name
 from .parts import MOST_NEURONS, Part
 
 _SPACE = 10  # points between two words
@@ -86,8 +87,10 @@ class Grid:
             for block in row:
                 self._fit(block, pitch, room - 60, alone=len(row) == 1)
             shown = np.abs(np.concatenate([block.values() for block in row]))
+            # A gate or a probability has its full colour at 1, so that one half looks like one half.
+            is_fraction = any(x.is_distribution or op_name(x.tensor) == "sigmoid" for x in row[-1].parts)
             for block in row:
-                block.largest = float(shown[np.isfinite(shown)].max(initial=0)) or 1
+                block.largest = float(shown[np.isfinite(shown)].max(initial=is_fraction)) or 1
                 if block.part.joins:  # the same number has the same colour as below
                     block.largest = max(x.largest for x in self.sources(block) or [block])
             self._line_up(row, pitch)

@@ -394,6 +394,28 @@ def test_an_index_that_was_computed_from_a_tensor_is_computed_again():
     assert "x[argmax(x)]" in str(d) and program_of(d)(x=[5, 1, -4]).tolist() == [10, 0, 0]
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda S: np.take_along_axis(S, S.argmax(1, keepdims=True), 1) ** 2,
+        lambda S: np.take_along_axis(S, S.argsort()[:, :1], 1) ** 2,
+        lambda S: np.take(S, S.argmax()) ** 2,
+        lambda S: S * mg.one_hot(S.argmax(1), 2),
+        lambda S: S.sum(1) * (S > 0).sum(1).astype(bool),
+        lambda S: S * np.floor(S).astype(int),
+    ],
+)
+def test_other_spellings_of_a_decision_are_made_again_too(f):
+    S, new = mg.Tensor([[1.0, -1], [-1, -2]], name="S"), np.array([[2.0, 3], [-2, -1]])
+    gradient = program_of(mg.explain(f(S).sum(), S))
+    np.testing.assert_allclose(gradient(S=new), mg.grad(lambda S: f(S).sum())(new))
+
+
+def test_a_number_near_one_is_not_printed_as_one():
+    p = mg.Tensor([0.3, 0.5], name="p")
+    assert "clip(p, 1e−7, 0.9999999)" in str(mg.explain(np.clip(p, 1e-7, 1 - 1e-7).sum(), p))
+
+
 def test_the_program_refuses_the_other_branch_of_an_ops_own_if():
     leaky = mg.Op("leaky", lambda x: x if x > 0 else x / 10, lambda g, out, x: g if x > 0 else g / 10)
     x = mg.Tensor(2.0, name="x")

@@ -129,3 +129,19 @@ def test_nothing_is_kept_alive():
     locals()  # before Python 3.13, reading a frame leaves a copy of its variables there, which this renews
     gc.collect()
     assert alive() is None
+
+
+def test_our_own_cells_name_their_gates_and_a_row_of_an_array_keeps_the_arrays_name():
+    cell, xs, h = mg.nn.GRUCell(2, 3, seed=0), np.arange(4.0).reshape(2, 2), None
+    with mg.naming():
+        for t in range(2):
+            h = cell(xs[t], h)
+        L = h.sum()
+    assert {"r₁", "z₂", "n₂", "h₂", "xs[0]", "xs[1]"} <= set(names_in(L))
+
+
+def test_reshaped_targets_keep_their_name():
+    S, y = mg.Tensor(np.arange(6.0).reshape(2, 3)), np.array([2, 1])
+    with mg.naming():
+        L = -mg.log(np.take_along_axis(mg.softmax(S), y[:, None], 1)).mean()
+    assert "one_hot(reshape(y.reshape(2,1), 2))" in str(mg.explain(L, S))

@@ -69,6 +69,7 @@ ON_A_SLIDE = {
     "widest words, feedforward": lambda: on_its_own_words(mm.FeedForward, WIDEST, context=5),
     "mlp": mlp,
     "attention": lambda: (attention() ** 2).sum(),
+    "attention, one row": lambda: mg.cross_entropy(attention()[-1] @ weights(2, 3), 1),
     "scalar mlp": lambda: scalar_mlp(2, [2, 16, 16, 1]),
     "two-step rnn": lambda: mm.two_step_rnn().L,
 }
@@ -367,8 +368,21 @@ def test_words_that_look_like_markup_are_shown_as_typed(markup, tmp_path):
     assert {*words, "<C>"} <= {"".join(text.itertext()) for text in root.iterfind(".//{*}text")}
 
 
-def test_png_and_pdf_have_the_same_size_and_the_pdf_real_text(slides, tmp_path, program):
-    drawing = slides["feedforward"].drawing
+def test_a_bars_length_is_its_probability_also_after_an_update():
+    s = mg.linear(np.ones(40), weights(30, 40, name="W"))
+    P = mg.softmax(s)
+    chain = Chain(-mg.log(P[1]))
+
+    def target_bar(p):
+        after = np.where(np.arange(30) == 1, p, (1 - p) / 29)
+        (bar,) = (x for x in shapes(Layers(chain, {s: np.log(after), P: after}), Rect) if x.fill == tint(TARGET, 0.8))
+        return bar.width
+
+    assert target_bar(0.9) == pytest.approx(2 * target_bar(0.45)) == pytest.approx(9 * target_bar(0.1))
+
+
+def test_png_and_pdf_have_the_same_size_and_the_pdf_real_text(tmp_path, program):
+    drawing = view(mm.FeedForward(mm.Vocabulary(mm.Corpus([SENTENCE]))).loss("students open their", "books")).drawing
     drawing.write(tmp_path / "slide.png", dpi=72)
     pixels = imread(tmp_path / "slide.png")[..., :3]
     assert pixels.shape[:2] == pytest.approx((drawing.height, drawing.width), abs=1)

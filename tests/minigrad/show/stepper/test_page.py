@@ -22,6 +22,11 @@ def title(page):
     return page.locator("#title").inner_text()
 
 
+def stop_the_clock(page):
+    page.clock.install(time=0)
+    page.clock.pause_at(1_000_000)
+
+
 def test_buttons_keys_and_the_slider_move_through_the_frames(explored):
     page = explored(mm.neuron().L)
     page.click("#next")
@@ -39,7 +44,7 @@ def test_buttons_keys_and_the_slider_move_through_the_frames(explored):
 
 def test_play_goes_on_until_it_is_paused(explored):
     page = explored(mm.neuron().L)
-    page.clock.install()
+    stop_the_clock(page)
     page.click("#play")
     page.clock.run_for(5100)
     page.click("#play")
@@ -133,12 +138,19 @@ def test_after_the_update_a_panel_labels_both_values(explored):
 
 def test_space_plays_after_a_passs_button_and_a_reload_keeps_the_frame(explored):
     page = explored(mm.neuron().L)
+    stop_the_clock(page)
     page.click("[data-phase=backward]")
     page.keyboard.press("Space")
     assert (page.inner_text("#play"), title(page)) == ("Pause", "From L back to o")
     page.keyboard.press("Space")
     page.reload()
     assert title(page) == "From L back to o"
+
+
+def test_a_link_to_a_frame_works_in_a_page_that_is_open(explored):
+    page = explored(mm.neuron().L)
+    page.evaluate("new Promise((done) => { onhashchange = done; location.hash = 'frame=2&view=graph'; })")
+    assert title(page) == "Compute b"
 
 
 def test_practice_hides_a_number_until_it_is_typed(explored):
