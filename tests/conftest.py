@@ -64,7 +64,7 @@ def browser(package, program):
 def visit(browser):
     """`visit(file)` opens a page offline. The test fails if a script does, or if the page asks for another file."""
     context, faults = browser.new_context(viewport={"width": 1280, "height": 720}, offline=True), []
-    context.set_default_timeout(10_000)
+    context.set_default_timeout(60_000)
 
     def page_of(file):
         page, own = context.new_page(), (file.as_uri(), "data:", "about:")

@@ -9,7 +9,8 @@ import { EditorView, keymap, lineNumbers } from "@codemirror/view";
 export class Editor {
   constructor(parent, { onEdit, onRun }) {
     const run = () => (onRun(), true);
-    const keys = [{ key: "Mod-Enter", run }, { key: "Shift-Enter", run }, indentWithTab];
+    const freeTab = (view) => (view.setTabFocusMode(1e9), true); // until the next key; by default for two seconds only
+    const keys = [{ key: "Mod-Enter", run }, { key: "Shift-Enter", run }, { key: "Escape", run: freeTab }, indentWithTab];
     this.view = new EditorView({
       parent,
       extensions: [

@@ -58,11 +58,14 @@ function ask(wish = {}) {
 
 async function fulfilAll() {
   while ((await python.ready.then(() => true, cannotStart)) && pending) {
-    const wish = pending, timer = setTimeout(() => ($("stop").hidden = false), PATIENCE);
+    const wish = pending;
+    const takesLong = () => (wish.program && pending?.program ? python.restart() : ($("stop").hidden = false));
+    const timer = setTimeout(takesLong, PATIENCE);
     pending = null;
     if (wish.program || shown) await fulfil(wish).catch(broken); // only Run starts a program
     clearTimeout(timer);
     $("stop").hidden = true;
+    if (wish.program && shown?.isPartial) pending ??= {}; // it failed, and the picture that stays must catch up
     if (!pending) break;
   }
   busy = null;
@@ -71,8 +74,9 @@ async function fulfilAll() {
 
 async function fulfil({ program, reset, edits, train = 0, shuffle = false, layout = false }) {
   const asked = work, began = performance.now();
-  const isNew = program && (program.code !== work.code || program.language !== work.language);
-  const start = isNew ? { ...program, values: {}, learns: {} } : { values: { ...(reset ? {} : work.values), ...edits } };
+  const isNew = program && differs(program);
+  const kept = isNew ? { values: {}, learns: {} } : { values: { ...(reset ? {} : work.values), ...edits } };
+  const start = { ...program, ...kept };
   const shape = program || layout ? null : shown.picture.shape;
   const quick = isPlaying && !program && stepper.viewName === "layers";
 
@@ -93,12 +97,17 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   if (train) setTimeout(keepPlaying, began + PACE - performance.now());
 }
 
+/** A changed program starts again from its own values. A stray space or empty line at its end is no change. */
+function differs({ code, language }) {
+  return code.trimEnd() !== work.code.trimEnd() || language !== work.language;
+}
+
 function run() {
   play(false);
   if (!$("stop").hidden) python.restart();
   cell = null;
   python.ready.then(() => wait("Running …"), cannotStart);
-  ask({ program: { code: editor.text, language } });
+  ask({ program: { code: editor.text, language }, train: 0 });
 }
 
 function choose(chosen, index) {
@@ -121,7 +130,7 @@ function change(settings) {
 /** While a model trains, only its layers are drawn anew. The rest follows when it pauses. */
 function withLayers(reply) {
   const layers = { ...shown.picture.layers, svg: reply.layers };
-  return { ...shown, ...reply, svg: null, picture: { ...shown.picture, layers } };
+  return { ...shown, ...reply, isPartial: true, svg: null, picture: { ...shown.picture, layers } };
 }
 
 function show(reply) {
@@ -172,7 +181,10 @@ function stepped({ frame, view }) {
   if (!isOverview()) return;
   if (frame !== stepper.finished) return stepper.go(stepper.finished);
   stepper.view.light((shown.derivation?.boxes ?? []).filter((id) => stepper.view.parts.has(id)));
-  if (!stepper.view.steered) stepper.view.fit(false);
+  if (stepper.view.steered) return;
+  const closeUp = narrow.matches && view === "layers"; // a phone has room for the prediction alone
+  stepper.view.fit(closeUp);
+  if (closeUp) stepper.view.reveal([stepper.view.nodes.findLast((node) => node.dataset.id !== "loss").dataset.id]);
 }
 
 function showSettings() {
@@ -201,7 +213,7 @@ function fail(error, program) {
 }
 
 function broken(error) {
-  if (error instanceof Stopped) return fail({ message: "Stopped." });
+  if (error instanceof Stopped) return pending?.program || fail({ message: "Stopped." });
   fail({ message: `Python has failed: ${error.message}` });
   python.restart();
 }
@@ -245,8 +257,8 @@ function keepPlaying() {
 // Keeping and sharing
 
 function address() {
-  const isEdited = editor.text !== work.code || language !== work.language;
-  return addressOf(isEdited ? { ...work, code: editor.text, language, values: {}, learns: {} } : work);
+  const program = { code: editor.text, language };
+  return addressOf({ ...work, ...program, ...(differs(program) && { values: {}, learns: {} }) });
 }
 
 /** Browsers refuse to change an address many times a second. */
@@ -306,7 +318,10 @@ async function share() {
 // Events
 
 $("run").onclick = run;
-$("stop").onclick = () => python.restart();
+$("stop").onclick = () => {
+  pending = null;
+  python.restart();
+};
 $("reset").onclick = reset;
 $("train").onclick = () => play(!isPlaying);
 $("step").onclick = step;
@@ -320,7 +335,8 @@ $("share").onclick = share;
 for (const button of $("tabs").children) {
   button.onclick = () => {
     change({ tab: button.dataset.tab });
-    if (!isOverview() && !narrow.matches) $(work.tab === "steps" ? "next" : "answer").focus(); // ready for the keys
+    if (narrow.matches) $("tabs").scrollIntoView();
+    else if (!isOverview()) $(work.tab === "steps" ? "next" : "answer").focus(); // ready for the keys
   };
 }
 for (const button of $("languages").children) {

@@ -172,6 +172,40 @@ def test_an_endless_loop_can_be_stopped_and_a_link_opened_meanwhile_still_waits(
     expect(press(page, "Run").locator("#printed")).to_have_text("it ran")
 
 
+def test_another_example_ends_an_endless_loop_by_itself(page, expect):
+    write(example(page, "The neuron, in Python"), "while True: pass")
+    page.get_by_role("button", name="Run").click()
+    expect(picture(example(page, "The neuron"))).to_contain_text("0.3077")
+    assert not page.get_by_role("alert").count()
+
+
+def test_stop_also_ends_a_run_that_was_waiting(page, expect):
+    write(example(page, "The neuron, in Python"), "while True: pass")
+    page.get_by_role("button", name="Run").dblclick()
+    expect(press(page, "Stop").get_by_role("alert")).to_contain_text("Stopped")
+
+
+def test_a_failed_run_in_training_leaves_the_trained_numbers_everywhere(page, expect):
+    untrained = picture(press(example(page, "XOR"), "Full graph")).text_content()
+    press(page, "Layers").locator("#train").click()
+    expect(page.locator(".curve figcaption")).to_have_text(re.compile(r"after ([4-9]|\d\d+) steps"))
+    write(page, "oops")
+    assert picture(press(press(page, "Run"), "Full graph")).text_content() != untrained
+
+
+def test_a_new_program_takes_none_of_the_steps_that_were_waiting(page, expect):
+    write(press(page, "Train"), "w = 3\nL = w^2")
+    page.evaluate("for (const id of ['step', 'step', 'run']) document.getElementById(id).click()")
+    expect(settled(page).locator(".curve")).to_contain_text("L = 9 after 0 steps")
+
+
+def test_a_stray_empty_line_loses_no_values(page):
+    value(page, "w1").fill("7")
+    settled(page).locator(".cm-content").press("ControlOrMeta+End")
+    page.keyboard.press("Enter")
+    assert values_in(link(page))["w1"] == values_in(link(press(page, "Run")))["w1"] == 7
+
+
 @pytest.mark.parametrize("work", MENU, ids=lambda work: work["title"])
 def test_each_example_trains_to_the_numbers_of_cpython(page, work):
     example(page, work["title"])
@@ -224,6 +258,10 @@ def test_practice_hides_accepts_diagnoses_and_renews(page, expect):
         return page.locator(".question .verdict")
 
     expect(picture(press(page, "Practise"))).not_to_contain_text("0.75")
+    expect(reply("0.75")).to_contain_text("Right")
+    value(page, "w2").fill("1")
+    expect(settled(page).locator(".question .verdict")).to_be_empty()
+    press(page, "Reset")
     expect(reply("0.75")).to_contain_text("Right")
     page.locator("#answer").press("Enter")
     expect(reply("0.64")).to_contain_text("Right")  # 0.6351
@@ -304,7 +342,10 @@ def test_it_works_by_keyboard(page, expect):
     page.keyboard.press("ControlOrMeta+Enter")
     expect(picture(page)).to_contain_text("2.25")
     page.keyboard.press("Escape")
-    while not value(page, "w").evaluate("input => input === document.activeElement"):
+    page.wait_for_timeout(2100)  # CodeMirror by itself frees the Tab key for two seconds only
+    for _ in range(100):
+        if value(page, "w").evaluate("input => input === document.activeElement"):
+            break
         page.keyboard.press("Tab")
         assert page.evaluate("document.activeElement !== document.body")
     page.keyboard.press("ArrowUp")
