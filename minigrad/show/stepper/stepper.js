@@ -263,7 +263,7 @@ class Stepper {
     out: () => this.steer().zoom(1 / 1.4),
     fit: () => {
       this.view.fit(false);
-      this.view.steered = this.view.scale < LEGIBLE;
+      this.view.steered = this.view.scale < this.view.legible;
     },
     close: () => this.choose(null),
     practise: () => this.practise(!this.practising),

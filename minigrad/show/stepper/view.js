@@ -1,8 +1,9 @@
 // The pictures, which can show any frame and be panned and zoomed. Nothing in them ever moves a box.
 
-const LEGIBLE = 0.68; // the smallest scale at which their text can be read
-
 class View {
+  legible = 0.68; // the smallest scale at which its text can be read
+  closeUp = 0.9; // the scale for a picture that is too large for that
+
   constructor(markup, stage) {
     stage.insertAdjacentHTML("beforeend", markup);
     const svg = stage.lastElementChild, { width, height } = svg.viewBox.baseVal;
@@ -49,7 +50,7 @@ class View {
   /** The whole picture, or as much of it as can be read. */
   fit(legibly) {
     const scale = this.scaleToFit(this.whole);
-    this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < LEGIBLE ? 0.9 : scale);
+    this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < this.legible ? this.closeUp : scale);
   }
 
   /** Bring as many of these parts into sight as will go, the first above all, by the shortest way. */
@@ -150,6 +151,9 @@ class GraphView extends View {
 
 /** The finished diagram, whose marks are hidden until their frame. */
 class LayersView extends View {
+  legible = 0.58; // its type is larger, and a part says little without the whole
+  closeUp = 0.65;
+
   constructor(data, stage) {
     super(data.layers.svg, stage);
     this.svg.classList.add("layers");

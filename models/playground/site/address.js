@@ -1,7 +1,7 @@
 // The address holds a student's work, so a reload keeps it and a link shares it.
 
 const TABS = ["derivation", "steps", "practise", "train"];
-export const BLANK = { values: {}, learns: {}, lr: 0.1, tab: "derivation", view: null, chosen: null };
+export const BLANK = { values: {}, learns: {}, lr: 0.1, tab: "derivation", step: 0, view: null, chosen: null };
 
 export function addressOf({ code, language, ...settings }) {
   const parts = [[language === "python" ? "code" : "formulas", code]];
@@ -19,6 +19,7 @@ export function workIn(address) {
   const work = { ...BLANK, language: parts.has("code") ? "python" : "formulas", chosen: parts.get("chosen") };
   work.code = (parts.get("code") ?? parts.get("formulas")).replace(/\r\n?/g, "\n");
   if (TABS.includes(parts.get("tab"))) work.tab = parts.get("tab");
+  if (/^\d+$/.test(parts.get("step"))) work.step = Number(parts.get("step"));
   if (["graph", "layers"].includes(parts.get("view"))) work.view = parts.get("view");
   if (isRate(Number(parts.get("lr")))) work.lr = Number(parts.get("lr"));
   try {

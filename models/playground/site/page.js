@@ -45,7 +45,7 @@ const stepper = new Stepper($("picture"), {
 
 // Asking Python
 
-function request(about) {
+function request({ step, ...about }) { // the step is the page's own business
   return python.ask("answer", { ...about, cell, direction: narrow.matches ? "down" : null });
 }
 
@@ -85,12 +85,12 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   $("printed").textContent = reply.printed;
   if (reply.error) return fail(reply.error, program ?? work);
 
-  const startsAfresh = isNew || reset || edits || shuffle;
+  const step = isNew ? 0 : work.step, startsAfresh = isNew || reset || edits || shuffle;
   losses = [...(startsAfresh ? [] : losses.slice(0, -1)), ...reply.losses];
   Object.assign(work, start, { values: reply.values });
   show(quick ? withLayers(reply) : reply);
   if (program) {
-    showTab();
+    showTab(step);
     remembered("ran", work.code);
   }
   if (program || ((startsAfresh || train) && editor.text === work.code)) report({});
@@ -158,11 +158,11 @@ function showTraining(reply) {
   $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map(regions));
 }
 
-function showTab() {
+function showTab(step = 0) {
   document.body.dataset.tab = work.tab;
   play(false);
   if (!shown) return;
-  stepper.jump(0);
+  stepper.jump(step);
   stepper.practise(work.tab === "practise");
   if (isOverview()) stepper.jump(stepper.finished);
 }
@@ -174,10 +174,9 @@ function isOverview() {
 
 function stepped({ frame, view }) {
   if (!shown) return;
-  if (shown.picture.layers && view !== work.view) {
-    work.view = view;
-    keep();
-  }
+  if (shown.picture.layers) work.view = view;
+  work.step = work.tab === "steps" ? frame : 0;
+  keep();
   if (!isOverview()) return;
   if (frame !== stepper.finished) return stepper.go(stepper.finished);
   stepper.view.light((shown.derivation?.boxes ?? []).filter((id) => stepper.view.parts.has(id)));

@@ -287,6 +287,10 @@ def test_a_link_holds_the_work_and_waits_for_run(page, site, expect):
     link(settled(other))
     other.reload()
     expect(picture(other)).to_contain_text("82")
+    press(press(other, "Steps"), "Next →")
+    link(other)
+    other.reload()
+    expect(other.locator("#count")).to_have_text(re.compile("^2 of"))
     other.close()
 
 
