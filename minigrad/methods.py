@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .core import GraphError, Op, Tensor, Value, describe, rules
+from .core import Op, Tensor, Value, describe, rules
 from .core.tensor import left_graph
 from .functions import EXPORTED, entrywise, ops, shapes
 from .functions.signatures import with_numpys_arguments
@@ -18,14 +18,9 @@ from .spellings import OURS, MissingSlot, add_hints, hint
 
 
 def _augmented(self: Tensor, how: Callable[[Value, Value], Value], other: Value) -> Value:
-    """`total += x` makes a new node. On a parameter that is never meant, since the parameter stays as it was."""
-    if self.op is None and self.requires_grad:
+    """The core refuses `p -= x` on a parameter with a gradient. Before it has one, the line is only doubtful."""
+    if self.op is None and self.requires_grad and self.grad is None:
         name = self.name or "p"
-        if self.grad is not None:
-            raise GraphError(
-                f"this would bind {name} to a new node and leave the parameter as it was. "
-                f"Update its values instead: {name}.data -= lr * {name}.grad"
-            )
         builds_on_it = isinstance(other, Tensor) and other.requires_grad and current().recording
         starts_a_sum = not self.data.any() and isinstance(other, Tensor)
         if not builds_on_it and not starts_a_sum:
@@ -34,7 +29,7 @@ def _augmented(self: Tensor, how: Callable[[Value, Value], Value], other: Value)
                 f"{name}.data *= 0.1. If a new tensor is what you want, write {name} = {name} * 0.1.",
                 stacklevel=2,
             )
-    return how(self, other)
+    return self._rebound(how, other)
 
 
 class _Methods:

@@ -12,8 +12,8 @@ Each line is one method below; batching/recurrence.py has the loop over t that c
         L = L + mg.cross_entropy(model.scores(h), next_w)
 
 No gradient is written here: `L.backward()` finds them all.
-`linear(x, W, b)` is W x + b, and f is tanh unless you choose another. In the shapes, B counts the texts of a batch;
-one text alone has no such axis.
+`linear(x, W, b)` is W x + b for each row x, so `x @ W.T + b`, and f is tanh unless you choose another. In the shapes,
+B counts the texts of a batch; one text alone has no such axis.
 """
 
 import numpy as np

@@ -28,7 +28,10 @@ def grad(f: Function) -> Function:
 
 
 def run(f: Function, xs: Sequence[Value]) -> tuple[Tensor, list[Tensor]]:
-    """f's result, on a fresh node for each x. That keeps an inner derivative apart from an outer one by the same x."""
+    """f's result, on a fresh node for each x.
+
+    In `grad(lambda x: x * grad(lambda y: x + y)(x))`, y must not be x's own node, or x + y would have the slope 2.
+    """
     variables = [identity(x) if isinstance(x, Tensor) and x.requires_grad else Tensor(x) for x in xs]
     with differentiating():
         out = f(*variables)

@@ -117,7 +117,7 @@ def _matmul_right(g: Value, out: Value, A: Value, B: Value) -> Value:
 
 
 matmul = Op("matmul", np.matmul, _matmul_left, _matmul_right)
-outer = Op("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a)
+outer = Op("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a)  # of two vectors
 
 # What NumPy's own functions do when they are given a tensor. With this, the rules above run on tensors too.
 

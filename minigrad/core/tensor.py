@@ -16,7 +16,7 @@ from .backward import GraphError, backpropagate
 from .op import Op, Traced, Value, describe
 
 clock = itertools.count(1)  # it dates each birth, which orders the graph, and each change, which outdates it
-last_change = 0
+last_change = 0  # when any tensor's data was last set; ../conditions.py watches it
 
 
 class Tensor(Traced):
@@ -91,7 +91,9 @@ class Tensor(Traced):
     def backward(self, g: Value = None) -> None:
         """Add ∂self/∂leaf to every leaf's .grad, and set it on computed nodes. A non-scalar needs g = ∂L/∂self."""
         for node, grad in self.gradients(self._checked(g)).items():
-            node._grad = grad if node.op or node._grad is None else node._grad + grad
+            if node.op is None and node._grad is not None:
+                grad = node._grad + grad  # a leaf keeps what earlier calls gave it
+            node._grad = grad
 
     def gradients(self, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tensor, Value]:
         """The same gradients by node, with no .grad touched."""
@@ -216,6 +218,18 @@ class Tensor(Traced):
             new = own_copy(np.broadcast_to(plain(new), self.shape), self.dtype)
         self._grad = new
 
+    def _rebound(self, how: Callable[[Value, Value], Tensor], other: Value) -> Tensor:
+        """`total += x` makes a new node. As an update of a parameter, that would train nothing."""
+        if self.op is None and self.requires_grad and self._grad is not None:
+            name = self.name or "p"
+            raise GraphError(
+                f"this would bind {name} to a new node and leave the parameter as it was. "
+                f"Update its values instead: {name}.data -= lr * {name}.grad"
+            )
+        return how(self, other)
+
+    __iadd__, __isub__ = partialmethod(_rebound, operator.add), partialmethod(_rebound, operator.sub)
+
     def _checked(self, g: Value) -> Value:
         """The gradient that backward() starts from: ∂L/∂L = 1, unless one is given."""
         if not self.requires_grad:
@@ -282,7 +296,7 @@ def _in_one_type(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], t
     nodes, operands = [], []
     for position, x in enumerate(inputs):
         wanted = dtype if op.rule(position) else None  # an input without a gradient keeps its own type
-        if hasattr(type(x), "as_node"):  # such as the result of t > 0, which knows where it came from
+        if hasattr(type(x), "as_node"):  # with ../conditions.py, the result of t > 0 knows where it came from
             x = x.as_node()
         node = x if isinstance(x, Tensor) else Constant(x, wanted)
         nodes.append(node)

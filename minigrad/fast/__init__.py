@@ -15,7 +15,7 @@ from .ops import SHORTCUTS
 from .recording import OPERATORS, record
 from .walk import gradients
 
-CORE = "91b51aaa"  # the fingerprint of the files that these stand in for
+CORE = "815f870e"  # the fingerprint of the files that these stand in for
 _STAND_INS = {"record": staticmethod(record), "gradients": gradients, **OPERATORS}
 _PLAIN = {name: vars(Tensor)[name] for name in _STAND_INS}
 _CORE_IS_UNEDITED = fingerprint(op, tensor, backward, calls) == CORE

@@ -195,7 +195,7 @@ def _piece(g: Value, node: Tensor, key: int | slice, total: Value) -> Value:
 _ALL = [
     Shortcut(ops.index, "e630501f", _index, _index_backward),
     Shortcut(ops.linear, "f9471232", _linear, _linear_backward),
-    Shortcut(ops.matmul, "f4e9e412", _matmul, _matmul_backward),
+    Shortcut(ops.matmul, "5be63327", _matmul, _matmul_backward),
     Shortcut(ops.tanh, "523d8ff2", None, _tanh_backward),
     Shortcut(ops.sigmoid, "28898f7c", _sigmoid),
     Shortcut(ops.power, "2de4c966", _power, _power_backward),

@@ -110,7 +110,8 @@ def assert_same(our_function, their_function, inputs):
 @given(data=st.data())
 def test_every_op(op, calls, data):
     inputs, params = data.draw(calls)
-    theirs = THEIRS.get(op.name) or getattr(torch, op.name)
+    theirs = THEIRS.get(op.name) or getattr(torch, op.name, None)
+    assert theirs, f"PyTorch has no {op.name}. Add its spelling to THEIRS."
     assert_same(lambda *xs: op(*xs, **params), lambda *xs: theirs(*xs, **params), inputs)
 
 

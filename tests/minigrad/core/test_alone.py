@@ -32,3 +32,18 @@ def test_the_core_works_alone_under_another_name(run_on_a_copy):
     assert neuron == [0.705995, 0.307700, -0.727977]
     assert xor < 1e-3
     assert curvature == [24, 18]
+
+
+def test_alone_it_refuses_an_update_that_would_train_nothing(run_on_a_copy):
+    program = """
+from tiny import GraphError, Tensor
+
+p, total = Tensor(3.0), Tensor(0.0)
+total += p * p
+total.backward()
+try:
+    p -= 0.1 * p.grad
+except GraphError as error:
+    print(error)
+"""
+    assert "p.data -= lr * p.grad" in run_on_a_copy("core", "tiny", program)

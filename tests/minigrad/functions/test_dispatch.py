@@ -118,4 +118,5 @@ def test_what_has_no_rule_is_named(call, message):
 def test_the_reference_names_everything():
     page = (Path(__file__).parents[3] / "docs" / "reference.md").read_text("utf-8")
     names = {*mg.__all__, *mg.linalg.__all__, *mg.nn.__all__, *mg.optim.__all__} - {"ACTIVATIONS"}
-    assert not names - set(re.findall(r"\w+", page))
+    missing = names - set(re.findall(r"\w+", page))
+    assert not missing
