@@ -15,6 +15,7 @@ from . import limits
 PIECE = 1 << 20  # bytes read at once
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]  # almost any bytes pass for these, but real text has zeros in them
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")  # in a terminal's output that was saved as a file
 
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or an Office document. Unpack it, or save it as plain text or CSV",
@@ -77,7 +78,7 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         raise InputError(f"{path} is not a text file: line {line} holds a zero byte. Save it as plain UTF-8 text.")
     # Not splitlines(), which also breaks at U+0085, a vertical tab and others that occur inside rows.
     text = re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
-    text = re.sub(r"\x1b\[[\d;]*m", "", text)  # a terminal's colour codes, in output saved as a file
+    text = COLOUR_CODE.sub("", text)
     if len(text) > limits.LINE_CHARACTERS:
         longest = max(line.end() - line.start() for line in re.finditer(".*", text))
         limits.check_limit(f"A line of {path}", longest, limits.LINE_CHARACTERS, "characters", "Break it up.")

@@ -4,6 +4,7 @@ import json
 
 from ..errors import InputError
 from .columns import LABEL_NAMES, TEXT_NAMES, Column, Table, is_name, plain_name
+from .files import COLOUR_CODE
 
 ADVICE = 'Give objects such as {"text": "fine"}, one a line or in a list (from pandas, with orient="records").'
 
@@ -37,4 +38,4 @@ def _json_object(line: str, number: int) -> dict[str, object]:
 
 def _cell(value: object) -> str:
     is_plain = isinstance(value, str | int | float) and value == value  # not null, NaN, a list or an object
-    return " ".join(str(value).replace("\0", "").split()) if is_plain else ""
+    return " ".join(COLOUR_CODE.sub("", str(value)).replace("\0", "").split()) if is_plain else ""

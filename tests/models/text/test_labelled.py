@@ -298,3 +298,8 @@ def test_what_the_csv_module_wrote_comes_back(file_with, texts, separator):
     warnings.simplefilter("ignore", Notice)
     found = read_labelled(file_with(table([("text", "label"), *rows], separator)))
     assert pairs(found) == [(" ".join(text.split()), label) for text, label in rows]
+
+
+def test_colour_codes_are_dropped_from_json_too(tmp_path):
+    (tmp_path / "log.jsonl").write_text('{"text": "\\u001b[32mfine\\u001b[0m film", "label": "pos"}')
+    assert read_labelled(tmp_path / "log.jsonl").texts == ["fine film"]
