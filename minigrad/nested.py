@@ -10,7 +10,7 @@ from .core import Value
 
 def as_parameters(argument: Value) -> Value:
     """An argument that NumPy reads as one array of numbers, such as [1, 2], is that array and no structure."""
-    if isinstance(argument, list | tuple):
+    if isinstance(argument, list | tuple) and not hasattr(argument, "_fields"):
         with suppress(ValueError, TypeError):
             if (array := np.asarray(argument)).dtype.kind in "biuf":
                 return array

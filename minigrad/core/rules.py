@@ -35,7 +35,7 @@ power = Op(
 
 def _sigmoid(x: Value) -> Value:
     """1 / (1 + e⁻ˣ), written so that nothing overflows."""
-    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-1.0 * np.abs(x)))
 
 
 exp = Op("exp", np.exp, lambda g, out, x: g * out)

@@ -197,7 +197,7 @@ _ALL = [
     Shortcut(ops.linear, "f9471232", _linear, _linear_backward),
     Shortcut(ops.matmul, "5be63327", _matmul, _matmul_backward),
     Shortcut(ops.tanh, "523d8ff2", None, _tanh_backward),
-    Shortcut(ops.sigmoid, "28898f7c", _sigmoid),
+    Shortcut(ops.sigmoid, "d8dd2491", _sigmoid),
     Shortcut(ops.power, "2de4c966", _power, _power_backward),
     Shortcut(ops.cross_entropy, "9d4c156b", _cross_entropy, _cross_entropy_backward),
     Shortcut(ops.concatenate, "54cf5c78", _concatenate, _concatenate_backward),

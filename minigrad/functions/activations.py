@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core import Op, Value
 from ..core.rules import sigmoid, tanh
-from .arguments import as_array
+from .arguments import as_floats
 
 __all__ = ["gelu", "leaky_relu", "logsigmoid", "softplus"]
 
@@ -17,7 +17,7 @@ def _softplus(x: Value) -> Value:
 
 
 def _logsigmoid(x: Value) -> Value:
-    return -_softplus(-x)
+    return -_softplus(-1.0 * x)
 
 
 def _leaky_relu(x: Value, slope: float) -> Value:
@@ -36,7 +36,7 @@ normal_cdf = Op("normal_cdf", _normal_cdf, lambda g, out, x: g * np.exp(-(x**2) 
 
 
 def softplus(x: Value, beta: float = 1) -> Value:
-    return softplus_(x) if beta == 1 else softplus_(beta * as_array(x)) / beta
+    return softplus_(as_floats(x)) if beta == 1 else softplus_(beta * as_floats(x)) / beta
 
 
 def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
@@ -45,7 +45,7 @@ def leaky_relu(x: Value, negative_slope: float = 0.01) -> Value:
 
 def gelu(x: Value, approximate: str = "none") -> Value:
     """x times the probability that a standard normal number is below x. The "tanh" form is several times faster."""
-    x = as_array(x)
+    x = as_floats(x)
     if approximate == "none":
         return x * normal_cdf(x)
     if approximate == "tanh":

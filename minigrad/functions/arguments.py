@@ -14,6 +14,12 @@ def as_array(x: Value) -> Value:
     return x if isinstance(x, Traced) else np.asarray(x)
 
 
+def as_floats(x: Value) -> Value:
+    """Plain integers too, since small ones, such as an image's, would wrap around in x − y."""
+    x = x if isinstance(x, Traced) else np.asanyarray(x)
+    return x.astype(float) if isinstance(x, np.ndarray) and x.dtype.kind in "biu" else x
+
+
 def as_integers(name: str, x: Value) -> Value:
     """Indices or class numbers. The result of t.argmax() stays as it is, since it knows where it came from."""
     if isinstance(x, Traced) or ((array := np.asarray(x)).size and array.dtype.kind not in "iu"):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core import Op, Traced, Value, describe, rules
-from .arguments import as_array, as_integers, out_of_range
+from .arguments import as_array, as_floats, as_integers, out_of_range
 from .probabilities import _log_softmax, log_softmax_, softmax_
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse", "one_hot"]
@@ -18,7 +18,7 @@ mse_ = Op(
 
 def mse(prediction: Value, target: Value) -> Value:
     """The mean squared error."""
-    return mse_(*_same_shape("mse", prediction, target))
+    return mse_(*_same_shape("mse", as_floats(prediction), target))
 
 
 def _one_hot(targets: Value, size: int) -> Value:
@@ -71,7 +71,7 @@ def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: 
     Each row of logits has a class number as its target, or else a row of probabilities.
     """
     _check_reduction(reduction)
-    logits, targets = as_array(logits), as_array(targets)
+    logits, targets = as_floats(logits), as_array(targets)
     soft = logits.ndim and targets.shape == logits.shape
     if isinstance(targets, Traced) and not soft:
         raise TypeError("cross_entropy's targets are class numbers: pass plain integers, not a Tensor")
@@ -119,7 +119,7 @@ binary_cross_entropy = Op(
 def binary_cross_entropy_with_logits(logits: Value, targets: Value, *, reduction: str = "mean") -> Value:
     """The loss of answering yes with probability sigmoid(logits). A target is 1 for yes, 0 for no, or in between."""
     _check_reduction(reduction)
-    logits, targets = _same_shape("binary_cross_entropy_with_logits", logits, targets)
+    logits, targets = _same_shape("binary_cross_entropy_with_logits", as_floats(logits), targets)
     if not isinstance(targets, Traced) and np.any((targets < 0) | (targets > 1)):
         raise ValueError("binary_cross_entropy_with_logits needs targets from 0 to 1. For ±1, write (y + 1) / 2.")
     return _reduced(binary_cross_entropy(logits, targets), reduction)

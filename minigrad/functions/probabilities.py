@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core import Op, Value
 from ..core.rules import kept
-from .arguments import Axis
+from .arguments import Axis, as_floats
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
@@ -18,7 +18,7 @@ softmax_ = Op("softmax", _softmax, lambda g, out, z, axis=-1: out * (g - np.sum(
 
 
 def softmax(z: Value, axis: Axis = -1) -> Value:
-    return softmax_(z, axis=axis)
+    return softmax_(as_floats(z), axis=axis)
 
 
 def _log_softmax(z: Value, axis: Axis = -1) -> Value:
@@ -32,7 +32,7 @@ log_softmax_ = Op(
 
 
 def log_softmax(z: Value, axis: Axis = -1) -> Value:
-    return log_softmax_(z, axis=axis)
+    return log_softmax_(as_floats(z), axis=axis)
 
 
 def _logsumexp(x: Value, axis: Axis = None, keepdims: bool = False) -> Value:
@@ -50,4 +50,4 @@ logsumexp_ = Op("logsumexp", _logsumexp, _logsumexp_rule)
 
 
 def logsumexp(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
-    return logsumexp_(a, axis=axis, keepdims=keepdims)
+    return logsumexp_(as_floats(a), axis=axis, keepdims=keepdims)

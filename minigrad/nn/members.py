@@ -55,6 +55,17 @@ class Member(NamedTuple):
             and 0 < self.start != _checksum(getattr(self.owner, self.attribute))
         )
 
+    def put(self, values: Value) -> None:
+        if isinstance(self.holder, tuple):
+            self.value[...] = values
+        else:
+            self.holder[self.key] = values
+
+    def begin_with(self, values: Value) -> None:
+        """As if the constructor had put them there."""
+        self.put(values)
+        vars(self.owner)["_starts"][self.attribute] = _checksum(getattr(self.owner, self.attribute))
+
     def sources(self) -> set[Tensor]:
         """The tracked leaves behind an attribute that began as `Tensor(a) * 0.01` or the like."""
         if not isinstance(self.value, Tensor) or not self.value.op or not self.value.requires_grad or self.start:
@@ -75,23 +86,28 @@ def is_parameter(x: object) -> bool:
     return isinstance(x, Tensor) and x.requires_grad and x.op is None
 
 
-def members(
-    holder: Any, prefix: str = "", seen: set[int] | None = None, owner: Any = None, attribute: Any = ""
-) -> Iterator[Member]:
-    """The modules, tensors and arrays within a module, list or dict, each once; and the modules' plain numbers."""
-    seen = {id(holder)} if seen is None else seen
-    if is_module := isinstance(holder, Owner):
-        owner, holder = holder, vars(holder)
-    for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
-        if is_module and type(x) in (int, float):
-            yield Member(f"{prefix}{key}", x, holder, key, owner, key)
-        elif isinstance(x, _SEARCHED) and id(x) not in seen:
-            seen.add(id(x))
-            name = key if is_module else attribute
-            if not isinstance(x, list | tuple | dict):
-                yield Member(f"{prefix}{key}", x, holder, key, owner, name)
-            if isinstance(x, Owner | list | tuple | dict):
-                yield from members(x, f"{prefix}{key}.", seen, owner, name)
+def members(holder: Any, *, again: bool = False) -> Iterator[Member]:
+    """The modules, tensors and arrays within a module, list or dict, and the modules' plain numbers.
+
+    Each comes once; but with `again`, a shared tensor comes for every place that holds it.
+    """
+    seen = {id(holder)}
+
+    def within(holder: Any, prefix: str, owner: Any, attribute: Any) -> Iterator[Member]:
+        if is_module := isinstance(holder, Owner):
+            owner, holder = holder, vars(holder)
+        for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            if is_module and type(x) in (int, float):
+                yield Member(f"{prefix}{key}", x, holder, key, owner, key)
+            elif isinstance(x, _SEARCHED) and (id(x) not in seen or (again and isinstance(x, Tensor))):
+                seen.add(id(x))
+                name = key if is_module else attribute
+                if not isinstance(x, list | tuple | dict):
+                    yield Member(f"{prefix}{key}", x, holder, key, owner, name)
+                if isinstance(x, Owner | list | tuple | dict):
+                    yield from within(x, f"{prefix}{key}.", owner, name)
+
+    return within(holder, "", None, "")
 
 
 _SEARCHED = (Owner, Tensor, np.ndarray, np.floating, list, tuple, dict)

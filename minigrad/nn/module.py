@@ -25,7 +25,7 @@ class Module(Owner):
 
     def __setattr__(self, name: str, value: Any) -> None:
         held: Any = vars(self).get(name)
-        if is_parameter(held) and _is_update(value):
+        if (is_parameter(held) and _is_update(value)) or _refills_frozen(self, name, value):
             held.data = value  # it stays the same tensor, so optimisers keep their hold on it
             return
         if is_parameter(held) and isinstance(value, Tensor) and value.op and not value.requires_grad:
@@ -101,6 +101,14 @@ def _is_update(value: Any) -> bool:
     return not isinstance(value, Module | None)
 
 
+def _refills_frozen(module: Module, name: str, value: Any) -> bool:
+    """Whether this is new numbers for a weight that began as a parameter, and was frozen later."""
+    held, start = vars(module).get(name), vars(module).get("_starts", {}).get(name)
+    if not isinstance(held, Tensor) or held.op or start != 0:
+        return False
+    return isinstance(value, np.ndarray | float) and np.shape(value) == held.shape
+
+
 def _name_by_path(found: Iterable[Member]) -> None:
     """Each parameter takes its path as its name, unless it has been given another."""
     for path, p, *_ in found:
@@ -129,7 +137,5 @@ def _load(member: Member, values: Value) -> None:
         old.data = values
     elif isinstance(old, Tensor):
         member.holder[member.key] = Tensor(values, requires_grad=False, dtype=old.dtype)
-    elif isinstance(member.holder, tuple):
-        old[...] = values
     else:
-        member.holder[member.key] = np.array(values)
+        member.put(np.array(values))

@@ -163,21 +163,22 @@ def inspect(
             notice(f"W stands for the {weights['W'].shape[1]} columns that this text reads. The others' gradient is 0.")
         else:
             L = model.loss(text, target)
-    more = {"attention": _attention(model, text)} if isinstance(model, Transformer) else {}
+    more = {"attention": _attention(model, text, target is not None)} if isinstance(model, Transformer) else {}
     output.show(L, _chosen(wrt, _used(L, weights)), by_hand=True, **more)
     if more and output.form == "text" and not output.as_json:
         _say_attention(**more["attention"])
 
 
-def _attention(model: Transformer, text: str) -> dict[str, Any]:
+def _attention(model: Transformer, text: str, last: bool) -> dict[str, Any]:
     """The tokens as read, and the weights [layer, head, from, to]: each layer's softmax in the graph."""
     ids = np.append(BOUNDARY, model.vocab.encode(model.split(text)))
     if len(ids) > model.max_length:
-        notice(f"The attention is that of the first {model.max_length} tokens, as many as the model reads at once.")
-    ids = ids[: model.max_length]
+        end = "last" if last else "first"
+        notice(f"The attention is that of the {end} {model.max_length} tokens, as many as the model reads at once.")
+    ids = ids[-model.max_length :] if last else ids[: model.max_length]
     with model.without_dropout():
         weights = [t.data[0].tolist() for t in ancestors(model.forward(ids[None])) if t.op and t.op.name == "softmax"]
-    return {"tokens": [START_TOKEN, *(model.vocab.tokens[id] for id in ids[1:])], "weights": weights}
+    return {"tokens": [START_TOKEN if id == BOUNDARY else model.vocab.tokens[id] for id in ids], "weights": weights}
 
 
 def _say_attention(tokens: list[str], weights: list[list[list[list[float]]]]) -> None:

@@ -93,8 +93,12 @@ class LanguageModel(Model):
             )
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
+        """A line that is too long is read as `predict` and training read it: its last steps, or else in pieces."""
+        n = self.max_length
+        steps = steps[-n:] if steps[0].target is None else steps
         ids = np.array([[step.w for step in steps]])
-        logits = by_variables(self._logits, ids).named("s", labels={2: self.vocab.tokens})
+        pieces = [by_variables(self._logits, ids[:, at : at + n]) for at in range(0, len(steps), n)]
+        logits = (mg.concatenate(pieces, axis=1) if pieces[1:] else pieces[0]).named("s", labels={2: self.vocab.tokens})
         label_embeddings(logits, ids, self.vocab)
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])

@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -12,10 +12,12 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.files import FilePath
+from minigrad.nn.members import members
 
 from ..errors import InputError, Notice, notice
 from ..storage.history import History
 from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile
+from ..storage.rest import rest_of
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
 
@@ -73,6 +75,7 @@ class Model(mg.nn.Module):
     vocab: Vocabulary
     settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
     _unsaved: list[str]  # the constructor's arguments that no file can hold, such as functions
+    _unnamed: bool  # whether some went into *args
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
@@ -83,6 +86,7 @@ class Model(mg.nn.Module):
         model = super().__new__(cls)
         model.settings, model._unsaved = {}, []
         names = inspect.getfullargspec(cls.__init__).args[1:]
+        model._unnamed = any(not isinstance(value, Vocabulary) for value in args[len(names) :])
         for name, value in (dict(zip(names, args)) | kwargs).items():
             if isinstance(value, Vocabulary) or (name == "seed" and cls in KINDS.values()):
                 continue  # the file holds the vocabulary, and all that the seed decided
@@ -107,7 +111,7 @@ class Model(mg.nn.Module):
     def remember(self, **settings: Any) -> None:
         """Add to the settings that the model file keeps, as they will come back from its JSON."""
         try:
-            self.settings |= json.loads(json.dumps(settings, default=np.generic.item))
+            self.settings |= json.loads(json.dumps(_with_text_keys(settings), default=np.generic.item))
         except (TypeError, ValueError):
             raise InputError(f"Settings must be numbers, text or lists of them; got {settings!r:.200}.") from None
 
@@ -119,6 +123,11 @@ class Model(mg.nn.Module):
     def kind(self) -> str:
         """The model's name in its file and on the command line, such as "rnn"."""
         return {cls: kind for kind, cls in KINDS.items()}.get(type(self), f"class {type(self).__name__}")
+
+    @derived
+    def is_own(self) -> bool:
+        """Whether the class is the user's."""
+        return type(self) not in KINDS.values()
 
     @derived
     def size(self) -> int:
@@ -135,9 +144,10 @@ class Model(mg.nn.Module):
         self.as_file(self.arrays(), self.checkpoint if checkpoint else None).write(path)
 
     def as_file(self, arrays: Arrays, checkpoint: Checkpoint | None) -> ModelFile:
+        if self._unnamed:
+            notice(f"The file cannot keep what {type(self).__name__} takes as *args. Pass those by name.")
         needs = [name for name in self._unsaved if name not in self.settings and name != "seed"]
-        frozen = [name for name, tensor in self.named_tensors() if not tensor.requires_grad]
-        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, frozen)
+        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, rest_of(self, self.is_own))
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
@@ -161,8 +171,11 @@ class Model(mg.nn.Module):
 
     def find_word_tables(self) -> list[mg.Tensor]:
         """The tensors that `word_tables` names, each once."""
-        found = (attrgetter(path)(self) for path in self.word_tables)
-        return list(dict.fromkeys(table for table in found if table is not None))
+        with suppress(AttributeError):
+            found = [attrgetter(path)(self) for path in self.word_tables]
+            if all(isinstance(table, mg.Tensor | None) for table in found):
+                return list(dict.fromkeys(table for table in found if table is not None))
+        raise InputError(f'word_tables must be paths to tensors, such as ("C.weight",); got {self.word_tables!r}.')
 
     def sparse_matrix(self) -> mg.Tensor | None:
         """A matrix of which each batch gathers only a few columns, so that only those need an update."""
@@ -214,15 +227,15 @@ class Model(mg.nn.Module):
     @contextmanager
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
-        holders = [vars(module) for module in self.modules()]
-        found = [(at, name, x) for at in holders for name, x in at.items() if type(x) is mg.Tensor and x in stand_ins]
+        found = [place for place in members(self, again=True) if type(place.value) is mg.Tensor]
+        found = [place for place in found if place.value in stand_ins]
         try:
-            for holder, name, weight in found:
-                holder[name] = stand_ins[weight]
+            for place in found:
+                place.holder[place.key] = stand_ins[place.value]
             yield
         finally:
-            for holder, name, weight in found:
-                holder[name] = weight
+            for place in found:
+                place.holder[place.key] = place.value
 
     def split(self, text: str) -> list[str]:
         """The tokens of a text that the user typed, with a notice that names the unknown ones."""
@@ -243,6 +256,15 @@ class Model(mg.nn.Module):
                 f"The text was split with {text.tokenizer}, but the model's vocabulary with {ours}. "
                 f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
             )
+
+
+def _with_text_keys(setting: Any) -> Any:
+    """JSON would turn the key 1 into "1", and so give another model back."""
+    if isinstance(setting, dict) and not all(isinstance(key, str) for key in setting):
+        raise TypeError("a key is no string")
+    for part in setting.values() if isinstance(setting, dict) else setting if isinstance(setting, list | tuple) else ():
+        _with_text_keys(part)
+    return setting
 
 
 def check_model(model: Model) -> Model:

@@ -5,8 +5,10 @@ from typing import Any
 
 from minigrad.files import FilePath
 
-from ..errors import InputError
+from ..errors import InputError, notice
+from ..text import Vocabulary
 from .model_file import KINDS, ModelFile
+from .rest import restore
 
 
 def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
@@ -41,14 +43,24 @@ def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = 
         settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
     try:
         model = cls.rebuilt(file.vocab, settings, features)
+        restore(model, file.rest, set(file.arrays))
         model.load_arrays(file.arrays)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or does not fit the class {cls.__name__}: {error}") from error
-    for name, tensor in model.named_tensors():
-        if name in file.frozen:
-            tensor.requires_grad = False
+    if _learned_markers(file.vocab):
+        notice(
+            f"{path} learned <s> and </s> as words, from a text that had them written out. They are now left out of "
+            "every text, so its predictions are poor and it cannot resume. Train it again."
+        )
     model.checkpoint = file.checkpoint
     model.eval()
     return model
+
+
+def _learned_markers(vocab: Vocabulary) -> bool:
+    """Whether most lines of the training text had a marker that was read as one token, or as several."""
+    counts = dict(zip(vocab.tokens[1:], vocab.counts[1:]))
+    common = {token for token in ("<s>", "</s>", "<", "s", ">") if 2 * counts.get(token, 0) > vocab.counts[0]}
+    return bool(common & {"<s>", "</s>"}) or common >= {"<", "s", ">"}

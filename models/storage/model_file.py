@@ -6,7 +6,7 @@ safetensors is imported where it is used, because the playground runs the models
 
 import json
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,11 @@ from minigrad.files import FilePath, check_writable, expanded, replacing
 from ..errors import InputError, notice, write_errors
 from ..text import Vocabulary, limits
 from .history import History
+from .rest import Rest
 
 VERSION = 1
 HEADER_KEY = "minigrad"
-LATEST, OPTIMIZER = "checkpoint/weights/", "checkpoint/optimizer/"
+LATEST, OPTIMIZER, CONSTANTS = "checkpoint/weights/", "checkpoint/optimizer/", "constants/"
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]
@@ -46,7 +47,7 @@ class ModelFile:
     vocab: Vocabulary
     arrays: Arrays
     checkpoint: Checkpoint | None
-    frozen: list[str] = field(default_factory=list)  # the tensors that training leaves alone
+    rest: Rest
 
     def write(self, path: FilePath) -> None:
         from safetensors import SafetensorError
@@ -57,10 +58,11 @@ class ModelFile:
             "kind": self.kind,
             "settings": self.settings,
             "needs": self.needs,
-            "frozen": self.frozen,
+            "frozen": self.rest.frozen,
+            "shared": self.rest.shared,
             "vocabulary": self.vocab.to_dict(),
         }
-        arrays = dict(self.arrays)
+        arrays = self.arrays | {CONSTANTS + path: values for path, values in self.rest.constants.items()}
         if checkpoint := self.checkpoint:
             history = checkpoint.history
             header["checkpoint"] = {
@@ -101,7 +103,8 @@ class ModelFile:
                 checkpoint = Checkpoint(history, saved["fingerprint"], latest, optimizer)
             vocab = Vocabulary.from_dict(header["vocabulary"])
             kind, settings, needs = str(header["kind"]), dict(header["settings"]), list(header["needs"])
-            return cls(kind, settings, needs, vocab, arrays, checkpoint, list(header.get("frozen", [])))
+            rest = Rest(list(header.get("frozen", [])), dict(header.get("shared", {})), _take(arrays, CONSTANTS))
+            return cls(kind, settings, needs, vocab, arrays, checkpoint, rest)
         except InputError:
             raise
         except OSError as error:
@@ -155,7 +158,7 @@ def _check_whole(path: FilePath, header: dict[str, Any], arrays: Arrays) -> None
         extremes = [array.min(initial=0), array.max(initial=0)]  # a NaN shows in both
         if checksum is None and not name.startswith(OPTIMIZER) and not np.isfinite(extremes).all():
             raise InputError(f"The model file {path} is damaged: {name} holds NaN or infinity. Copy it again.")
-        if np.isnan(extremes).any():
+        if np.isnan(extremes).any() and not name.startswith(CONSTANTS):
             notice(f"{path} was saved with NaN in {name}, so the model's answers may be NaN.")
 
 

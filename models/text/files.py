@@ -77,7 +77,7 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path} is not a text file: line {line} holds a zero byte. Save it as plain UTF-8 text.")
     # Not splitlines(), which also breaks at U+0085, a vertical tab and others that occur inside rows.
-    text = re.sub("\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
+    text = re.sub("\r+\n|\r", "\n", text.replace("\ufeff", "").removesuffix("\x1a"))
     text = COLOUR_CODE.sub("", text)
     if len(text) > limits.LINE_CHARACTERS:
         longest = max(line.end() - line.start() for line in re.finditer(".*", text))

@@ -14,6 +14,7 @@ from ..interface.checks import check_amount, check_count
 from ..interface.model import Model
 from ..text import UNKNOWN
 from ..text.batches import Stream
+from .faults import can_sample
 
 FULL = "full"
 SAMPLES, LARGE_VOCABULARY = 800, 4000  # with fewer words than that, sampling saves little
@@ -84,6 +85,8 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
             f"{type(model).__name__} cannot train with samples. A sampled softmax is for the feed-forward model, "
             "the RNN, the Transformer, and a language model of your own that names its word_tables."
         )
+    wanted = given.get("samples", SAMPLES if len(model.vocab) >= LARGE_VOCABULARY else 0)
+    samples = wanted if wanted and can_sample(model, asked="samples" in given) else 0
     bptt = given.get("bptt", recipe.bptt)
     examples, _ = model.count_examples(stream, bptt)
 
@@ -112,7 +115,7 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "patience": max(3, epochs // 10),
         "held_out": 0.0,
         "rare": 0.5 if never_unknown else 0.0,
-        "samples": SAMPLES if model.word_tables and len(model.vocab) >= LARGE_VOCABULARY else 0,
+        "samples": samples,
         "seed": 0,
     }
     return Options(**defaults | given)

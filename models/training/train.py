@@ -3,18 +3,17 @@
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from minigrad.files import FilePath, expanded
 
-from ..errors import InputError, notice
+from ..errors import InputError
 from ..interface.language_model import LanguageModel
 from ..interface.model import UNSEEN, Model, check_model
 from ..storage.history import History
 from ..storage.model_file import Checkpoint, ModelFile, check_saveable
-from ..text import BOUNDARY, Corpus
+from ..text import Corpus
 from ..text.batches import Stream
 from .descent import Descent
+from .faults import point_out_faults
 from .held_out import hide_unseen, hold_out, usual_share
 from .options import Options, check_options, choose_options
 from .progress import Report, reporting
@@ -87,11 +86,8 @@ def train(
         if checkpoint:
             run.resume(checkpoint)
         history = run.go(report)
-    if isinstance(model, LanguageModel) and _reads_ahead(model, text):
-        notice(
-            f"{type(model).__name__}.forward reads ahead: its logits at a step change with a later token. So it "
-            "sees what it should predict, and its loss means nothing. Step t may read only ids[:, : t + 1]."
-        )
+    if isinstance(model, LanguageModel) and model.is_own:
+        point_out_faults(model, text)
     return history
 
 
@@ -106,17 +102,6 @@ def _counted(model: Model, out: FilePath | None, progress: bool | Report | None)
         if out is not None:
             model.save(out)
     return History()
-
-
-def _reads_ahead(model: LanguageModel, text: Corpus) -> bool:
-    """The commonest fault in a model of one's own, which looks like a wonderful perplexity."""
-    if not model.kind.startswith("class "):
-        return False
-    ids = np.append(BOUNDARY, model.vocab.encode(max(text.sequences, key=len)))[: min(8, model.max_length)]
-    changed = np.append(ids[:-1], (ids[-1] + 1) % len(model.vocab))
-    with model.evaluating():
-        before, after = (model.forward(row[None])[0, :-1] for row in (ids, changed))
-        return bool(np.any(abs(before - after) > 1e-3))
 
 
 def _streams(

@@ -128,3 +128,8 @@ def test_a_gradient_that_leaves_the_graph_says_so():
     assert w.grad == 97
     with mg.no_grad():
         assert slope(2.0) == 12
+
+
+def test_a_named_tuple_of_numbers_keeps_its_names():
+    Line = collections.namedtuple("Line", "w b")
+    assert mg.grad(lambda p: p.w * p.b)(Line(2.0, 3.0))._asdict() == {"w": 3, "b": 2}

@@ -120,3 +120,15 @@ def test_the_reference_names_everything():
     names = {*mg.__all__, *mg.linalg.__all__, *mg.nn.__all__, *mg.optim.__all__} - {"ACTIVATIONS"}
     missing = names - set(re.findall(r"\w+", page))
     assert not missing
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "logsigmoid", "softplus", "gelu", "softmax", "log_softmax", "logsumexp"])
+def test_plain_bytes_do_not_wrap_around(name):
+    pixels, function = np.array([1, 3, 200], np.uint8), getattr(mg, name)
+    np.testing.assert_allclose(function(pixels), function(pixels.astype(float)))
+
+
+def test_nor_do_they_in_a_loss():
+    assert mg.mse(np.uint8([1]), np.uint8([200])) == 199**2
+    assert mg.cross_entropy(np.uint8([1, 3]), 0) == pytest.approx(2.126928)
+    assert mg.binary_cross_entropy_with_logits(np.uint8([3]), np.uint8([0])) == pytest.approx(3.048587)

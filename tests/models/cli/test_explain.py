@@ -103,6 +103,8 @@ def test_a_transformers_attention_has_its_words(minigrad, repeats, row):
     T = len(attention["tokens"])
     assert attention["tokens"][:4] == ["<s>", "red", "fox", "<unk>"] and min(16, 1 + 3 * repeats) == T
     assert np.tril(attention["weights"]).sum(axis=-1) == pytest.approx(np.ones((1, 2, T)))
+    read = minigrad("inspect m --json --target red", text + "fox").json["attention"]["tokens"]
+    assert read[-2:] == ["<unk>", "fox"]  # what that one prediction looks at
 
 
 def test_a_wide_logistic_model_is_inspected_through_the_columns_that_it_reads(minigrad, monkeypatch):

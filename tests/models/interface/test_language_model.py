@@ -217,3 +217,20 @@ def test_the_batches_shortcuts_equal_the_plain_way(model, uneven, gradients, no_
         expected = gradients(model, plain)
     assert losses().item() == pytest.approx(plain.item(), rel=1e-5)
     np.testing.assert_allclose(gradients(model, losses()), expected, atol=1e-5)
+
+
+def test_loss_gives_forward_at_most_max_length_steps(vocab):
+    class Placed(mm.LanguageModel):
+        max_length = 3
+
+        def __init__(self, vocab):
+            super().__init__(vocab)
+            self.C, self.P = mg.nn.Embedding(len(vocab), len(vocab), seed=0), mg.nn.Embedding(3, len(vocab), seed=1)
+
+        def forward(self, ids):
+            return self.C(ids) + self.P(np.arange(ids.shape[1]))
+
+    model, text = Placed(vocab), "old dog runs red fox naps red"
+    with pytest.warns(mm.Notice, match="in pieces"):
+        assert model.loss(text).item() == pytest.approx(model.score(text).loss)
+    assert model.loss(text, "fox").item() == pytest.approx(-np.log(model.probability("fox", text)))

@@ -303,3 +303,8 @@ def test_what_the_csv_module_wrote_comes_back(file_with, texts, separator):
 def test_colour_codes_are_dropped_from_json_too(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"text": "\\u001b[32mfine\\u001b[0m film", "label": "pos"}')
     assert read_labelled(tmp_path / "log.jsonl").texts == ["fine film"]
+
+
+def test_files_joined_with_their_byte_order_marks_gain_no_class(tmp_path):
+    (tmp_path / "all.csv").write_text("\ufefftext,label\ngood film,pos\nbad film,neg\n" * 3, "utf-8")
+    assert read_labelled(tmp_path / "all.csv").labels == ["pos", "neg"] * 3

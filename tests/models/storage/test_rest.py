@@ -1,0 +1,76 @@
+"""A model comes back from its file as it was, also in what is no trained weight."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import minigrad as mg
+import minigrad_models as mm
+
+
+class Projected(mm.LanguageModel):
+    def __init__(self, vocab, gains=None, *more):
+        super().__init__(vocab)
+        self.C, self.output = mg.nn.Embedding(len(vocab), 4), mg.nn.Linear(4, len(vocab))
+        self.output.bias.requires_grad = False
+        self.R, self.shift, self.spread = [np.random.default_rng().normal(size=(4, 4))], None, 1.0
+        self.gain = (gains or {}).get(1, 1)
+
+    def forward(self, ids):
+        h = self.C(ids) @ self.R[0] * self.gain + (0 if self.shift is None else self.shift)
+        if self.training:
+            self.spread = (self.spread + h.std().item()) / 2
+        return self.output(h / self.spread)
+
+
+def refill_frozen(model):
+    model.C.weight.requires_grad = False
+    model.C.weight = 0.5 * model.C.weight.data
+
+
+CHANGES = {
+    "none": lambda model: None,
+    "an array in place of None": lambda model: setattr(model, "shift", np.arange(4.0)),
+    "a note that the class does not know": lambda model: setattr(model, "losses", np.ones(3)),
+    "tied": lambda model: setattr(model.output, "weight", model.C.weight),
+    "unfrozen": lambda model: setattr(model.output.bias, "requires_grad", True),
+    "frozen and refilled": refill_frozen,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_model_changed_after_it_was_built_opens_the_same_and_resumes(change, small, vocab, tmp_path):
+    change(model := Projected(vocab))
+    mm.train(model, small, epochs=2, lr=0.05)
+    model.save(tmp_path / "m")
+    with warnings.catch_warnings(action="error"):
+        again = mm.load(tmp_path / "m", model_class=Projected)
+        assert again.score("red fox runs") == model.score("red fox runs")
+        assert again.state_dict().keys() == model.state_dict().keys() >= {"C.weight"}
+        resumed, unbroken = (mm.train(each, small, epochs=3, resume=True) for each in (again, model))
+    assert resumed.train == unbroken.train
+
+
+def test_a_transformer_can_be_tied_by_hand(vocab, tmp_path):
+    model = mm.Transformer(vocab, embedding=4)
+    model.output.weight = model.C
+    model.save(tmp_path / "m")
+    again = mm.load(tmp_path / "m")
+    assert again.output.weight is again.C and again.score("red fox") == model.score("red fox")
+
+
+def test_arguments_that_json_would_change_are_not_lost_in_silence(vocab, tmp_path):
+    Projected(vocab, {1: 0.2}).save(tmp_path / "m")
+    with pytest.raises(mm.InputError, match="gains="):
+        mm.load(tmp_path / "m", model_class=Projected)
+    with pytest.warns(mm.Notice, match=r"\*args"):
+        Projected(vocab, None, 5).save(tmp_path / "m")
+
+
+@pytest.mark.parametrize("marker", [["<s>"], ["<", "s", ">"]])
+def test_a_model_that_learned_written_markers_says_so(marker, small, tmp_path):
+    small.sequences = [marker + words for words in small.sequences]
+    mm.RNN(mm.Vocabulary(small), embedding=2, hidden=2).save(tmp_path / "m")
+    with pytest.warns(mm.Notice, match="Train it again"):
+        mm.load(tmp_path / "m")
