@@ -63,4 +63,4 @@ def _learned_markers(vocab: Vocabulary) -> bool:
     """Whether most lines of the training text had a marker that was read as one token, or as several."""
     counts = dict(zip(vocab.tokens[1:], vocab.counts[1:]))
     common = {token for token in ("<s>", "</s>", "<", "s", ">") if 2 * counts.get(token, 0) > vocab.counts[0]}
-    return bool(common & {"<s>", "</s>"}) or common >= {"<", "s", ">"}
+    return bool(common & {"<s>", "</s>"}) or (vocab.tokenizer.tokens == "words" and common >= {"<", "s", ">"})
