@@ -31,6 +31,12 @@ class Owner:
             starts[name] = SCRATCH if scratch else _checksum(value)
         super().__setattr__(name, value)
 
+    def _note_logs(self) -> None:
+        """A list or dict that is empty when training starts is a log: what a method adds to it is scratch."""
+        for name, x in vars(self).items():
+            if isinstance(x, list | dict) and not x:
+                vars(self).get("_starts", {})[name] = SCRATCH
+
 
 class Member(NamedTuple):
     path: str  # such as layers.0.weight
@@ -49,11 +55,10 @@ class Member(NamedTuple):
             return True
         if isinstance(self.value, Tensor):  # a running mean stays state even if it was not detached
             return self.start > 0 if self.value.requires_grad else self.start != SCRATCH
-        return (
-            isinstance(self.value, PLAIN)
-            and _is_numeric(self.value)
-            and 0 < self.start != _checksum(getattr(self.owner, self.attribute))
-        )
+        return isinstance(self.value, PLAIN) and _is_numeric(self.value) and self.has_changed()
+
+    def has_changed(self) -> bool:
+        return 0 < self.start != _checksum(getattr(self.owner, self.attribute))
 
     def put(self, values: Value) -> None:
         if isinstance(self.holder, tuple):
@@ -120,7 +125,7 @@ def _is_numeric(x: Value) -> bool:
 def _checksum(value: Any) -> int:
     """Above 0 if there are untracked numbers in this attribute, modules aside."""
     if type(value) in (int, float):
-        return 1
+        return 1 + zlib.crc32(repr(value).encode())
     found = [member.value for member in members([value]) if member.owner is None]
     arrays = [plain(x) for x in found if isinstance(x, Tensor | PLAIN) and not getattr(x, "requires_grad", False)]
     return sum(1 + zlib.crc32(x.tobytes()) for x in arrays if _is_numeric(x))

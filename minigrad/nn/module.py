@@ -39,6 +39,8 @@ class Module(Owner):
 
     def named_parameters(self) -> list[tuple[str, Tensor]]:
         found = list(members(self))
+        for module in [self, *(member.value for member in found if isinstance(member.value, Module))]:
+            module._note_logs()
         _name_by_path(found)
         _check_none_lost(found)
         return [(member.path, member.value) for member in found if is_parameter(member.value)]
@@ -88,6 +90,7 @@ class Module(Owner):
         """Switch on dropout and batch statistics, here and in every module within."""
         for module in self.modules():
             vars(module)["training"] = mode
+            module._note_logs()
         return self
 
     def eval(self) -> Self:

@@ -91,7 +91,7 @@ class Model(mg.nn.Module):
             if isinstance(value, Vocabulary) or (name == "seed" and cls in KINDS.values()):
                 continue  # the file holds the vocabulary, and all that the seed decided
             try:
-                model.remember(**{name: value})
+                model.remember(**{name: _with_text_keys(value)})
             except InputError:
                 model._unsaved.append(name)
         return model
@@ -111,7 +111,7 @@ class Model(mg.nn.Module):
     def remember(self, **settings: Any) -> None:
         """Add to the settings that the model file keeps, as they will come back from its JSON."""
         try:
-            self.settings |= json.loads(json.dumps(_with_text_keys(settings), default=np.generic.item))
+            self.settings |= json.loads(json.dumps(settings, default=np.generic.item))
         except (TypeError, ValueError):
             raise InputError(f"Settings must be numbers, text or lists of them; got {settings!r:.200}.") from None
 
@@ -228,7 +228,7 @@ class Model(mg.nn.Module):
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
         found = [place for place in members(self, again=True) if type(place.value) is mg.Tensor]
-        found = [place for place in found if place.value in stand_ins]
+        found = [place for place in found if place.value in stand_ins and not isinstance(place.holder, tuple)]
         try:
             for place in found:
                 place.holder[place.key] = stand_ins[place.value]
@@ -261,7 +261,7 @@ class Model(mg.nn.Module):
 def _with_text_keys(setting: Any) -> Any:
     """JSON would turn the key 1 into "1", and so give another model back."""
     if isinstance(setting, dict) and not all(isinstance(key, str) for key in setting):
-        raise TypeError("a key is no string")
+        raise InputError("The keys of a setting must be text.")
     for part in setting.values() if isinstance(setting, dict) else setting if isinstance(setting, list | tuple) else ():
         _with_text_keys(part)
     return setting

@@ -3,6 +3,8 @@
 import inspect
 from typing import Any
 
+import numpy as np
+
 from minigrad.files import FilePath
 
 from ..errors import InputError, notice
@@ -43,7 +45,7 @@ def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = 
         settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
     try:
         model = cls.rebuilt(file.vocab, settings, features)
-        restore(model, file.rest, set(file.arrays))
+        restore(model, file.rest, file.arrays, given=any(isinstance(x, np.ndarray) for x in arguments.values()))
         model.load_arrays(file.arrays)
     except InputError:
         raise

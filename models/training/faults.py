@@ -4,7 +4,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.core import ancestors
-from minigrad.nn.members import is_parameter, members
+from minigrad.nn.members import SCRATCH, is_parameter, members
 
 from ..errors import InputError, notice
 from ..interface.language_model import LanguageModel
@@ -15,15 +15,15 @@ from ..text import BOUNDARY, Corpus
 def point_out_faults(model: LanguageModel, text: Corpus) -> None:
     name = type(model).__name__
     ids = np.append(BOUNDARY, model.vocab.encode(max(text.sequences, key=len)))[: min(8, model.max_length)]
-    if _reads_ahead(model, ids):
-        notice(
-            f"{name}.forward reads ahead: its logits at a step change with a later token. So it "
-            "sees what it should predict, and its loss means nothing. Step t may read only ids[:, : t + 1]."
-        )
     if strays := _strays(model, ids):
         notice(
             f"{name}.forward uses {len(strays)} weight(s) that the model does not hold, so they are neither trained "
             "nor saved. Keep them in its attributes, lists or dicts, or in a subclass of mg.nn.Module."
+        )
+    if _reads_ahead(model, ids):  # last, since it leaves no graph in whatever forward keeps
+        notice(
+            f"{name}.forward reads ahead: its logits at a step change with a later token. So it "
+            "sees what it should predict, and its loss means nothing. Step t may read only ids[:, : t + 1]."
         )
 
 
@@ -35,10 +35,12 @@ def _reads_ahead(model: LanguageModel, ids: np.ndarray) -> bool:
 
 
 def _strays(model: LanguageModel, ids: np.ndarray) -> set[mg.Tensor]:
-    now = mg.Tensor(0).born  # a leaf that forward makes, such as h₀, is no weight
+    """The weights of layers that `parameters` does not find. A leaf without a name, or a new one, is no weight."""
+    held, now = set(model.parameters()), mg.Tensor(0).born
     with model.without_dropout():
-        used = ancestors(model.forward(ids[None]))
-    return {x for x in used if is_parameter(x) and x.born < now} - set(model.parameters())
+        logits = model.forward(ids[None])
+    used = ancestors(logits) if isinstance(logits, mg.Tensor) else []
+    return {x for x in used if is_parameter(x) and x.name and x.born < now} - held
 
 
 def can_sample(model: Model, asked: bool) -> bool:
@@ -48,9 +50,13 @@ def can_sample(model: Model, asked: bool) -> bool:
     V, tables = len(model.vocab), model.find_word_tables()
     if any(table.shape[:1] != (V,) for table in tables):
         raise InputError(f"Each of word_tables needs {V} rows; their shapes are {[table.shape for table in tables]}.")
-    listed = set(map(id, tables))
-    missing = [path for path, x, *_ in members(model) if V in getattr(x, "shape", ()) and id(x) not in listed]
-    if missing:
-        result = "If it is looked up by word, the model will learn the wrong rows" if asked else "So samples is 0"
-        notice(f"{missing[0]} has an axis as long as the vocabulary, and is not in word_tables. {result}.")
-    return not missing
+    for member in members(model, again=True):
+        is_cut = any(member.value is table for table in tables) and not isinstance(member.holder, tuple)
+        if V in getattr(member.value, "shape", ()) and member.start != SCRATCH and not is_cut:
+            result = "If it is looked up by word, the model will learn the wrong rows" if asked else "So samples is 0"
+            notice(
+                f"{member.path} has an axis as long as the vocabulary, and sampling cannot cut it: it is not in "
+                f"word_tables, or it is in a tuple. {result}."
+            )
+            return False
+    return True

@@ -10,6 +10,7 @@ from ..interface.language_model import LanguageModel
 from ..interface.model import UNSEEN, Model, check_model
 from ..storage.history import History
 from ..storage.model_file import Checkpoint, ModelFile, check_saveable
+from ..storage.rest import restore
 from ..text import Corpus
 from ..text.batches import Stream
 from .descent import Descent
@@ -138,5 +139,6 @@ def _checkpoint(model: Model, out: FilePath | None, fingerprint: str, given: dic
     if file:
         if (file.kind, file.settings, file.vocab.tokens) != (model.kind, model.settings, model.vocab.tokens):
             raise InputError(f"Cannot resume: the file holds another model ({file.kind}, {file.settings}).")
+        restore(model, file.rest, file.arrays)
         model.load_arrays(file.arrays)
     return checkpoint

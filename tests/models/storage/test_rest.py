@@ -44,8 +44,9 @@ def test_a_model_changed_after_it_was_built_opens_the_same_and_resumes(change, s
     change(model := Projected(vocab))
     mm.train(model, small, epochs=2, lr=0.05)
     model.save(tmp_path / "m")
-    with warnings.catch_warnings(action="error"):
+    with pytest.warns(mm.Notice, match="R.0 otherwise. The model has the saved"):
         again = mm.load(tmp_path / "m", model_class=Projected)
+    with warnings.catch_warnings(action="error"):
         assert again.score("red fox runs") == model.score("red fox runs")
         assert again.state_dict().keys() == model.state_dict().keys() >= {"C.weight"}
         resumed, unbroken = (mm.train(each, small, epochs=3, resume=True) for each in (again, model))
@@ -74,3 +75,38 @@ def test_a_model_that_learned_written_markers_says_so(marker, small, tmp_path):
     mm.RNN(mm.Vocabulary(small), embedding=2, hidden=2).save(tmp_path / "m")
     with pytest.warns(mm.Notice, match="Train it again"):
         mm.load(tmp_path / "m")
+
+
+def test_a_new_model_resumes_from_a_file_with_its_constants(small, vocab, tmp_path):
+    mm.train(model := Projected(vocab), small, epochs=2, out=tmp_path / "m")
+    with pytest.warns(mm.Notice, match="saved values"):
+        resumed = mm.train(Projected(vocab), small, epochs=3, out=tmp_path / "m", resume=True)
+    assert resumed.train == mm.train(model, small, epochs=3, resume=True).train
+
+
+class Tunable(mm.LanguageModel):
+    longest, heat = 4, 1.0
+
+    def __init__(self, vocab, prior=None):
+        super().__init__(vocab)
+        self.C, self.seen = mg.nn.Embedding(len(vocab), len(vocab), seed=0), []
+        self.mask, self.temperature, self.prior = np.ones(self.longest), self.heat, prior
+        self.moments = (np.float64(0), np.float64(1))
+
+    def forward(self, ids):
+        self.seen.append((s := self.C(ids)).detach())
+        return s / self.temperature
+
+
+def test_what_the_user_has_changed_in_the_class_or_gives_to_load_stands(vocab, tmp_path, monkeypatch):
+    Tunable(vocab, np.zeros(3)).save(tmp_path / "m")
+    monkeypatch.setattr(Tunable, "longest", 64)
+    monkeypatch.setattr(Tunable, "heat", 0.5)
+    with pytest.warns(mm.Notice, match="the new values"):
+        again = mm.load(tmp_path / "m", model_class=Tunable, prior=np.ones(3))
+    assert (len(again.mask), again.temperature, again.prior.sum()) == (64, 0.5, 3)
+
+
+def test_a_log_that_forward_keeps_is_not_saved(small, vocab, tmp_path, recwarn):
+    mm.train(Tunable(vocab), small, epochs=2, out=tmp_path / "m")
+    assert mm.load(tmp_path / "m", model_class=Tunable).seen == [] and not recwarn

@@ -59,3 +59,24 @@ def test_a_table_is_sampled_wherever_it_is_held(small, vocab):
     listed.tables = [listed.C.weight]
     ours, plain = (mm.train(model, small, epochs=3, samples=1, batch_size=1) for model in (listed, Bigram(vocab)))
     assert ours.train == pytest.approx(plain.train)
+
+
+def test_what_forward_keeps_or_finds_outside_is_no_fault(small, vocab, recwarn):
+    places = mg.Tensor(np.zeros(3))
+
+    class Keeping(Bigram):
+        def forward(self, ids):
+            self.logits = self.output(self.C(ids) + places)
+            return self.logits
+
+    model = Keeping(vocab)
+    for _ in range(2):
+        mm.train(model, small, epochs=1, samples=3)
+    assert not recwarn and not model.logits.requires_grad
+
+
+def test_a_table_in_a_tuple_is_pointed_out(small, vocab):
+    model = Bigram(vocab)
+    model.both = (model.output.weight, model.output.bias)
+    with pytest.warns(mm.Notice, match="both.0 .* in a tuple"):
+        mm.train(model, small, epochs=1, samples=3)
