@@ -94,7 +94,7 @@ def is_parameter(x: object) -> bool:
 def members(holder: Any, *, again: bool = False) -> Iterator[Member]:
     """The modules, tensors and arrays within a module, list or dict, and the modules' plain numbers.
 
-    Each comes once; but with `again`, a shared tensor comes for every place that holds it.
+    Each comes once; but with `again`, a shared tensor or array comes for every place that holds it.
     """
     seen = {id(holder)}
 
@@ -104,7 +104,7 @@ def members(holder: Any, *, again: bool = False) -> Iterator[Member]:
         for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
             if is_module and type(x) in (int, float):
                 yield Member(f"{prefix}{key}", x, holder, key, owner, key)
-            elif isinstance(x, _SEARCHED) and (id(x) not in seen or (again and isinstance(x, Tensor))):
+            elif isinstance(x, _SEARCHED) and (id(x) not in seen or (again and isinstance(x, Tensor | PLAIN))):
                 seen.add(id(x))
                 name = key if is_module else attribute
                 if not isinstance(x, list | tuple | dict):
