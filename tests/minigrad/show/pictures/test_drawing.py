@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 import graphviz
 import numpy as np
 import pytest
+from matplotlib.font_manager import findSystemFonts
 from matplotlib.image import imread
 
 import minigrad as mg
@@ -143,6 +145,9 @@ def test_an_rnns_steps_stand_side_by_side_or_fold(rnn):
 
 
 def test_the_two_step_rnn_fits_a_slide_at_16_points():
+    # Graphviz fits its boxes to the font that it finds, and the last resort, DejaVu Sans, is a tenth wider.
+    if not any(re.match("arial|liberationsans|helvetica", os.path.basename(f), re.I) for f in findSystemFonts()):
+        (pytest.fail if os.environ.get("MINIGRAD_REQUIRE_ALL") else pytest.skip)("no font with Arial's widths")
     root = Drawn(mm.two_step_rnn().L).root
     width, height = (float(root.get(side).removesuffix("pt")) for side in ("width", "height"))
     assert width <= 960 and height <= 540
