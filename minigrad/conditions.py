@@ -8,6 +8,7 @@ import operator
 import weakref
 from collections.abc import Callable
 from functools import cache, partial, partialmethod
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,17 @@ _LOGICAL: dict[Any, Any] = {
 }
 
 
+class _Link:
+    """Holds a value's node, and can be found by a weak reference, which an integer cannot."""
+
+    node: Tensor | None = None
+
+
 class Decided:
     """A NumPy value that was computed from a comparison. What is computed from it in turn is one too."""
 
-    node: Tensor | None = None
+    link = _Link()
+    node = property(lambda self: self.link.node)
 
     def as_node(self) -> Value:
         """Its node; or plain numbers, if it or the tensors behind it have changed since."""
@@ -58,7 +66,7 @@ class Decided:
         if not mask.ndim:  # one truth value is never changed in place
             return result
         np.copyto(_bare(mask), _bare(result))
-        mask.node = getattr(result, "node", None)
+        mask.link = getattr(result, "link", Decided.link)
         return mask
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
@@ -67,7 +75,7 @@ class Decided:
         return _decided(function, *args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _bare(self).__reduce_ex__(protocol)
+        return (int, (int(self),)) if isinstance(self, int) else _bare(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(_bare(self))
@@ -115,16 +123,29 @@ class Condition(Decided, np.ndarray):  # type: ignore[misc]
 @cache
 def _number_class(kind: type) -> type:
     """For one number, such as `(x > 0).sum()`. It is a float or an integer to any code that asks."""
-    methods = vars(NDArrayOperatorsMixin) | vars(Decided)
-    methods = {name: f for name, f in methods.items() if callable(f) and not name.startswith(("__i", "__getitem"))}
+    operators = [name for name, f in vars(NDArrayOperatorsMixin).items() if callable(f) and hasattr(kind, name)]
+    methods = {name: partialmethod(_operate, name) for name in operators}
     # NumPy reads a number's type from its first base class, so the methods cannot come from one before it.
-    return type(kind.__name__, (kind, Decided), methods | {"__hash__": kind.__hash__})
+    methods |= {name: f for name, f in vars(Decided).items() if callable(f)}
+    # Without __iter__ = None, `np.zeros(count)` would take the number for an empty sequence.
+    return type(kind.__name__, (kind, Decided), methods | {"__hash__": kind.__hash__, "__iter__": None})
+
+
+def _operate(number: Decided, name: str, *others: Value) -> Value:
+    """Arithmetic is recorded. Anything else, such as `[0] * count`, is left to the plain number."""
+    if not all(isinstance(x, Number | np.bool_ | np.ndarray | Traced) for x in others):
+        result = getattr(_bare(number), name)(*others)
+        if not isinstance(result, np.ndarray):
+            return result
+    return getattr(NDArrayOperatorsMixin, name)(number, *others)
 
 
 def _bare(x: Value) -> Value:
     if isinstance(x, Condition):
         return np.asarray(x) if x.ndim else np.asarray(x)[()]
-    return np.asarray(x)[()] if isinstance(x, Decided) else plain(x)
+    if isinstance(x, Decided):
+        return int(x) if isinstance(x, int) else np.asarray(x)[()]
+    return plain(x)
 
 
 def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
@@ -132,12 +153,13 @@ def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
     given = [args, kwargs]
     bare_args, bare_kwargs = rebuilt(given, map(_bare, leaves(given)))
     value = function(*bare_args, **bare_kwargs)
-    if "out" in kwargs or not current().recording or not isinstance(value, np.ndarray | np.generic):
+    is_numeric = isinstance(value, np.ndarray | np.generic) or type(value) is int  # an older NumPy counts in ints
+    if "out" in kwargs or not current().recording or not is_numeric:
         return value
     nodes = rebuilt(args, (x.as_node() if isinstance(x, Decided) else x for x in leaves(args)))
     try:
         with np.errstate(all="ignore"):
-            return _remembering(value, _node_of(function, nodes, bare_kwargs, truth=value.dtype == bool))
+            return _remembering(value, _node_of(function, nodes, bare_kwargs, truth=np.asarray(value).dtype == bool))
     except (TypeError, ValueError, IndexError):  # NumPy can do it and no op can, so it is a constant from here on
         return value
 
@@ -164,16 +186,17 @@ def _remembering(value: Value, node: Value) -> Value:
     if not isinstance(node, Tensor):
         return value
     kind: Any = type(value)
-    decided: Any = _number_class(kind)(value) if issubclass(kind, np.number) else np.asarray(value).view(Condition)
-    decided.node = node
+    decided: Any = _number_class(kind)(value) if isinstance(value, Number) else np.asarray(value).view(Condition)
+    decided.link = _Link()
+    decided.link.node = node
     _forget_after_a_change()
-    _living[id(decided)] = decided
+    _living.add(decided.link)
     return decided
 
 
 # A mask may outlive the training step that made it. Then it is a constant, and must not keep that step's graph alive.
 
-_living: weakref.WeakValueDictionary[int, Decided] = weakref.WeakValueDictionary()
+_living: weakref.WeakSet[_Link] = weakref.WeakSet()
 _fresh: set[int] = set()  # the births of the nodes that were found up to date since the last change of any tensor
 _seen_change = 0
 
@@ -183,10 +206,10 @@ def _forget_after_a_change() -> None:
     if _seen_change != tensor.last_change or len(_fresh) > 1_000_000:
         _seen_change = tensor.last_change
         _fresh.clear()
-        for key, decided in list(_living.items()):
-            if decided.node is not None and not _is_fresh(decided.node):
-                decided.node = None
-                del _living[key]
+        for link in list(_living):
+            if link.node is not None and not _is_fresh(link.node):
+                link.node = None
+                _living.discard(link)
 
 
 def _is_fresh(root: Tensor) -> bool:

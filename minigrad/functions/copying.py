@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core import Op, Value, rules
+from ..core import Op, Value, plain, rules
 from .arguments import Shape, as_array, as_integers
 from .joining import concatenate
 from .shapes import along, moveaxis, ravel
@@ -66,7 +66,7 @@ def repeat(a: Value, repeats: Shape, axis: int | None = None) -> Value:
 
 
 def tile(A: Value, reps: Shape) -> Value:
-    return tile_(A, reps=reps)
+    return tile_(A, reps=plain(reps))
 
 
 def pad(array: Value, pad_width: Value, mode: Value = "constant", **settings: Any) -> Value:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.core import ancestors
+from minigrad.core import ancestors, rules
 
 
 def run_again(loss, leaf, new):
@@ -75,6 +75,40 @@ def test_a_comparison_serves_as_numpys_own_result():
     other = one
     other &= False
     assert one and not other
+
+
+@pytest.mark.parametrize("count", [lambda x: (x > 0).sum(), lambda x: np.count_nonzero(x > 0), np.argmax])
+@pytest.mark.parametrize(
+    "use",
+    [
+        np.zeros,
+        np.iterable,
+        lambda n: np.arange(2).reshape(n),
+        lambda n: np.random.default_rng(0).normal(size=n),
+        lambda n: np.tile([1], n),
+        lambda n: [0] * n + n * [1],
+        lambda n: "-" * n,
+        lambda n: n in ["all", None, 2],
+        lambda n: np.ones(1, "f") / n,
+        lambda n: pickle.loads(pickle.dumps(n)),
+    ],
+)
+def test_a_count_serves_as_numpys_own_integer(count, use):
+    x = mg.Tensor([1, -2, 3])
+    assert repr(use(count(x))) == repr(use(count(x.data)))
+
+
+@pytest.mark.parametrize("other", [np.array([1, -2, 3]), [1, -2, 3]])
+def test_every_numpy_function_takes_a_count_where_it_takes_an_integer(other):
+    count, compared = (mg.Tensor([1, -2]) > 0).sum(), 0
+    for function in rules.NUMPY:
+        try:
+            expected = function(other, np.int64(1))
+        except (TypeError, ValueError, IndexError, AttributeError):  # NumPy itself takes no such arguments
+            continue
+        assert repr(function(other, count)) == repr(expected), function
+        compared += 1
+    assert compared > 30
 
 
 def test_a_mask_that_was_written_to_is_a_constant():
