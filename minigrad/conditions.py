@@ -7,6 +7,7 @@ does, that node enters the graph. So an explanation prints `w > 0`, and running 
 import operator
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial, partialmethod
 from numbers import Number
 from typing import Any
@@ -39,8 +40,9 @@ _LOGICAL: dict[Any, Any] = {
 }
 
 
+@dataclass(eq=False)
 class _Link:
-    """Holds a value's node, and can be found by a weak reference, which an integer cannot."""
+    """From a value to its node. `_living` refers to it weakly, since Python allows no weak reference to an int."""
 
     node: Tensor | None = None
 
@@ -125,10 +127,10 @@ def _number_class(kind: type) -> type:
     """For one number, such as `(x > 0).sum()`. It is a float or an integer to any code that asks."""
     operators = [name for name, f in vars(NDArrayOperatorsMixin).items() if callable(f) and hasattr(kind, name)]
     methods = {name: partialmethod(_operate, name) for name in operators}
-    # NumPy reads a number's type from its first base class, so the methods cannot come from one before it.
     methods |= {name: f for name, f in vars(Decided).items() if callable(f)}
-    # Without __iter__ = None, `np.zeros(count)` would take the number for an empty sequence.
-    return type(kind.__name__, (kind, Decided), methods | {"__hash__": kind.__hash__, "__iter__": None})
+    not_a_sequence = {"__hash__": kind.__hash__, "__iter__": None}  # or `np.zeros(count)` would read it as ()
+    # NumPy reads a number's type from its first base class, so the methods cannot come from one before it.
+    return type(kind.__name__, (kind, Decided), methods | not_a_sequence)
 
 
 def _operate(number: Decided, name: str, *others: Value) -> Value:
@@ -153,7 +155,7 @@ def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
     given = [args, kwargs]
     bare_args, bare_kwargs = rebuilt(given, map(_bare, leaves(given)))
     value = function(*bare_args, **bare_kwargs)
-    is_numeric = isinstance(value, np.ndarray | np.generic) or type(value) is int  # an older NumPy counts in ints
+    is_numeric = isinstance(value, np.ndarray | np.generic) or type(value) is int  # as count_nonzero is in NumPy 2.0
     if "out" in kwargs or not current().recording or not is_numeric:
         return value
     nodes = rebuilt(args, (x.as_node() if isinstance(x, Decided) else x for x in leaves(args)))
@@ -187,8 +189,7 @@ def _remembering(value: Value, node: Value) -> Value:
         return value
     kind: Any = type(value)
     decided: Any = _number_class(kind)(value) if isinstance(value, Number) else np.asarray(value).view(Condition)
-    decided.link = _Link()
-    decided.link.node = node
+    decided.link = _Link(node)
     _forget_after_a_change()
     _living.add(decided.link)
     return decided

@@ -66,7 +66,7 @@ def repeat(a: Value, repeats: Shape, axis: int | None = None) -> Value:
 
 
 def tile(A: Value, reps: Shape) -> Value:
-    return tile_(A, reps=plain(reps))
+    return tile_(A, reps=plain(reps))  # a tensor left in reps would send np.tile back here
 
 
 def pad(array: Value, pad_width: Value, mode: Value = "constant", **settings: Any) -> Value:
