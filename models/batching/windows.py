@@ -29,7 +29,9 @@ class WindowModel(LanguageModel):
         return self.scores(np.moveaxis(self._windows(ids), -1, 0))
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
-        for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng):
+        # Neighbouring windows share most of their words. A small batch has few words anyway, and needs the variety.
+        run = 4 if plan.sampled and plan.batch_size >= 256 else 1
+        for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng, run):
             yield Batch(stream.ids[stream.windows(positions, self.context, self.carry).T], self.scores, positions)
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:

@@ -60,6 +60,7 @@ class Plan(NamedTuple):
     bptt: int = 0
     rng: np.random.Generator | None = None  # shuffles; None when evaluating
     gather: Gather = columns_of  # how to take columns of the model's `sparse_matrix`
+    sampled: bool = False  # with a sampled softmax, a batch costs less the fewer different words it has
 
 
 class Batch(NamedTuple):

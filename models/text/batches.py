@@ -50,9 +50,12 @@ class Stream:
         return np.stack([edges[:-1], edges[1:]], axis=1)
 
 
-def minibatches(count: int, size: int, rng: np.random.Generator | None) -> Iterator[Ids]:
-    """The numbers below `count`, `size` at a time; shuffled if there is a generator."""
-    order = np.arange(count) if rng is None else rng.permutation(count)
+def minibatches(count: int, size: int, rng: np.random.Generator | None, run: int = 1) -> Iterator[Ids]:
+    """The numbers below `count`, `size` at a time. A generator shuffles them, keeping `run` neighbours together."""
+    runs = np.arange(0, count, run)[:, None] + np.arange(run)
+    if rng is not None:
+        runs = runs[rng.permutation(len(runs))]
+    order = runs[runs < count]  # the last run may be short
     for start in range(0, count, size):
         yield order[start : start + size]
 

@@ -57,11 +57,12 @@ class Descent:
                 module.rng = rng
         stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
         gather = optimizer.gather if isinstance(optimizer, ColumnOptimizer) else columns_of
+        plan = Plan(self.pass_size, options.bptt, rng, gather, sampled=options.samples > 0)
 
         model.train()
         model.zero_grad()
         done, loss, count, passes = 0, 0.0, 0, 0
-        for batch in model.make_batches(stream, Plan(self.pass_size, options.bptt, rng, gather)):
+        for batch in model.make_batches(stream, plan):
             L = self._loss(batch, stream.targets[batch.positions], rng)
             L.backward()
             loss, count, passes = loss + L.item(), count + len(batch.positions), passes + (not batch.unfinished)

@@ -74,7 +74,8 @@ class Peer(nn.Module):
 
 def batches(model, stream, options):
     """Each of our batches, and the same as PyTorch's ids and targets."""
-    for batch in model.make_batches(stream, Plan(options.batch_size, options.bptt, np.random.default_rng(0))):
+    plan = Plan(options.batch_size, options.bptt, np.random.default_rng(0), sampled=True)
+    for batch in model.make_batches(stream, plan):
         ids, targets = batch.ids.reshape(-1, options.batch_size), stream.targets[batch.positions]
         yield batch, torch.tensor(ids), torch.tensor(targets)
 

@@ -95,6 +95,27 @@ def test_sampled_training_does_about_as_well_and_its_loss_is_labelled(text, opti
     assert sampled > 0.85 * full > 0.3
 
 
+@pytest.mark.parametrize(("samples", "size", "in_runs"), [(10, 256, True), (10, 255, False), (0, 256, False)])
+@pytest.mark.parametrize("extra", range(4))
+def test_large_sampled_batches_keep_neighbouring_windows_together(text, monkeypatch, samples, size, in_runs, extra):
+    model, seen = mm.FeedForward(mm.Vocabulary(text), **SIZES), []
+    text, make_batches = mm.Corpus(["w1 w2 w3"] * 200 + ["w1 " * (1 + extra)]), mm.FeedForward.make_batches
+
+    def watched(self, stream, plan):
+        batches = list(make_batches(self, stream, plan))
+        seen.extend(batch.positions for batch in batches if plan.rng)
+        return iter(batches)
+
+    monkeypatch.setattr(mm.FeedForward, "make_batches", watched)
+    mm.train(model, text, epochs=1, samples=samples, batch_size=size, held_out=0, rare=0)
+    order = np.concatenate(seen)
+    assert sorted(order) == list(range(802 + extra))  # each prediction once, however the last run is cut
+    if in_runs:
+        assert np.mean(np.diff(order) == 1) == pytest.approx(3 / 4, abs=0.02)
+    else:  # the order in which older checkpoints were trained
+        np.testing.assert_array_equal(order, np.random.default_rng([0, 1]).permutation(len(order)))
+
+
 def test_a_resumed_sampled_run_equals_an_unbroken_one(text, tmp_path):
     unbroken, model = (mm.RNN(mm.Vocabulary(text), **SIZES) for _ in range(2))
     options = {"samples": 10, "schedule": "constant", "patience": 0}
