@@ -27,9 +27,9 @@ from .spellings import hint
 from .transforms import grad, jacobian, value_and_grad
 
 if TYPE_CHECKING:
+    from .capture import naming
     from .check.comparison import compare_gradient, compare_gradients
     from .show.derivation.explanation import explain
-    from .show.derivation.naming import naming
     from .show.pictures.drawing import draw
     from .show.stepper.explorer import explore
 
@@ -40,7 +40,7 @@ _SHOWN_BY = {
     "draw": "show.pictures.drawing",
     "explain": "show.derivation.explanation",
     "explore": "show.stepper.explorer",
-    "naming": "show.derivation.naming",
+    "naming": "capture",
 }
 
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from ...capture import catch_up, index_name
 from ...core import Constant, GraphError, Tensor, Value, ancestors, broadcast_axes, describe
 from ...functions import ops
 from ..formula.symbols import Symbol, call, constant, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
 from .names import Names
-from .naming import catch_up, index_name
 
 # How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Tensor, Value
-from ...modes import current, watching
-from ...nn import cells, normalisation
-from .names import holders, is_variable
+from ..core import Tensor, Value
+from ..modes import current, watching
+from ..nn import cells, normalisation
+from .variables import holders, is_variable
 
 _LIBRARIES = {__name__.partition(".")[0], "numpy", "functools", "contextlib"}  # their variables are not the user's
 _EQUATIONS = {cells.__name__, normalisation.__name__}  # except these layers', which are worth showing
