@@ -78,7 +78,6 @@ def test_imports_run_one_way():
 def test_the_parts_of_show_import_downwards_and_pictures_use_only_the_derivations_front_door():
     order = ["formula", "derivation", "pictures", "stepper"]
     found = {name: targets for name, targets in imports().items() if name.startswith("minigrad.show.")}
-    del found["minigrad.show.pictures.explorer"]  # the first release's path to `explore`
     for name, targets in found.items():
         own = order.index(name.split(".")[2])
         for part, *file in (target.split(".")[2:] for target in targets if target.startswith("minigrad.show.")):

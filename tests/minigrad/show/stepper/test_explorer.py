@@ -9,7 +9,6 @@ from matplotlib.image import imread
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.show.pictures import explorer
 from minigrad.show.stepper import Steps
 
 
@@ -37,10 +36,6 @@ def test_the_neurons_backward_pass_and_update_are_the_lectures():
     ]
     assert [values[-1] for _, values in sums(story, "update")] == ["0.4692", "−0.2272", "0.6464"]
     assert (net.w1.item(), net.w1.grad) == (0.5, None)
-
-
-def test_it_can_be_imported_from_the_pictures():
-    assert explorer.explore is mg.explore and isinstance(mg.explore(mm.neuron().L), explorer.Explorer)
 
 
 def test_a_shared_weights_contributions_add_up():
