@@ -1,7 +1,9 @@
 """The one way to write a file: beside its name first, then renamed, so a failure or a kill leaves the old one whole."""
 
 import os
+import shutil
 import stat
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +29,8 @@ def check_writable(path: FilePath, suffixes: Collection[str] = ()) -> Path:
         if file.exists() and not os.access(file, os.W_OK):
             raise PermissionError("the file is read-only")
         if not _is_stream(file):
-            _new_draft(file).unlink()  # only trying tells whether a folder takes a new file
+            with _draft_of(file):  # only trying tells whether a folder takes a new file
+                pass
     return file
 
 
@@ -43,16 +46,13 @@ def replacing(path: FilePath) -> Iterator[Path]:
         if _is_stream(file):
             yield file
             return
-        draft = _new_draft(file)
-        try:
+        with _draft_of(file) as draft:
             mode = stat.S_IMODE((file if file.exists() else draft).stat().st_mode)
             yield draft
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
             draft.chmod(mode)
             draft.replace(os.path.realpath(file))  # a link stays a link
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def write(path: FilePath, content: str | bytes) -> Path:
@@ -72,10 +72,27 @@ def make_folder(path: FilePath) -> Path:
     return folder
 
 
-def _new_draft(file: Path) -> Path:
-    draft = Path(os.path.realpath(file)).with_name(f".draft-{os.urandom(4).hex()}-{file.name[-50:]}")
-    draft.touch(exist_ok=False)
-    return draft
+@contextmanager
+def _draft_of(file: Path) -> Iterator[Path]:
+    """An empty file in the folder `.NAME.draft`, which also takes a library's own temporary files.
+
+    If a kill leaves that folder behind, the next write of the same file removes it.
+    """
+    file = Path(os.path.realpath(file))
+    folder = file.with_name(f".{_short(file.name)}.draft")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        draft = folder / f"{os.getpid()}{file.suffix}"  # so two programs never write into one draft
+        draft.touch()
+        yield draft
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _short(name: str) -> str:
+    """A name that leaves room for more: systems allow 255 bytes."""
+    return name if len(name) <= 60 else f"{name[:50]}-{zlib.crc32(os.fsencode(name)):x}"
 
 
 def _is_stream(file: Path) -> bool:

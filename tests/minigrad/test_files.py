@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -64,3 +66,26 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
         write(pipe, "through")
         assert reader.read() == b"through"
     assert pipe.is_fifo()
+
+
+@posix
+def test_a_kill_leaves_one_known_name_which_the_next_write_removes(tmp_path):
+    file = write(tmp_path / "model", "old")
+    program = f"""
+import os, minigrad.files
+with minigrad.files.replacing({str(file)!r}) as draft:
+    draft.with_name(".tmpAb12").write_text("as a library would")
+    os.kill(os.getpid(), 9)
+"""
+    subprocess.run([sys.executable, "-c", program])
+    assert (sorted(os.listdir(tmp_path)), file.read_text()) == ([".model.draft", "model"], "old")
+    write(file, "new")
+    assert os.listdir(tmp_path) == ["model"]
+
+
+def test_files_whose_long_names_begin_alike_can_be_written_together(tmp_path):
+    first, second = (tmp_path / ("long" * 30 + end) for end in "12")
+    with replacing(first) as draft:
+        draft.write_text("1")
+        write(second, "2")
+    assert (first.read_text(), second.read_text()) == ("1", "2")
