@@ -1,30 +1,29 @@
 """Language models and text classifiers on the minigrad engine, with one way to train, judge and save them.
 
-    ngram.py (with smoothing.py), logistic.py, feedforward.py, rnn.py, transformer.py, classifier.py,
-    perceptron.py, worked_examples.py        one model each, its equations first: start here
-    batching/     runs those equations on a batch, or on one text step by step
-    layers/       first weights, and the GRU and the LSTM
-    interface/    what every model can do: predict, score, generate, loss, save
-    storage/      model files
-    text/         reading files; tokens and the vocabulary
+    cli/  playground/  lessons/     what people run
+    training/                       one loop for all models, and evaluation
+    rnn.py  feedforward.py  logistic.py  transformer.py  classifier.py  ngram.py (with smoothing.py)
+    perceptron.py  worked_examples.py       one model each, its equations first: START HERE
+    common/                         what the models have in common, and their files
+    text/                           reading files, tokens, the vocabulary, and cutting a text into batches
 
-Each stands on those below it. On top are training/ (one loop for all models), lessons/, playground/ and cli/.
+Each imports only from those below it.
 """
 
 from .classifier import Classifier
+from .common.embeddings import export_vectors, import_vectors, neighbours
+from .common.history import History
+from .common.language_model import LanguageModel
+from .common.loading import load
+from .common.model import Recipe
+from .common.model_file import KINDS
+from .common.predictions import Prediction, Score
 from .errors import InputError, Notice
 from .feedforward import FeedForward
-from .interface.embeddings import export_vectors, import_vectors, neighbours
-from .interface.language_model import LanguageModel
-from .interface.model import Recipe
-from .interface.predictions import Prediction, Score
 from .logistic import Logistic
 from .ngram import NGram
 from .perceptron import Perceptron
 from .rnn import RNN
-from .storage.history import History
-from .storage.loading import load
-from .storage.model_file import KINDS
 from .text import Corpus, Labelled, Tokenizer, Vocabulary, read, read_labelled, read_vectors, write_vectors
 from .training.evaluation import Accuracy, Evaluation, evaluate
 from .training.progress import Progress

@@ -7,22 +7,24 @@
 `linear(x, W, b)` is W x + b. In the shapes, B counts the texts of a batch; one text alone has no such axis.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 import minigrad as mg
+from minigrad import linear
 
-from .batching.pooling import PoolingModel, labels_of
+from .common import cells, weights
+from .common.cells import first_state, shown_step, unroll
+from .common.checks import check_amount, check_count, check_parameters, generator
+from .common.model import UNSEEN, Batch, Model, Plan, Recipe
+from .common.predictions import distribution, likeliest
+from .common.steps import loss_of, named, steps_of, symbol
 from .errors import InputError, check_choice, notice
-from .interface.checks import check_amount, check_count, check_parameters, generator
-from .interface.model import Recipe
-from .interface.predictions import distribution, likeliest
-from .layers import cells, linear, weights
 from .rnn import RNN
-from .text import Corpus, Vocabulary
-from .text.batches import Ids, Stream
+from .text import Corpus, Labelled, Vocabulary
+from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed, padded
 
 POOLS = ("mean", "max", "pad", "rnn")
 LONGEST = 512  # where pad and rnn stop reading, unless `length` says otherwise
@@ -33,7 +35,7 @@ class LabelPrediction(NamedTuple):
     probability: float
 
 
-class Classifier(PoolingModel):
+class Classifier(Model):
     """Texts are cut after `length` tokens. `hidden=0` leaves out the hidden layer.
 
     The labels, and the length to pad to, shape the weights. Left out, they come from the text at `train`.
@@ -63,6 +65,8 @@ class Classifier(PoolingModel):
 
     def scores(self, h: mg.Tensor) -> mg.Tensor:
         return linear(self.dropout(h), self.V, self.b_2)  # [B, labels]; the loss takes the softmax
+
+    # That is the model. The rest sets it up, and then runs it on a text and on batches.
 
     recipe = Recipe(epochs=8, batch_size=32, lr=0.002)
 
@@ -164,6 +168,74 @@ class Classifier(PoolingModel):
     def _id(self, label: object) -> int:
         check_choice("The label", str(label), self.labels)
         return self.labels.index(str(label))
+
+    def _loss(self, words: list[str], target: int | None) -> mg.Tensor:
+        """The graph of one text, word by word. Without a target, that of the likeliest label."""
+        steps = steps_of(words, self.vocab)
+        if self.pool == "rnn":
+            state = first_state(self)
+            for step in steps:
+                with mg.group(f"step {step.t}: {step.word}"):
+                    state = shown_step(self, state, step)
+            h = state[0]
+        else:
+            c = []
+            for t, step in enumerate(steps[1:], start=1):
+                with mg.group(f"word {t}: {step.word}"):
+                    c.append(self.embed(step.w).named(symbol("c", t)))
+            nothing = mg.Tensor(np.zeros_like(self.C.data[:1]), "padding", requires_grad=False)
+            E = mg.stack(c).named("E", labels={0: words}) if c else nothing
+            h = named(None, self.summary, E, len(E))
+        s = self.scores(h)
+        return loss_of(s, int(s.argmax()) if target is None else target, self.labels)
+
+    def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
+        self._check_ready()
+        lines = stream.lines.copy()  # each is the start marker and the words
+        if self.length:
+            lines[:, 1] = np.minimum(lines[:, 1], lines[:, 0] + 1 + self.length)
+        batch = self._recurrent_batch if self.pool == "rnn" else self._pooled_batch
+        for rows in minibatches(len(lines), plan.batch_size, plan.rng):
+            positions, scores = batch(lines[rows])
+            yield Batch(stream.ids[positions], scores, rows)
+
+    def _pooled_batch(self, lines: Spans) -> tuple[Ids, Callable[[Ids], mg.Tensor]]:
+        spans = lines + np.array([1, 0])
+        n = lengths(spans)[:, None]
+        positions, kept = padded(spans, max(1, n.max()))
+        if self.pool == "max":  # zeros could win, but the first word over again changes no maximum
+            positions, kept = np.where(kept, positions, positions[:, :1]), n > 0
+        return positions, lambda ids: self.scores(self.summary(self.embed(ids) * kept[..., None], n.clip(min=1)))
+
+    def _recurrent_batch(self, lines: Spans) -> tuple[Ids, Callable[[Ids], mg.Tensor]]:
+        [(positions, alive)] = packed(lines, int(lengths(lines).max()))
+        order = positions.argsort()
+        last = order[np.searchsorted(positions, lines[:, 1] - 1, sorter=order)]  # the row of each text's last h
+        return positions, lambda ids: self.scores(unroll(self, ids, alive, first_state(self, len(lines)))[0][last])
+
+    def stream(self, corpus: Corpus) -> Stream:
+        ids = {label: id for id, label in enumerate(self.labels)}
+        targets = np.array([ids.get(label, UNSEEN) for label in labels_of(corpus)], dtype=np.int64)
+        self._check_ready()
+        if self.length and (long := sum(len(words) > self.length for words in corpus.sequences)):
+            notice(f"Only the first {self.length:,} tokens are read of {long:,} longer texts; see `length`.")
+        return Stream.of(corpus.sequences, self.vocab, targets)
+
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+        return len(stream.lines), self.length or int(lengths(stream.lines).max())
+
+    def step_width(self) -> int:
+        return max(self.C.shape[1], len(self.labels), 64)
+
+    def _check_ready(self) -> None:
+        if not hasattr(self, "V"):
+            raise InputError("Train this classifier first, or build it with labels (and a length, for pad).")
+
+
+def labels_of(corpus: Corpus) -> list[str]:
+    if not isinstance(corpus, Labelled):
+        raise InputError("A classifier needs texts with labels: read_labelled(path) or Labelled(texts, labels).")
+    return corpus.labels
 
 
 def _several(labels: list[str]) -> list[str]:

@@ -8,21 +8,24 @@ With bias=False it is the fixed-window model, whose W₁ and W₂ are W and V he
 `linear(x, W, b)` is W x + b. In the shapes, B counts the windows of a batch; one window alone has no such axis.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 import minigrad as mg
+from minigrad import linear
 
-from .batching.windows import WindowModel
-from .interface.checks import check_count, check_parameters, generator
-from .interface.model import Recipe
-from .layers import linear, weights
+from .common import weights
+from .common.checks import check_count, check_parameters, generator
+from .common.language_model import LanguageModel
+from .common.model import Batch, Plan, Recipe
+from .common.model_file import Array
+from .common.steps import Step, mean_loss, named, windows_of
 from .text import Vocabulary
-from .text.batches import Ids
+from .text.batches import Ids, Stream, minibatches
 
 
-class FeedForward(WindowModel):
+class FeedForward(LanguageModel):
     """`tied` makes V the same matrix as C. `carry` lets the window reach back into the line before."""
 
     def scores(self, window: Iterable[Ids | int]) -> mg.Tensor:
@@ -32,6 +35,8 @@ class FeedForward(WindowModel):
         z = linear(self.dropout(h_1), self.W, self.b_1)  # dropout acts only in training
         h_2 = self.f(z)  # [B, hidden]
         return linear(self.dropout(h_2), self.V, self.b_2)  # [B, words in the vocabulary]
+
+    # That is the model. The rest sets it up, and then runs it on a text and on batches.
 
     recipe = Recipe(epochs=10, batch_size=256, lr=0.008)
     word_tables = ("C", "V", "b_2")
@@ -65,3 +70,23 @@ class FeedForward(WindowModel):
         self.V = self.C if tied else weights.matrix("V", len(vocab), hidden, rng, vocab.tokens)
         self.b_2 = weights.unigram_bias("b₂", vocab) if bias else None
         self.dropout = mg.nn.Dropout(dropout, seed=rng)
+
+    def _loss(self, steps: list[Step]) -> mg.Tensor:
+        windows = windows_of(np.array([step.w for step in steps]), self.context).tolist()
+        predicting = [step for step in steps if step.target is not None]
+        return mean_loss(predicting, lambda step, t: named(t, self.scores, windows[step.t - 1]), self.vocab)
+
+    def forward(self, ids: Ids) -> mg.Tensor:
+        return self.scores(np.moveaxis(windows_of(ids, self.context), -1, 0))
+
+    def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
+        # Neighbouring windows share most of their words. A small batch has few words anyway, and needs the variety.
+        together = 4 if plan.sampled and plan.batch_size >= 256 else 1
+        for positions in minibatches(len(stream.targets), plan.batch_size, plan.rng, together):
+            yield Batch(stream.ids[stream.windows(positions, self.context, self.carry).T], self.scores, positions)
+
+    def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
+        return len(stream.targets), 1
+
+    def next_probabilities(self, history: list[str]) -> Array:
+        return super().next_probabilities(history[-self.context :])

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .common.checks import PARAMETERS, check_amount, check_count
+from .common.language_model import LanguageModel
+from .common.model_file import Array, Arrays
 from .errors import InputError, check_choice, notice
-from .interface.checks import PARAMETERS, check_amount, check_count
-from .interface.language_model import LanguageModel
 from .smoothing import Estimate, Table, add_k, backoff, kneser_ney
-from .storage.model_file import Array, Arrays
 from .text import BOUNDARY, Corpus, Vocabulary
 from .text.batches import Ids, Stream, lengths
 from .text.limits import check_limit

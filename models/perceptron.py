@@ -9,8 +9,8 @@ It finds a separating line if there is one. For XOR there is none, and it takes 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .common.checks import check_amount, check_count
 from .errors import InputError
-from .interface.checks import check_amount, check_count
 
 
 class Perceptron:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .storage.model_file import Array
+from .common.model_file import Array
 
 FIXED_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 

@@ -20,11 +20,11 @@ import minigrad as mg
 from minigrad.core import Value
 from minigrad.nn import Dropout, LayerNorm, Linear, Module
 
+from .common import weights
+from .common.checks import check_amount, check_count, check_parameters, generator
+from .common.language_model import LanguageModel
+from .common.model import Recipe
 from .errors import InputError
-from .interface.checks import check_amount, check_count, check_parameters, generator
-from .interface.language_model import LanguageModel
-from .interface.model import Recipe
-from .layers import weights
 from .text import Vocabulary
 from .text.batches import Ids
 

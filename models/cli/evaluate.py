@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from .. import Accuracy, Classifier, Evaluation, load
 from .. import evaluate as measure
+from ..common.model import Model
 from ..errors import InputError, notice
-from ..interface.model import Model
 from ..text import Corpus
 from .flags import Json, argument, flag, takes
 from .reading import LABELS, TEXTS, read_as_trained

@@ -8,8 +8,8 @@ from typing import Any
 from minigrad.files import expanded
 
 from .. import Classifier
+from ..common.model import Model
 from ..errors import InputError, notice
-from ..interface.model import Model
 from ..text import Corpus, Tokenizer, read, read_labelled
 from ..text.files import read_text
 from ..text.prose import TABLE_SUFFIXES, has_columns

@@ -12,11 +12,11 @@ from minigrad.files import expanded
 from .. import NGram, import_vectors
 from .. import evaluate as measure
 from .. import train as fit
+from ..common.history import History
+from ..common.loading import load
+from ..common.model import Model
+from ..common.model_file import KINDS, ModelFile
 from ..errors import InputError, check_choice, notice
-from ..interface.model import Model
-from ..storage.history import History
-from ..storage.loading import load
-from ..storage.model_file import KINDS, ModelFile
 from ..text import Corpus, Labelled, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width

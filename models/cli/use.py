@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 from .. import Classifier, LanguageModel, export_vectors, load
 from .. import neighbours as nearest
+from ..common.checks import check_count, generator
+from ..common.model import Model
+from ..common.predictions import Score
 from ..errors import InputError, notice
-from ..interface.checks import check_count, generator
-from ..interface.model import Model
-from ..interface.predictions import Score
 from ..text import read
 from ..text.columns import is_name
 from ..text.prose import TABLE_SUFFIXES

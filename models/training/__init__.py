@@ -1,1 +1,1 @@
-"""One training loop for every model. Read train.py, then run.py, then descent.py."""
+"""One training loop for every model. Read train.py, then epochs.py, then descent.py."""

@@ -8,7 +8,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..storage.model_file import Array, Arrays
+from ..common.model_file import Array, Arrays
 from ..text.batches import Ids
 
 

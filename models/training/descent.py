@@ -10,7 +10,7 @@ import numpy as np
 import minigrad as mg
 from minigrad.fast import allowed
 
-from ..interface.model import Batch, Model, Plan, columns_of
+from ..common.model import Batch, Model, Plan, columns_of
 from ..text.batches import Ids, Stream
 from .columns import ColumnOptimizer
 from .held_out import hide_rare

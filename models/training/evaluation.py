@@ -8,12 +8,11 @@ import numpy as np
 
 import minigrad as mg
 
-from ..batching.pooling import PoolingModel
+from ..common.checks import check_count
+from ..common.language_model import LanguageModel
+from ..common.model import UNSEEN, Model, check_model
+from ..common.predictions import exp
 from ..errors import notice
-from ..interface.checks import check_count
-from ..interface.language_model import LanguageModel
-from ..interface.model import UNSEEN, Model, check_model
-from ..interface.predictions import exp
 from ..text import UNKNOWN, Corpus, Labelled
 
 
@@ -43,8 +42,6 @@ class Accuracy:
 
 @overload
 def evaluate(model: LanguageModel, text: Corpus, *, batch_size: int | None = None) -> Evaluation: ...
-@overload
-def evaluate(model: PoolingModel, text: Corpus, *, batch_size: int | None = None) -> Accuracy: ...
 @overload
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy: ...
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy:

@@ -6,9 +6,9 @@ import minigrad as mg
 from minigrad.core import ancestors
 from minigrad.nn.members import SCRATCH, is_parameter, members
 
+from ..common.language_model import LanguageModel
+from ..common.model import Model
 from ..errors import InputError, notice
-from ..interface.language_model import LanguageModel
-from ..interface.model import Model
 from ..text import BOUNDARY, Corpus
 
 

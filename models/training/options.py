@@ -9,9 +9,9 @@ import numpy as np
 
 import minigrad as mg
 
+from ..common.checks import check_amount, check_count
+from ..common.model import Model
 from ..errors import InputError, check_choice
-from ..interface.checks import check_amount, check_count
-from ..interface.model import Model
 from ..text import UNKNOWN
 from ..text.batches import Stream
 from .faults import can_sample

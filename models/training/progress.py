@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from ..interface.language_model import LanguageModel
-from ..interface.model import Model
+from ..common.language_model import LanguageModel
+from ..common.model import Model
 from .options import Options
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..storage.model_file import Array
+from ..common.model_file import Array
 from ..text.batches import Ids
 
 TINY = 1e-30  # keeps 0 / 0 out

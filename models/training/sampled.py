@@ -11,8 +11,8 @@ import numpy as np
 
 import minigrad as mg
 
-from ..interface.model import Batch, Model
-from ..storage.model_file import Array
+from ..common.model import Batch, Model
+from ..common.model_file import Array
 from ..text.batches import Ids
 
 POWER = 0.6  # below 1, so that rare words are drawn more often than they occur

@@ -5,20 +5,20 @@ from typing import Any
 
 from minigrad.files import FilePath, expanded
 
+from ..common.history import History
+from ..common.language_model import LanguageModel
+from ..common.model import UNSEEN, Model, check_model
+from ..common.model_file import Checkpoint, ModelFile, check_saveable
+from ..common.rest import restore
 from ..errors import InputError
-from ..interface.language_model import LanguageModel
-from ..interface.model import UNSEEN, Model, check_model
-from ..storage.history import History
-from ..storage.model_file import Checkpoint, ModelFile, check_saveable
-from ..storage.rest import restore
 from ..text import Corpus
 from ..text.batches import Stream
 from .descent import Descent
+from .epochs import Training
 from .faults import point_out_faults
 from .held_out import hide_unseen, hold_out, usual_share
 from .options import Options, check_options, choose_options
 from .progress import Report, reporting
-from .run import Run
 
 
 def train(
@@ -82,11 +82,11 @@ def train(
     if options.held_out and options.rare and valid_stream:
         valid_stream = hide_unseen(valid_stream, stream)
 
-    run = Run(Descent(model, stream, options), valid_stream, fingerprint, out)
+    training = Training(Descent(model, stream, options), valid_stream, fingerprint, out)
     with reporting(progress, model, options) as report:
         if checkpoint:
-            run.resume(checkpoint)
-        history = run.go(report)
+            training.resume(checkpoint)
+        history = training.finish(report)
     if isinstance(model, LanguageModel) and model.is_own:
         point_out_faults(model, text)
     return history

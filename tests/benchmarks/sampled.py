@@ -22,7 +22,7 @@ from torch.nn.functional import cross_entropy, linear
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.interface.model import Plan
+from minigrad_models.common.model import Plan
 from minigrad_models.training.descent import Descent
 from minigrad_models.training.options import choose_options
 

@@ -3,7 +3,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.interface.model import Plan
+from minigrad_models.common.model import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::minigrad_models.Notice")
 pools = pytest.mark.parametrize("pool", ["mean", "max", "pad", "rnn"])

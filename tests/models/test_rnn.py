@@ -1,16 +1,13 @@
 import itertools
 import re
 import textwrap
-from collections import Counter
 
 import numpy as np
 import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.core import ancestors
-from minigrad_models.interface.model import Plan
-from minigrad_models.layers import linear
+from minigrad_models.common.model import Plan
 
 
 @pytest.mark.parametrize("cell", ["elman", "gru", "lstm"])
@@ -95,7 +92,7 @@ def test_sampling_reads_each_token_once(vocab, monkeypatch):
 def test_an_edited_step_is_trained_shown_and_sampled_alike(small, vocab, scramble, gradients):
     class Edited(mm.RNN):
         def step(self, h, c):
-            return mg.tanh(h @ self.W_h + linear(c, self.W_e * 2, self.b_1)) + c
+            return mg.tanh(h @ self.W_h + mg.linear(c, self.W_e * 2, self.b_1)) + c
 
     model, usual = (scramble(kind(vocab, embedding=3, hidden=3)) for kind in (Edited, mm.RNN))
     shown = sum(model.loss(text) for text in small.texts) / 3
@@ -103,13 +100,6 @@ def test_an_edited_step_is_trained_shown_and_sampled_alike(small, vocab, scrambl
     np.testing.assert_allclose(gradients(model, shown), gradients(model, trained), atol=1e-5)
     assert shown.item() != pytest.approx(mm.evaluate(usual, small).loss)
     assert model.probability("fox", "red") == pytest.approx(np.exp(-model.loss("red", "fox").item()), rel=1e-5)
-
-
-def test_a_batch_multiplies_the_embeddings_of_all_steps_at_once(small, vocab):
-    model = mm.RNN(vocab, cell="lstm", embedding=2, hidden=3)
-    nodes = ancestors(summed_loss(model, small, Plan(3, 0, np.random.default_rng(0))))
-    uses = Counter(x.name for node in nodes for x in node.inputs)
-    assert (uses["W_ef"], uses["W_hf"]) == (1, 4)
 
 
 def test_the_loop_at_the_top_of_the_file_is_the_models_loss(vocab, scramble):

@@ -7,8 +7,8 @@ import pytest
 
 import minigrad_models as mm
 from minigrad_models.cli.train import OPTIONS, SETTINGS, train
-from minigrad_models.storage.model_file import KINDS
-from minigrad_models.training.run import Run
+from minigrad_models.common.model_file import KINDS
+from minigrad_models.training.epochs import Training
 
 
 def test_every_setting_and_option_of_the_library_has_a_flag():
@@ -66,7 +66,7 @@ def test_start_vectors_set_the_width_and_the_rows(minigrad):
 def test_ctrl_c_then_resume_equals_an_unbroken_run(minigrad, monkeypatch):
     command = "train rnn small.txt --tokens chars --hidden 8 --epochs 3 --json --out"
     unbroken = minigrad(command, "whole").json
-    report = Run._progress
+    report = Training._progress
 
     def interrupt(run, epoch, *rest):
         if epoch == 2:
@@ -74,7 +74,7 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(minigrad, monkeypatch):
         return report(run, epoch, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "_progress", interrupt)
+        patch.setattr(Training, "_progress", interrupt)
         stopped = minigrad(command, "m")
     assert (stopped.status, stopped.out) == (130, "")
     assert "up to epoch 1. Add --resume" in stopped.err

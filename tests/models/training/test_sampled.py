@@ -6,7 +6,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.interface.model import Plan
+from minigrad_models.common.model import Plan
 from minigrad_models.training.sampled import chances, sampled_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:Lines of over")
@@ -68,7 +68,7 @@ def test_the_sampled_gradient_approaches_the_full_one(build, text, scramble, gra
 
 @pytest.mark.parametrize("memory", [2**26, 2**14], ids=["one pass", "several passes an update"])
 def test_adamw_on_the_touched_rows_equals_plain_adamw(build, text, monkeypatch, no_shortcuts, memory):
-    monkeypatch.setattr("minigrad_models.interface.model.BYTES_AT_ONCE", memory)
+    monkeypatch.setattr("minigrad_models.common.model.BYTES_AT_ONCE", memory)
     quick, plain = (build(mm.Vocabulary(text)) for _ in range(2))
     options = {"samples": 10, "epochs": 2, "batch_size": 8, "bptt": 4, "lr": 0.02, "weight_decay": 0.5, "clip": 0.5}
     mm.train(quick, text, **options)

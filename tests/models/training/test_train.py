@@ -67,7 +67,7 @@ def test_online_minibatch_and_full_batch(small, vocab, batch_size, updates):
 def test_full_batch_training_is_the_loop_that_one_would_write(
     small, vocab, monkeypatch, kind, memory, schedule, shares
 ):
-    monkeypatch.setattr("minigrad_models.interface.model.BYTES_AT_ONCE", memory)
+    monkeypatch.setattr("minigrad_models.common.model.BYTES_AT_ONCE", memory)
     model, by_hand = tiny(vocab, kind), tiny(vocab, kind)
     options = {"momentum": 0.5, "weight_decay": 0.1}
     history = mm.train(model, small, epochs=3, lr=0.5, batch_size="full", schedule=schedule, clip=0.1, **options)

@@ -7,10 +7,10 @@ import numpy as np
 import minigrad as mg
 
 from ..errors import InputError, check_choice
-from ..interface.checks import check_amount, check_count
-from ..interface.steps import input_tokens
-from ..storage.model_file import Array
 from ..text import Vocabulary
+from .checks import check_amount, check_count
+from .model_file import Array
+from .steps import input_tokens
 
 Activation = Callable[[mg.Tensor], mg.Tensor]
 ALPHABET = 200  # a vocabulary up to this size is taken for an alphabet, whose tokens are all common

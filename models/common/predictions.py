@@ -7,8 +7,8 @@ import numpy as np
 
 import minigrad as mg
 
-from ..storage.model_file import Array
 from ..text import UNKNOWN
+from .model_file import Array
 
 
 class Prediction(NamedTuple):

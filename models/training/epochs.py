@@ -1,4 +1,4 @@
-"""A training run, epoch by epoch: judge the model, keep the best, save, and know when to stop."""
+"""Training, epoch by epoch: judge the model, keep the best, save, and know when to stop."""
 
 import time
 from dataclasses import asdict, replace
@@ -7,15 +7,15 @@ import numpy as np
 
 from minigrad.files import FilePath
 
+from ..common.history import History
+from ..common.model_file import Arrays, Checkpoint
 from ..errors import InputError, notice
-from ..storage.history import History
-from ..storage.model_file import Arrays, Checkpoint
 from ..text.batches import Stream
 from .descent import Descent
 from .progress import Progress, Report
 
 
-class Run:
+class Training:
     """`kept` is the best weights and the checkpoint of the last finished epoch. However the run ends, by
     Ctrl-C too, the model is left with those."""
 
@@ -43,7 +43,7 @@ class Run:
         checkpoint = self.kept[1]
         return replace(checkpoint.history if checkpoint else History(), options=asdict(self.options))
 
-    def go(self, report: Report) -> History:
+    def finish(self, report: Report) -> History:
         self.started, self.predictions, diverged = time.perf_counter(), 0, False
         try:
             with np.errstate(all="ignore"):  # an overflow shows as divergence, which has its own message

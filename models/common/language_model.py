@@ -9,12 +9,12 @@ import numpy as np
 import minigrad as mg
 
 from ..errors import InputError, notice
-from ..storage.model_file import Array
 from ..text import BOUNDARY
 from ..text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
 from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
 from .model import Batch, Model, Plan
+from .model_file import Array
 from .predictions import Prediction, Score, distribution, likeliest, sample
 from .steps import Step, by_variables, label_embeddings, steps_of
 

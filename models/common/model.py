@@ -15,11 +15,11 @@ from minigrad.files import FilePath
 from minigrad.nn.members import members
 
 from ..errors import InputError, Notice, notice
-from ..storage.history import History
-from ..storage.model_file import KINDS, Array, Arrays, Checkpoint, ModelFile
-from ..storage.rest import rest_of
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
+from .history import History
+from .model_file import KINDS, Array, Arrays, Checkpoint, ModelFile
+from .rest import rest_of
 
 BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
 UNSEEN = -1  # the target of a label that training never saw

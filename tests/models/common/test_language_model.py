@@ -6,7 +6,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad_models.interface.model import Plan
+from minigrad_models.common.model import Plan
 
 
 @pytest.mark.parametrize("history", ["", "red", "old dog runs red fox"])
@@ -98,7 +98,7 @@ def test_a_forward_of_the_wrong_shape_is_explained(vocab):
 @pytest.mark.filterwarnings("ignore::minigrad_models.Notice")
 @pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN, None])
 def test_one_enormous_line_takes_ordinary_memory(kind, own_class, monkeypatch):
-    monkeypatch.setattr("minigrad_models.interface.model.BYTES_AT_ONCE", 2**21)  # the limits scaled down, like the line
+    monkeypatch.setattr("minigrad_models.common.model.BYTES_AT_ONCE", 2**21)  # the limits scaled down, like the line
     monkeypatch.setattr(mm.LanguageModel, "max_length", 50)
     text = mm.Corpus([" ".join(f"w{i % 2000}" for i in range(4000))])
     vocab, sizes = mm.Vocabulary(text), {"embedding": 2, "hidden": 2}

@@ -1,5 +1,6 @@
-"""The gated steps, which can stand in for the plain `step` of rnn.py. `net` is the model that has the weights.
+"""The gated steps, which can stand in for the plain `step` of rnn.py, and the loop over time that calls them.
 
+`net` is the model that has the weights: an RNN, or a classifier that reads like one.
 A gate is a vector of numbers between 0 and 1 that says how much of each entry to let through.
 """
 
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad import sigmoid
+from minigrad import linear, sigmoid
 
 from ..errors import check_choice
+from ..text.batches import Ids
 from . import weights
-from .products import linear
+from .steps import Step, named, symbol
 
 State = tuple[mg.Tensor, ...]  # (h,), or (h, m) in the LSTM
 GATES = {"elman": "", "gru": "ru", "lstm": "ifo"}
@@ -46,6 +48,25 @@ def next_state(net: Any, state: State, c: mg.Tensor) -> State:
     if net.cell == "lstm":
         return lstm(net, state[0], state[1], c)
     return (gru(net, state[0], c) if net.cell == "gru" else net.step(state[0], c),)
+
+
+def unroll(net: Any, ids: Ids, alive: list[int], state: State) -> tuple[mg.Tensor, State]:
+    """Every h, and the last state, of texts side by side. `ids` go step by step, alive[t] of them at step t."""
+    embeddings = net.embed(ids)
+    hs, start = [], 0
+    for count in alive:
+        if count < len(state[0]):  # some texts have ended
+            state = tuple(part[:count] for part in state)
+        state = next_state(net, state, embeddings[start : start + count])
+        hs.append(state[0])
+        start += count
+    return mg.concatenate(hs), state
+
+
+def shown_step(net: Any, state: State, step: Step) -> State:
+    """One step of one text, with its values named for pictures and explanations."""
+    c = net.embed(step.w).named(symbol("c", step.t))
+    return tuple(part.named(symbol(name, step.t)) for part, name in zip(named(step.t, next_state, net, state, c), "hm"))
 
 
 def add_gates(net: Any, rng: np.random.Generator) -> None:

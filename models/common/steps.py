@@ -35,6 +35,12 @@ def steps_of(words: list[str], vocab: Vocabulary, target: int | None = None) -> 
     return list(map(Step, range(1, len(ids) + 2), [BOUNDARY, *ids], [START_TOKEN, *shown], targets))
 
 
+def windows_of(ids: Ids, context: int) -> Ids:
+    """ids[..., T] -> the window that ends at each step, [..., T, context], filled up with start markers."""
+    filled = np.insert(ids, [0] * (context - 1), BOUNDARY, axis=-1)
+    return np.lib.stride_tricks.sliding_window_view(filled, context, axis=-1)
+
+
 def mean_loss(steps: list[Step], scores: Callable[[Step, int | None], Any], vocab: Vocabulary) -> mg.Tensor:
     """A box for each step. `scores(step, t)` is given t = None if only one step predicts, and needs no number."""
     several, losses = sum(step.target is not None for step in steps) > 1, []

@@ -1,1 +1,0 @@
-"""What every model has in common: the methods that users call, and the answers that they get."""

@@ -1,1 +1,0 @@
-"""Model files: what they hold, how they are written, and how they become models again."""
