@@ -1,7 +1,6 @@
 """A derivation is blocks of lines, and each part of a line is a tree until a printer writes it."""
 
-import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from .notation import Text, Written
@@ -9,6 +8,7 @@ from .symbols import Symbol, constant, equation
 
 SHORT_SUM = 3  # terms on one line
 _PROSE = 110  # characters on a line of the terminal
+_SIGNS = {"=": 0, "+": 1, "−": 1, "·": 2, "⊙": 2}  # and how bad a break before each is
 
 
 class Line(NamedTuple):
@@ -86,8 +86,29 @@ def as_text(blocks: Sequence[Sequence[Row]], respelled: Callable[[str], str] = s
         lines = [
             f"{row.left:{indent}} {row.sign} {row.right:{width}}    {row.note}".rstrip()
             if row.sign
-            else textwrap.fill(row.right, _PROSE, break_long_words=False, break_on_hyphens=False)
+            else "\n".join(broken(row.right, _PROSE))
             for row in rows
         ]
         paragraphs.append("\n".join(lines))
     return "\n\n".join(paragraphs)
+
+
+def broken(text: str, room: float, width: Callable[[str], float] = len) -> list[str]:
+    """Lines that fit the room, broken at spaces: outside brackets if it can be, and before a sign, not after it."""
+    pieces, brackets, before = [], 0, ""
+    for word in text.split(" "):
+        pieces.append((3 * brackets + (4 if before in _SIGNS else _SIGNS.get(word, 0)), f"{word} "))
+        brackets, before = max(0, brackets + sum(map(word.count, "([")) - sum(map(word.count, ")]"))), word
+    return [line.removesuffix(" ") for line in filled(pieces, room + width(" "), width)]
+
+
+def filled(pieces: Iterable[tuple[int, str]], room: float, width: Callable[[str], float]) -> list[str]:
+    """Each piece comes with how bad a break before it is. A line ends at the least bad place in its second half."""
+    lines, line = [], list[tuple[int, str, float]]()  # badness, piece, width
+    for badness, piece in pieces:
+        line.append((badness, piece, width(piece)))
+        while len(line) > 1 and sum(size for *_, size in line) > room:
+            cut = min(range(len(line) - 1, (len(line) - 1) // 2, -1), key=lambda i: line[i][0])
+            lines.append(line[:cut])
+            line = line[cut:]
+    return ["".join(piece for _, piece, _ in line) for line in [*lines, line]]

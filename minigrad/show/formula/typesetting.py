@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from .lines import filled
+
 SLIDE_WIDTH, SLIDE_HEIGHT = 27.5, 15.5  # ems, a little under those of a Beamer frame
 _LONGEST_PAGE = 4000  # characters: MathJax 3 refuses a formula of over 5 KB
 _NOTE = 0.75  # the size of a note's letters
@@ -58,20 +60,12 @@ def _pieces(latex: str) -> Iterator[tuple[int, str]]:
     yield badness, piece
 
 
-def broken(latex: str, room: float) -> list[str]:
-    """Lines that fit the room. Each ends at the least bad place in its second half."""
+def _broken(latex: str, room: float) -> list[str]:
     latex = latex.replace(r"\ -", r"\ {-}")  # after a word, a minus is a sign and no subtraction
     if width(latex) <= room:
         return [latex]
-    lines, line = [], list[tuple[int, str, float]]()  # badness, piece, width
-    for badness, piece in _pieces(latex):
-        line.append((badness, piece, width(piece)))
-        while len(line) > 1 and sum(size for *_, size in line) > room - 1:  # later lines are indented
-            cut = min(range(len(line) - 1, (len(line) - 1) // 2, -1), key=lambda i: line[i][0])
-            lines.append(line[:cut])
-            line = line[cut:]
-    joined = ("".join(piece for _, piece, _ in line) for line in [*lines, line])
-    return [_rejoined(text.removesuffix(r"\ ")) for text in joined]
+    lines = filled(_pieces(latex), room - 1, width)  # later lines are indented
+    return [_rejoined(line.removesuffix(r"\ ")) for line in lines]
 
 
 def _rejoined(latex: str) -> str:
@@ -107,10 +101,10 @@ def _rows(line: Sequence[str], margin: float, room: float) -> list[str]:
     """A note goes under its term, where a slide has room for it."""
     (left, sign, right, note), rows = line, []
     if width(left) > margin:
-        rows, left = [f"&{part}" for part in broken(left, room)], ""
-    first, *rest = broken(right, room)
+        rows, left = [f"&{part}" for part in _broken(left, room)], ""
+    first, *rest = _broken(right, room)
     rows += [f"{left} &{sign} {first}", *(rf"&\quad {part}" if sign else f"&{part}" for part in rest)]
-    return rows + [rf"&\qquad {{\scriptstyle {part}}}" for part in (broken(note, (room - 1) / _NOTE) if note else [])]
+    return rows + [rf"&\qquad {{\scriptstyle {part}}}" for part in (_broken(note, (room - 1) / _NOTE) if note else [])]
 
 
 def _height(row: str) -> float:
