@@ -74,7 +74,8 @@ class Drawing:
         parts = [f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="{FONT}" stroke-linejoin="round">']
         parts.append(Rect(0, 0, w, h, PAPER).svg())
         for (kind, id), group in self.groups.items():
-            parts.append(f'<g class="{kind}" data-id="{id}">')
+            unseen = ' pointer-events="all"' * (kind == "weight")  # it takes clicks, although it has no fill
+            parts.append(f'<g class="{kind}" data-id="{id}"{unseen}>')
             for waits_for, shapes in group.items():
                 drawn = "".join(shape.svg() for shape in shapes)
                 parts.append(f'<g class="{waits_for}">{drawn}</g>' if waits_for else drawn)

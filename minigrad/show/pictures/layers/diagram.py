@@ -1,5 +1,6 @@
 """The layers view put together: blocks and arrows, equations at the side, and a key below."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -59,6 +60,9 @@ class Layers:
         Wiring(self.arrows, equations, grid, self._scale, self.drawing).draw()
         self._draw_side(side)
         self._draw_key()
+        used = dict.fromkeys(t for part in self.parts for t in part.layer.parameters)
+        self.weights = {f"w{i}": t for i, t in enumerate(used)}
+        self._cover_weights()
         self.drawing.crop(_MARGIN)
         self.drawing = self.drawing if values is None else self.drawing.without("gradient")
 
@@ -66,6 +70,16 @@ class Layers:
         """The ids of the arrows that carry this weight, or else of the parts that it belongs to."""
         parts = {part.id for part in self.parts if t in {*part.nodes, *part.layer.parameters}}
         return {a.id for a in self.arrows if t in set(a.weights)} or parts
+
+    def _cover_weights(self) -> None:
+        """An unseen rectangle over each mention of a weight, for a page to make clickable."""
+        groups = (group[""] for (kind, _), group in self.drawing.groups.items() if kind != "key")
+        labels = [shape for shapes in groups for shape in shapes if isinstance(shape, Label)]
+        for id, t in self.weights.items():
+            written = re.compile(rf"(?<!\w){re.escape(symbol(self._equations.names[t]))}(?!\w)")
+            for label, mention in ((label, found) for label in labels for found in written.finditer(label.text)):
+                x = label.bounds.x + width(label.text[: mention.start()])
+                self.drawing.add("weight", id, [Rect(x - 2, label.y - 10, width(mention[0]) + 4, 22)])
 
     def _remarks(self, row: list[Block]) -> Iterator[Remark]:
         """One equation stands for a row: its last step's, since the first starts from h₀."""
