@@ -18,6 +18,11 @@ LINE_HEIGHT = 21
 FORMATS = ".svg", ".png", ".pdf"
 
 
+def shrinking(svg: str) -> str:
+    """The same picture, made to shrink into a notebook's cell that is narrower."""
+    return svg.replace("<svg ", '<svg style="max-width:100%;height:auto" ', 1)
+
+
 @dataclass(repr=False)
 class Drawing:
     """A picture that shows in Jupyter. `pipe(format="svg")`, "png" or "pdf" gives its bytes."""
@@ -92,7 +97,7 @@ class Drawing:
         write(file, replace(self, dpi=dpi or self.dpi).pipe(file.suffix[1:].lower()))
 
     def _repr_svg_(self) -> str:
-        return self.svg()
+        return shrinking(self.svg())
 
     def __repr__(self) -> str:
         return f"<Drawing of {self.width:.0f} × {self.height:.0f} points: show it in Jupyter, or write it to a file>"

@@ -143,7 +143,7 @@ class Card:
 
     def _slot(self, key: str, mark: str, window: Window | None) -> Slot:
         style = self._style
-        by_hand = not (style.values and style.gradients) and window is not None and window.whole
+        by_hand = not style.live and window is not None and window.whole  # on a worksheet, and on its answer key
         return Slot(self.box.id + key if style.live else "", mark, style.digits, window, by_hand, style.sizes)
 
     def _softmax_of(self, scores: Tensor, chain: Chain) -> list[list[str]]:
@@ -178,7 +178,7 @@ class Card:
         mark = cell(text("" if slot.with_norm else "∇", ink, size=SMALL), cellpadding=2, valign="top")
         if len(window.rows.picked) > 1 and not (window.columns.telling or (slot.roomy and window.shape[-1] > 3)):
             return [[cell(table([[shown, cell(width=4), mark, self.grad.html(grad, labelled=False)]]))]]
-        return [[cell(table([[cell(), shown], [mark, self.grad.html(grad, labelled=True)]]))]]
+        return [[cell(table([[cell(), shown], [cell(height=3)], [mark, self.grad.html(grad, labelled=True)]]))]]
 
     def _heading(self, width: int, ink: str) -> list[str]:
         box, t = self.box, self.box.tensor

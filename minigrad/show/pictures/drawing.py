@@ -40,7 +40,7 @@ def draw(
     names:       a dict such as locals(), to label tensors by their variables
     wrt:         highlight the paths from L back to this tensor
     boxes:       one box for each of the "equations", "ops" or "modules"
-    steps:       an RNN's steps "open" (side by side) or "folded"; by default open while they fit within `limit`
+    steps:       an RNN's steps, or other repeats, "open" or "folded" into one box; by default open while they fit
     values:      False leaves the computed values blank, to be filled in
     gradients:   False does the same for the gradients
     derivatives: the labels on the arrows; by default shown along with the gradients, except in gated cells
@@ -57,6 +57,8 @@ def draw(
     picture: Picture | Drawing
     if view == "graph":
         figure = Figure(Scene(L, names, boxes, steps, limit, keep=wrt), style)
+        if figure.layout.is_too_broad and steps is None and boxes == "equations":
+            figure = Figure(Scene(L, names, boxes, "folded", limit, keep=wrt), style)
         picture = figure.picture(_finished(figure, wrt), dpi)
     elif (boxes, steps, derivatives, direction) != ("equations", None, None, None):
         raise ValueError(f'boxes, steps, derivatives and direction are options of view="graph", not of "{view}"')

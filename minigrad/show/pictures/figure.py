@@ -112,32 +112,38 @@ class Figure:
         return graph
 
     def _fill(self, graph: Picture, moment: Moment) -> None:
-        """Put every box into the cluster of its group, and every cluster into that of the group around it."""
-        clusters: dict[Group | None, graphviz.Digraph] = dict.fromkeys(self.scene.outside, graph)
+        """Put every box into the cluster of its group, and that into the cluster around it, or else into its line."""
+        line = self.layout.line
+        clusters: dict[tuple[int, Group | None], graphviz.Digraph] = {}
         shelf = Group("shared", None)
 
-        def cluster(group: Group | None) -> graphviz.Digraph:
-            for around in reversed(list(enclosing(group))):
-                if around not in clusters:
-                    label = f"<{text(shortened(around.label, 40), MUTED, bold=True)}>"
+        def cluster(n: int, group: Group | None) -> graphviz.Digraph:
+            group = None if group in self.scene.outside else group
+            if not group and not any(line.values()):
+                return graph
+            if (n, group) not in clusters:
+                look = {"style": "invis", "margin": "10"}
+                if group:
+                    cluster(n, group.parent)
+                    label = f"<{text(shortened(group.label, 40), MUTED, bold=True)}>"
                     look = {**_FRAME, "label": label, "labelloc": "b" if self.layout.direction == "up" else "t"}
-                    clusters[around] = graphviz.Digraph(f"cluster_{len(clusters)}", graph_attr=look)
-            return clusters[group]
+                clusters[n, group] = graphviz.Digraph(f"cluster_{len(clusters)}", graph_attr=look)
+            return clusters[n, group]
 
         width = 14 if self.scalar and self.layout.sideways else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
             group = shelf if box in self.layout.shelved else box.group
-            cluster(group).node(box.id, label, **_look(box, box.id, moment))
-        for arrow, tag in self.layout.tags.items():
+            cluster(line[box], group).node(box.id, label, **_look(box, box.id, moment))
+        for tag, arrow in {tag: arrow for arrow, tag in self.layout.tags.items()}.items():
             label = f"<{formula(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
-            cluster(arrow.head.group).node(tag, label, **_look(arrow.tail, tag, moment), height="0.34")
+            look = _look(arrow.tail, tag, moment)
+            cluster(line[arrow.head], arrow.head.group).node(tag, label, **look, height="0.34")
         self.layout.steer(graph)
         # Inner ones first, since a subgraph is copied when it is added.
-        for group in sorted(clusters, key=lambda group: -len(list(enclosing(group)))):
-            if group and group not in self.scene.outside:
-                clusters[group.parent].subgraph(clusters[group])
+        for n, group in sorted(clusters, key=lambda key: -len(list(enclosing(key[1])))):
+            (cluster(n, group.parent) if group else graph).subgraph(clusters[n, group])
 
     def _edge(self, graph: Picture, arrow: Arrow, moment: Moment) -> None:
         colour, width = self.strokes.get(arrow, (LINE, 1.2))

@@ -1,6 +1,7 @@
-"""Where things go. dot places the boxes; this tells it what it cannot know about time steps and long arrows."""
+"""Where things go. dot places the boxes; this tells it what it cannot know about time steps, long arrows and pages."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 
 import graphviz
 
@@ -12,10 +13,14 @@ DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
 _SHELF = 7  # shared weights in one row
 _MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
 _LONG, _TANGLE = 4, 100  # ranks: an arrow that is long, and so much long arrow in all that it hides the boxes
+_PAGE = 1400  # points: a longer graph is wrapped, and a broader one folded
 
 
 class Layout:
-    """`tags` has the arrows that start at a small box with their tail's name, and not at the tail itself."""
+    """`tags` has the arrows that start at a small box with their tail's name, and not at the tail itself.
+
+    A long graph is wrapped like a text. `line` says on which line each box stands, and tags join the lines.
+    """
 
     def __init__(self, scene: Scene, direction: str | None) -> None:
         self.scene = scene
@@ -33,7 +38,29 @@ class Layout:
         self._rank = self._ranks()
         shared = self._shared()
         self.shelved = list(dict.fromkeys(arrow.tail for arrow in shared))  # they stand apart, in a box of their own
+        length, breadth = self._size()
+        self.is_too_broad = breadth > max(_PAGE, 2 * length)
+        is_too_long = length > _PAGE and not (direction or self._opened or rolled)
+        self.line = self._lines(max(1, round(math.sqrt(length / breadth))) if is_too_long else 1)
         self.tags = {arrow: f"{arrow.id}tag" for arrow in (*shared, *self._long(set(shared)))}
+        first: dict[tuple[Box, int, Group | None], str] = {}  # one tag serves all the uses on a later line
+        for a in (a for a in scene.arrows if self.line[a.tail] != self.line[a.head]):
+            self.tags[a] = first.setdefault((a.tail, self.line[a.head], a.head.group), f"{a.id}tag")
+
+    def _size(self) -> tuple[float, float]:
+        """Roughly how many points the graph takes along its arrows, and across them."""
+        stacks = Counter[int]()
+        for box, rank in self._rank.items():
+            rows = 0 if box.tensor is None else min(6, math.prod(box.tensor.shape[:-1]) * box.tensor.ndim)
+            stacks[rank] += 200 if not self.sideways else 90 + 22 * rows
+        is_scalar = all(box.tensor is None or not box.tensor.ndim for box in self.scene.boxes)
+        return len(stacks) * (180 if is_scalar or not self.sideways else 330), max(stacks.values())
+
+    def _lines(self, count: int) -> dict[Box, int]:
+        """So many lines, each with about as many ranks."""
+        ranks = max(self._rank.values()) + 1
+        line = {box: rank * count // ranks for box, rank in self._rank.items() if not box.is_leaf}
+        return line | {x: min((line[a.head] for a in x.leaving), default=0) for x in self._rank if x.is_leaf}
 
     def _crosses(self, arrow: Arrow) -> bool:
         """It leads from one step to another beside it."""
@@ -62,7 +89,8 @@ class Layout:
 
     def _long(self, shared: set[Arrow]) -> list[Arrow]:
         """dot routes an arrow past every rank, so a weight used all along a chain would take it many minutes."""
-        spans = {a: self._rank[a.head] - self._rank[a.tail] for a in self.scene.arrows if a not in shared}
+        within = [a for a in self.scene.arrows if self.line[a.tail] == self.line[a.head]]
+        spans = {a: self._rank[a.head] - self._rank[a.tail] for a in within if a not in shared}
         long = [arrow for arrow, span in spans.items() if span > _LONG]
         return long if sum(spans[arrow] for arrow in long) > _TANGLE else []
 
@@ -81,6 +109,9 @@ class Layout:
 
     def steer(self, graph: graphviz.Digraph) -> None:
         """Unseen arrows keep the steps in order, which dot may mirror, and stand the shared weights in lines."""
+        if any(self.line.values()):
+            starts = {self.line[a.head]: a for a in sorted(self.scene.arrows, key=lambda a: -self._rank[a.head])}
+            self._hang(graph, [self.tags.get(a, a.tail.id) for _, a in sorted(starts.items())])
         if not self.shelved:
             return
         ends = {self.step[box]: box.id for box in self.scene.boxes if not box.is_leaf}
@@ -94,12 +125,11 @@ class Layout:
             else:  # there is room at the end of the first step's row
                 graph.edge(feet[0], box.id, style="invis")
         if not self.sideways:
-            self._peg_steps(graph)
+            tops = {self._frame[arrow.head]: tag for arrow, tag in reversed(self.tags.items())}
+            self._hang(graph, [tops[step] for step in self._opened if step in tops])
 
-    def _peg_steps(self, graph: graphviz.Digraph) -> None:
-        """Hang the steps from a row of pegs."""
-        tops = {self._frame[arrow.head]: tag for arrow, tag in reversed(self.tags.items())}
-        tags = [tops[step] for step in self._opened if step in tops]
+    def _hang(self, graph: graphviz.Digraph, tags: list[str]) -> None:
+        """Hang the steps, or the lines, from a row of pegs."""
         with graph.subgraph(graph_attr={"rank": "same"}, node_attr={"shape": "point", "style": "invis"}) as pegs:
             pegs.node("peg0")
             for i in range(1, len(tags)):

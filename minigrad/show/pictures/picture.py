@@ -15,6 +15,7 @@ from typing import Any
 import graphviz
 
 from ...files import FilePath, check_writable, write
+from .canvas import shrinking
 from .painting import LONGEST_SIDE, warn_of_missing_letters
 
 # pygraphviz's folder comes last: before the standard library, an old backport in it would hide the real module.
@@ -88,6 +89,9 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
     def write(self, file: Path) -> None:
         format = file.suffix[1:].lower()
         write(file, self.source if format == "dot" else self.pipe(format=format))
+
+    def _repr_image_svg_xml(self) -> str:
+        return shrinking(self.pipe(format="svg", encoding="utf-8"))
 
     def _pipe_lines(self, engine: str, format: str, lines: Iterable[str], **_: Any) -> bytes:
         source = "".join(lines)

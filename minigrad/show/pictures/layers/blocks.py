@@ -16,6 +16,7 @@ from ..shapes import Label, Line, Rect, Shape, arrow
 from .parts import Part
 
 CELL, NUMBERED, CIRCLE = 20, 50, 48  # points: a cell, a cell with its number, a neuron with its number
+_SKIPPED = 10  # points between the likeliest words and a target that comes much later
 GAP = -1  # among the indices of a strip's cells: some are left out here
 
 
@@ -255,6 +256,11 @@ class Bars(Block):
         self.cells = self._likeliest(part.shown, count)
         self._words = max(width(part.entry(i)) for i in self._likeliest(part.value, count)) + 16  # in every frame
         self.width, self.height = self._words + 236 if self.wide else max(room, 76), 20 * len(self.cells) + 8
+        self.height += _SKIPPED * (self._rank(part.value) > count)
+
+    def _rank(self, P: Value) -> int:
+        """The target's: 1 for the likeliest."""
+        return 0 if self.part.target is None else 1 + int(np.sum(P[self.part.target] < P))
 
     def _likeliest(self, P: Value, count: int) -> list[int]:
         *first, last = np.argsort(-P, kind="stable")[:count].tolist()
@@ -268,15 +274,20 @@ class Bars(Block):
         start, room = (frame.x + self._words, 110) if self.wide else (frame.x + 3, self.width - 6)
         for row, i in enumerate(self.cells):
             y, p, text, is_target = self.y + 14 + 20 * row, part.shown[i], part.entry(i), i == part.target
+            rank = self._rank(part.shown) if is_target else 0
+            if is_far := rank > len(self.cells):
+                y = frame.bottom - 14
+                dots = [Rect(start + 4 + 6 * k, y - 15, 2.4, 2.4, MUTED, radius=1.2) for k in range(3)]
+                drawing.add("node", part.id, dots, "value")
             ink, fill = (TARGET, TARGET) if is_target else (INK, LINE)
             length = max(1, room * np.nan_to_num(p))
             bar = Rect(start, y - 8, length, 16, tint(fill, 0.8 if self.wide else 0.28))
             if self.wide:
-                figure = _short_of_one(p, number(p, 2)) + " ← target" * is_target
+                figure = _short_of_one(p, number(p, 2)) + " ← target" * is_target + f", no. {rank:,}" * is_far
                 name = word(text, self._words - 15)
                 labels = [Label(start - 8, y, name, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
-                labels = [Label(start + 3, y, word(text, room - 3), ink, 0)]
+                labels = [Label(start + 3, y, word(f"{rank}. " * is_far + text, room - 3), ink, 0)]
                 labels += [Label(frame.right - 2, self.y - 12, _short_of_one(p, brief(p)), ink, 1)] * is_target
             drawing.add("node", part.id, [bar, *labels], "value")
 

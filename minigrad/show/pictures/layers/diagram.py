@@ -77,7 +77,7 @@ class Layers:
         labels = [shape for shapes in groups for shape in shapes if isinstance(shape, Label)]
         for id, t in self.weights.items():
             written = re.compile(rf"(?<!\w){re.escape(symbol(self._equations.names[t]))}(?!\w)")
-            for label, mention in ((label, found) for label in labels for found in written.finditer(label.text)):
+            for label, mention in ((x, found) for x in labels for found in written.finditer(x.text)):
                 x = label.bounds.x + width(label.text[: mention.start()])
                 self.drawing.add("weight", id, [Rect(x - 2, label.y - 10, width(mention[0]) + 4, 22)])
 

@@ -131,7 +131,7 @@ def test_a_box_for_each_op_equation_or_module():
     L = ((net(mg.Tensor([1.0, 2.0], name="x", requires_grad=False)) - 1) ** 2).sum().named("L")
     ops, equations, modules = (Drawn(L, boxes=boxes) for boxes in ("ops", "equations", "modules"))
     assert len(ops.boxes) > len(equations.boxes) > len(modules.boxes)
-    assert set(equations.groups) == {"MLP", "Linear"}
+    assert set(filter(None, equations.groups)) == {"MLP", "Linear"}
     assert sum("Linear" in text for text in modules.boxes) == 2
 
 

@@ -176,9 +176,12 @@ def test_the_bars_are_the_likeliest_words_and_the_target_however_unlikely():
     layers = view(model.loss("winter is", "cold"))
     words, numbers = (texts(layers, layers.parts[-1].id, "value")[i::2] for i in (0, 1))
     likeliest = model.predict("winter is", top=4)
-    assert words == [token for token, _ in likeliest] + ["cold"] and numbers[-1].endswith("← target")
+    assert words == [token for token, _ in likeliest] + ["cold"]
+    assert numbers[-1].endswith(f"← target, no. {len(VOCAB)}")
     assert list(map(float, numbers[:-1])) == pytest.approx([p for _, p in likeliest], rel=0.05)
-    lengths = [bar.width for bar in shapes(layers, Rect, layers.parts[-1].id, "value")]
+    bars = [bar for bar in shapes(layers, Rect, layers.parts[-1].id, "value") if not bar.radius]
+    lengths, gaps = [bar.width for bar in bars], np.diff([bar.y for bar in bars])
+    assert gaps[-1] > gaps[0] + 5
     assert lengths[3] / lengths[0] == pytest.approx(likeliest[3][1] / likeliest[0][1], rel=1e-3)
 
 
