@@ -137,7 +137,7 @@ class Figure:
             group = shelf if box in self.layout.shelved else box.group
             cluster(line[box], group).node(box.id, label, **_look(box, box.id, moment))
         for tag, arrow in {tag: arrow for arrow, tag in self.layout.tags.items()}.items():
-            label = f"<{formula(f' {shortened(arrow.tail.title, 24)} ', bold=True)}>"
+            label = f"<{formula(f' {shortened(self.cards[arrow.tail].name, 24)} ', bold=True)}>"
             look = _look(arrow.tail, tag, moment)
             cluster(line[arrow.head], arrow.head.group).node(tag, label, **look, height="0.34")
         self.layout.steer(graph)
