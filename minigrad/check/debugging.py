@@ -51,6 +51,11 @@ class _Watcher:
             if np.isnan(x.data).any() and np.isnan(node.data).any():
                 advice = "It came from outside this block, or from plain NumPy. Check your data."
                 raise self.error(node, f"was given {_first(x.data)} of {describe(x)}", advice)
+        if row := _masked_row(node):
+            advice = "No entry is left to take the probability. Leave one unmasked, or drop the row before this op."
+            raise self.error(
+                node, f"made {_first(node.data)} in the forward pass: all of {row} is masked with −inf", advice
+            )
         if np.isnan(node.data).any() or all(np.isfinite(x).all() for x in node.operands):
             raise self.error(node, f"made {_first(node.data)} in the forward pass")
 
@@ -81,6 +86,19 @@ def _users_line() -> tuple[str, int]:
     while frame.f_back and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
+
+
+def _masked_row(node: Tensor) -> str | None:
+    """`row [2, :]`, if a softmax or its kin was given nothing but −inf there."""
+    assert node.op
+    if node.op.name not in ("softmax", "log_softmax", "cross_entropy") or not np.isnan(node.data).any():
+        return None
+    x, axis = node.operands[0], node.params.get("axis", -1)
+    masked = np.isneginf(x).all(axis, keepdims=True)
+    if not masked.any():
+        return None
+    place = np.unravel_index(np.argmax(masked), masked.shape)
+    return entry("row ", [i if n == m else ":" for i, n, m in zip(place, masked.shape, x.shape)])
 
 
 def _first(values: Value) -> str:

@@ -1,17 +1,20 @@
 """`check_engine` tests a scalar autodiff class in the style of micrograd, on random programs."""
 
+import contextlib
 import inspect
 import itertools
 import math
 import operator
-import random
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from hypothesis import strategies as st
+
 from ..errors import GradientError
-from .examples import Report
+from .examples import Report, search
 
 OPERATORS = {"add": "+", "mul": "*", "pow": "**", "sub": "-", "truediv": "/"}
 KNOWN: dict[str, Callable[[float], float]] = {
@@ -21,7 +24,7 @@ KNOWN: dict[str, Callable[[float], float]] = {
 NOT_MATHEMATICS = re.compile(
     "^_|back|grad|draw|plot|show|vis|render|print|save|detach|stop|step|update|reset|copy|clone"
 )
-NUMBERS = (2.0, 3.0, 0.5, -1.5, 0.75, -0.25, 1.25, -2.0)
+NUMBERS = (2.0, 3.0, 0.5, -1.5, 0.75, -0.25, 1.25, -2.0, 7.0, -7.0)
 
 
 class Operation(NamedTuple):
@@ -61,22 +64,26 @@ def check_engine(Value: Any, *, examples: int = 200, seed: int = 0) -> Report:
     leaf = Value(2.0)
     if missing := [name for name in ("data", "grad", "backward") if not hasattr(leaf, name)]:
         raise TypeError(f"check_engine needs .data, .grad and .backward(), and Value(2.0) has no .{missing[0]}")
-    rng, report = random.Random(seed), Report()
+    if methods := [name for name in ("data", "grad") if callable(getattr(leaf, name))]:
+        raise TypeError(f"check_engine needs .{methods[0]} to be a number, and in this class it is a method")
+    report, (operations, refused) = Report(), _operations(Value)
+    leaves = [Line(Operation("", f"{type(leaf).__name__}({c})", partial(Value, c), partial(float, c))) for c in NUMBERS]
 
-    def leaf_of(c: float) -> Line:
-        return Line(Operation("", f"{type(leaf).__name__}({c})", partial(Value, c), partial(float, c)))
+    def test(program: Program) -> None:
+        if fault := _fault(program):
+            alone = _fault(_unshared(program))  # it uses a value twice only if the fault needs that
+            raise GradientError(_told(_unshared(program), alone) if alone else _told(program, fault))
+        if truth := _truth(program):
+            report.examples += 1
+            report.comparisons += len(truth[1])
 
-    leaves = list(map(leaf_of, NUMBERS))
-    operations, refused = _operations(Value)
     # Other operations are often built from + and *, so a fault in those two, or in the walk, must show first.
     basic = [operation for operation in operations if operation.spelling in ("{} + {}", "{} * {}")]
     for chosen, count in ((basic, examples // 4), (operations, examples)):
-        for program in _programs(chosen, leaves, rng, count):
-            if fault := _fault(program):
-                raise GradientError(_told(*_shrunk(program, fault, leaf_of)))
-            if truth := _truth(program):
-                report.examples += 1
-                report.comparisons += len(truth[1])
+        for program in _short_programs(chosen, basic, leaves):
+            test(program)
+        if chosen and count and (failures := search(test, _programs(chosen, leaves), count, seed)):
+            raise GradientError(min((str(error) for _, error in reversed(failures)), key=lambda text: text.count("\n")))
     if not report.comparisons:
         raise TypeError("check_engine has nothing to check: the class has no operator or method that gives a new value")
     report.notes.append(f"Checked: {', '.join(dict.fromkeys(operation.method for operation in operations))}.")
@@ -130,7 +137,7 @@ def _run(program: Program) -> list[Any]:
 
 def _fault(program: Program) -> Fault | None:
     """What is wrong when the class runs this program."""
-    if not (truth := _truth(program)):
+    if not program[-1].inputs or not (truth := _truth(program)):
         return None
     values, paths = truth
     kept = []  # a set's order depends on addresses, so a faulty walk may be right by luck; this varies them
@@ -180,26 +187,42 @@ def _close(got: float, terms: Sequence[float]) -> bool:
     return abs(got - sum(terms)) <= 1e-4 * sum(map(abs, terms)) + 1e-6
 
 
-def _programs(operations: list[Operation], leaves: list[Line], rng: random.Random, count: int) -> Iterator[Program]:
-    """Each operation alone, and then random programs."""
+def _short_programs(operations: list[Operation], basic: list[Operation], leaves: list[Line]) -> Iterator[Program]:
+    """Each operation alone; then with its result used further; then with an input that is used twice."""
+    # One that is built on others, as a / b may be on b ** -1, comes after them.
+    operations = sorted(operations, key=lambda operation: len(_methods_called(operation, leaves[0].operation)))
     for operation in operations:
         for inputs in itertools.permutations(leaves, operation.arity):
             yield (*inputs, Line(operation, tuple(range(operation.arity))))
-    for i in range(count if operations else 0):
-        program = _lengthened(tuple(rng.sample(leaves, rng.randint(1, 3))), operations, rng, 2 + i % 8)
-        if program[-1].inputs:
-            yield _needed(program)
+    yield from ((leaves[0], Line(operation, (0, 0))) for operation in operations if operation.arity == 2)
+    # Lines 0 and 1 are leaves, line 2 joins them, line 3 is the operation on x, and the last joins line 3 with another.
+    for x, last in ((0, (3, 1)), (2, (3, 1)), (0, (3, 0)), (0, (0, 3)), (2, (3, 2)), (2, (2, 3))):
+        for operation, join in itertools.product(operations, basic):
+            tried = Line(operation, (x, 1)[: operation.arity])
+            yield _needed((leaves[2], leaves[4], Line(join, (0, 1)), tried, Line(join, last)))
 
 
-def _lengthened(program: Program, operations: list[Operation], rng: random.Random, length: int) -> Program:
+def _methods_called(operation: Operation, leaf: Operation) -> set[str]:
+    called, inputs, before = set(), [leaf.run() for _ in range(operation.arity)], sys.getprofile()
+    sys.setprofile(lambda frame, *_: called.add(frame.f_code.co_name))
+    with contextlib.suppress(Exception):  # its own program will show the error
+        operation.run(*inputs)
+    sys.setprofile(before)
+    return called.intersection(dir(inputs[0]))
+
+
+@st.composite
+def _programs(draw: st.DrawFn, operations: list[Operation], leaves: list[Line]) -> Program:
+    """Each line reads the line before it, and perhaps a new leaf or an earlier line."""
     joining = [operation for operation in operations if operation.arity == 2] or operations
-    for _ in range(length):
-        method = rng.choice(sorted({operation.method for operation in operations}))
-        operation = rng.choice(rng.choice([joining, [other for other in operations if other.method == method]]))
-        inputs = rng.sample([len(program) - 1, rng.randrange(len(program))][: operation.arity], operation.arity)
-        longer = (*program, Line(operation, tuple(inputs)))
+    kinds, others = st.sampled_from(operations) | st.sampled_from(joining), st.sampled_from(leaves) | st.integers(0, 9)
+    program: Program = (draw(st.sampled_from(leaves)),)
+    for operation, other, swapped in draw(st.lists(st.tuples(kinds, others, st.booleans()), min_size=1, max_size=9)):
+        new = [other] if isinstance(other, Line) else []
+        inputs = (len(program) - 1, len(program) if new else other % len(program))[: operation.arity]
+        longer = (*program, *new, Line(operation, inputs[::-1] if swapped else inputs))
         program = longer if _truth(longer) else program
-    return program
+    return _needed(program)
 
 
 def _needed(program: Program, shared: Callable[[Line], bool] = lambda line: True) -> Program:
@@ -219,29 +242,6 @@ def _needed(program: Program, shared: Callable[[Line], bool] = lambda line: True
 
 def _unshared(program: Program) -> Program:
     return _needed(program, shared=lambda line: False)
-
-
-def _shrunk(program: Program, fault: Fault, leaf_of: Callable[[float], Line]) -> tuple[Program, Fault]:
-    """The shortest program that fails. It uses a value twice only if the fault needs that."""
-    if alone := _fault(_unshared(program)):
-        program, fault = _unshared(program), alone
-    for smaller in map(_unshared if alone else _needed, _edits(program, leaf_of)):
-        if len(smaller) < len(program) and smaller[-1].inputs and (found := _fault(smaller)):
-            return _shrunk(smaller, found, leaf_of)
-    return program, fault
-
-
-def _edits(program: Program, leaf_of: Callable[[float], Line]) -> Iterator[Program]:
-    """Stop at an earlier line, or put a leaf or an earlier line in the place of one; or take one line alone."""
-    yield from (program[: last + 1] for last in range(len(program)))
-    for at in range(len(program) - 1):
-        for leaf in map(leaf_of, NUMBERS[:4]):
-            yield (*program[:at], leaf, *program[at + 1 :])
-        for earlier in range(at):
-            yield tuple(Line(op, tuple(earlier if i == at else i for i in inputs)) for op, inputs in program)
-    values, _ = _truth(program) or ([], {})
-    for operation, inputs in program:
-        yield (*(leaf_of(values[i]) for i in inputs), Line(operation, tuple(range(len(inputs)))))
 
 
 def _name(i: int) -> str:

@@ -18,7 +18,7 @@ from .differences import weights
 
 Inputs = Sequence[Value]
 Params = Mapping[str, Any]
-DrawnParams = Params | Callable[..., st.SearchStrategy[Params]] | None
+Failures = list[tuple[Any, GradientError]]
 PHASES = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
 
 
@@ -65,16 +65,9 @@ class Report:
         return self
 
 
-def run_examples(
-    test: Callable[..., int], inputs: st.SearchStrategy[Any], examples: int, seed: int, params: DrawnParams = None
-) -> Report:
-    """Run `test(xs, **settings)` on drawn inputs. Hypothesis shrinks a failure, and ends by running the smallest."""
-    __tracebackhide__ = True
-    report, failure = Report(), ""
-
-    def with_params(drawn: Value) -> st.SearchStrategy[tuple[Inputs, Params]]:
-        xs = drawn if isinstance(drawn, tuple) else (drawn,)
-        return st.tuples(st.just(xs), params(*xs) if callable(params) else st.just(params or {}))
+def search(test: Callable[[Any], object], inputs: st.SearchStrategy[Any], examples: int, seed: int) -> Failures:
+    """The drawn inputs on which `test` raises GradientError. Hypothesis shrinks them, so the last is the smallest."""
+    failures: Failures = []
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -85,20 +78,17 @@ def run_examples(
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(inputs.flatmap(with_params))
-    def check(example: tuple[Inputs, Params]) -> None:
-        nonlocal failure
+    @hypothesis.given(inputs)
+    def check(example: Any) -> None:
         try:
-            report.count(test, example[0], **example[1])
+            test(example)
         except GradientError as error:
-            failure = with_input(error, *example)
+            failures.append((example, error))
             raise
 
-    with contextlib.suppress(GradientError):
+    with contextlib.suppress(GradientError, hypothesis.errors.Flaky):  # a faulty engine may be right now and then
         check()
-    if failure:
-        raise GradientError(failure)
-    return report
+    return failures
 
 
 def with_input(error: Exception, xs: Inputs, settings: Params) -> str:

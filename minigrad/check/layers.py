@@ -1,8 +1,7 @@
 """`check_backward` tests a layer as coursework writes one: a forward function, a cache and a backward function."""
 
-import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ..nested import leaves, paths, rebuilt
 from .checking import Check
 from .differences import FAINT
 from .examples import (
+    Failures,
     Inputs,
     Report,
     Skipped,
@@ -22,12 +22,12 @@ from .examples import (
     each_float,
     floating,
     require_domain,
-    run_examples,
+    search,
     seed_for,
     with_input,
 )
+from .strategies import parts_of
 
-Shapes = list[tuple[int, ...]]
 COPY_FIRST = "Work on a copy, or write x = x * 2 in place of x *= 2."
 
 
@@ -44,14 +44,16 @@ def check_backward(
     layer = _Layer(forward, backward, seed)
     several = isinstance(inputs, tuple) or (isinstance(inputs, list) and not all(map(np.isscalar, inputs)))
     xs = list(inputs) if several else [inputs]
+    report = Report()
     if any(isinstance(x, st.SearchStrategy) for x in xs):
         drawn = st.tuples(*(x if isinstance(x, st.SearchStrategy) else st.just(x) for x in xs)) if several else inputs
-        report = run_examples(lambda xs: layer.test(xs, entries=4), drawn, examples, seed)
+        drawn = drawn.map(lambda xs: xs if isinstance(xs, tuple) else (xs,))
+        failures = search(lambda xs: report.count(layer.test, xs, entries=4), drawn, examples, seed)
     else:
-        try:
-            (report := Report()).count(layer.test, xs)
-        except GradientError as error:
-            raise GradientError(_shrunk(layer, xs, error, [getattr(x, "shape", ()) for x in xs])) from None
+        failures = _on_given(layer, xs, report)
+    if failures:
+        smallest, error = failures[-1]
+        raise GradientError(with_input(error, smallest, {}))
     if layer.unchecked:
         report.notes.append(f"Not checked, since backward gives no gradient for it: {', '.join(layer.unchecked)}.")
     return report.concluded()
@@ -161,26 +163,23 @@ def _fitting(name: str, x: Value, grad: Value) -> dict[str, Value]:
     return {name: np.asarray(grad)}
 
 
-def _shrunk(layer: _Layer, xs: Inputs, error: GradientError, shapes: Shapes) -> str:
-    """The failure, on the smallest input that still fails in that way."""
-    for smaller in _smaller(xs, shapes):
-        with contextlib.suppress(ValueError, IndexError, TypeError, AssertionError):  # it does not suit this layer
-            try:
-                Report().count(layer.test, smaller)
-            except GradientError as other:
-                if str(other).split()[:2] == str(error).split()[:2]:
-                    return _shrunk(layer, smaller, other, shapes)
-    return with_input(error, xs, {})
+def _on_given(layer: _Layer, xs: Inputs, report: Report) -> Failures:
+    """Test the user's own input. If it fails, look for a part of it that fails in the same way."""
+    try:
+        report.count(layer.test, xs)
+        return []
+    except GradientError as error:
+        whole = error
+
+    def test(part: Inputs) -> None:
+        try:
+            Report().count(layer.test, part)
+        except (ValueError, IndexError, TypeError, AssertionError) as error:  # the part may not suit this layer
+            if isinstance(error, GradientError) and _kind(error) == _kind(whole):
+                raise
+
+    return [(xs, whole), *search(test, parts_of(xs), 50, layer.seed)]
 
 
-def _smaller(xs: Inputs, shapes: Shapes) -> Iterator[Inputs]:
-    """Axes that began with one length are likely to mean one thing, so they are cut together."""
-    lengths = {first: n for x, shape in zip(xs, shapes) if shape for first, n in zip(shape, x.shape) if n > 1}
-    for first, n in lengths.items():
-        for kept in (slice(1), slice(n // 2), slice(n // 2, n), slice(n - 1), slice(1, n)):
-            keys = [tuple(kept if m == first else slice(None) for m in shape) for shape in shapes]
-            yield [x[key] if key else x for x, key in zip(xs, keys)]
-    for decimals in (0, 1, 2):
-        rounded = [x.round(decimals) + 0 if isinstance(x, np.ndarray) and floating(x) else x for x in xs]
-        if any(floating(x) and not np.array_equal(x, y, equal_nan=True) for x, y in zip(xs, rounded)):
-            yield rounded
+def _kind(error: GradientError) -> tuple[list[str], bool]:
+    return str(error).split()[:2], "kink" in str(error)

@@ -11,7 +11,7 @@ from ..core import Op, Tensor, Value, ancestors, backpropagate, plain
 from ..errors import GradientError
 from ..modes import switched
 from .checking import FirstOrderOnly, gradcheck, joined
-from .examples import DrawnParams, Inputs, Report, check_float32, floating, require_domain, run_examples, seed_for
+from .examples import Inputs, Params, Report, check_float32, floating, require_domain, search, seed_for, with_input
 from .strategies import broadcastable
 
 
@@ -19,7 +19,7 @@ def check_op(
     op: Callable[..., Value],
     inputs: st.SearchStrategy[Value] | None = None,
     *,
-    params: DrawnParams = None,
+    params: Params | Callable[..., st.SearchStrategy[Params]] | None = None,
     order: int | None = None,
     examples: int = 100,
     seed: int = 0,
@@ -71,8 +71,16 @@ def check_op(
         check_float32(value, gradient, xs)
         return report.comparisons
 
+    def with_params(drawn: Value) -> st.SearchStrategy[tuple[Inputs, Params]]:
+        xs = drawn if isinstance(drawn, tuple) else (drawn,)
+        return st.tuples(st.just(xs), params(*xs) if callable(params) else st.just(params or {}))
+
+    report = Report()
     with switched(recording=True):
-        report = run_examples(test, inputs, examples, seed, params)
+        failures = search(lambda x: report.count(test, x[0], **x[1]), inputs.flatmap(with_params), examples, seed)
+    if failures:
+        (xs, settings), error = failures[-1]
+        raise GradientError(with_input(error, xs, settings))
     report.notes += notes
     return report.concluded()
 

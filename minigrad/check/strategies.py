@@ -1,5 +1,7 @@
 """Hypothesis strategies for the inputs of an op."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
@@ -51,3 +53,19 @@ def broadcastable(
 def axes(ndim: int) -> st.SearchStrategy[int | Shape | None]:
     """Whatever `axis=` can be in a reduction: None, one axis or a tuple of them, negative ones too."""
     return st.none() | st.integers(-ndim, ndim - 1) | hnp.valid_tuple_axes(ndim) if ndim else st.none()
+
+
+@st.composite
+def parts_of(draw: st.DrawFn, xs: Sequence[Value]) -> list[Value]:
+    """Slices of the given arrays, rounded. Axes of one length are likely to mean one thing, so they are cut alike."""
+    cuts = {}
+    for n in sorted({n for x in xs if isinstance(x, np.ndarray) for n in x.shape if n}):
+        length = draw(st.integers(1, n))
+        cuts[n] = slice(start := draw(st.integers(0, n - length)), start + length)
+    decimals = draw(st.sampled_from([0, 1, 2, 15]))
+
+    def part(x: Value) -> Value:
+        x = x[tuple(cuts.get(n, slice(None)) for n in x.shape)]
+        return x.round(decimals) + 0 if x.dtype.kind == "f" else x  # + 0 turns −0 into 0
+
+    return [part(x) if isinstance(x, np.ndarray) else x for x in xs]

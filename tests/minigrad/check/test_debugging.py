@@ -64,3 +64,11 @@ def test_the_mode_ends_with_its_block():
     message_of(lambda: mg.Tensor(1) / 0)
     with pytest.warns(RuntimeWarning):
         assert (mg.Tensor(1) / 0).item() == np.inf
+
+
+@pytest.mark.parametrize("op", [mg.softmax, mg.log_softmax, lambda z: mg.cross_entropy(z, [0, 1, 0])])
+def test_a_row_that_is_all_masked_is_named(op):
+    z = mg.Tensor(np.ones((3, 2))) + np.array([[0, -np.inf], [-np.inf, -np.inf], [0, 0]])
+    message = message_of(lambda: op(z))
+    assert "all of row [1, :] is masked" in message and "learning rate" not in message
+    assert "all of row [:, 1] is masked" in message_of(lambda: mg.softmax(z.T, axis=0))

@@ -132,3 +132,27 @@ def test_a_rule_that_is_wrong_only_for_large_values_is_blamed():
     """
     with pytest.raises(mg.GradientError, match="Likely cause: a wrong rule in relu6"):
         check_engine(with_method(relu6))
+
+
+@pytest.mark.parametrize("rule", ["n * self.data**n", "(n if n > 0 else -n) * self.data ** (n - 1)"])
+def test_the_method_at_the_bottom_is_blamed_and_not_one_that_is_built_on_it(rule):
+    methods = f"""
+    def __pow__(self, n):
+        def send(g):
+            self.grad += g * {rule}
+        return Scalar(self.data**n, (self,), send)
+
+    def __truediv__(self, other):
+        return self * other**-1
+
+    def __abs__(self):
+        return (self * self) ** 0.5
+    """
+    with pytest.raises(mg.GradientError, match="a wrong rule in __pow__"):
+        check_engine(with_method(methods))
+
+
+def test_a_grad_that_is_a_method_is_no_wrong_gradient():
+    Scalar = built(ENGINE.replace(".grad", ".slope") + "    def grad(self): return self.slope")
+    with pytest.raises(TypeError, match=r"needs \.grad to be a number"):
+        check_engine(Scalar)
