@@ -107,16 +107,14 @@ def show(r: Result, out: Path) -> None:
         bars.legend(loc="upper left")
         draw_map(points, r.embeddings)
     given = f"Both networks have embeddings of 16 numbers and 32 hidden units. {rnn}"
-    with slide(out / "embeddings-size", "What a wider window costs", 2, given=given) as panels:
-        looks = ("o-", GREY), ("o--", GREEN), ("s-", BLUE)
-        for i, ((name, counts), (look, colour)) in enumerate(zip(r.sizes.items(), looks)):
-            panels[i // 2].plot(WINDOWS, counts, look, color=colour, markersize=8, label=name)
-        panels[1].axhline(r.rnn_size, color=ORANGE, linestyle=":", label="one RNN, which has no window")
-        panels[0].set(yscale="log", ylabel="rows (log scale)")
-        panels[1].set(ylim=0, ylabel="weights")
-        for axes in panels:
-            axes.set(xlabel="words in the window")
-            axes.legend()
+    title = "What a wider window costs: a count table multiplies, a network only adds"
+    with slide(out / "embeddings-size", title, given=given) as [axes]:
+        for (name, counts), look, colour in zip(r.sizes.items(), ("o-", "o--", "s-"), (GREY, GREEN, BLUE)):
+            axes.semilogy(WINDOWS, counts, look, color=colour, markersize=8, label=name)
+            axes.annotate(f"{counts[-1]:,}", (WINDOWS[-1], counts[-1]), (10, -4), textcoords="offset points")
+        axes.axhline(r.rnn_size, color=ORANGE, linestyle=":", xmax=0.85, label="one RNN, which has no window")
+        axes.set(xlabel="words in the window", ylabel="rows or weights (log scale)", xticks=WINDOWS, xlim=(0.8, 6.9))
+        axes.legend()
     conclude(claims(r))
 
 

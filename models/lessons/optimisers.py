@@ -35,7 +35,7 @@ POINTS, EPOCHS, LINE_RATE = 64, 3, 0.06
 BATCHES = {"full batch": POINTS, "minibatch": 8, "online": 1}
 
 
-class Run(NamedTuple):
+class Descent(NamedTuple):
     rate: float
     path: Any  # the two weights, before each update and after the last
     losses: Any
@@ -45,7 +45,9 @@ def valley(w: Any) -> Any:
     return 0.05 * w[0] ** 2 + 10 * w[1] ** 2
 
 
-def descend(make: Callable[..., Any], rate: float, start: Any, batches: list[Any], whole: Callable[[Any], Any]) -> Run:
+def descend(
+    make: Callable[..., Any], rate: float, start: Any, batches: list[Any], whole: Callable[[Any], Any]
+) -> Descent:
     """One update for each of the loss functions `batches`, judged by the `whole` loss."""
     w = mg.Tensor(start)
     optimiser, path = make([w], rate), [start]
@@ -56,20 +58,20 @@ def descend(make: Callable[..., Any], rate: float, start: Any, batches: list[Any
         path.append(w.data.copy())
         if abs(w.data).max() > 1e4:  # it has diverged
             break
-    return Run(rate, np.array(path), np.array([whole(point) for point in path]))
+    return Descent(rate, np.array(path), np.array([whole(point) for point in path]))
 
 
-def search(loss: Callable[[Any], Any], start: Any) -> dict[str, list[Run]]:
+def search(loss: Callable[[Any], Any], start: Any) -> dict[str, list[Descent]]:
     steps = [loss] * STEPS
     return {name: [descend(make, rate, start, steps, loss) for rate in RATES] for name, make in OPTIMISERS.items()}
 
 
-def end(run: Run) -> float:
+def end(run: Descent) -> float:
     """Over several steps, since one that swings through the minimum may be there by luck."""
     return float(run.losses[-5:].mean())
 
 
-def best(runs: dict[str, list[Run]]) -> dict[str, Run]:
+def best(runs: dict[str, list[Descent]]) -> dict[str, Descent]:
     return {name: min(tried, key=lambda run: max(end(run), ARRIVED)) for name, tried in runs.items()}
 
 
@@ -94,7 +96,7 @@ def experiment(seed: int = 0) -> Result:
     return r
 
 
-def uphill(run: Run) -> float:
+def uphill(run: Descent) -> float:
     return float(np.mean(np.diff(run.losses) > 0))
 
 
@@ -115,11 +117,12 @@ def claims(r: Result) -> dict[str, object]:
     }
 
 
-def draw_run(axes: Any, loss: Callable[[Any], Any], run: Run, across: Any, up: Any) -> None:
+def draw_run(axes: Any, loss: Callable[[Any], Any], run: Descent, across: Any, up: Any) -> None:
     heights = np.array([[loss((u, v)) for u in across] for v in up])
     axes.contour(across, up, np.log(heights - heights.min() + 0.02), 9, colors=GREY, linewidths=0.6, linestyles="-")
     axes.plot(*run.path.T, "o-", color=BLUE, linewidth=1.4, markersize=3.5)
-    axes.plot(*run.path[-1], "*", color=ORANGE, markersize=18, markeredgecolor="white")
+    axes.plot(*run.path[0], "*", color=ORANGE, markersize=18, markeredgecolor="white")
+    axes.plot(*run.path[-1], "o", color="black", markersize=8, markeredgecolor="white")
     axes.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
 
 
@@ -131,12 +134,12 @@ def show(r: Result, out: Path) -> None:
     rows = {name: [len(run.path) - 1, run.losses[-1], 100 * uphill(run)] for name, run in r.by_batch.items()}
     table(f"{EPOCHS} epochs at η = {LINE_RATE}", ["updates", "loss", "% uphill"], rows, ".3g")
 
-    title = "Towards the minimum (+), each at its best rate"
+    title = "From ★ towards the minimum (+), each at its best rate"
     with slide(out / "optimisers", title, 3, 2, given=GIVEN, sharex=True, sharey=True) as panels:
         for axes, (name, run) in zip(panels, best(r.straight).items()):
             draw_run(axes, valley, run, np.linspace(-4.6, 2, 90), np.linspace(-2.6, 1.9, 90))
             axes.plot(0, 0, "k+", markersize=12, markeredgewidth=2)
-            axes.set(title=f"{name}, η = {run.rate:g}\nends (★) at L ≈ {end(run):.1g}")
+            axes.set(title=f"{name}, η = {run.rate:g}\nends (●) at L ≈ {end(run):.1g}")
     with slide(out / "optimisers-rates", "Rate and valley decide who wins", 2, given=GIVEN, sharey=True) as panels:
         for axes, (title, runs) in zip(panels, valleys.items()):
             for (name, tried), colour in zip(runs.items(), ("black", SKY, ORANGE, GREEN, BLUE, PURPLE)):
@@ -144,11 +147,11 @@ def show(r: Result, out: Path) -> None:
             axes.set(title=title, xlabel="rate η", ylim=(ARRIVED, 100))
         panels[0].set(ylabel="loss at the end")
         panels[1].legend(loc="lower left", ncols=2)
-    title = f"{EPOCHS} epochs of fitting a line to {POINTS} synthetic points, all at η = {LINE_RATE}"
+    title = f"{EPOCHS} epochs of fitting a line to {POINTS} synthetic points, from ★, at η = {LINE_RATE}"
     with slide(out / "optimisers-batches", title, 3, sharey=True) as panels:
         for axes, (name, run) in zip(panels, r.by_batch.items()):
             draw_run(axes, r.line_loss, run, np.linspace(-0.4, 3.2, 50), np.linspace(-0.5, 2.3, 50))
-            axes.set(title=f"{name}: {len(run.path) - 1} updates\nends (★) at L = {run.losses[-1]:.2f}", xlabel="slope")
+            axes.set(title=f"{name}: {len(run.path) - 1} updates\nends (●) at L = {run.losses[-1]:.2f}", xlabel="slope")
         panels[0].set(ylabel="intercept")
     conclude(claims(r))
 

@@ -1,4 +1,4 @@
-"""The tour's first stop: the two-weight neuron, its gradient, and one step downhill."""
+"""The tour's first part: the two-weight neuron, its gradient, and one step downhill."""
 
 import minigrad as mg
 
