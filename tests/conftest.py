@@ -6,7 +6,11 @@ A test that takes `op` and `calls` runs once for each op in the table, with a st
 import importlib.util
 import os
 import pkgutil
+import re
+import secrets
 import shutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -76,6 +80,34 @@ def visit(browser):
     yield page_of
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def lab(package, tmp_path):
+    """The address of a JupyterLab that serves tmp_path."""
+    package("jupyterlab")
+    token = secrets.token_hex()
+    folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
+    offline = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    offline += ["--LabApp.extension_manager=readonly"]
+    command = [
+        sys.executable,
+        "-m",
+        "jupyterlab",
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        "--port=0",
+        *offline,
+    ]
+    environment = {**os.environ, **folders, "JUPYTER_TOKEN": token}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"http://127.0.0.1:[1-9]\d*/lab", line) for line in server.stderr)
+            yield f"{next(filter(None, found))[0]}/tree/steps.ipynb?token={token}"
+        finally:
+            server.terminate()
+            server.communicate()
 
 
 # Tests are not a package, so the table of arguments beside this file is loaded by its path.

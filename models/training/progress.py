@@ -1,12 +1,11 @@
 """Telling the user how training goes."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TextIO
 
 from ..common.language_model import LanguageModel
 from ..common.model import Model
@@ -33,15 +32,11 @@ Report = Callable[[Progress], object]
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
-    """A bar on standard error, if somebody is watching. Gives move(text before it, share done, text after it)."""
-    if not _watched():
-        yield lambda before, done, after: None
-        return
-    with warnings.catch_warnings(action="ignore"):  # that a notebook lacks ipywidgets, which the bar does not need
-        from tqdm.auto import tqdm
+    """A bar, if somebody is watching. Gives move(text before it, share done, text after it)."""
+    from tqdm import tqdm
 
-    layout = "{desc} {bar} {unit}"
-    with tqdm(total=1, unit="", bar_format=layout, leave=False, mininterval=0.25, miniters=0) as bar:
+    layout = {"bar_format": "{desc} {bar} {unit}", "unit": "", "leave": False, "ncols": 90 if _in_notebook() else None}
+    with tqdm(total=1, file=_screen(), disable=not _watched(), miniters=0, mininterval=0.25, **layout) as bar:
 
         def move(before: str, done: float, after: str) -> None:
             bar.desc, bar.unit = before, after
@@ -52,12 +47,14 @@ def progress_bar() -> Iterator[Callable[[str, float, str], None]]:
 
 @contextmanager
 def reporting(progress: bool | Report | None, model: Model, options: Options | None) -> Iterator[Report]:
-    """The user's own function, or the settings and a bar on standard error, or silence."""
+    """The user's own function, or the settings and a bar, or silence."""
     if callable(progress) or not (_watched() if progress is None else progress):
         yield progress if callable(progress) else lambda now: None
         return
 
-    print(_summary(model, options), file=sys.stderr)
+    from tqdm import tqdm
+
+    print(_summary(model, options), file=_screen())
     unit = "tokens" if isinstance(model, LanguageModel) else "texts"
     with progress_bar() as move:
 
@@ -67,18 +64,23 @@ def reporting(progress: bool | Report | None, model: Model, options: Options | N
             move(epoch, now.done, f"{loss}  {pace}")
             if now.finished and (now.epoch % max(1, now.epochs // 20) == 0 or now.epoch == now.epochs):
                 valid = "" if now.valid is None else f"  validation {now.valid:.3f}"
-                _above_bar(f"{epoch}  {loss}{valid}  {pace}")
+                tqdm.write(f"{epoch}  {loss}{valid}  {pace}", file=_screen())
 
         yield show
 
 
-def _above_bar(line: str) -> None:
-    write = sys.modules["tqdm.auto"].tqdm.write if _watched() else print
-    write(line, file=sys.stderr)
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def _watched() -> bool:
-    return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _screen() -> TextIO:
+    """Standard error keeps progress apart from results, but a notebook shows it in red, like a failure."""
+    return sys.stdout if _in_notebook() else sys.stderr
 
 
 def _summary(model: Model, options: Options | None) -> str:

@@ -242,11 +242,10 @@ def test_a_model_whose_weights_are_plain_arrays_is_refused(small, vocab):
 
 @pytest.mark.filterwarnings("error")
 def test_a_notebook_gets_a_bar_unasked_and_a_pipe_gets_none(small, vocab, monkeypatch, capsys):
-    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     mm.train(tiny(vocab), small, epochs=2)
     assert capsys.readouterr().err == ""
     mm.train(tiny(vocab), small, epochs=2, progress=True)
     assert "\r" not in capsys.readouterr().err
-    monkeypatch.setitem(sys.modules, "ipykernel", SimpleNamespace())
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=1)))
     mm.train(tiny(vocab), small, epochs=2, batch_size="full")
-    assert re.search(r"\repoch 1/2 [█#]{5} {6}loss", capsys.readouterr().err)
+    assert re.search(r"\repoch 1/2 [█#]+\S? +loss", capsys.readouterr().out)

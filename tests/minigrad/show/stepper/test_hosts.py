@@ -1,11 +1,6 @@
 """The step-through page in Firefox, and in a real JupyterLab."""
 
 import json
-import os
-import re
-import secrets
-import subprocess
-import sys
 
 import pytest
 
@@ -44,34 +39,6 @@ def test_firefox_steps_practises_and_opens_a_panel(firefox, rnn, faults_script, 
     assert find(".verdict").text == "Right."
     firefox.refresh()
     assert find("#title").text == "Compute b"
-
-
-@pytest.fixture
-def lab(package, tmp_path):
-    """The address of a JupyterLab that serves tmp_path."""
-    package("jupyterlab")
-    token = secrets.token_hex()
-    folders = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
-    offline = ["--LabApp.news_url=None", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    offline += ["--LabApp.extension_manager=readonly"]
-    command = [
-        sys.executable,
-        "-m",
-        "jupyterlab",
-        "--no-browser",
-        "--allow-root",
-        "--ip=127.0.0.1",
-        "--port=0",
-        *offline,
-    ]
-    environment = {**os.environ, **folders, "JUPYTER_TOKEN": token}
-    with subprocess.Popen(command, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            found = (re.search(r"http://127.0.0.1:[1-9]\d*/lab", line) for line in server.stderr)
-            yield f"{next(filter(None, found))[0]}/tree/steps.ipynb?token={token}"
-        finally:
-            server.terminate()
-            server.communicate()
 
 
 def test_a_page_made_off_screen_by_run_all_is_laid_out_when_it_is_reached(lab, browser, faults_script, tmp_path):
