@@ -22,9 +22,9 @@ TEXTS = panel(
     limit=(int, "Use only the first N sequences or examples."),
     encoding=("NAME", "Such as cp1251. Detected by default."),
     header=(bool, "Whether the table has a header."),
-    text_column=("C", "A table's texts: a name, or a number from 1."),
+    text_column=("C", "A table's texts: a name, a number from 1, or all for whole lines."),
 )
-LABELS = panel(READING, label_column=("C", "A table's labels, likewise."))
+LABELS = panel(READING, label_column=("C", "A table's labels: a name, or a number from 1."))
 
 
 def read_as_flagged(path: Path, tokenizer: Tokenizer, flags: Mapping[str, Any], *, labelled: bool) -> Corpus:

@@ -32,12 +32,13 @@ def tour(
     as_json: Json = False,
     tokens: Annotated[str | None, flag("words, spaces or chars. Guessed by default.", READING, metavar="KIND")] = None,
     by: Annotated[str | None, flag("line, sentence or paragraph. Guessed by default.", READING, metavar="UNIT")] = None,
+    text_column: Annotated[str | None, flag("A table's texts, as for train.", READING, metavar="C")] = None,
     encoding: Annotated[str | None, flag("Such as cp1251. Detected by default.", READING, metavar="NAME")] = None,
 ) -> None:
     """Start here: derive a neuron's gradient, train four language models, and get a page to explore."""
     if file is None:
-        refuse(locals(), ["tokens", "by", "encoding"], "without a FILE")
-    text = users_text(file, tokens, by, encoding) if file else language_reference()
+        refuse(locals(), ["tokens", "by", "text_column", "encoding"], "without a FILE")
+    text = users_text(file, tokens, by, text_column, encoding) if file else language_reference()
     source = file.name if file else "the prose of Python's language reference"
     out = output_folder(out)
     paths = {role: out / name for role, name in OUTPUTS.items()}

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,10 +12,10 @@ from .. import neighbours as nearest
 from ..common.checks import check_count, generator
 from ..common.model import Model
 from ..common.predictions import Score
-from ..errors import InputError, notice
-from ..text import read
+from ..errors import InputError
 from ..text.columns import is_name
-from ..text.prose import TABLE_SUFFIXES
+from ..text.limits import check_first, check_size
+from ..text.prose import TABLE_SUFFIXES, read_texts
 from .flags import Json, ModelPath, argument, check_output, flag, given, refuse, takes
 from .reading import TEXTS
 from .terminal import chance, figure, say, say_json, say_table, say_text, say_tsv, shown, tell
@@ -89,6 +90,7 @@ def generate(
     """Sample texts from a language model."""
     settings = given(locals(), ["temperature", "top", "max_tokens", "lines"])
     check_count(count=count)
+    check_size(count=count, lines=lines, max_tokens=max_tokens)
     model, rng = _language_model(path, "generate"), generator(seed)
     texts = (model.generate(prompt, seed=rng, **settings) for _ in range(count))
     if as_json:
@@ -132,17 +134,20 @@ def _language_model(path: Path, command: str) -> LanguageModel:
 def _texts(text: str | None, file: Path | None, flags: dict[str, Any], model: Model) -> list[str]:
     if (text is None) == (file is None):
         raise InputError('Give either a text in quotes ("" for an empty one) or --file.')
-    if file:
-        # Of how the model was trained, only a column's name is sure to mean the same in a file without labels.
-        column = model.vocab.reading.get("text_column")
-        if is_name(column) and file.suffix.lower() in TABLE_SUFFIXES and "text_column" not in flags:
-            with suppress(InputError):
-                return read(file, "chars", text_column=column, **flags).texts
-        return read(file, "chars", **flags).texts
-    refuse(flags, TEXTS, "without --file")
-    if os.path.isfile(str(text)):
-        notice(f"{text} was taken as a text. To read the file of that name, put --file before it.")
-    return [str(text)]
+    if file is None:
+        refuse(flags, TEXTS, "without --file")
+        if Path(str(text)).suffix and os.path.isfile(str(text)):
+            raise InputError(f"{text} is a file. To read it, put --file before it.")
+        return [str(text)]
+    check_first(limit := flags.pop("limit", None))
+    # Of how the model was trained, only a column's name is sure to mean the same in a file without labels.
+    column = model.vocab.reading.get("text_column")
+    if is_name(column) and file.suffix.lower() in TABLE_SUFFIXES and "text_column" not in flags:
+        with suppress(InputError):
+            return list(islice(read_texts(file, text_column=column, **flags), limit))
+    if not any(texts := list(islice(read_texts(file, **flags), limit))):
+        raise InputError(f"{file} is empty. Give a file with at least one line of text.")
+    return texts
 
 
 def _listed(among: str) -> list[str]:

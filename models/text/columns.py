@@ -46,7 +46,7 @@ class Table(NamedTuple):
 
         if label is None:
             signs: list[Callable[[int], bool]] = [lambda at: are_labels(self.columns[at])]
-            if len(self.filled()) == 2:  # in a tiny file, no label comes twice
+            if sum(not self._holds_ids(at) for at in self.filled()) == 2:  # in a tiny file, no label comes twice
                 signs += [lambda at: not spaced(at), lambda at: are_numbers(self.columns[at])]
             label = _narrowed(free, *signs)
         if text is None:
@@ -65,10 +65,10 @@ class Table(NamedTuple):
             raise InputError(f"column {at + 1} should hold the texts, but it is empty. {self.listed()}")
         last = max(self.filled(), default=at)
         if spilled := [line for line, *cells in zip(self.lines, *self.columns[last + 1 :]) if any(cells)]:
-            fate = "joined to the text" if at == last else "left out"
-            notice(f"{path}: {len(spilled):,} row(s), first line {spilled[0]}, have extra cells, which were {fate}.")
-            if at == last:
-                return [", ".join(filter(None, cells)) for cells in zip(*self.columns[at:])]
+            if at != last:
+                raise InputError(f'line {spilled[0]} has extra cells. Put a text that holds the separator in "quotes".')
+            notice(f"{path}: {len(spilled):,} row(s), first line {spilled[0]}, have extra cells, joined to the text.")
+            return [", ".join(filter(None, cells)) for cells in zip(*self.columns[at:])]
         return self.columns[at]
 
     def filled(self) -> list[int]:

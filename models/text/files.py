@@ -1,11 +1,11 @@
 """From a file's bytes to its text."""
 
 import io
-import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from minigrad.files import FilePath, expanded
 
@@ -13,10 +13,11 @@ from ..errors import InputError, notice
 from . import limits
 
 PIECE = 1 << 20  # bytes read at once
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]  # almost any bytes pass for these, but real text has zeros in them
+UNICODE = ["utf_8", "utf_16", "utf_32"]
+ENCODINGS = [*UNICODE, "cp1252", "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
 COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")  # in a terminal's output that was saved as a file
 
+_ADVICE = "Save it as UTF-8, or name its encoding with --encoding."
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or an Office document. Unpack it, or save it as plain text or CSV",
     rb"\xd0\xcf\x11\xe0": "an Office document. Save it as plain text or CSV",
@@ -43,39 +44,34 @@ def opened(path: FilePath, limit: int) -> Iterator[io.BufferedReader]:
         raise InputError(f"Cannot read {path}: {reason}.") from error
 
 
-def encoding_of(data: bytes | bytearray) -> str:
-    """One of the ENCODINGS that the bytes are valid in, however odd the text; Windows-1252 is the last choice."""
+def encoding_of(data: bytes, path: FilePath, among: list[str] = ENCODINGS) -> str:
+    """The encoding in which the bytes read best."""
     from charset_normalizer import from_bytes  # the playground has no files, and runs without it
 
-    among = ENCODINGS + UNMARKED_UTF_16 if 0 in data else ENCODINGS
-    matches = from_bytes(data, cp_isolation=among, threshold=math.inf, preemptive_behaviour=False)
-    return min((match.encoding for match in matches), key=lambda name: name == "cp1252", default="utf_8")
+    best = from_bytes(data, cp_isolation=among, chunk_size=4096, preemptive_behaviour=False).best()
+    if best is None:
+        raise InputError(f"{path} is damaged, or in an encoding that cannot be told from its bytes. {_ADVICE}")
+    if best.encoding not in UNICODE:
+        words = " ".join(islice((word for word in str(best).split() if not word.isascii()), 4))
+        notice(f"{path} was read as {best.encoding}, with words such as “{words[:60]}”. Is that wrong? {_ADVICE}")
+    return best.encoding
 
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """A file's text, with every line ending turned into \\n."""
     with opened(path, limits.FILE_BYTES) as file:
-        data = bytearray()
-        while piece := file.read(PIECE):  # a pipe has no size to check beforehand
-            data += piece
-            limits.check_limit(str(path), len(data), limits.FILE_BYTES, "bytes or more", "Use a part of it.")
+        data = file.read(limits.FILE_BYTES + 1)  # a pipe has no size to check beforehand
+    limits.check_limit(str(path), len(data), limits.FILE_BYTES, "bytes or more", "Use a part of it.")
     try:
-        text = data.decode(name := encoding or encoding_of(data))
-        if name == "cp1252" and not encoding:
-            if is_mostly_utf8(data):
-                data.decode()  # raises, with the place of the first bad byte
-            notice(f"{path} is not UTF-8, so it was read as Windows-1252. If that is wrong, give --encoding.")
+        text = data.decode(encoding or encoding_of(data, path))
     except LookupError:
         raise InputError(f"There is no text encoding called {encoding!r}. Try utf-8 or cp1252.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: the byte {data[error.start]:#04x} is not valid {encoding or 'utf-8'}. "
-            "Save the file as UTF-8, or name its encoding with --encoding."
-        ) from None
+        raise InputError(f"{path}, line {line}: the byte {data[error.start]:#04x} is not valid {encoding}.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path} is not a text file: line {line} holds a zero byte. Save it as plain UTF-8 text.")
+        raise InputError(f"{path} is not a text file: line {line} holds a zero byte. {_ADVICE}")
     # Not splitlines(), which also breaks at U+0085, a vertical tab and others that occur inside rows.
     text = re.sub("\r+\n|\r", "\n", text.replace("\ufeff", "").removesuffix("\x1a"))
     text = COLOUR_CODE.sub("", text)
@@ -83,9 +79,3 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
         longest = max(line.end() - line.start() for line in re.finditer(".*", text))
         limits.check_limit(f"A line of {path}", longest, limits.LINE_CHARACTERS, "characters", "Break it up.")
     return text
-
-
-def is_mostly_utf8(data: bytes | bytearray) -> bool:
-    """Read as Windows-1252 for the sake of a few bad bytes, its every accent would be garbled."""
-    beyond_ascii = re.sub("[\0-\x7f]+", "", data.decode(errors="replace"))
-    return 2 * beyond_ascii.count("\ufffd") <= len(beyond_ascii)

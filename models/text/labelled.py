@@ -2,9 +2,9 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from pathlib import Path
+from unicodedata import normalize
 
 from minigrad.files import FilePath, expanded
 
@@ -112,9 +112,9 @@ def _label_column(labels: list[str], texts: list[str], path: FilePath) -> int:
     words = {label.casefold() for label in labels if not label.startswith("__label__")}
     inside = [found for text in texts if (found := words.intersection(text.casefold().split()))]
     if len(inside) > len(texts) / 20:  # as when all lines start with "the" or "a"
-        notice(
-            f"{path}: the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
-            "plain prose. If it is labelled, say so with --label-column."
+        raise InputError(
+            f"the labels {sorted(set().union(*inside))[:6]} also occur inside the texts, so the file may be "
+            "plain prose. If it is labelled, say so with --label-column 1."
         )
     return 1
 
@@ -122,16 +122,16 @@ def _label_column(labels: list[str], texts: list[str], path: FilePath) -> int:
 def _tidy(labels: list[str], path: FilePath) -> list[str]:
     """Without fastText's prefix or a colon, and with 1.0 as 1. Labels that look like mistakes are pointed out."""
     colon = ":" if all(label.endswith(":") and len(label) > 1 for label in labels) else ""
-    spelling = {label: label.removeprefix("__label__").removesuffix(colon) for label in labels}
+    spelling = {label: normalize("NFC", label).removeprefix("__label__").removesuffix(colon) for label in labels}
     if all(map(_NUMBER.fullmatch, spelling.values())):
         spelling = {label: _whole(number) for label, number in spelling.items()}
     labels = [spelling[label] for label in labels]
 
     counts = Counter(labels)
-    likeness = {label: unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in counts}
+    likeness = {label: normalize("NFKC", label).casefold().rstrip(".") for label in counts}
     likenesses = Counter(likeness.values())
     if alike := sorted(label for label in counts if likenesses[likeness[label]] > 1):
-        notice(f"{path}: the labels {alike[:6]} differ only in letter case or form, yet are separate classes.")
+        raise InputError(f"{path}: the labels {alike[:6]} differ only in case or form. Spell each class in one way.")
     once = [label for label, count in counts.items() if count == 1]
     if once and len(labels) >= 5 * len(counts):
         notice(f"{path}: each of the labels {once[:6]} occurs only once. Check that they are meant.")

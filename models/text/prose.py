@@ -1,7 +1,7 @@
 """Reading a text file as a corpus: by line, or, for hard-wrapped prose, by sentence or paragraph."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from .columns import TEXT_NAMES, Column, are_labels, is_name, plain_name
 from .corpus import Corpus
 from .files import read_text
 from .limits import check_first
-from .rows import separated_rows
-from .tables import find_table, spaced_table, unwrapped
+from .rows import all_rows
+from .tables import SPACED_BY_R, find_table, spaced_table, unwrapped
 
 UNITS = ("line", "sentence", "paragraph")
 TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
@@ -51,32 +51,10 @@ def read(
     """A text file, with one sequence for each non-empty line, or `by` "sentence" or "paragraph".
 
     `limit` keeps only that many sequences, from the start. The encoding is detected unless it is given.
-    Of a table only `text_column` is read, or the column that its header calls the text.
+    Of a table only `text_column` is read, or the column that its header calls the text; "all" reads whole lines.
     """
-    check_choice("by", by, UNITS)
     check_first(limit)
-    text = read_text(path, encoding)
-    cells, is_table = None, text_column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES
-    if text.strip() and is_table:
-        try:
-            cells = _column_of_texts(unwrapped(text), path, text_column, header)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    elif has_columns(text):
-        notice(f"{path} seems to have labels, which were read as text. To leave them out, give --text-column.")
-    if cells is not None:
-        text = "\n\n".join(cells)  # each cell is one line, and a paragraph of its own
-    if by == "line":
-        texts = (line for line in text.split("\n") if line.strip())
-        if cells is None and _is_hard_wrapped(text):
-            notice(
-                f"{path} looks like hard-wrapped prose, and each line was read as a sequence of its own. "
-                "To join the lines, read it --by sentence or --by paragraph."
-            )
-    else:
-        book = _without_gutenberg_frame(text, path)
-        texts = (part for whole in paragraphs(book) for part in (sentences(whole) if by == "sentence" else [whole]))
-    kept = list(islice(texts, limit))
+    kept = list(islice(filter(None, read_texts(path, by, text_column, header, encoding)), limit))
     if not kept:
         raise InputError(f"{path} is empty. Give a file with at least one line of text.")
     corpus = Corpus(kept, tokens, lowercase)
@@ -84,6 +62,35 @@ def read(
     if tokens != "chars" and len(corpus) >= 20 and sum(map(len, corpus.sequences)) < 1.1 * len(corpus):
         notice(f"Nearly every line of {path} is a single word. To model its letters, give --tokens chars.")
     return corpus
+
+
+def read_texts(
+    path: FilePath,
+    by: str = "line",
+    text_column: Column = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+) -> Iterable[str]:
+    """The texts of a file. By line there is one for each line or row, so some may be empty."""
+    check_choice("by", by, UNITS)
+    text = read_text(path, encoding).rstrip(" \n")
+    try:
+        cells = (
+            _column_of_texts(unwrapped(text), path, text_column, header)
+            if text.strip() and text_column != "all"
+            else None
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if by != "line":
+        book = _without_gutenberg_frame(text, path) if cells is None else "\n\n".join(cells)
+        return (part for whole in paragraphs(book) for part in (sentences(whole) if by == "sentence" else [whole]))
+    if cells is None and _is_hard_wrapped(text):
+        notice(
+            f"{path} looks like hard-wrapped prose, and each line was read as a sequence of its own. "
+            "To join the lines, read it --by sentence or --by paragraph."
+        )
+    return map(str.strip, text.split("\n") if cells is None else cells)
 
 
 def paragraphs(text: str) -> Iterator[str]:
@@ -112,20 +119,29 @@ def has_columns(text: str) -> bool:
         found = [match[0] for line in lines if (match := pattern.search(line))]
         if lines and len(found) >= 0.9 * len(lines) and (pattern is _COLUMN_BREAK or are_labels(found)):
             return True
-    return False
+    return bool(SPACED_BY_R.match(text))
 
 
 def _column_of_texts(content: str, path: FilePath, column: Column, header: bool | None) -> list[str] | None:
-    """The column given, or that which the header calls the text."""
+    """The column given, or that which the header calls the text. None if the file is no table."""
+    has_labels = has_columns(content)
+    if not (has_labels or column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES):
+        return None
     first = plain_name(content.lstrip().partition("\n")[0].strip('" '))
-    if header is not False and first in ({plain_name(column)} if is_name(column) else TEXT_NAMES):
-        return [" ".join(row.cells) for row in separated_rows(content, "\t")[1:]]  # one column, so commas are text
+    is_named = header is not False and first in ({plain_name(column)} if is_name(column) else TEXT_NAMES)
+    if is_named and not re.match(r'.*\n"?1"?[\t,; ]"', content):  # one column, without R's row names: commas are text
+        return [" ".join(" ".join(row.cells).split()) for row in all_rows(content.lstrip(), "\t")][1:]
     table = find_table(content, path, header, [column])
     if table is None and column is not None:
         table = spaced_table(content, path, header, [column])
     if table and (at := 0 if len(table.columns) == 1 else table.find(column, "text", TEXT_NAMES)) is not None:
         return table.texts(at, path)
-    notice(f"{path} has no column called text, so its lines were read whole. To read one, give --text-column.")
+    if table or has_labels or len(re.findall(r"(?m)^.*[,;|]\S", content)) > content.count("\n") / 2:
+        raise InputError(
+            "it seems to have labels or other columns, and none is called text. Give the texts' column, "
+            "such as --text-column 2, or --text-column all to read whole lines."
+        )
+    notice(f"{path} has no column called text, so every line was read as a text, the first one too.")
     return None
 
 

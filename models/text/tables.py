@@ -12,6 +12,8 @@ from .json_tables import json_table
 from .rows import Row, halved_rows, rejoined, separated_rows, usual_width
 
 SEPARATORS = "\t,;|"
+SPACED_BY_R = re.compile(r'("[\w.]+" )*"[\w.]+"\n"[^"\n]*" ["\d]')  # what write.table writes unless told otherwise
+ROW_NAMES = "row index"  # the name that we give to a first column which the header leaves out
 TITLE_ROWS = 10  # how far down a header is looked for
 USUAL_NAMES = TEXT_NAMES | LABEL_NAMES | {"id", "name", "title", "content", "body", "phrase", "rating", "score"}
 USUAL_NAMES |= {"topic", "intent", "v1", "v2", "column1", "column2"}
@@ -28,7 +30,7 @@ def find_table(content: str, path: FilePath, header: bool | None, given: list[Co
     if suffix in (".json", ".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', content):
         return json_table(content, given)
     readings: dict[tuple[bool, bool], list[Row]] = {}
-    for separator in SEPARATORS:
+    for separator in " " if SPACED_BY_R.match(content) else SEPARATORS:
         if not (rows := _cut(content, separator, given)):
             continue
         if _named_header(rows, given) is not None:
@@ -45,6 +47,7 @@ def find_table(content: str, path: FilePath, header: bool | None, given: list[Co
 def _cut(content: str, separator: str, given: list[Column]) -> list[Row]:
     """No rows if most lack the separator. A table without a steady width has two columns, and unquoted texts."""
     rows = separated_rows(content, separator) if separator in content else []
+    _name_the_row_names(rows, content, separator)
     widths = [len(row.cells) for row in rows if len(row.cells) > 1]
     if 2 * len(widths) <= len(rows):
         return []
@@ -52,6 +55,20 @@ def _cut(content: str, separator: str, given: list[Column]) -> list[Row]:
     width = usual_width(rows) if header is None else len(rows[header].cells)
     steady = header is not None or widths.count(width) > 0.7 * len(widths)
     return rows if max(widths) == 2 or (width > 2 and steady) else rejoined(rows, content, separator)
+
+
+def _name_the_row_names(rows: list[Row], content: str, separator: str) -> None:
+    """Complete a header that is one cell short, as R's write.table leaves it above rows that begin with their names."""
+    width = usual_width(rows)
+    at = max((at for at, row in enumerate(rows) if len(row.cells) != width), default=TITLE_ROWS)
+    if at >= min(TITLE_ROWS, len(rows) - 1):
+        return
+    header, below = rows[at].cells, [row.cells for row in rows[at + 1 :]]
+    is_header = _are_names(header) and (len(header) > 1 or plain_name(header[0]) in TEXT_NAMES)  # and no title
+    are_row_names = len({cells[0] for cells in below}) == len(below) and any(cells[-1] for cells in below)
+    in_a_sentence = separator in ",;" and f"{separator} " in re.sub('"[^"]*"', "", content)
+    if len(header) == width - 1 and is_header and are_row_names and not in_a_sentence:
+        header.insert(0, ROW_NAMES)
 
 
 def spaced_table(content: str, path: FilePath, header: bool | None, given: list[Column]) -> Table:
@@ -80,13 +97,13 @@ def _as_table(rows: list[Row], path: FilePath, header: bool | None, given: list[
     body = [row for row in rows[start:] if row.cells != names]  # files joined end to end repeat the header
     if not body:
         raise InputError("there is a header but no example.")
-    for line, cells in body:
+    for line, cells, _ in body:
         if any(cells[len(names) :]) or (len(cells) < len(names) and not header):
             raise InputError(
                 f"line {line} has {len(cells)} cell(s) where the table has {len(names)}. "
                 'Give each row every column, and put a text that holds the separator in "quotes".'
             )
-    columns = [[cells[at] if at < len(cells) else "" for _, cells in body] for at in range(len(names))]
+    columns = [[cells[at] if at < len(cells) else "" for _, cells, _ in body] for at in range(len(names))]
     return Table(list(map(plain_name, names)), [row.line for row in body], columns)
 
 
@@ -96,16 +113,20 @@ def _named_header(rows: list[Row], given: list[Column]) -> int | None:
     for at, row in enumerate(rows[:TITLE_ROWS]):
         names = set(map(plain_name, row.cells)) - {""}
         # One usual name may be an example: "review" can be a label, and "class" a word to classify.
-        plainly = names <= USUAL_NAMES or (names & TEXT_NAMES and names & LABEL_NAMES)
+        plainly = ROW_NAMES in names or names <= USUAL_NAMES or (names & TEXT_NAMES and names & LABEL_NAMES)
         usual = plainly or (names & USUAL_NAMES and _stands_out(*rows[at : at + 1000]))
         if sum(map(bool, row.cells)) > 1 and (wanted <= names if wanted else usual):
             return at
     return None
 
 
+def _are_names(cells: list[str]) -> bool:
+    return not any(len(cell.split()) > 3 or cell.endswith(tuple(".!?,")) or are_numbers([cell]) for cell in cells)
+
+
 def _stands_out(row: Row, *below: Row) -> bool:
     """Whether a row has only short names, one of them above numbers or above labels that all repeat."""
-    if any(len(cell.split()) > 3 or cell.endswith(tuple(".!?,")) or are_numbers([cell]) for cell in row.cells):
+    if not _are_names(row.cells):
         return False
     for cell, column in zip(row.cells, zip(*(other.cells for other in below))):
         counts = Counter(column)
@@ -117,7 +138,7 @@ def _stands_out(row: Row, *below: Row) -> bool:
 
 def _is_title(row: Row, *below: Row) -> bool:
     """A title is a single cell, or it stands apart and is neither a header nor like the rows below."""
-    apart = len(below) > 2 and row.line + 1 < below[0].line == below[1].line - 1
+    apart = len(below) > 2 and row.line + row.breaks + 1 < below[0].line == below[1].line - 1
     if sum(map(bool, row.cells)) == 1:
         return bool(below) and (apart or len(row.cells) == 1 or _stands_out(*below))
     columns = zip(row.cells, zip(*(other.cells for other in below)))

@@ -9,11 +9,11 @@ from itertools import chain, count, islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from minigrad.files import FilePath, replacing
+from minigrad.files import FilePath, expanded, replacing
 
 from ..errors import InputError, notice, write_errors
 from . import limits
-from .files import encoding_of, is_mostly_utf8, opened
+from .files import UNICODE, encoding_of, opened
 
 # Other programs cut a line at any space, so a token's spaces are written as <U+0020>.
 # Text that already looks like such a code has its "<" coded, and so comes back unchanged.
@@ -23,6 +23,7 @@ _SIZES = re.compile(r"(\d{1,18})[ \t]+(\d{1,18})")
 _GAPS = " \t"
 _LONGEST_LINE = 50 * limits.VECTOR_WIDTH
 
+Vector = NDArray[np.float32]
 Rows = Iterator[tuple[str, str, ArrayLike]]  # where in the file, the token, and its numbers
 
 
@@ -31,18 +32,24 @@ def write_vectors(path: FilePath, tokens: Sequence[str], vectors: ArrayLike) -> 
     matrix = np.asarray(vectors, dtype=np.float32)
     if matrix.ndim != 2 or len(matrix) != len(tokens):
         raise InputError(f"{len(tokens)} tokens need a matrix with as many rows; got shape {matrix.shape}.")
+    if expanded(path).is_file():
+        with expanded(path).open("rb") as old:
+            if not re.fullmatch(rb"(\d+ \d+\s*)?", old.readline(100)):
+                raise InputError(f"{path} is not a word2vec file, so it will not be replaced. Give another name.")
     with write_errors(), replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
         print(*matrix.shape, file=file)
         for token, row in zip(tokens, matrix):
             print(_NEEDS_CODE.sub(lambda match: f"<U+{ord(match[0]):04X}>", token), *row, file=file)
 
 
-def read_vectors(path: FilePath, *, only: Container[str] | None = None) -> dict[str, NDArray[np.float32]]:
+def read_vectors(
+    path: FilePath, *, only: Container[str] | None = None, encoding: str | None = None
+) -> dict[str, Vector]:
     """The vectors of a word2vec, fastText or GloVe file, by token: all, or those `only` holds."""
-    vectors: dict[str, NDArray[np.float32]] = {}
+    vectors: dict[str, Vector] = {}
     held, skipped, advice = 0, [], "Read a part of it, with only=."
     with opened(path, limits.VECTOR_FILE_BYTES) as file:
-        promised, width, rows = _contents(file, path)
+        promised, width, rows = _contents(file, path, encoding)
         if promised and only is None:
             limits.check_limit(str(path), promised * width, limits.VECTOR_NUMBERS, "numbers", advice)
         for place, written, numbers in rows:
@@ -65,7 +72,7 @@ def vector_width(path: FilePath) -> int:
         return _contents(file, path)[1]
 
 
-def _contents(file: io.BufferedReader, path: FilePath) -> tuple[int | None, int, Rows]:
+def _contents(file: io.BufferedReader, path: FilePath, encoding: str | None = None) -> tuple[int | None, int, Rows]:
     """(The number of vectors, if it is announced; their width; the rows, one at a time, as there may be gigabytes)."""
     start = file.peek()
     promised: int | None
@@ -74,7 +81,7 @@ def _contents(file: io.BufferedReader, path: FilePath) -> tuple[int | None, int,
         promised, width = int(sizes[1]), int(sizes[2])
         rows = _binary_rows(file, width, path)
     else:
-        lines = _lines(file, path)
+        lines = _lines(file, path, encoding)
         opening = list(islice(lines, 2))
         promised, width = _sizes([line for _, line in opening], path)
         rows = (_text_row(line, width, place) for place, line in chain(opening[promised is not None :], lines))
@@ -100,14 +107,11 @@ def _binary_rows(file: io.BufferedReader, width: int, path: FilePath) -> Rows:
         yield f"{path}, vector {number}", token.decode(errors="replace").strip("\n\t"), np.frombuffer(numbers, "<f4")
 
 
-def _lines(file: io.BufferedReader, path: FilePath) -> Iterator[tuple[str, str]]:
+def _lines(file: io.BufferedReader, path: FilePath, encoding: str | None) -> Iterator[tuple[str, str]]:
     start = file.peek()
     while len(start) >= 4096 and start[-1] > 127:  # not in the middle of a character
         start = start[:-4]
-    if (encoding := encoding_of(start)) == "cp1252" and is_mostly_utf8(start):
-        encoding = "utf_8"  # word2vec cuts long tokens in the middle of a character; those rows are skipped
-    elif encoding == "cp1252" and 0 not in start:
-        notice(f"{path} is not UTF-8, so it was read as Windows-1252.")
+    encoding = encoding or encoding_of(start, path, [*UNICODE, "cp1252"])  # too few words to tell more apart
     with io.TextIOWrapper(file, encoding, errors="replace") as text:
         for number, line in enumerate(iter(lambda: text.readline(_LONGEST_LINE), ""), start=1):
             if "\0" in line:
@@ -148,7 +152,7 @@ def _text_row(line: str, width: int, place: str) -> tuple[str, str, list[str]]:
     return place, " ".join(words), numbers
 
 
-def _vector(numbers: ArrayLike, place: str) -> NDArray[np.float32]:
+def _vector(numbers: ArrayLike, place: str) -> Vector:
     try:
         vector = np.array(numbers, dtype=np.float64)
     except ValueError as error:

@@ -26,7 +26,7 @@ def language_reference() -> Corpus:
     return _beginning(Corpus(english, lowercase=True))
 
 
-def users_text(path: Path, tokens: str | None, by: str | None, encoding: str | None) -> Corpus:
+def users_text(path: Path, tokens: str | None, by: str | None, column: str | None, encoding: str | None) -> Corpus:
     """Unless told otherwise, prose is read by sentence and the rest by line, and a list of words by character."""
     start = read_text(path, encoding)[:100_000]
     lines = sum(bool(line.strip()) for line in start.split("\n"))
@@ -34,7 +34,7 @@ def users_text(path: Path, tokens: str | None, by: str | None, encoding: str | N
     is_prose = not is_list and len(re.findall("[.!?。।]", start)) > lines / 5
     tokens, by = tokens or ("chars" if is_list else "words"), by or ("sentence" if is_prose else "line")
 
-    whole = read(path, tokens, lowercase=True, by=by, limit=MOST_TOKENS + 1, encoding=encoding)
+    whole = read(path, tokens, lowercase=True, by=by, text_column=column, limit=MOST_TOKENS + 1, encoding=encoding)
     if count_tokens(whole) > MOST_TOKENS:
         notice(f"To stay quick, the tour reads the first {MOST_TOKENS:,} tokens of {path}. `minigrad train` reads all.")
     return _beginning(whole)

@@ -14,7 +14,7 @@ FILES = {
 }
 
 
-class Run(NamedTuple):
+class Outcome(NamedTuple):
     status: int
     out: str
     err: str
@@ -35,6 +35,6 @@ def minigrad(tmp_path, monkeypatch, capsys):
     def run(words, *whole):
         with pytest.raises(SystemExit) as stop:
             main([*words.split(), *whole])
-        return Run(stop.value.code, *capsys.readouterr())
+        return Outcome(stop.value.code, *capsys.readouterr())
 
     return run

@@ -65,13 +65,30 @@ def test_a_file_of_texts_gives_a_row_each_and_few_notices(minigrad):
     assert run.err.count("Notice") == 4
     assert "7 more" in run.err
     rows = minigrad("score capped --file odd.txt --json").json["texts"]
-    assert [(row["text"], row["unknown"]) for row in rows] == [("red cat runs", 1), ("old fox naps", 2)]
+    assert [(row["text"], row["unknown"]) for row in rows] == [("red cat runs", 1), ("", 0), ("old fox naps", 2)]
     assert "put --file before it" in minigrad("score capped odd.txt").err
 
 
 def test_a_table_of_texts_is_read_without_its_header_and_labels(minigrad):
     rows = minigrad("predict films --file films.csv --limit 2").out.splitlines()[1:]
     assert [row.split("\t")[::2] for row in rows] == [["pos", "a fine film"], ["neg", "a dull film"]]
+
+
+@pytest.mark.parametrize("command", ["predict films", "predict capped", "score capped"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "id,text\n1,good\n2,\n3,bad\n"),
+        ("a.csv", 'text\ngood\n""\nbad\n'),
+        ("a.csv", "text\ngood\n\nbad\n"),
+        ("a.jsonl", '{"text": "good"}\n{"text": null}\n{"text": "bad"}\n'),
+        ("a.txt", "good\n\nbad\n\n"),
+    ],
+)
+def test_an_empty_text_keeps_its_row(minigrad, command, name, content):
+    Path(name).write_text(content)
+    assert [row["text"] for row in minigrad(f"{command} --file {name} --json").json["texts"]] == ["good", "", "bad"]
+    assert minigrad(f"{command} --file {name}").out.count("\n") == 4
 
 
 def test_generate(minigrad):
@@ -118,6 +135,10 @@ def test_the_module_runs_and_survives_a_cp1252_pipe():
         ("predict bigram red --limit 2", "without --file"),
         ("score films fine", "needs a language model"),
         ("generate bigram --count 0", "count must be"),
+        ("generate bigram --count 1000000000000", "over the limit of 100,000"),
+        ("generate bigram --lines 1000000000000", "over the limit of 100,000"),
+        ("generate bigram --max-tokens 1000000000000", "over the limit of 1,000,000"),
+        ("export films --vectors small.txt", "will not be replaced"),
         ("neighbours bigram red", "no embeddings"),
         ("export films --vectors films", "would replace"),
     ],
@@ -142,7 +163,7 @@ def test_our_tsv_reads_back_and_holds_no_formula(minigrad, command):
 
 @pytest.mark.parametrize("command", ["predict m red", "score m --file turned.txt", "generate m"])
 def test_a_change_of_direction_is_shown_as_its_code(minigrad, command):
-    Path("turned.txt").write_text("red \u202efox\u2067\n", encoding="utf-8")
+    Path("turned.txt").write_text("red \u202efox\u2067\n", encoding="utf-16")
     minigrad("train ngram turned.txt --tokens spaces --smoothing none --out m")
     assert "\\u202efox\\u2067" in minigrad(command).out
 
@@ -180,7 +201,8 @@ def test_a_sorted_file_under_a_limit_names_the_limit(minigrad):
 @pytest.mark.parametrize("command", ["export films --vectors old", "train rnn small.txt --epochs 1 --out old"])
 def test_a_failed_write_is_a_failed_run_that_leaves_the_old_file(command):
     resource = pytest.importorskip("resource")
-    Path("old").write_text("precious")
+    old = Path("bigram").read_bytes() if command.startswith("train") else b"1 1\nprecious 1\n"
+    Path("old").write_bytes(old)
     before = set(Path().iterdir())
     run = subprocess.run(
         [sys.executable, "-B", "-m", "minigrad_models", *command.split()],
@@ -188,7 +210,7 @@ def test_a_failed_write_is_a_failed_run_that_leaves_the_old_file(command):
         text=True,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1024, 1024)),
     )
-    assert (run.returncode, Path("old").read_text(), set(Path().iterdir())) == (1, "precious", before)
+    assert (run.returncode, Path("old").read_bytes(), set(Path().iterdir())) == (1, old, before)
     assert "Error: Cannot write old: " in run.stderr
 
 

@@ -136,6 +136,44 @@ def test_stray_quotes_and_odd_line_separators_do_not_change_the_rows(file_with):
     assert labelled.sequences[:2] == [['"', "so", "it", "opens"], ["next", "line", "here"]]
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "strays",
+    [['"Jaws" is dull'], ['"never closed'], ['a 5" screen'], ['"so it opens', "between", 'and closes"']],
+)
+def test_a_stray_quote_spoils_no_other_row(file_with, separator, step, strays):
+    quoted = table([("Great film, loved it\nwould see again", "pos")[::step]], separator)
+    rows = "".join(separator.join((text, "neg")[::step]) + "\n" for text in strays)
+    good, bad = [("Great film, loved it would see again", "pos")], [(text, "neg") for text in strays]
+    assert pairs(read_labelled(file_with(quoted + rows))) == good + bad
+    assert pairs(read_labelled(file_with(rows + quoted))) == bad + good
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", ";", " "])
+@pytest.mark.parametrize("names", [("label", "text"), ("Klasse", "Satz")])
+@pytest.mark.parametrize("row_name", ["{}", "film{}"])
+@pytest.mark.parametrize("count", [1, 2, 6])
+def test_the_row_names_of_an_r_table_are_no_labels(file_with, separator, names, row_name, count):
+    rows = [(row_name.format(n), label, text) for n, (text, label) in enumerate(EXAMPLES[:count], 1)]
+    path = file_with(table([names, *rows], separator, quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"))
+    warnings.simplefilter("ignore", Notice)
+    assert pairs(read_labelled(path)) == EXAMPLES[:count]
+    assert read(path, text_column=names[1]).texts == [text for text, _ in EXAMPLES[:count]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "label\ttext\n1\t1\tgood, fine\n2\t0\tbad, dull\n",
+        "label,text\n1,good, fine\n0,bad, dull\n",
+        "label\ttext\n1\tgood, fine\t\n0\tbad, dull\t\n",
+    ],
+)
+def test_row_names_are_told_from_a_comma_in_a_text_and_a_separator_at_the_end(file_with, content):
+    assert pairs(read_labelled(file_with(content))) == [("good, fine", "1"), ("bad, dull", "0")]
+
+
 def test_a_quoted_text_may_span_lines_and_be_very_long(file_with):
     limit = csv.field_size_limit()
     labelled = read_labelled(file_with(table([("one,\ntwo", "pos"), ("long, " * 40_000, "neg"), *EXAMPLES])))
@@ -185,6 +223,7 @@ def test_unclear_columns_are_named_and_can_be_chosen(file_with):
         (" \n", {}, "empty"),
         ("so so\t\ngood film\t1\nbad film\t0\n", {}, "line 1 has no label"),
         ("id,text,label\n1,,pos\n2,,neg\n", {}, "column 2 should hold the texts"),
+        ("text,label,,\n" + "a,pos,,\nb,neg,,\n" * 3 + "good,fine,pos,\n", {}, "line 8 has extra cells"),
         ("text,label\n", {}, "no example"),
         ("text,label\ngood,pos\nbad,\n", {}, "line 3 has no label"),
         ("id,text,label\n1,good,pos\n2,bad, sad,neg\n3,fine,pos\n", {}, "line 3 has 4 cell"),
@@ -217,7 +256,7 @@ def test_what_cannot_be_read_safely_names_its_cause(file_with, content, options,
 
 
 def test_labels_that_look_like_slips_are_pointed_out(file_with):
-    with pytest.warns(Notice, match="letter case"):
+    with pytest.raises(InputError, match=r"\['Pos', 'pos'\] differ only in case"):
         read_labelled(file_with(table([*EXAMPLES, ("fine film", "Pos")])))
     with pytest.warns(Notice, match=r"\['psoo'\] occurs only once"):
         read_labelled(file_with(table([*EXAMPLES * 6, ("fine film", "psoo")])))
@@ -234,11 +273,15 @@ def test_a_text_that_spills_into_unnamed_columns_is_read_whole(file_with, header
     assert "joined to the text" in str(notices[-1].message)
 
 
-def test_prose_that_passes_for_labelled_gets_a_notice(file_with):
+def test_prose_that_passes_for_labelled_is_refused(file_with):
     path = file_with("the fox saw a dog\na dog ran\nthe end came\na cat sat on the mat\n")
-    with pytest.warns(Notice, match=r"\['a', 'the'\] also occur inside the texts"):
+    with pytest.raises(InputError, match=r"\['a', 'the'\] also occur inside the texts"):
         read_labelled(path)
     assert len(read_labelled(path, label_column=1)) == 4
+
+
+def test_an_accent_stored_in_two_ways_is_one_label(file_with):
+    assert read_labelled(file_with("text,label\na film,caf\xe9\nthe end,cafe\u0301\n")).labels == ["café"] * 2
 
 
 def test_a_folder_for_each_label(tmp_path):

@@ -19,6 +19,9 @@ TEXTS = ["a fine, warm film", "never again"]
         ("a.csv", "Satz\na fine, warm film\nnever again\n", {"text_column": "satz"}),
         ("a.txt", "a fine, warm film\t1\nnever again\t0\n", {"text_column": 1}),
         ("a.txt", "1 ||| a fine, warm film\n0 ||| never again\n", {"text_column": 4}),
+        ("a.txt", '{"text": "a fine, warm film"}\n{"text": "never again"}\n', {}),
+        ("a.txt", '"label" "text"\n"1" "pos" "a fine, warm film"\n"2" "neg" "never again"\n', {}),
+        ("a.tsv", '"text"\n"1"\t"a fine, warm film"\n"2"\t"never again"\n', {}),
         ("a.txt", "1 a fine, warm film\n0 never again\n", {"text_column": 2}),
     ],
 )
@@ -27,10 +30,11 @@ def test_a_tables_texts_are_read_without_the_rest(tmp_path, name, content, optio
     assert read(tmp_path / name, **options).texts == TEXTS
 
 
-def test_a_table_that_names_no_text_is_read_whole_with_a_notice(tmp_path):
+def test_a_table_that_names_no_text_is_read_whole_only_on_request(tmp_path):
     (tmp_path / "a.csv").write_text("a fine film,pos\nnever again,neg\n")
-    with pytest.warns(Notice, match="--text-column"):
-        assert read(tmp_path / "a.csv").texts == ["a fine film,pos", "never again,neg"]
+    with pytest.raises(InputError, match="--text-column all"):
+        read(tmp_path / "a.csv")
+    assert read(tmp_path / "a.csv", text_column="all").texts == ["a fine film,pos", "never again,neg"]
     with pytest.raises(InputError, match=r"a.csv: no header has a column body"):
         read(tmp_path / "a.csv", text_column="body")
 
@@ -46,24 +50,24 @@ def test_a_plain_file_is_never_taken_for_a_table(tmp_path):
         "The soup was lovely.\t1\n",
         "1 ||| a fine film\n",
         "__label__pos a fine film\n",
-        '{"text": "a fine film"}\n',
+        '{"body": "a fine film", "stars": 5}\n',
         "1 a fine film\n0 never again\n" * 3,
         "pos,a fine film\nneg,never again\n" * 3,
         "a fine film;pos\nnever again;neg\n" * 3,
     ],
 )
-def test_labels_that_are_read_as_text_get_a_notice(file_with, content):
-    with pytest.warns(Notice, match="--text-column"):
+def test_labels_are_never_read_as_text(file_with, content):
+    with pytest.raises(InputError, match="--text-column"):
         read(file_with(content))
 
 
 @pytest.mark.parametrize("content", ["\tIndented, yes.\n" * 3, "1 2 3 4\n" * 3, "1 In the start\n2 And then\n3 So\n"])
-def test_plain_text_gets_none(file_with, content):
+def test_plain_text_is_not_taken_for_labelled(file_with, content):
     assert len(read(file_with(content))) == 3
 
 
 def test_prose_in_a_csv_file_is_no_ragged_table(file_with):
-    with pytest.warns(Notice, match="read whole"):
+    with pytest.warns(Notice, match="every line"):
         assert len(read(file_with("one, two\nthree, four\nfive\n", "a.csv"))) == 3
 
 

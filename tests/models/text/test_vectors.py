@@ -54,7 +54,7 @@ def test_an_export_round_trips_exactly_whatever_its_tokens(tmp_path, width):
         ("a 1 2\nb 0,5 2\n", "line 2.*0,5"),
         ("a 1 nan\n", "NaN"),
         ("a 1 1e99\n", "too large"),
-        (b"word \0\0\x80?\0\0\0@", "binary"),
+        (b"word \0\0\x80?\0\0\0@", "damaged"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", r"fastText model.*\.vec"),
         ("1 99999999\na 1 2\n", "over the limit"),
         ("99999999999 300\na 1 2\n", "over the limit"),
@@ -89,10 +89,22 @@ def test_a_row_with_a_blank_token_is_skipped(file_with, blank, form):
 
 
 def test_windows_1252_is_read_with_a_notice(file_with):
-    with pytest.warns(Notice, match="Windows-1252"):
+    with pytest.warns(Notice, match="cp1252.*café"):
         assert as_lists(read_vectors(file_with("café 1 2\n".encode("cp1252")))) == {"café": [1, 2]}
 
 
 def test_one_bad_byte_does_not_garble_the_other_tokens(file_with):
+    path = file_with("café 1 2\nnaïve 3 4\n".encode() + b"caf\xc3 5 6\n")
+    with pytest.raises(InputError, match="damaged"):
+        read_vectors(path)
     with pytest.warns(Notice, match="line 3: the token is blank or unreadable"):
-        assert list(read_vectors(file_with("café 1 2\nnaïve 3 4\n".encode() + b"caf\xc3 5 6\n"))) == ["café", "naïve"]
+        assert list(read_vectors(path, encoding="utf-8")) == ["café", "naïve"]
+
+
+def test_only_a_word2vec_file_is_replaced(file_with):
+    path = file_with(GLOVE)
+    with pytest.raises(InputError, match="will not be replaced"):
+        write_vectors(path, ["a"], [[1]])
+    assert path.read_text("utf-8") == GLOVE
+    write_vectors(file_with("4 2\n" + GLOVE), ["a"], [[1]])
+    assert path.read_text() == "1 1\na 1.0\n"
