@@ -1,0 +1,24 @@
+"""What a recorded graph means. Derivations, pictures, pages and checkers all ask here, and guess nothing themselves.
+
+graph.py    `Graph(loss)` gives the facts below, each worked out once. None, or "unknown", is an answer
+wiring.py   who reads each node, and which nodes are plain numbers
+replay.py   the graph's values at other inputs
+idioms.py   which nodes are a sigmoid, a softmax or a norm layer, found by running them beside the real thing
+losses.py   which are a log loss, found in the same way
+roles.py    which leaves are weights, inputs and targets
+repeats.py  time steps (the same equations and weights) and layers (the same equations with other weights)
+names.py    what each node is called
+"""
+
+from .graph import Graph
+from .idioms import Idiom
+from .losses import LogLoss
+from .names import Names, split_subscript, subscript
+from .repeats import Place, Repeat
+from .replay import BranchError, recompute, replay
+from .roles import Role
+
+__all__ = [
+    *("BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"),
+    *("recompute", "replay", "split_subscript", "subscript"),
+]

@@ -1,0 +1,284 @@
+"""Time steps, which repeat the same equations with the same weights, and layers, which repeat them with other weights.
+
+A *line* is one op of the program, with all the nodes that it made. The graph does not record it, so we tell it by the
+weight that a node reads, or else by the way that leads to the node from the latest weight. Lines that feed each other
+in a circle are the body of a loop.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import NamedTuple
+
+from ..core import Tensor
+from .roles import Roles
+from .wiring import PRODUCTS, Wiring, key_parts, op_name
+
+Line = dict[int, Tensor]  # the node of each step, from 1
+_LONGEST_LAYER = 40  # pieces
+
+
+@dataclass(eq=False)
+class Repeat:
+    lines: list[Line] = field(default_factory=list)  # in the order computed
+    states: list[Line] = field(default_factory=list)  # those that the next step reads, with their start at 0
+    weights: list[Tensor] = field(default_factory=list)
+    steps: list[list[Tensor]] = field(default_factory=list)  # the nodes of each step, oldest first
+
+    def finish(self, graph: Wiring, roles: Roles) -> None:
+        self.lines.sort(key=lambda line: line[max(line)].born)
+        count = max(max(line) for line in self.lines)
+        self.steps = [_by_birth(line[t] for line in self.lines if t in line) for t in range(1, count + 1)]
+        leaves = {graph.only_leaf.get(x) for step in self.steps for node in step for x in node.inputs}
+        self.weights = _by_birth(x for x in leaves if x in roles.of and roles.of[x].kind == "weight")
+
+
+class Place(NamedTuple):
+    repeat: Repeat
+    number: int  # from 1. The state before the first step has 0
+
+
+def _by_birth(nodes: Iterable[Tensor]) -> list[Tensor]:
+    return sorted(nodes, key=attrgetter("born"))
+
+
+def _settings(node: Tensor) -> str:
+    """Without the numbers in an index, which change from step to step, or sizes, which change from layer to layer."""
+    slices = [part for part in key_parts(node) if isinstance(part, slice)]
+    return repr([slices, {name: value for name, value in node.params.items() if name not in ("key", "shape")}])
+
+
+class Steps:
+    """`line` numbers the lines, `loops` are the loops, and `places` says where in them a node stands."""
+
+    def __init__(self, graph: Wiring, roles: Roles) -> None:
+        self.graph, self.roles = graph, roles
+        self.line: dict[Tensor, int] = {}
+        self.places: dict[Tensor, Place] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._shared: dict[Tensor, int] = {}  # the weights, and what is made of one alone, such as W.T
+        self._number_the_lines()
+        self.loops = [loop for run in self._runs() if (loop := self._as_loop(run))]
+        for loop in self.loops:
+            self._add_what_feeds(loop, loop.lines.copy())
+        self._add_what_follows()
+        for loop in self.loops:
+            loop.finish(graph, roles)
+
+    def _number(self, *description: Hashable) -> int:
+        return self._numbers.setdefault(description, len(self._numbers))
+
+    def _weights_read(self, node: Tensor) -> tuple[int | None, ...]:
+        return tuple(self._shared.get(x) for x in node.inputs)
+
+    def _number_the_lines(self) -> None:
+        graph, only_leaf = self.graph, self.graph.only_leaf
+        # A matrix that multiplies one computed value after another acts as a weight, even if nobody trains it.
+        products = [
+            x for x in graph.nodes if op_name(x) in PRODUCTS and any(a not in only_leaf for a in graph.operands(x))
+        ]
+        uses = Counter(only_leaf.get(a) for x in products for a in x.inputs)
+        latest_weight: dict[Tensor, int] = {}  # when a weight was last read on the way to each node
+        twins = Counter[Hashable]()
+        for node in graph.nodes:
+            kind = self.roles.of[leaf].kind if (leaf := only_leaf.get(node)) in self.roles.of else "unknown"
+            is_shared = kind == "weight" or (leaf is not None and uses[leaf] > 1 and node.size == leaf.size)
+            computed = [x for x in graph.operands(node) if x.op]
+            weights = self._weights_read(node)
+            if is_shared and not (node in self.roles.lookups or any(x not in self._shared for x in computed)):
+                self.line[node] = self._shared[node] = self._number(leaf, node.op, repr(node.params), weights)
+            elif any(weight is not None for weight in weights):
+                self.line[node], latest_weight[node] = self._number(node.op, _settings(node), weights), node.born
+            elif computed:
+                lead = max(computed, key=lambda x: (latest_weight.get(x, 0), x.born))
+                way = node.op, _settings(node), [x is lead for x in node.inputs].index(True)
+                twins[lead, way] += 1  # z · h and z · c differ only in which came first
+                self.line[node] = self._number(self.line[lead], way, twins[lead, way])
+                latest_weight[node] = latest_weight.get(lead, 0)
+            else:
+                self.line[node] = self._number(node if node.op is None else node.op, _settings(node))
+
+    def _runs(self) -> Iterator[list[Tensor]]:
+        """The nodes of each circle of lines. One circle may have several runs, such as one for each sentence."""
+        feeds: dict[int, set[int]] = defaultdict(set)
+        for node in self.graph.nodes:
+            feeds[self.line[node]].update(self.line[x] for x in node.inputs if x.op)
+        circle = {node: circles[self.line[node]] for circles in [_circles(feeds)] for node in self.graph.nodes}
+        seen = set()
+        for first in (node for node in self.graph.nodes if node.op):
+            run = [] if first in seen else [first]
+            seen.add(first)
+            for node in run:  # the list grows as we go
+                for x in (*node.inputs, *(reader for reader, _ in self.graph.readers[node])):
+                    if circle[x] == circle[first] and x not in seen:
+                        seen.add(x)
+                        run.append(x)
+            kinds = {node.op for node in run}
+            has_weight = any(x in self._shared for node in run for x in node.inputs)
+            if len(run) > 1 and (has_weight or len(kinds) > 1):  # a running total is no loop of its own
+                yield _by_birth(run)
+
+    def _as_loop(self, run: list[Tensor]) -> Repeat | None:
+        """A step ends with the line that the whole run ends with. None, unless all steps are wired alike."""
+        step: dict[Tensor, int] = {}
+        lines: dict[int, Line] = defaultdict(dict)
+        t = 1
+        for node in run:
+            step[node] = t
+            if lines[self.line[node]].setdefault(t, node) is not node:
+                return None
+            t += self.line[node] == self.line[run[-1]]
+        last = t - 1
+        states = set()
+        for line in lines.values():
+            wirings = {
+                tuple((self.line[x], t - step[x]) if x in step else None for x in line[t].inputs) if t in line else ()
+                for t in range(2, last + 1)
+            }
+            if len(wirings) != 1 or () in wirings:
+                return None
+            states |= {source[0] for source in wirings.pop() if source and source[1]}
+        loop = Repeat(list(lines.values()), [lines[number] for number in sorted(states)])
+        self.places |= {node: Place(loop, t) for node, t in step.items()}
+        return loop
+
+    def _add_what_feeds(self, loop: Repeat, waiting: list[Line]) -> None:
+        """Inputs that stand at the same place in each step are one line too, as x_t and U @ x_t are."""
+        lines = {node: line for line in loop.lines for node in line.values()}
+        starts = {}
+        while waiting:
+            reader = waiting.pop()
+            last = max(reader)
+            for position, model in enumerate(reader[last].inputs):
+                inputs = {t: node.inputs[position] for t, node in reader.items() if position < len(node.inputs)}
+                free = {t: x for t, x in inputs.items() if x not in self.places and x not in self.graph.numbers}
+                if model in lines and self.places[model].number < last:
+                    if 1 in free and any(lines[model] is state for state in loop.states):
+                        self._place(loop, {0: free[1]}, model)
+                        starts[id(lines[model])] = free[1]
+                    continue
+                alike = {t: x for t, x in free.items() if self._belongs(x, model, Place(loop, t))}
+                if model in lines and alike:  # the first step reads h₀, so its line had looked like another
+                    lines[model] |= alike
+                elif model in self.places or len({self.graph.original(x) for x in alike.values()}) < 2:
+                    continue
+                elif model.op:
+                    loop.lines.append(alike)
+                    lines |= dict.fromkeys(alike.values(), alike)
+                self._place(loop, alike, model)
+                waiting += [lines[model]] if model.op else []
+        loop.states = [{0: starts[id(state)]} | state if id(state) in starts else state for state in loop.states]
+
+    def _belongs(self, x: Tensor, model: Tensor, place: Place) -> bool:
+        is_alike = x.op is model.op and self._weights_read(x) == self._weights_read(model)
+        is_weight = x.op is None and x in self._shared
+        return is_alike and not is_weight and all(self.places.get(r) == place for r, _ in self.graph.readers[x])
+
+    def _place(self, loop: Repeat, line: Line, model: Tensor) -> None:
+        for t, x in line.items():
+            self.places[x], self.line[x] = Place(loop, t), self.line[model]
+
+    def _add_what_follows(self) -> None:
+        """A line that runs once after each step, as the step's prediction and loss do."""
+        places = {node: place for node, place in self.places.items() if node.op and place.number}
+        found: dict[tuple[Repeat, int], list[Tensor]] = defaultdict(list)
+        for node in self.graph.nodes:
+            before = [places[x] for x in node.inputs if x in places]
+            if node not in self.places and len({loop for loop, _ in before}) == 1:
+                places[node] = max(before, key=attrgetter("number"))
+                found[places[node].repeat, self.line[node]].append(node)
+        added = defaultdict(list)
+        for (loop, _), nodes in found.items():
+            if len(line := {places[node].number: node for node in nodes}) == len(nodes) > 1:
+                self._place(loop, line, nodes[0])
+                loop.lines.append(line)
+                added[loop].append(line)
+        for loop, lines in added.items():
+            self._add_what_feeds(loop, lines)
+
+
+def _circles(feeds: Mapping[int, set[int]]) -> dict[int, int]:
+    """For each line, one line of its circle (its strongly connected component, by Kosaraju's method)."""
+    finished, seen = [], set[int]()
+    waiting = [(line, False) for line in feeds]
+    while waiting:
+        line, is_done = waiting.pop()
+        if is_done:
+            finished.append(line)
+        elif line not in seen:
+            seen.add(line)
+            waiting += [(line, True), *((source, False) for source in feeds[line])]
+    fed = defaultdict(list)
+    for line, sources in feeds.items():
+        for source in sources:
+            fed[source].append(line)
+    circle: dict[int, int] = {}
+    for first in reversed(finished):
+        members = [first]
+        while members:
+            if (line := members.pop()) not in circle:
+                circle[line] = first
+                members += fed[line]
+    return circle
+
+
+def find_layers(graph: Wiring, roles: Roles) -> list[Repeat]:
+    """We cut the graph wherever one node carries all that the input has become, and look for repeats in the pieces."""
+    pieces = _pieces(graph, roles)
+    forms: dict[Hashable, int] = {}
+    spelled = [forms.setdefault(_form(piece), len(forms)) for piece in pieces]
+    weights = [_weights_in(piece, graph, roles) for piece in pieces]
+    found, start = [], 0
+    while start < len(pieces):
+        begins = weights[start] and any(op_name(x) in PRODUCTS for x in pieces[start])
+        length, count = _longest_repeat(spelled, weights, start) if begins else (1, 1)
+        if count > 1:
+            starts = range(start, start + count * length, length)
+            layers = [[x for piece in pieces[i : i + length] for x in piece] for i in starts]
+            lines = [dict(enumerate(nodes, 1)) for nodes in zip(*layers)]
+            before = [x for x in layers[0][0].inputs if x in roles.active]
+            found.append(Repeat(lines, [dict(enumerate(before[:1])) | lines[-1]]))
+            found[-1].finish(graph, roles)
+        start += length * count
+    return found
+
+
+def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
+    pieces: list[list[Tensor]] = [[]]
+    needed_until = 0  # the birth of the last node that reads any so far
+    flowing = set()
+    for node in graph.nodes:
+        if node in roles.active or not flowing.isdisjoint(node.inputs):
+            flowing.add(node)
+            if node.op:
+                pieces[-1].append(node)
+                pieces += [[]] if needed_until <= node.born else []
+                needed_until = max([needed_until, *(reader.born for reader, _ in graph.readers[node])])
+    return pieces[:-1]
+
+
+def _form(piece: list[Tensor]) -> Hashable:
+    places = {node: i for i, node in enumerate(piece)}
+    return tuple((node.op, _settings(node), tuple(places.get(x) for x in node.inputs)) for node in piece)
+
+
+def _weights_in(piece: list[Tensor], graph: Wiring, roles: Roles) -> set[Tensor]:
+    leaves = {graph.only_leaf.get(x) for node in piece for x in node.inputs if x not in roles.active}
+    return {x for x in leaves if x in roles.of and roles.of[x].kind == "weight"}
+
+
+def _longest_repeat(forms: list[int], weights: list[set[Tensor]], start: int) -> tuple[int, int]:
+    """How many pieces make a layer, and how many such layers follow each other from `start`, each with new weights."""
+    best = 1, 1
+    for length in range(1, min(_LONGEST_LAYER, (len(forms) - start) // 2) + 1):
+        count, used = 0, set[Tensor]()
+        for i in range(start, len(forms), length):
+            if forms[i : i + length] != forms[start : start + length]:
+                break
+            if not used.isdisjoint(own := set().union(*weights[i : i + length])) or not own:
+                break
+            count, used = count + 1, used | own
+        if count > 1 and count * length > best[0] * best[1]:
+            best = length, count
+    return best

@@ -1,0 +1,69 @@
+"""The plain facts that the other files build on: who reads each node, and which leaves it comes from."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ..core import Constant, Tensor, ancestors
+
+MATRIX_PRODUCTS = {"matmul", "linear", "einsum"}
+PRODUCTS = {*MATRIX_PRODUCTS, "multiply"}
+
+
+def op_name(x: Tensor) -> str:
+    return x.op.name if x.op else ""
+
+
+def key_parts(node: Tensor) -> tuple[Any, ...]:
+    """For x[i, 2:], (i, slice(2, None)). Empty if the op takes no index."""
+    key = node.params.get("key", ())
+    return key if type(key) is tuple else (key,)
+
+
+class Wiring:
+    def __init__(self, root: Tensor) -> None:
+        self.root = root
+        self.nodes: list[Tensor] = ancestors(root)  # oldest first
+        self.readers: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)  # each with the input's position
+        for node in self.nodes:
+            for position, x in enumerate(node.inputs):
+                self.readers[x].append((node, position))
+        self._originals = self._find_originals()
+        self.numbers: set[Tensor] = set()  # the 1 of 1 − p, and whatever is computed from such numbers alone
+        self.only_leaf: dict[Tensor, Tensor] = {}  # for W.T, x / 255 and 1 − y: the one leaf that each comes from
+        for x in self.nodes:
+            leaves = {self.only_leaf.get(source) for source in self.operands(x)} if x.op else {self.original(x)}
+            if not leaves or (not x.op and self._is_number(x)):
+                self.numbers.add(x)
+            elif len(leaves) == 1 and (leaf := leaves.pop()) is not None:
+                self.only_leaf[x] = leaf
+
+    def original(self, x: Tensor) -> Tensor:
+        """Each op copies the plain array that it is given. This is the first copy of x's array, or else x."""
+        return self._originals.get(x, x)
+
+    def operands(self, node: Tensor) -> list[Tensor]:
+        """The node's inputs, without plain numbers."""
+        return [x for x in node.inputs if x not in self.numbers]
+
+    def _find_originals(self) -> dict[Tensor, Tensor]:
+        originals, latest = {}, dict[int, Tensor]()
+        for x in self.nodes:
+            if (array := getattr(x, "source", None)) is not None:
+                earlier = latest.get(id(array))
+                if earlier is not None and np.array_equal(earlier.data, x.data):  # the array may have been refilled
+                    originals[x] = earlier
+                else:
+                    latest[id(array)] = x
+        return originals
+
+    def _is_number(self, leaf: Tensor) -> bool:
+        """A Python number; or a tensor so small, and only ever added, that it is the ε of √(variance + ε)."""
+        if leaf.ndim or isinstance(leaf, Constant):
+            return not leaf.ndim
+        is_added = all(op_name(node) == "add" for node, _ in self.readers[leaf])
+        return bool(0 < leaf.data <= 1e-3) and is_added and any(self._feeds_a_root(x) for x, _ in self.readers[leaf])
+
+    def _feeds_a_root(self, x: Tensor) -> bool:
+        return any(op_name(node) in ("sqrt", "power", "divide", "log") for node, _ in self.readers[x])
