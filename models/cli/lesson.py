@@ -14,7 +14,7 @@ from minigrad.files import make_folder, write
 
 from .. import lessons
 from ..errors import InputError, check_choice
-from .flags import Json, argument, check_output, flag
+from .flags import Json, argument, flag
 from .terminal import say, say_json, say_table
 
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same results.", metavar="N")]
@@ -37,7 +37,6 @@ def lesson(
     source = Path(str(module.__file__))
     copy = out / source.name
     if not copy.exists():  # one that is there may hold the student's changes
-        check_output(copy)
         write(copy, source.read_bytes())
 
     if not as_json:

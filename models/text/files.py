@@ -52,8 +52,9 @@ def encoding_of(data: bytes, path: FilePath, among: list[str] = ENCODINGS) -> st
     if best is None:
         raise InputError(f"{path} is damaged, or in an encoding that cannot be told from its bytes. {_ADVICE}")
     if best.encoding not in UNICODE:
-        words = " ".join(islice((word for word in str(best).split() if not word.isascii()), 4))
-        notice(f"{path} was read as {best.encoding}, with words such as “{words[:60]}”. Is that wrong? {_ADVICE}")
+        words = (word[0] for word in re.finditer(r"\S+", str(best)) if not word[0].isascii())
+        shown = " ".join(islice(words, 4))[:60]
+        notice(f"{path} was read as {best.encoding}, with words such as “{shown}”. Is that wrong? {_ADVICE}")
     return best.encoding
 
 

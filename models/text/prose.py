@@ -75,11 +75,7 @@ def read_texts(
     check_choice("by", by, UNITS)
     text = read_text(path, encoding).rstrip(" \n")
     try:
-        cells = (
-            _column_of_texts(unwrapped(text), path, text_column, header)
-            if text.strip() and text_column != "all"
-            else None
-        )
+        cells = _column_of_texts(unwrapped(text), path, text_column, header)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if by != "line":
@@ -125,7 +121,8 @@ def has_columns(text: str) -> bool:
 def _column_of_texts(content: str, path: FilePath, column: Column, header: bool | None) -> list[str] | None:
     """The column given, or that which the header calls the text. None if the file is no table."""
     has_labels = has_columns(content)
-    if not (has_labels or column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES):
+    is_table = has_labels or column is not None or Path(path).suffix.lower() in TABLE_SUFFIXES
+    if not is_table or column == "all" or not content.strip():
         return None
     first = plain_name(content.lstrip().partition("\n")[0].strip('" '))
     is_named = header is not False and first in ({plain_name(column)} if is_name(column) else TEXT_NAMES)
