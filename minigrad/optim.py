@@ -1,12 +1,15 @@
 """Ways to go downhill. Each optimiser's `update` is its equations, with PyTorch's arithmetic and defaults."""
 
+import copy
+import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from .core import Tensor, Value, describe
-from .spellings import OURS, add_hints
+from .core import Tensor, Value, describe, plain
+from .spellings import OURS, add_hints, check_keywords
 
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "Rprop", "clip_grad_norm"]
 
@@ -16,6 +19,8 @@ BLOCK = 32_768  # entries updated at a time, so that an equation's temporaries s
 def _parameters(params: Iterable[Tensor]) -> list[Tensor]:
     params = list(params) if isinstance(params, Iterable) and not isinstance(params, Tensor) else [params]
     for p in params:
+        if isinstance(p, Mapping):
+            raise TypeError("there are no parameter groups: make one optimiser for each group")
         if not isinstance(p, Tensor):
             raise TypeError(f"expected tensors, such as model.parameters(), not {type(p).__name__}")
         if p.op is not None:
@@ -49,6 +54,10 @@ class Optimizer:
 
     memory: tuple[str, ...] = ()
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        check_keywords(cls, kwargs)
+        return super().__new__(cls)
+
     def __init__(self, params: Iterable[Tensor], lr: float, *, weight_decay: float = 0):
         _check(lr=lr, weight_decay=weight_decay)
         self.params = _parameters(params)
@@ -57,7 +66,18 @@ class Optimizer:
         self.lr = lr
         self.weight_decay = weight_decay
         self._steps = [0] * len(self.params)
+        self._forget()
+
+    def _forget(self) -> None:
         self._memory = [[np.zeros(p.shape, p.dtype) for _ in self.memory] for p in self.params]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting that no equation reads, such as `momentum` on Adam, would do nothing."""
+        if name[0] != "_" and not hasattr(self, name) and type(self).__module__ == __name__:
+            settings = list(inspect.signature(type(self).__init__).parameters)[1:]
+            if name not in settings:
+                raise AttributeError(f"{type(self).__name__} has no {name}. It has {', '.join(settings)}")
+        super().__setattr__(name, value)
 
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         """Change θ and the memory in place, at the t-th step of this parameter."""
@@ -73,12 +93,13 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        self.lr = float(self.lr)  # a NumPy float64 would widen float32 arithmetic
+        if type(self.lr) is not float:  # a NumPy float64 would widen float32 arithmetic
+            self.lr = float(self.lr)
         for i, p in enumerate(self.params):
             if (gradient := p.grad) is None:
                 continue
             self._steps[i] += 1
-            values = np.asarray(p.data)
+            values = np.asarray(plain(p))
             arrays = values, gradient, *self._memory[i]
             for θ, g, *memory in _blocks(arrays) if values.size > BLOCK else [arrays]:
                 self.update(θ, self.decayed(θ, g) if self.weight_decay else g, self._steps[i], *memory)
@@ -89,16 +110,27 @@ class Optimizer:
             f"{i}.{name}": a.ravel() for i, arrays in enumerate(self._memory) for name, a in zip(self.memory, arrays)
         }
 
-    def state_dict(self) -> dict[str, Value]:
-        """A copy of all that the optimiser remembers, for carrying on later."""
-        return {"steps": np.array(self._steps)} | {key: array.copy() for key, array in self._arrays().items()}
+    def state_dict(self, *, settings: bool = True) -> dict[str, Value]:
+        """A copy of all that the optimiser remembers, and of its settings such as `lr`, for carrying on later."""
+        state = {"steps": np.array(self._steps)} | {key: array.copy() for key, array in self._arrays().items()}
+        for name, value in vars(self).items() if settings else ():
+            numbers = value if isinstance(value, tuple | list) else [value]
+            if name[0] != "_" and numbers and all(isinstance(x, int | float | np.number) for x in numbers):
+                state[f"settings.{name}"] = np.array(value)
+        return state
 
     def load_state_dict(self, state: Mapping[str, Value]) -> None:
-        arrays = self._arrays()
+        """Take all of the state, or none if it does not fit. A setting that it lacks stays as it is."""
+        new, state = copy.copy(self), dict(state)
+        for name in vars(self):
+            if f"settings.{name}" in state:
+                value = np.asarray(state.pop(f"settings.{name}")).tolist()
+                setattr(new, name, tuple(value) if isinstance(value, list) else value)
+        arrays = new._arrays()
         expected = {"steps": (len(self.params),)} | {key: array.shape for key, array in arrays.items()}
         if expected != {key: np.shape(array) for key, array in state.items()}:
             raise ValueError(f"this state is not from {type(self).__name__} on parameters like these")
-        self._steps = [int(t) for t in state["steps"]]
+        vars(self).update(vars(new), _steps=[int(t) for t in state["steps"]])
         for key, array in arrays.items():
             array[:] = state[key]
 
@@ -107,19 +139,36 @@ add_hints(Optimizer, OURS["Optimizer"])
 
 
 class SGD(Optimizer):
-    """θ ← θ − η g. With momentum, a velocity v gathers past gradients and takes g's place."""
+    """θ ← θ − η g. With momentum, a velocity v gathers past gradients and takes g's place.
 
-    def __init__(self, params: Iterable[Tensor], lr: float, momentum: float = 0, *, weight_decay: float = 0):
-        _check(momentum=momentum)
-        self.momentum = momentum
-        self.memory = ("v",) if momentum else ()
+    With `nesterov`, the step already includes the next one's momentum.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Tensor],
+        lr: float = 0.001,
+        momentum: float = 0,
+        *,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+    ):
         super().__init__(params, lr, weight_decay=weight_decay)
+        self.momentum, self.nesterov = momentum, nesterov
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "momentum":  # there is a velocity only while it is needed
+            _check(momentum=value)
+            if bool(value) != bool(self.memory):
+                self.memory = ("v",) if value else ()
+                self._forget()
+        super().__setattr__(name, value)
 
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         for v in memory:
             v *= self.momentum
             v += g
-            g = v
+            g = g + self.momentum * v if self.nesterov else v
         θ -= self.lr * g
 
 

@@ -1,5 +1,7 @@
 """What PyTorch and micrograd spell in another way. Their spelling gets an error that gives ours."""
 
+import inspect
+from collections.abc import Iterable
 from typing import Any
 
 # Where it is looked up: {their spellings: ours}
@@ -89,7 +91,12 @@ SPELLINGS = {
         "create_graph": "mg.grad(mg.grad(f))",
         "gradient": "g=",
         "label": "name=",
-        "device": "nothing: it is not needed here",
+        "in_features": "inputs=",
+        "out_features": "outputs=",
+        "num_embeddings": "count=",
+        "embedding_dim": "width=",
+        "device inplace foreach fused sparse": "nothing: it is not needed here",
+        "maximize": "a minus sign before the loss",
     },
 }
 OURS = {
@@ -100,6 +107,17 @@ OURS = {
 def hint(where: str, name: str) -> str:
     """The end of an error's message: our spelling, if the table has one."""
     return f". In its place write {OURS[where][name]}" if name in OURS[where] else ""
+
+
+def check_keywords(cls: type[Any], keywords: Iterable[str]) -> None:
+    """Refuse a keyword that one of our own layers or optimisers does not take, and say what it does take."""
+    if keywords and cls.__module__.startswith("minigrad."):
+        takes = inspect.getfullargspec(cls.__init__)
+        ours = takes.args[1:] + takes.kwonlyargs
+        for name in keywords:
+            if name not in ours:
+                advice = hint("keyword", name) or f". Its arguments are ({', '.join(ours)})"
+                raise TypeError(f"{cls.__name__} does not take {name}={advice}")
 
 
 class Missing:

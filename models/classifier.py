@@ -85,7 +85,7 @@ class Classifier(Model):
         dropout: float = 0.3,
         seed: int | np.random.Generator = 0,
     ) -> None:
-        super().__init__(vocab, pool=pool, embedding=embedding, hidden=hidden)
+        super().__init__(vocab, pool=pool, embedding=embedding, hidden=hidden, length=length)
         self.remember(activation=activation, bias=bias, dropout=dropout)
         check_choice("pool", pool, POOLS)
         if pool == "rnn":

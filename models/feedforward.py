@@ -20,6 +20,7 @@ from .common.checks import check_count, check_parameters, generator
 from .common.language_model import LanguageModel
 from .common.model import Batch, Plan, Recipe
 from .common.model_file import Array
+from .common.predictions import distribution
 from .common.steps import Step, mean_loss, named, windows_of
 from .text import Vocabulary
 from .text.batches import Ids, Stream, minibatches
@@ -89,4 +90,6 @@ class FeedForward(LanguageModel):
         return len(stream.targets), 1
 
     def next_probabilities(self, history: list[str]) -> Array:
-        return super().next_probabilities(history[-self.context :])
+        window = windows_of(self._inputs(history[-self.context :]), self.context)[-1]
+        with self.evaluating():
+            return distribution(self.scores(window[:, None]).data[0])

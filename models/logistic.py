@@ -46,7 +46,6 @@ class Logistic(LanguageModel):
     # That is the model. The rest sets it up, and then makes x from a text and from batches.
 
     recipe = Recipe(epochs=5, batch_size=256, lr=2.0, optimizer="adagrad")
-    _loading = False  # whether the next arrays come from a file, so that nothing else holds them
 
     def __init__(
         self,
@@ -85,9 +84,7 @@ class Logistic(LanguageModel):
                 "In Python, give them again: load(path, features=...)."
             )
         ordered = {"features": {name: given[name] for name in names}} if names else {}
-        model = super().rebuilt(vocab, settings | ordered, features)
-        model._loading = True
-        return model
+        return super().rebuilt(vocab, settings | ordered, features)
 
     def arrays(self) -> Arrays:
         """W is stored turned, as it lies in memory: turning it would copy hundreds of megabytes."""
@@ -96,17 +93,18 @@ class Logistic(LanguageModel):
 
     def load_arrays(self, arrays: Arrays) -> None:
         """There is never a second W: it becomes the file's array, or is filled in place."""
-        ours, theirs = ({name: array.shape for name, array in each.items()} for each in (self.arrays(), arrays))
-        if ours != theirs:
-            raise ValueError(f"the model has the arrays {ours}, and the file {theirs}")
-        if self._loading:
-            weights.hold(self.W, arrays["W.T"].T.astype(self.W.dtype, copy=False))
+        others, turned = dict(arrays), arrays["W.T"]
+        if turned.T.shape != self.W.shape:
+            raise ValueError(f"W.T is {self.W.shape[::-1]} in the model and {turned.shape} in the file")
+        del others["W.T"]
+        with self.standing_in({self.W: mg.Tensor(0)}):
+            super().load_arrays(others | {"W": np.zeros(())})
+        if self._loading:  # then nothing else holds the array
+            weights.hold(self.W, turned.T.astype(self.W.dtype, copy=False))
         else:
-            self.W.data[...] = arrays["W.T"].T
+            self.W.data[...] = turned.T
         self._loading = False
         self.W.data = self.W.data  # tells old graphs that W has changed
-        if self.b is not None:
-            self.b.data = arrays["b"]
 
     @property
     def columns(self) -> Sequence[str]:

@@ -34,7 +34,7 @@ from .common.model_file import Array
 from .common.predictions import distribution
 from .common.steps import Step, mean_loss
 from .text import Vocabulary
-from .text.batches import Ids, Spans, Stream, lengths, minibatches, packed
+from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, packed
 
 
 class RNN(LanguageModel):
@@ -129,7 +129,7 @@ class RNN(LanguageModel):
         training = plan.rng is not None
         if self.carry:
             return [stream.parts(min(plan.batch_size, self.count_examples(stream, plan.bptt)[0]) if training else 1)]
-        spans = self._spans(stream, self.max_length) if training else stream.lines
+        spans = cut(stream.lines, self.max_length) if training else stream.lines
         return [spans[rows] for rows in minibatches(len(spans), plan.batch_size, plan.rng)]
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:

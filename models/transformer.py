@@ -62,10 +62,9 @@ class Transformer(LanguageModel):
     """It reads at most `context` tokens, the start marker among them. The `heads` share the `embedding` equally."""
 
     def forward(self, ids: Ids) -> Value:
-        T, context = np.shape(ids)[1], self.max_length
-        if context < T:  # P has no row for a later step, so each is the last of a window of its own
-            later = [self.forward(ids[:, t - context + 1 : t + 1])[:, -1:] for t in range(context, T)]
-            return mg.concatenate([self.forward(ids[:, :context]), *later], axis=1)
+        T = np.shape(ids)[1]
+        if self.max_length < T:  # P has no row for a later step
+            return self.in_pieces(ids, self.forward)
         x = self.C[ids] + self.P[:T]  # [B, T, embedding]
         for layer in self.layers:
             x = layer(x)

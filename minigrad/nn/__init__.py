@@ -8,10 +8,12 @@ from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import MLP, Dropout, Embedding, Linear, Sequential
 from .module import Module
 from .normalisation import BatchNorm1d, LayerNorm
+from .state import unchanged
 
 __all__ = [
     "ACTIVATIONS", "GELU", "MLP", "BatchNorm1d", "Dropout", "Embedding", "GRUCell", "LSTMCell", "LayerNorm",
     "LeakyReLU", "Linear", "LogSigmoid", "Module", "RNNCell", "ReLU", "Sequential", "Sigmoid", "Softplus", "Tanh",
+    "unchanged",
 ]  # fmt: skip
 
 add_hints(Module, OURS["Module"])

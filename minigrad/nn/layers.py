@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core import Tensor, Value, plain
+from ..functions import where
 from ..functions.arguments import out_of_range
 from ..functions.products import linear
 from .activations import ACTIVATIONS
@@ -37,19 +38,28 @@ class Linear(Module):
 
 
 class Embedding(Module):
-    """A table with one learned row for each id."""
+    """A table with one learned row for each id. The row `padding_idx` starts at zero, and gets no gradient."""
 
-    def __init__(self, count: int, width: int, *, seed: Seed = None, dtype: Value = None):
+    def __init__(
+        self, count: int, width: int, padding_idx: int | None = None, *, seed: Seed = None, dtype: Value = None
+    ):
         check_sizes("Embedding", count, width)
-        self.weight = Tensor(np.random.default_rng(seed).standard_normal((count, width)), dtype=dtype)
+        rows = np.random.default_rng(seed).standard_normal((count, width))
+        if padding_idx is not None:
+            if not -count <= padding_idx < count:
+                raise ValueError(f"padding_idx must be one of the {count} rows, not {padding_idx}")
+            padding_idx %= count
+            rows[padding_idx] = 0
+        self.weight, self.padding_idx = Tensor(rows, dtype=dtype), padding_idx
 
-    def forward(self, ids: Value) -> Tensor:
-        ids, count = np.asarray(plain(ids)), len(self.weight.data)
+    def forward(self, ids: Value) -> Value:
+        ids, count = np.asarray(plain(ids)), len(self.weight)
         if ids.dtype.kind not in "iu":
             raise TypeError(f"Embedding takes integer ids, not {ids.dtype}")
         if (outside := out_of_range(ids, count)).size:
             raise IndexError(f"Embedding got the id {outside[0]}, but its {count} rows are 0 to {count - 1}")
-        return self.weight[ids]
+        rows = self.weight[ids]
+        return rows if self.padding_idx is None else where((ids == self.padding_idx)[..., None], rows.detach(), rows)
 
 
 class Sequential(Module):
@@ -118,8 +128,8 @@ class Dropout(Module):
     """While training, zero each entry with probability p, and scale the rest up to keep the mean."""
 
     def __init__(self, p: float = 0.5, *, seed: Seed = None):
-        if not 0 <= p < 1:
-            raise ValueError(f"dropout's p must be at least 0 and below 1, not {p}")
+        if not 0 <= p <= 1:
+            raise ValueError(f"dropout's p must be from 0 to 1, not {p}")
         self.p = p
         self.rng = np.random.default_rng(seed)
 
@@ -127,4 +137,4 @@ class Dropout(Module):
         if not self.training or not self.p:
             return x
         kept = self.rng.random(np.shape(x), np.float32) >= self.p
-        return x * np.divide(kept, 1 - self.p, dtype=np.result_type(getattr(x, "dtype", float), np.float32))
+        return x * np.divide(kept, 1 - self.p or 1, dtype=np.result_type(getattr(x, "dtype", float), np.float32))

@@ -1,142 +1,133 @@
-"""Finding what a module holds, and telling its state from what it merely keeps for a while.
+"""Finding what a module holds: the modules, tensors, arrays and numbers in its attributes, lists and dicts."""
 
-- A parameter is state, and so is any other tensor that the constructor or the user put there.
-- A plain array is state once it has changed, as a running mean does. Until then the constructor can make it again.
-- What a method puts in a new attribute, as in `self.out = ...`, is scratch: a new module has no place for it.
-"""
-
+import dis
 import inspect
-import traceback
 import zlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..core import Tensor, Value, plain
+from ..core import Tensor
+from ..spellings import check_keywords
 
-SCRATCH = -1
-PLAIN = np.ndarray | np.floating
+Keys = tuple[Any, ...]
+NUMBER = int | float | np.number | np.bool_
 
 
 class Owner:
-    """The part of a module that notes how each attribute began: SCRATCH, or a checksum of its untrained values."""
+    """The part of a module that remembers how its attributes began."""
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        held, starts = vars(self).get(name), vars(self).setdefault("_starts", {})
-        resized = isinstance(held, Tensor | PLAIN) and held.ndim and held.size != getattr(value, "size", held.size)
-        empty = held is None or (isinstance(held, list | tuple | dict) and not held)
-        if empty or (resized and not is_parameter(held)):
-            scratch = _set_by_running_module() and not any(is_parameter(m.value) for m in members([value]))
-            starts[name] = SCRATCH if scratch else _checksum(value)
-        super().__setattr__(name, value)
+    _unsearched = frozenset({"training", "_first", "_weights"})
+    _first: dict[str, dict[Keys, Any]]  # for each attribute, an outline of each value that it was first given
+    _weights: set[Keys]  # the places that have held a tracked leaf. A weight that is frozen is still a weight
 
-    def _note_logs(self) -> None:
-        """A list or dict that is empty when training starts is a log: what a method adds to it is scratch."""
-        for name, x in vars(self).items():
-            if isinstance(x, list | dict) and not x:
-                vars(self).get("_starts", {})[name] = SCRATCH
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        check_keywords(cls, kwargs)
+        if (args or kwargs) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
+        module = super().__new__(cls)  # here, so that a subclass need not call super().__init__()
+        vars(module).update(_first={}, _weights=set())
+        return module
 
 
 class Member(NamedTuple):
-    path: str  # such as layers.0.weight
+    keys: Keys  # the way to it, such as ("layers", 0, "weight")
     value: Any
-    holder: Any  # the list or dict that it is in, which may be a module's vars()
-    key: Any  # holder[key] is value
     owner: Any  # the nearest module around it
-    attribute: Any  # which of that module's attributes leads to it
+    place: Keys  # the way to it from that module
 
     @property
-    def start(self) -> int:
-        return int(vars(self.owner).get("_starts", {}).get(self.attribute, 0))
+    def path(self) -> str:
+        return ".".join(map(str, self.keys))
+
+    @property
+    def kind(self) -> str:
+        x = self.value
+        if isinstance(x, Tensor):
+            return "weight" if x.op is None and (x.requires_grad or self.place in self.owner._weights) else "tensor"
+        return "module" if isinstance(x, Owner) else "array" if isinstance(x, np.ndarray | np.generic) else "number"
+
+    @property
+    def first(self) -> Any:
+        """The outline of what this place began with; None if it began empty."""
+        return self.owner._first.get(self.place[0], {}).get(self.place)
 
     def is_state(self) -> bool:
-        if is_parameter(self.value):
-            return True
-        if isinstance(self.value, Tensor):  # a running mean stays state even if it was not detached
-            return self.start > 0 if self.value.requires_grad else self.start != SCRATCH
-        return isinstance(self.value, PLAIN) and _is_numeric(self.value) and self.has_changed()
+        """Whether a new module would need it to be like this one."""
+        if self.kind in ("weight", "module"):
+            return self.kind == "weight"
+        if self.place[0] in assigned(type(self.owner)).by_forward_alone or self.first == "computed":
+            return False
+        if self.kind == "number":
+            return self.has_changed()
+        return self.value.dtype.kind in "biuf" and not (self.first == "weight" and self.value.op)
 
     def has_changed(self) -> bool:
-        return 0 < self.start != _checksum(getattr(self.owner, self.attribute))
+        return bool(outline(self.value) != self.first)
 
-    def put(self, values: Value) -> None:
-        if isinstance(self.holder, tuple):
-            self.value[...] = values
-        else:
-            self.holder[self.key] = values
-
-    def begin_with(self, values: Value) -> None:
-        """As if the constructor had put them there."""
-        self.put(values)
-        vars(self.owner)["_starts"][self.attribute] = _checksum(getattr(self.owner, self.attribute))
-
-    def sources(self) -> set[Tensor]:
-        """The tracked leaves behind an attribute that began as `Tensor(a) * 0.01` or the like."""
-        if not isinstance(self.value, Tensor) or not self.value.op or not self.value.requires_grad or self.start:
-            return set()
-        leaves, seen, waiting = set(), set(), [self.value]
-        while waiting:
-            if (x := waiting.pop()).requires_grad and x not in seen:
-                seen.add(x)
-                waiting += x.inputs
-                if not x.op:
-                    leaves.add(x)
-                if len(leaves) > 1 and any(leaf.name for leaf in leaves):  # another module's output, kept here
-                    return set()
-        return leaves
+    def is_late(self) -> bool:
+        """Whether a new module may have nothing in this place, or something of another shape."""
+        if self.first is None or self.place[0] in assigned(type(self.owner)).undeclared:
+            return True
+        first_shape = self.first[0] if isinstance(self.first, tuple) else ()
+        return self.kind != "weight" and np.shape(self.value) != first_shape
 
 
-def is_parameter(x: object) -> bool:
-    return isinstance(x, Tensor) and x.requires_grad and x.op is None
+def outline(x: Any) -> Any:
+    """Enough of a value to tell later whether it has changed, without keeping a copy."""
+    if isinstance(x, Tensor):
+        return (x.shape, None) if not x.requires_grad else "computed" if x.op else "weight"
+    return (x.shape, zlib.crc32(x.tobytes())) if isinstance(x, np.ndarray | np.generic) else x
 
 
-def members(holder: Any, *, again: bool = False) -> Iterator[Member]:
-    """The modules, tensors and arrays within a module, list or dict, and the modules' plain numbers.
+def members(module: Any, *, again: bool = False, numbers: bool = False, only: str | None = None) -> Iterator[Member]:
+    """What a module holds, at any depth; or `only` what one attribute holds.
 
-    Each comes once; but with `again`, a shared tensor or array comes for every place that holds it.
+    Each thing comes once. With `again`, one that is shared comes for every place that holds it.
     """
-    seen = {id(holder)}
+    wanted = Owner | Tensor | np.ndarray | (NUMBER if numbers else np.ndarray)
+    seen = {id(module)}
 
-    def within(holder: Any, prefix: str, owner: Any, attribute: Any) -> Iterator[Member]:
-        if is_module := isinstance(holder, Owner):
-            owner, holder = holder, vars(holder)
+    def within(holder: Any, keys: Keys, owner: Any, place: Keys) -> Iterator[Member]:
+        if isinstance(holder, Owner):
+            owner, holder, place = holder, vars(holder), ()
         for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
-            if is_module and type(x) in (int, float):
-                yield Member(f"{prefix}{key}", x, holder, key, owner, key)
-            elif isinstance(x, _SEARCHED) and (id(x) not in seen or (again and isinstance(x, Tensor | PLAIN))):
+            if id(x) in seen or (not place and key in owner._unsearched) or (only and not keys and key != only):
+                continue
+            is_holder = isinstance(x, Owner | list | tuple | dict)
+            if isinstance(x, wanted):
+                yield Member((*keys, key), x, owner, (*place, key))
+            if is_holder or isinstance(x, Tensor | np.ndarray):
                 seen.add(id(x))
-                name = key if is_module else attribute
-                if not isinstance(x, list | tuple | dict):
-                    yield Member(f"{prefix}{key}", x, holder, key, owner, name)
-                if isinstance(x, Owner | list | tuple | dict):
-                    yield from within(x, f"{prefix}{key}.", owner, name)
+                if is_holder:
+                    yield from within(x, (*keys, key), owner, (*place, key))
+                if again:
+                    seen.remove(id(x))
 
-    return within(holder, "", None, "")
-
-
-_SEARCHED = (Owner, Tensor, np.ndarray, np.floating, list, tuple, dict)
+    return within(module, (), module, ())
 
 
-def _is_numeric(x: Value) -> bool:
-    return x.dtype.kind in "biuf"
+class Assigned(NamedTuple):
+    """The attributes that a class's code assigns, as in `self.out = ...`."""
+
+    by_methods: frozenset[str]  # other than __init__
+    undeclared: frozenset[str]  # those of them that __init__ does not assign
+    by_forward_alone: frozenset[str]  # nothing can read these before `forward` has made them, so they are no state
 
 
-def _checksum(value: Any) -> int:
-    """Above 0 if there are untracked numbers in this attribute, modules aside."""
-    if type(value) in (int, float):
-        return 1 + zlib.crc32(repr(value).encode())
-    found = [member.value for member in members([value]) if member.owner is None]
-    arrays = [plain(x) for x in found if isinstance(x, Tensor | PLAIN) and not getattr(x, "requires_grad", False)]
-    return sum(1 + zlib.crc32(x.tobytes()) for x in arrays if _is_numeric(x))
-
-
-def _set_by_running_module() -> bool:
-    """Whether the assignment under way comes from a module's method, and not from a constructor or from outside."""
-    methods = set()
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        code = frame.f_code
-        first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None  # self, by whatever name
-        if isinstance(first, Owner) and hasattr(type(first), code.co_name):
-            methods.add(code.co_name)
-    return bool(methods - {"__setattr__"}) and not methods & {"__init__", "__post_init__"}
+@lru_cache(maxsize=256)
+def assigned(cls: type) -> Assigned:
+    stored: dict[str, set[str]] = {"__init__": set(), "forward": set(), "other": set()}
+    has_default = set(dir(cls))
+    for name, method in (item for parent in cls.__mro__ for item in vars(parent).items()):
+        if inspect.isfunction(method):
+            code = inspect.unwrap(method).__code__
+            names = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_ATTR"}
+            stored[name if name in stored else "other"] |= names
+            if name != "__init__":  # hasattr(self, "mean") and its kin
+                has_default |= {constant for constant in code.co_consts if isinstance(constant, str)}
+    by_methods = frozenset(stored["forward"] | stored["other"])
+    undeclared = by_methods - stored["__init__"]
+    return Assigned(by_methods, undeclared, undeclared - stored["other"] - has_default)

@@ -1,16 +1,17 @@
 """The base of all language models: P(next token | history), and everything that follows from it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import minigrad as mg
 
-from ..errors import InputError, notice
+from ..errors import InputError
 from ..text import BOUNDARY
-from ..text.batches import Ids, Spans, Stream, cut, lengths, minibatches, padded
+from ..text.batches import Ids, Stream, cut, lengths, minibatches, padded
 from ..text.vocabulary import END_TOKEN
 from .checks import check_amount, check_count, generator
 from .model import Batch, Model, Plan
@@ -93,12 +94,10 @@ class LanguageModel(Model):
             )
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
-        """A line that is too long is read as `predict` and training read it: its last steps, or else in pieces."""
-        n = self.max_length
-        steps = steps[-n:] if steps[0].target is None else steps
+        if steps[0].target is None:  # only the last step predicts
+            steps = steps[self._start(len(steps) - 1) :]
         ids = np.array([[step.w for step in steps]])
-        pieces = [by_variables(self._logits, ids[:, at : at + n]) for at in range(0, len(steps), n)]
-        logits = (mg.concatenate(pieces, axis=1) if pieces[1:] else pieces[0]).named("s", labels={2: self.vocab.tokens})
+        logits = self.in_pieces(ids, partial(by_variables, self._logits)).named("s", labels={2: self.vocab.tokens})
         label_embeddings(logits, ids, self.vocab)
         targets = np.array([[step.target or 0 for step in steps]])
         mask = np.array([[step.target is not None for step in steps]])
@@ -111,7 +110,8 @@ class LanguageModel(Model):
 
     def next_probabilities(self, history: list[str]) -> Array:
         """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
-        ids = self._inputs(history[-self.max_length :])[-self.max_length :]
+        start = self._start(len(history))
+        ids = self._inputs(history[start - 1 :])[1:] if start else self._inputs(history)
         with self.evaluating():
             return distribution(self._logits(ids[None]).data[0, -1])
 
@@ -122,20 +122,48 @@ class LanguageModel(Model):
         return self.next_probabilities(history), history
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
-        spans = self._spans(stream, plan.bptt or self.max_length)
-        for rows in minibatches(len(spans), plan.batch_size, plan.rng):
+        if plan.rng is None:
+            pieces = np.array([(at, *piece) for at, end in stream.lines.tolist() for piece in self._pieces(end - at)])
+            spans, firsts = pieces[:, :1] + pieces[:, 1::2], pieces[:, 0] + pieces[:, 2]
+            size = min(plan.batch_size, self.room(stream, 0))
+        else:  # training saves time: its pieces do not overlap
+            spans, size = cut(stream.lines, min(plan.bptt or self.max_length, self.max_length)), plan.batch_size
+            firsts = spans[:, 0]
+        for rows in minibatches(len(spans), size, plan.rng):
             positions, mask = padded(spans[rows], lengths(spans[rows]).max())
+            mask &= positions >= firsts[rows, None]
             yield Batch(stream.ids[positions], lambda ids: self._logits(ids)[mask], positions[mask])  # noqa: B023
 
     def count_examples(self, stream: Stream, bptt: int) -> tuple[int, int]:
         spans = cut(stream.lines, bptt or self.max_length)
         return len(spans), int(lengths(spans).max())
 
-    def _spans(self, stream: Stream, longest: int) -> Spans:
-        """The stream's lines, with those that are too long cut up."""
-        if lengths(stream.lines).max() > longest:
-            notice(f"Lines of over {longest:,} tokens are read in pieces, each without the history before it.")
-        return cut(stream.lines, longest)
+    def trial_answers(self) -> Array:
+        return self.log_probabilities(self.trial_stream().sequences)
+
+    # A line of more than `max_length` steps is read in pieces, each of which begins halfway through the one before.
+
+    def _start(self, t: int) -> int:
+        """Where the piece begins that gives the prediction of step t, from 0."""
+        stride = max(1, self.max_length // 2)
+        return 0 if t < self.max_length else ((t - self.max_length) // stride + 1) * stride
+
+    def _pieces(self, steps: int) -> Iterator[tuple[int, int, int]]:
+        """For each piece: its first step, its first step that predicts, and the step after its last."""
+        first = 0
+        while first < steps:
+            start = self._start(first)
+            end = min(start + self.max_length, steps)
+            yield start, first, end
+            first = end
+
+    def in_pieces(self, ids: Ids, forward: Callable[[Ids], mg.Tensor]) -> mg.Tensor:
+        """The logits of lines of any length, from a `forward` that takes at most `max_length` steps."""
+        if ids.shape[1] <= self.max_length:
+            return forward(ids)
+        parts = [forward(ids[:, start:end])[:, first - start :] for start, first, end in self._pieces(ids.shape[1])]
+        logits: mg.Tensor = mg.concatenate(parts, axis=1)
+        return logits
 
     def _lines(self, text: str) -> list[list[str]]:
         """The tokens of each line, unless a line break is itself a token of this model."""

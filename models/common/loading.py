@@ -1,16 +1,19 @@
 """From a model file back to a model. The file names a class and features; it never holds code."""
 
 import inspect
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from minigrad.core import plain
 from minigrad.files import FilePath
+from minigrad.nn.members import members
 
-from ..errors import InputError, notice
-from ..text import Vocabulary
-from .model_file import KINDS, ModelFile
-from .rest import restore
+from ..errors import InputError
+from .model_file import KINDS, Checkpoint, ModelFile
+from .rest import LATE, restore
 
 
 def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
@@ -39,30 +42,39 @@ def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = 
             f"Write load(path{', model_class=...' if model_class else ''}{wanted})."
         )
 
-    settings = file.settings | arguments
-    accepted = inspect.signature(cls.__init__).parameters
-    if model_class and not any(p.kind is p.VAR_KEYWORD for p in accepted.values()):
-        settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
     try:
-        model = cls.rebuilt(file.vocab, settings, features)
-        restore(model, file.rest, file.arrays, given=any(isinstance(x, np.ndarray) for x in arguments.values()))
-        model.load_arrays(file.arrays)
+        return model_from(file, cls, arguments, features)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged, or does not fit the class {cls.__name__}: {error}") from error
-    if _learned_markers(file.vocab):
-        notice(
-            f"{path} learned <s> and </s> as words, from a text that had them written out. They are now left out of "
-            "every text, so its predictions are poor and it cannot resume. Train it again."
-        )
-    model.checkpoint = file.checkpoint
-    model.eval()
-    return model
 
 
-def _learned_markers(vocab: Vocabulary) -> bool:
-    """Whether most lines of the training text had a marker that was read as one token, or as several."""
-    counts = dict(zip(vocab.tokens[1:], vocab.counts[1:]))
-    common = {token for token in ("<s>", "</s>", "<", "s", ">") if 2 * counts.get(token, 0) > vocab.counts[0]}
-    return bool(common & {"<s>", "</s>"}) or (vocab.tokenizer.tokens == "words" and common >= {"<", "s", ">"})
+def model_from(file: ModelFile, cls: type[Any], arguments: dict[str, Any], features: Any) -> Any:
+    settings = file.settings | arguments
+    accepted = inspect.signature(cls.__init__).parameters
+    if not any(p.kind is p.VAR_KEYWORD for p in accepted.values()) and cls not in KINDS.values():
+        settings = {key: value for key, value in settings.items() if key in accepted}  # it sets the rest itself
+    model = cls.rebuilt(file.vocab, settings, features)
+    model.checkpoint = fill(model, file, given=any(isinstance(x, np.ndarray) for x in arguments.values()))
+    return model.eval()
+
+
+def fill(model: Any, file: ModelFile, given: bool = False) -> Checkpoint | None:
+    """Give a new model all that the file holds, and return the checkpoint that goes with it.
+
+    If the user has `given` the model arrays of their own, those stand.
+    """
+    restore(model, file.rest, file.arrays, given)
+    if model.is_own and {path for path in file.arrays if not path.startswith(LATE)} - model.state_dict().keys():
+        with suppress(InputError):  # a model without a forward makes nothing in it
+            model.warm_up(model.trial_stream())
+        restore(model, file.rest, file.arrays, given)
+    # The second release kept numbers that had changed among the constants. The first kept only what it trained.
+    numbers = {m.path for m in members(model, numbers=True) if m.kind == "number"}
+    further = {path: values for path, values in file.rest.constants.items() if path in numbers}
+    if file.from_first_release:
+        further |= {path: plain(x) for path, x in model.named_tensors() if not x.requires_grad}
+    model.load_arrays(further | file.arrays)
+    checkpoint = file.checkpoint
+    return replace(checkpoint, latest=further | checkpoint.latest) if checkpoint and checkpoint.latest else checkpoint

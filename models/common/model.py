@@ -4,7 +4,7 @@ import inspect
 import json
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -13,13 +13,16 @@ import numpy as np
 import minigrad as mg
 from minigrad.files import FilePath
 from minigrad.nn.members import members
+from minigrad.nn.state import put
 
 from ..errors import InputError, Notice, notice
 from ..text import Corpus, Vocabulary
 from ..text.batches import Ids, Stream
+from ..text.limits import check_size
 from .history import History
-from .model_file import KINDS, Array, Arrays, Checkpoint, ModelFile
-from .rest import rest_of
+from .model_file import KINDS, Array, Arrays, Checkpoint, ModelFile, check_replaceable
+from .rest import as_state, learned, rest_of
+from .trials import fault_in_saving
 
 BYTES_AT_ONCE = 2**26  # the largest array that one pass computes, which bounds memory
 UNSEEN = -1  # the target of a label that training never saw
@@ -75,8 +78,9 @@ class Batch(NamedTuple):
 class Model(mg.nn.Module):
     vocab: Vocabulary
     settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
-    _unsaved: list[str]  # the constructor's arguments that no file can hold, such as functions
-    _unnamed: bool  # whether some went into *args
+    _unsaved: dict[str, Any]  # the constructor's arguments that no file can hold, such as functions
+    _unsearched = mg.nn.Module._unsearched | {"settings", "_unsaved", "_loading", "recipe"}
+    _loading = False  # whether it is being built for a file
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
     carry: bool = False  # whether the history runs on from one line into the next
@@ -84,30 +88,40 @@ class Model(mg.nn.Module):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Note the constructor's arguments, so that a user's own model can be saved as it is."""
-        model = super().__new__(cls)
-        model.settings, model._unsaved = {}, []
-        names = inspect.getfullargspec(cls.__init__).args[1:]
-        model._unnamed = any(not isinstance(value, Vocabulary) for value in args[len(names) :])
-        for name, value in (dict(zip(names, args)) | kwargs).items():
+        model = super().__new__(cls, *args, **kwargs)
+        model.settings, model._unsaved = {}, {}
+        takes = inspect.getfullargspec(cls.__init__)
+        names = takes.args[1:]
+        further = list(args[max(1, len(names)) :])
+        given = dict(zip(names, args)) | kwargs | ({str(takes.varargs): further} if further else {})
+        for name, value in given.items():
             if isinstance(value, Vocabulary) or (name == "seed" and cls in KINDS.values()):
                 continue  # the file holds the vocabulary, and all that the seed decided
             try:
                 model.remember(**{name: _with_text_keys(value)})
             except InputError:
-                model._unsaved.append(name)
+                model._unsaved[name] = value
         return model
 
     def __init__(self, vocab: Vocabulary, **settings: Any) -> None:
         if not isinstance(vocab, Vocabulary):
             raise InputError(f"A model's first argument is a Vocabulary(text); got {type(vocab).__name__}.")
+        if not (self.is_own or self._loading):
+            check_size(**{name: settings.get(name) for name in ("layers", "context", "length")})
         self.vocab = vocab
         self.remember(**settings)
 
     @classmethod
     def rebuilt(cls, vocab: Vocabulary, settings: dict[str, Any], features: Any) -> Self:
         """Hook: the model that a file's settings describe. `features` is what the user gave to `load`."""
+        takes, named = inspect.getfullargspec(cls.__init__), dict(settings)
+        further = named.pop(str(takes.varargs), [])  # *args, which those before it must go with
+        before = [named.pop(name) for name in takes.args[2:]] if further else []
         with warnings.catch_warnings(action="ignore", category=Notice):  # such as how much memory training needs
-            return cls(vocab, **settings)
+            model = cls.__new__(cls, vocab, *before, *further, **named)
+            model._loading = True
+            cls.__init__(model, vocab, *before, *further, **named)
+        return model
 
     def remember(self, **settings: Any) -> None:
         """Add to the settings that the model file keeps, as they will come back from its JSON."""
@@ -140,23 +154,28 @@ class Model(mg.nn.Module):
         """The losses of the latest training run, up to its last finished epoch."""
         return self.checkpoint.history if self.checkpoint else History()
 
-    def save(self, path: FilePath, *, checkpoint: bool = True) -> None:
-        """Write the model file. Without the `checkpoint` it is smaller, but training cannot resume from it."""
+    def save(self, path: FilePath, *, checkpoint: bool = True, overwrite: bool = False) -> None:
+        """Write the model file. Without the `checkpoint` it is smaller, but training cannot resume from it.
+
+        A file that holds another run's unfinished training is replaced only with `overwrite`.
+        """
+        if not overwrite:
+            check_replaceable(path, self.checkpoint)
+        if fault := fault_in_saving(self):
+            raise InputError(fault)
         self.as_file(self.arrays(), self.checkpoint if checkpoint else None).write(path)
 
     def as_file(self, arrays: Arrays, checkpoint: Checkpoint | None) -> ModelFile:
-        if self._unnamed:
-            notice(f"The file cannot keep what {type(self).__name__} takes as *args. Pass those by name.")
         needs = [name for name in self._unsaved if name not in self.settings and name != "seed"]
         return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, rest_of(self, self.is_own))
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
-        return {name: np.asarray(value) for name, value in self.state_dict(copy=False).items()}
+        return learned(self, self.is_own)
 
     def load_arrays(self, arrays: Arrays) -> None:
         """Hook: take back what `arrays` gave."""
-        self.load_state_dict(arrays)
+        self.load_state_dict(as_state(self, arrays, self.is_own))
 
     def prepare(self, corpus: Corpus) -> None:
         """Hook: `train` calls this first, for whatever is learned by counting rather than by descent."""
@@ -169,6 +188,21 @@ class Model(mg.nn.Module):
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         """Every target of the stream, a batch at a time. Each is to be scored once, before the next is asked for."""
         raise NotImplementedError
+
+    def trial_stream(self) -> Stream:
+        """A few lines of words from all over the vocabulary, to try the model on."""
+        words = np.random.default_rng(0).permutation(len(self.vocab) - 1)[:48] + 1
+        return Stream.of([self.vocab.decode(line.tolist()) for line in np.resize(words, (4, 12))], self.vocab)
+
+    def trial_answers(self) -> Array:
+        with self.evaluating():
+            return np.concatenate([scores.data for scores, _ in self.judge(self.trial_stream())])
+
+    def warm_up(self, stream: Stream) -> mg.Tensor:
+        """One small batch's scores as in training, which makes any weight that `forward` leaves until it is needed."""
+        with self._in_mode(training=True):
+            batch = next(self.make_batches(stream, Plan(min(4, self.room(stream, 0)), self.recipe.bptt)))
+            return batch.scores(batch.ids)
 
     def find_word_tables(self) -> list[mg.Tensor]:
         """The tensors that `word_tables` names, each once."""
@@ -216,27 +250,31 @@ class Model(mg.nn.Module):
         with self.without_dropout(), mg.no_grad():
             yield
 
+    def without_dropout(self) -> AbstractContextManager[None]:
+        return self._in_mode(training=False)
+
     @contextmanager
-    def without_dropout(self) -> Iterator[None]:
-        was_training = self.training
+    def _in_mode(self, training: bool) -> Iterator[None]:
+        before = {id(module): module.training for module in self.modules()}
         try:
-            self.eval()
+            self.train(training)
             yield
         finally:
-            self.train(was_training)
+            for module in self.modules():
+                vars(module)["training"] = before.get(id(module), before[id(self)])
 
     @contextmanager
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
-        found = [place for place in members(self, again=True) if type(place.value) is mg.Tensor]
-        found = [place for place in found if place.value in stand_ins and not isinstance(place.holder, tuple)]
+        found = [place for place in members(self, again=True) if isinstance(place.value, mg.Tensor)]
+        found = [place for place in found if place.value in stand_ins]
         try:
             for place in found:
-                place.holder[place.key] = stand_ins[place.value]
+                put(place.owner, place.place, stand_ins[place.value])
             yield
         finally:
             for place in found:
-                place.holder[place.key] = place.value
+                put(place.owner, place.place, place.value)
 
     def split(self, text: str) -> list[str]:
         """The tokens of a text that the user typed, with a notice that names the unknown ones."""
@@ -248,7 +286,8 @@ class Model(mg.nn.Module):
             notice(f"Not in the vocabulary, so read as <unk>: {named}.")
         return tokens
 
-    def check_text(self, text: Corpus) -> None:
+    def checked(self, text: Corpus) -> Corpus:
+        """The text as this model reads it."""
         if not isinstance(text, Corpus):
             raise InputError('Give the text as read(path) or Corpus(["a list", "of texts"]).')
         ours = self.vocab.tokenizer
@@ -257,6 +296,7 @@ class Model(mg.nn.Module):
                 f"The text was split with {text.tokenizer}, but the model's vocabulary with {ours}. "
                 f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
             )
+        return text.as_written(ours) if ours.keep_markers else text
 
 
 def _with_text_keys(setting: Any) -> Any:

@@ -6,7 +6,9 @@ safetensors is imported where it is used, because the playground runs the models
 
 import json
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,7 @@ class ModelFile:
     arrays: Arrays
     checkpoint: Checkpoint | None
     rest: Rest
+    from_first_release: bool = False
 
     def write(self, path: FilePath) -> None:
         from safetensors import SafetensorError
@@ -94,17 +97,18 @@ class ModelFile:
             with safe_open(path, framework="numpy", backend="pread") as file:  # mapped, it would be in memory twice
                 header = _header(path, file.metadata() or {})
                 arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+            first_release = "checksum" not in header
             _check_whole(path, header, arrays)
             checkpoint = None
             if saved := header.get("checkpoint"):
-                train, valid = ([float(loss) for loss in saved[key]] for key in ("train", "valid"))
-                history = History(train, valid, dict(saved["options"]))
                 latest, optimizer = _take(arrays, LATEST), _take(arrays, OPTIMIZER)
-                checkpoint = Checkpoint(history, saved["fingerprint"], latest, optimizer)
+                checkpoint = Checkpoint(_history(saved), saved["fingerprint"], latest, optimizer)
             vocab = Vocabulary.from_dict(header["vocabulary"])
+            if "keep_markers" not in header["vocabulary"]["tokenizer"] and _learned_markers(vocab, first_release):
+                vocab.tokenizer = replace(vocab.tokenizer, keep_markers=True)
             kind, settings, needs = str(header["kind"]), dict(header["settings"]), list(header["needs"])
             rest = Rest(list(header.get("frozen", [])), dict(header.get("shared", {})), _take(arrays, CONSTANTS))
-            return cls(kind, settings, needs, vocab, arrays, checkpoint, rest)
+            return cls(kind, settings, needs, vocab, arrays, checkpoint, rest, first_release)
         except InputError:
             raise
         except OSError as error:
@@ -124,9 +128,45 @@ def check_saveable(path: FilePath, vocab: Vocabulary) -> None:
         file = check_writable(path)
     if file.exists() and not file.is_file():
         raise InputError(f"Cannot write the model to {file}: it is a device. Give a file name.")
+    if file.exists() and file.stat().st_size and _header_at(file) is None:
+        raise InputError(f"{file} is not a model file, so it will not be replaced. Give another name.")
     size = len(json.dumps(json.dumps(vocab.to_dict())))  # the header is JSON inside safetensors' JSON
     advice = "Cap it with --vocab-size, or look for very long tokens."
     limits.check_limit("The vocabulary, as a model file holds it,", size, limits.VOCABULARY_BYTES, "bytes", advice)
+
+
+def check_replaceable(path: FilePath, ours: Checkpoint | None) -> None:
+    """Refuse to lose an unfinished run, unless our own checkpoint carries it on."""
+    if saved := (_header_at(expanded(path)) or {}).get("checkpoint"):
+        theirs = _history(saved)
+        if not theirs.finished and not (ours and ours.history.train[: theirs.epochs] == theirs.train):
+            raise InputError(
+                f"{path} holds an unfinished run of {theirs.epochs} epoch(s). Carry on with --resume, or replace it "
+                "with --overwrite (in Python, resume=True or overwrite=True)."
+            )
+
+
+def _header_at(file: Path) -> dict[str, Any] | None:
+    """The header, if there is a model in this file."""
+    from safetensors import SafetensorError, safe_open
+
+    if file.is_file():
+        with suppress(SafetensorError, OSError, KeyError, TypeError, ValueError), safe_open(file, "numpy") as opened:
+            return dict(json.loads(opened.metadata()[HEADER_KEY]))
+    return None
+
+
+def _history(saved: dict[str, Any]) -> History:
+    train, valid = ([float(loss) for loss in saved[key]] for key in ("train", "valid"))
+    return History(train, valid, dict(saved["options"]))
+
+
+def _learned_markers(vocab: Vocabulary, first_release: bool) -> bool:
+    """The first release read a written <s> as text. A file that was saved again since has one in most lines."""
+    least = 0 if first_release else vocab.counts[0] / 2
+    learned = {token for token in ("<s>", "</s>", "<", "s", ">") if token in vocab}
+    learned = {token for token in learned if vocab.counts[vocab.encode([token])] > least}
+    return bool(learned & {"<s>", "</s>"}) or (vocab.tokenizer.tokens != "spaces" and learned >= {"<", "s", ">"})
 
 
 def _header(path: FilePath, metadata: dict[str, str]) -> dict[str, Any]:

@@ -26,7 +26,10 @@ class Corpus:
         self.reading: dict[str, Any] = {}
         written = _stripped(texts)
         self.texts = self._cut_at_markers(written)
+        self._written: list[str] = []  # with their markers: each line stands at its first sentence
         if self.texts != written:
+            parts = [self._cut_at_markers([line]) for line in written]
+            self._written = ["" if i else line for line, part in zip(written, parts) for i in range(len(part))]
             notice("The text has <s> or </s> written out. They were left out, as every sequence gets its own.")
         self.sequences = [self.tokenizer.split(text) for text in self.texts]
         self._drop_empty()
@@ -53,6 +56,15 @@ class Corpus:
         held_out._keep(sorted(order[:count]))
         return rest, held_out
 
+    def as_written(self, tokenizer: Tokenizer) -> Self:
+        """The same lines with their <s> and </s>, for a model that learned those as words."""
+        text = copy.copy(self)
+        if self._written:
+            text.texts, text._written = self._written, []
+            text.sequences = [tokenizer.split(line) for line in text.texts]
+            text._drop_empty()
+        return text
+
     def remember(self, header: bool | None, **arguments: str | int | None) -> None:
         """Note the reader's arguments that say where in a file the text is. A model file keeps them."""
         self.reading = {name: str(value) for name, value in arguments.items() if value is not None}
@@ -73,6 +85,7 @@ class Corpus:
 
     def _keep(self, rows: list[int]) -> None:
         self.texts = [self.texts[row] for row in rows]
+        self._written = self._written and [self._written[row] for row in rows]
         self.sequences = [self.sequences[row] for row in rows]
 
 

@@ -4,7 +4,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from ..errors import check_choice
@@ -56,12 +56,14 @@ class Tokenizer:
 
     tokens: str = "words"
     lowercase: bool = False
+    keep_markers: bool = field(default=False, compare=False, repr=False)  # for a model that learned <s> as a word
 
     def __post_init__(self) -> None:
         check_choice("tokens", self.tokens, KINDS)
 
     def split(self, text: str) -> list[str]:
-        text = " ".join(unmarked(text))
+        if not self.keep_markers:
+            text = " ".join(unmarked(text))
         if self.lowercase:
             text = text.lower()
         if not text.isascii():

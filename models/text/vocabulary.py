@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from itertools import chain, repeat
 from typing import Any, Self
 
@@ -69,7 +70,7 @@ class Vocabulary:
         return [self.tokens[id] for id in ids]
 
     def to_dict(self) -> dict[str, Any]:
-        tokenizer = {"tokens": self.tokenizer.tokens, "lowercase": self.tokenizer.lowercase}
+        tokenizer = asdict(self.tokenizer)
         return {"tokenizer": tokenizer, "tokens": self.tokens, "counts": self.counts.tolist(), "reading": self.reading}
 
     @classmethod

@@ -48,7 +48,7 @@ class ColumnOptimizer:
         for parameter in self.params:
             parameter.grad = None
 
-    def state_dict(self) -> Arrays:
+    def state_dict(self, settings: bool = False) -> Arrays:
         return {"squares": self.squares.copy()}
 
     def load_state_dict(self, state: Arrays) -> None:

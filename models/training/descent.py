@@ -38,14 +38,15 @@ class Descent:
     def _optimizer(self) -> mg.optim.Optimizer | ColumnOptimizer:
         model, name, decay = self.model, self.options.optimizer, self.options.weight_decay
         momentum = {"momentum": self.options.momentum} if self.options.momentum else {}
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sparse = model.sparse_matrix()
         if sparse is not None and name in ("sgd", "adagrad") and not momentum and self.passes == 1:
-            others = [parameter for parameter in model.parameters() if parameter is not sparse]
+            others = [parameter for parameter in trained if parameter is not sparse]
             if sparse.requires_grad and len(others) <= 1:
                 return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
         if self.options.samples and name == "adamw" and allowed():
-            return RowAdamW(model.parameters(), self.options.lr, decay, model.find_word_tables())
-        return OPTIMIZERS[name][0](model.parameters(), self.options.lr, weight_decay=decay, **momentum)
+            return RowAdamW(trained, self.options.lr, decay, model.find_word_tables())
+        return OPTIMIZERS[name][0](trained, self.options.lr, weight_decay=decay, **momentum)
 
     def epoch(self, epoch: int) -> Iterator[tuple[float, int]]:
         """Train epoch number `epoch`, from 1. After each update, yield its summed loss and its predictions."""

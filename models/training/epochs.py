@@ -84,7 +84,7 @@ class Training:
         history = self.history
         valid = [*history.valid, judged] if self.valid else []
         history = replace(history, train=[*history.train, total / done], valid=valid)
-        weights, state = self._weights(), self.descent.optimizer.state_dict()
+        weights, state = self._weights(), self.descent.optimizer.state_dict(settings=False)  # `options` has those
         best, latest = (weights, {}) if history.best_epoch == epoch else (self.kept[0], weights)
         self.saved = False
         self.kept = best, Checkpoint(history, self.fingerprint, latest, state)  # one step, safe from Ctrl-C

@@ -14,6 +14,7 @@ from ..common.model import UNSEEN, Model, check_model
 from ..common.predictions import exp
 from ..errors import notice
 from ..text import UNKNOWN, Corpus, Labelled
+from .faults import check_reads_in_order
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ def evaluate(model: LanguageModel, text: Corpus, *, batch_size: int | None = Non
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy: ...
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy:
     """A language model's perplexity or a classifier's accuracy. `batch_size` changes only speed and memory."""
-    check_model(model).check_text(text)
+    text = check_model(model).checked(text)
+    check_reads_in_order(model, text)
     if batch_size is not None:
         check_count(batch_size=batch_size)
     unknown = sum(int(np.sum(model.vocab.encode(words) == UNKNOWN)) for words in text.sequences)

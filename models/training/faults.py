@@ -1,62 +1,108 @@
-"""Faults in a model of one's own, which would otherwise show only as a strange perplexity."""
+"""Faults in a model of one's own, which would otherwise show only as a strange perplexity or a useless file."""
+
+from contextlib import suppress
 
 import numpy as np
 
 import minigrad as mg
-from minigrad.core import ancestors
-from minigrad.nn.members import SCRATCH, is_parameter, members
+from minigrad.core import ancestors, plain
 
 from ..common.language_model import LanguageModel
-from ..common.model import Model
+from ..common.model import Model, Plan
+from ..common.trials import fault_in_saving, trial
 from ..errors import InputError, notice
 from ..text import BOUNDARY, Corpus
+from ..text.batches import Stream
 
 
-def point_out_faults(model: LanguageModel, text: Corpus) -> None:
-    name = type(model).__name__
-    ids = np.append(BOUNDARY, model.vocab.encode(max(text.sequences, key=len)))[: min(8, model.max_length)]
-    if strays := _strays(model, ids):
-        notice(
-            f"{name}.forward uses {len(strays)} weight(s) that the model does not hold, so they are neither trained "
-            "nor saved. Keep them in its attributes, lists or dicts, or in a subclass of mg.nn.Module."
-        )
-    if _reads_ahead(model, ids):  # last, since it leaves no graph in whatever forward keeps
-        notice(
-            f"{name}.forward reads ahead: its logits at a step change with a later token. So it "
-            "sees what it should predict, and its loss means nothing. Step t may read only ids[:, : t + 1]."
-        )
-
-
-def _reads_ahead(model: LanguageModel, ids: np.ndarray) -> bool:
-    changed = np.append(ids[:-1], (ids[-1] + 1) % len(model.vocab))
-    with model.evaluating():
-        before, after = (model.forward(row[None])[0, :-1] for row in (ids, changed))
-        return bool(np.any(abs(before - after) > 1e-3))
-
-
-def _strays(model: LanguageModel, ids: np.ndarray) -> set[mg.Tensor]:
-    """The weights of layers that `parameters` does not find. A leaf without a name, or a new one, is no weight."""
+def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
+    """Before training: let the model make its weights, and see that all of them can be trained and saved."""
     held, now = set(model.parameters()), mg.Tensor(0).born
-    with model.without_dropout():
-        logits = model.forward(ids[None])
-    used = ancestors(logits) if isinstance(logits, mg.Tensor) else []
-    return {x for x in used if is_parameter(x) and x.name and x.born < now} - held
+    with trial(model):
+        used = ancestors(model.warm_up(stream))
+        made = len(model.parameters()) > len(held)
+    if made:
+        model.warm_up(stream)
+    # A leaf without a name, or a new one, is no layer's weight.
+    leaves = [x for x in used if x.op is None and x.requires_grad and x.born < now and x not in held]
+    if strays := [x.name for x in leaves if x.name]:
+        raise InputError(
+            f"{type(model).__name__} uses {len(strays)} weight(s) that it does not hold, so they would be neither "
+            f"trained nor saved: {', '.join(strays[:5])}. Keep them in its attributes, lists or dicts, or in a "
+            "subclass of mg.nn.Module. For a constant, set requires_grad=False."
+        )
+    with trial(model):
+        for weight, moved in _moved(model).items():
+            weight.data = moved.data
+        for _ in range(2):
+            model.warm_up(stream)
+        fault = fault_in_saving(model)
+    if fault and saving:
+        raise InputError(fault)
+    if fault:
+        notice(fault)
+
+
+def check_reads_in_order(model: Model, text: Corpus) -> None:
+    """Change the end of a line, and see that the logits before the change stay as they were."""
+    cls = type(model)
+    if not isinstance(model, LanguageModel) or cls.make_batches is not LanguageModel.make_batches:
+        return  # its batches give it nothing but the history
+    if cls.forward is LanguageModel.forward:
+        return
+    line = max(text.sequences, key=len)[: min(model.max_length, 256) - 1]
+    ids = np.append(BOUNDARY, model.vocab.encode(line))
+
+    def logits(changed_from: int) -> np.ndarray:
+        row = np.where(np.arange(len(ids)) < changed_from, ids, (ids + 1) % len(model.vocab))
+        with trial(model), model.evaluating():
+            return np.asarray(model._logits(row[None]).data[0])
+
+    with trial(model), model.standing_in(_moved(model)):
+        before = logits(len(ids))
+        for t in sorted({1, 2, 3, len(ids) // 2, len(ids) - 1} & set(range(1, len(ids)))):
+            same = np.isclose(before[:t], logits(t)[:t], rtol=1e-4, atol=1e-4, equal_nan=True).all(axis=-1)
+            if not same.all() and np.array_equal(before, logits(len(ids)), equal_nan=True):
+                raise InputError(
+                    f"{cls.__name__}.forward reads ahead: its logits at step {same.argmin()} change with the tokens "
+                    f"from step {t} on. So it sees what it should predict, and its loss would mean nothing. "
+                    "Step t may read only ids[:, : t + 1]."
+                )
 
 
 def can_sample(model: Model, asked: bool) -> bool:
-    """Whether `word_tables` seems complete. A table that it lacks would be read at the wrong rows."""
+    """Whether `word_tables` is complete: then the model gives the same scores when its words are numbered anew."""
     if not model.word_tables or not model.is_own:
         return bool(model.word_tables)
     V, tables = len(model.vocab), model.find_word_tables()
     if any(table.shape[:1] != (V,) for table in tables):
         raise InputError(f"Each of word_tables needs {V} rows; their shapes are {[table.shape for table in tables]}.")
-    for member in members(model, again=True):
-        is_cut = any(member.value is table for table in tables) and not isinstance(member.holder, tuple)
-        if V in getattr(member.value, "shape", ()) and member.start != SCRATCH and not is_cut:
-            result = "If it is looked up by word, the model will learn the wrong rows" if asked else "So samples is 0"
-            notice(
-                f"{member.path} has an axis as long as the vocabulary, and sampling cannot cut it: it is not in "
-                f"word_tables, or it is in a tuple. {result}."
-            )
-            return False
-    return True
+    stream = model.trial_stream()
+
+    def scores(words: np.ndarray) -> np.ndarray:
+        places = np.zeros(V, np.int64)
+        places[words] = np.arange(len(words))
+        with trial(model), model.standing_in(_moved(model)), model.evaluating():
+            batch = next(model.make_batches(stream, Plan(4)))
+            with model.standing_in({table: table[words] for table in model.find_word_tables()}):
+                return np.asarray(batch.scores(places[batch.ids]).data)
+
+    words, full = np.append(BOUNDARY, np.unique(stream.ids)[:0:-1]), scores(np.arange(V))
+    with suppress(ValueError, IndexError):
+        if np.allclose(full[:, words], scores(words), rtol=1e-3, atol=1e-3):
+            return True
+    fault = (
+        f"{type(model).__name__} cannot train with a sampled softmax. Its word_tables must name everything that has "
+        "a row for each word, and forward may use ids only to look those rows up."
+    )
+    if asked:
+        raise InputError(fault)
+    notice(f"{fault} So samples is 0.")
+    return False
+
+
+def _moved(model: Model) -> dict[mg.Tensor, mg.Tensor]:
+    """Other values for the weights, as training would give. A layer that starts at zero hides all before it."""
+    rng = np.random.default_rng(0)
+    weights = [p for p in model.parameters() if p.requires_grad]
+    return {p: mg.Tensor(plain(p) + rng.normal(0, 0.1, p.shape), dtype=p.dtype) for p in weights}

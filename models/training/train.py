@@ -1,21 +1,22 @@
 """`train`: from a model and a text to a run, with everything checked before any work is done."""
 
+import warnings
 from dataclasses import fields, replace
 from typing import Any
 
 from minigrad.files import FilePath, expanded
 
 from ..common.history import History
-from ..common.language_model import LanguageModel
+from ..common.loading import fill
 from ..common.model import UNSEEN, Model, check_model
-from ..common.model_file import Checkpoint, ModelFile, check_saveable
-from ..common.rest import restore
-from ..errors import InputError
+from ..common.model_file import Checkpoint, ModelFile, check_replaceable, check_saveable
+from ..common.trials import fault_in_saving
+from ..errors import InputError, Notice
 from ..text import Corpus
 from ..text.batches import Stream
 from .descent import Descent
 from .epochs import Training
-from .faults import point_out_faults
+from .faults import check_own_model, check_reads_in_order
 from .held_out import hide_unseen, hold_out, usual_share
 from .options import Options, check_options, choose_options
 from .progress import Report, reporting
@@ -42,6 +43,7 @@ def train(
     seed: int | None = None,
     out: FilePath | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     progress: bool | Report | None = None,
 ) -> History:
     """Train `model` in place and leave it with its best epoch's weights, after Ctrl-C too.
@@ -59,18 +61,28 @@ def train(
     samples       how many words a sampled softmax draws for each batch; 0 for the full softmax
     out           a model file, written after every epoch
     resume        carry on from the model's checkpoint, or else from that in `out`, with its options
+    overwrite     replace `out` even if it holds an unfinished run
     progress      show the settings and a bar (by default, in a terminal or notebook), or call a function
     """
     arguments = locals()
     given = check_options({option.name: arguments[option.name] for option in fields(Options)})
-    for corpus in [text] if valid is None else [text, valid]:
-        check_model(model).check_text(corpus)
+    text = check_model(model).checked(text)
+    valid = None if valid is None else model.checked(valid)
     if out is not None:
         check_saveable(out, model.vocab)
+        if not overwrite and not (resume and model.checkpoint is None and model.parameters()):
+            check_replaceable(out, model.checkpoint if resume else None)
 
     model.prepare(text)
+    if model.is_own and (model.parameters() or type(model).prepare is Model.prepare):
+        with warnings.catch_warnings(action="ignore", category=Notice):  # they come again below
+            start = model.stream(text)
+        check_own_model(model, start, saving=out is not None)
     if not model.parameters():
         return _counted(model, out, progress)
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError(f"Every weight of this {type(model).__name__} is frozen, so there is nothing to train.")
+    check_reads_in_order(model, text)
 
     fingerprint = text.fingerprint() + ("" if valid is None else "+" + valid.fingerprint())
     checkpoint = _checkpoint(model, out, fingerprint, given) if resume else None
@@ -87,8 +99,8 @@ def train(
         if checkpoint:
             training.resume(checkpoint)
         history = training.finish(report)
-    if isinstance(model, LanguageModel) and model.is_own:
-        point_out_faults(model, text)
+    if out is not None and (fault := fault_in_saving(model)):  # one that only a longer run brings out
+        raise InputError(f"The model is trained, but {out} does not hold all of it. {fault}")
     return history
 
 
@@ -101,7 +113,7 @@ def _counted(model: Model, out: FilePath | None, progress: bool | Report | None)
         )
     with reporting(progress, model, None):
         if out is not None:
-            model.save(out)
+            model.save(out, overwrite=True)
     return History()
 
 
@@ -139,6 +151,5 @@ def _checkpoint(model: Model, out: FilePath | None, fingerprint: str, given: dic
     if file:
         if (file.kind, file.settings, file.vocab.tokens) != (model.kind, model.settings, model.vocab.tokens):
             raise InputError(f"Cannot resume: the file holds another model ({file.kind}, {file.settings}).")
-        restore(model, file.rest, file.arrays)
-        model.load_arrays(file.arrays)
+        return fill(model, file) or checkpoint
     return checkpoint

@@ -13,6 +13,7 @@ ADAM_STEP = 0.1 * (0.08 / 0.19) / (0.004996 / 0.001999) ** 0.5
 TWO_STEPS = {
     "sgd": (optim.SGD, 1 - 0.2 + 0.1),
     "momentum": (partial(optim.SGD, momentum=0.9), 1 - 0.2 - 0.1 * (1.8 - 1)),
+    "nesterov": (partial(optim.SGD, momentum=0.9, nesterov=True), 1 - 0.38 - 0.1 * (-1 + 0.9 * 0.8)),
     "decay": (partial(optim.SGD, weight_decay=0.5), 0.75 - 0.1 * (-1 + 0.375)),
     "adagrad": (optim.Adagrad, 1 - 0.1 + 0.1 / 5**0.5),
     "rmsprop": (optim.RMSprop, 1 - 1 + 0.1 / 0.0496**0.5),
@@ -124,9 +125,33 @@ def test_clipping_reports_a_gradient_that_is_not_finite(bad):
         (lambda w: optim.Adam([w], betas=(0.9, 1)), "beta2 must be .* below 1"),
         (lambda w: optim.Rprop([w], etas=(1.2, 0.5)), "a factor below 1 and a factor above 1"),
         (lambda w: optim.Adam([w]).load_state_dict(optim.Adagrad([w]).state_dict()), "not from Adam"),
+        (lambda w: optim.SGD([{"params": [w]}]), "one optimiser for each group"),
+        (lambda w: optim.Adam([w], amsgrad=True), r"amsgrad=. Its arguments are \(params, lr, betas"),
+        (lambda w: setattr(optim.SGD([w]), "momentum", -1), "momentum must be at least 0"),
         (lambda w: optim.clip_grad_norm([w], 0), "must be above 0"),
     ],
 )
 def test_a_mistake_is_explained(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake(mg.Tensor([1, 2]))
+
+
+@each_optimizer
+def test_a_state_brings_its_settings(make):
+    first, second = make([mg.Tensor([1, 2])], lr=0.1), make([mg.Tensor([1, 2])], lr=0.1)
+    first.lr, first.weight_decay = 0.01, 0.3
+    second.load_state_dict(first.state_dict())
+    np.testing.assert_array_equal(descend(second, [1, 2]), descend(first, [1, 2]))
+    second.lr = 0.5
+    second.load_state_dict(first.state_dict(settings=False))
+    assert second.lr == 0.5
+
+
+def test_momentum_that_is_set_later_is_used_or_refused():
+    late, new = optim.SGD([mg.Tensor(1)], 0.1), optim.SGD([mg.Tensor(1)])
+    late.momentum = 0.9
+    assert descend(late, [2, -1]) == pytest.approx(TWO_STEPS["momentum"][1])
+    new.load_state_dict(late.state_dict())
+    assert descend(new, [0]) == pytest.approx(1 - 0.1 * 0.9 * 0.8)
+    with pytest.raises(AttributeError, match=r"Adam has no momentum. It has params, lr, betas"):
+        optim.Adam([mg.Tensor(1)]).momentum = 0.9

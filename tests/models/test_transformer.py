@@ -32,11 +32,24 @@ def test_it_is_its_equations_step_by_step_and_head_by_head(transformer):
     np.testing.assert_allclose(logits.data[1], expected, atol=1e-4)
 
 
-def test_beyond_its_context_it_reads_the_last_tokens(transformer):
-    text = "old dog runs red fox naps red fox"
-    p = transformer.probability("runs", text)
-    assert transformer.probability("runs", f"naps {text}") == p
-    assert transformer.loss(text, "runs").item() == pytest.approx(-np.log(p), rel=1e-4)
+@pytest.mark.parametrize("context", [1, 2, 4, 5])
+def test_beyond_its_context_a_word_has_one_probability_from_at_least_half_of_it(vocab, scramble, context):
+    model = scramble(mm.Transformer(vocab, embedding=6, heads=2, context=context)).eval()
+    words = ["old", "dog", "runs", "red", "fox", "naps", "red", "fox", "dog", "old", "naps"]
+    text, ids = " ".join(words), np.array([0, *vocab.encode(words), 0])
+    score = model.score(text)
+    for t, (word, p) in enumerate(zip(score.tokens, score.probabilities)):
+        history = " ".join(words[:t])
+        assert model.probability(word, history) == pytest.approx(p, rel=1e-4)
+        assert model.loss(history, word).item() == pytest.approx(-np.log(p), rel=1e-4)
+        enough = [n for n in range(1, min(context, t + 1) + 1) if n == t + 1 or 2 * n >= context]
+        assert any(
+            np.isclose(mg.softmax(model(ids[None, t + 1 - n : t + 1]).data[0, -1])[ids[t + 1]], p) for n in enough
+        )
+    whole = mg.cross_entropy(model(ids[None, :-1]), ids[None, 1:]).item()
+    assert [mm.evaluate(model, mm.Corpus([text])).loss, model.loss(text).item(), whole] == pytest.approx(
+        [score.loss] * 3, rel=1e-5
+    )
 
 
 def test_it_learns_to_look_far_back_and_opens_from_its_file(tmp_path):
@@ -54,6 +67,7 @@ def test_it_learns_to_look_far_back_and_opens_from_its_file(tmp_path):
         ({"embedding": 10, "heads": 4}, r"heads \(4\) must divide it \(10\)"),
         ({"heads": 0}, "heads must be a whole number"),
         ({"context": 0}, "context must be a whole number"),
+        ({"layers": 1_000_000}, "layers is 1,000,000, over the limit"),
         ({"embedding": 100_000}, "parameters"),
     ],
 )

@@ -25,7 +25,7 @@ def test_parameters_are_found_once_and_named_by_path():
     model.state = model.w * 2
     model.layers.append(model)
     assert [path for path, _ in model.named_parameters()] == PATHS
-    assert list(model.state_dict()) == [*PATHS, "frozen", "computed"]
+    assert list(model.state_dict()) == [*PATHS, "tied", "frozen", "computed"]
     assert [p.name for p in model.parameters()] == [*PATHS[:-1], "mine"]
     model.layers.append(nn.Embedding(2, 2, seed=0))
     assert model.parameters()[4].name == "layers.3.weight"
@@ -158,10 +158,26 @@ def test_randomness_follows_the_seed_or_generator(sample):
         (lambda: nn.GRUCell(2, 3)(np.ones((4, 2)), np.ones(3)), r"state of shape \(4, 3\)"),
         (lambda: nn.LSTMCell(2, 3)(np.ones(2), np.ones((2, 3))), "state is a pair"),
         (lambda: nn.RNNCell(2, 3, nonlinearity="tan"), "one of tanh"),
-        (lambda: nn.Dropout(1), "below 1"),
+        (lambda: nn.Dropout(1.1), "from 0 to 1"),
+        (lambda: nn.Linear(in_features=2, out_features=3), "in_features=. In its place write inputs="),
+        (lambda: nn.Embedding(3, 2, max_norm=1), r"max_norm=. Its arguments are \(count, width, padding_idx"),
+        (lambda: nn.Embedding(3, 2, padding_idx=3), "one of the 3 rows"),
+        (lambda: nn.ReLU(inplace=True), "not needed here"),
+        (lambda: nn.Tanh(3), "takes no arguments"),
         (lambda: Nest()(1), "Nest needs a forward method"),
     ],
 )
 def test_a_mistake_is_explained(mistake, message):
     with pytest.raises((ValueError, TypeError, IndexError, NotImplementedError), match=message):
         mistake()
+
+
+def test_dropout_of_everything_gives_zeros():
+    assert nn.Dropout(1.0)(mg.Tensor([1, 2])).data.tolist() == [0, 0]
+
+
+def test_the_padding_row_starts_at_zero_and_gets_no_gradient():
+    table = nn.Embedding(3, 2, padding_idx=-1, seed=0)
+    (rows := table([[2, 0], [2, 0]])).sum().backward()
+    assert not rows.data[:, 0].any()
+    assert table.weight.grad.tolist() == [[2, 2], [0, 0], [0, 0]]

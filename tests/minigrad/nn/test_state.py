@@ -1,5 +1,6 @@
 """Nothing that a module has learned is lost, however a student keeps it, and no parameter drops out in silence."""
 
+import copy
 import operator
 import pickle
 
@@ -56,14 +57,14 @@ class Centre(nn.Module):
 
 
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
-def test_running_statistics_are_saved_and_scratch_values_are_not(way):
+def test_running_statistics_are_saved_and_what_only_forward_keeps_is_not(way):
     layer, again = nn.Sequential(Centre(*way)), nn.Sequential(Centre(*way))
     for _ in range(3):
         layer(mg.Tensor(X))
         layer.zero_grad()
     with mg.no_grad():
         expected = layer.eval()(mg.Tensor(X)).data
-    assert list(layer.state_dict()) == ["0.gain", "0.mean"]
+    assert list(layer.state_dict()) == ["0.gain", "0.mean", "0.constant", "0.last"]
     again.load_state_dict(layer.state_dict())
     np.testing.assert_array_equal(again.eval()(mg.Tensor(X)).data, expected)
     np.testing.assert_equal(again.state_dict(), layer.state_dict())
@@ -74,7 +75,7 @@ def test_a_frozen_weight_is_saved_and_stays_frozen():
     frozen.weight.requires_grad = frozen.bias.requires_grad = again.bias.requires_grad = False
     again.load_state_dict(frozen.state_dict())
     np.testing.assert_array_equal(again(X).data, frozen(X).data)
-    assert [path for path, _ in again.named_parameters()] == ["weight"]
+    assert [p.requires_grad for p in again.parameters()] == [True, False]
     assert [path for path, _ in again.named_tensors()] == ["weight", "bias"]
     with pytest.raises(ValueError, match=r"weight is \(2, 2\) in the module and \(1, 4\)"):
         frozen.load_state_dict({"weight": np.ones((1, 4)), "bias": np.ones(2)})
@@ -102,11 +103,11 @@ def test_a_module_that_holds_a_function_can_be_pickled():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(net))(X).data, net(X).data)
 
 
-def test_a_state_of_parameters_alone_opens_and_names_what_it_lacks():
+def test_a_state_that_lacks_a_running_mean_is_refused():
     layer = nn.BatchNorm1d(2)
-    with pytest.warns(UserWarning, match="no running_mean, running_var"):
+    with pytest.raises(ValueError, match=r"running_mean is .* absent in the state.*strict=False"):
         layer.load_state_dict({"weight": [2, 3], "bias": [0, 0]})
-    assert (layer.weight.data.tolist(), layer.running_var.data.tolist()) == ([2, 3], [1, 1])
+    assert layer.weight.data.tolist() == [1, 1]
 
 
 def test_loading_that_is_not_strict_takes_what_both_sides_have():
@@ -115,7 +116,7 @@ def test_loading_that_is_not_strict_takes_what_both_sides_have():
     assert layer.bias.item() == 7
 
 
-def test_a_carried_state_whose_size_follows_the_batch_is_not_saved():
+def test_a_carried_state_whose_size_follows_the_batch_loads_into_a_new_module():
     class Carry(nn.Module):
         def __init__(self):
             self.w, self.h = mg.Tensor(1), untracked([0, 0])
@@ -125,7 +126,8 @@ def test_a_carried_state_whose_size_follows_the_batch_is_not_saved():
 
     layer = Carry()
     layer(X)
-    assert list(layer.state_dict()) == ["w"]
+    (again := Carry()).load_state_dict(layer.state_dict())
+    np.testing.assert_array_equal(again.h.data, X)
 
 
 def test_a_parameter_that_is_given_new_values_under_no_grad_stays_one():
@@ -173,9 +175,9 @@ def test_a_kept_activation_is_no_state_whatever_self_is_called():
     assert list(evaluated.state_dict()) == list(dict(trained.named_parameters())) == ["layer.weight", "layer.bias"]
 
 
-def test_a_parameter_that_is_replaced_by_an_untracked_result_says_so():
+def test_a_parameter_that_is_replaced_by_an_untracked_result_is_an_error():
     layer = nn.Linear(2, 2, seed=0)
-    with pytest.warns(match=r"weight is now untracked.*weight\.data = "):
+    with pytest.raises(ValueError, match=r"leave weight untracked.*weight\.data = "):
         layer.weight = layer.weight.detach() * 0.1
 
 
@@ -192,3 +194,88 @@ def test_an_earlier_state_loads_after_a_carried_value_took_a_batchs_size():
     layer(np.ones((3, 2)))
     layer.load_state_dict(earlier)
     assert layer.h.data.tolist() == [0, 0]
+
+
+def test_freezing_can_be_undone_and_leaves_running_statistics_untrained():
+    net = nn.Sequential(nn.Linear(2, 2, seed=0), nn.BatchNorm1d(2))
+    for p in net.parameters():
+        p.requires_grad = False
+    for twin in (pickle.loads(pickle.dumps(net)), copy.deepcopy(net), net):
+        for p in twin.parameters():
+            p.requires_grad = True
+        tracked = [path for path, x in twin.named_tensors() if x.requires_grad]
+        assert tracked == ["0.weight", "0.bias", "1.weight", "1.bias"]
+
+
+def test_tied_weights_and_shared_layers_have_every_key():
+    def tied():
+        net = nn.Sequential(nn.Embedding(2, 2), layer := nn.Linear(2, 2), layer)
+        layer.weight = net[0].weight
+        return net
+
+    state, again = tied().state_dict(), tied()
+    assert list(state) == ["0.weight", "1.weight", "1.bias", "2.weight", "2.bias"]
+    again.load_state_dict({path: state[path] for path in ("0.weight", "1.bias")})  # one key of each is enough
+    np.testing.assert_equal(again.state_dict(), state)
+    with pytest.raises(ValueError, match="tied to another weight"):
+        again.load_state_dict(state | {"1.weight": np.ones((2, 2))})
+
+
+class Late(nn.Module):
+    def __init__(self):
+        self.mean, self.W, self.calls, self.log, self.by_size = None, None, [0], [], {}
+
+    def forward(self, x):
+        if self.W is None:
+            self.W = mg.Tensor(np.random.default_rng().normal(size=2))
+        if not hasattr(self, "first"):
+            self.first = x[0].copy()
+        if self.training:
+            self.mean = x.mean(0) if self.mean is None else (self.mean + x.mean(0)) / 2
+            self.calls[0] += 1
+            self.log.append((x.max(), untracked(x.min())))
+            self.by_size[len(x)] = x.sum().item()
+        return self.W * (x - self.mean) * self.calls[0] + self.first + sum(self.log[-1]) + self.by_size[8]
+
+
+def test_what_a_module_comes_to_hold_reaches_a_new_one_and_goes_again_with_an_earlier_state():
+    layer, again = Late(), Late()
+    layer(X)
+    earlier = layer.state_dict()
+    layer(2 * X[:3])
+    again.load_state_dict(layer.state_dict())
+    np.testing.assert_array_equal(again.eval()(-X).data, layer.eval()(-X).data)
+    assert [path for path, _ in again.named_parameters()] == ["W"]
+    layer.load_state_dict(earlier)
+    np.testing.assert_equal(layer.state_dict(), earlier)
+    with pytest.raises(ValueError, match="call the module once before loading"):
+        Late().load_state_dict(dict(earlier))
+
+
+def test_it_makes_no_difference_who_puts_a_tensor_there():
+    class Built(nn.Module):
+        def build(self):
+            self.mean = untracked(1)
+
+    inside, outside = Built(), Built()
+    inside.build()
+    outside.mean = untracked(1)
+    assert inside.state_dict() == outside.state_dict() == {"mean": 1}
+
+
+def test_a_bias_does_not_load_into_a_layer_without_one():
+    with pytest.raises(ValueError, match="bias is absent in the module"):
+        nn.Linear(2, 2, bias=False).load_state_dict(nn.Linear(2, 2).state_dict())
+
+
+def test_modules_that_are_called_in_an_unchanged_block_are_as_before():
+    net = nn.Sequential(
+        nn.Linear(2, 2, seed=0), nn.BatchNorm1d(2), nn.Dropout(seed=0), Centre(*WAYS["an array in place"])
+    )
+    twin, older = copy.deepcopy(net), net[0](X).sum()
+    with nn.unchanged():
+        net(X).sum().backward()
+    np.testing.assert_equal(net.state_dict(), twin.state_dict())
+    assert net[0].weight.grad is None
+    older.backward()
+    np.testing.assert_array_equal(net(X).data, twin(X).data)

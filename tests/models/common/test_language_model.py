@@ -111,9 +111,11 @@ def test_one_enormous_line_takes_ordinary_memory(kind, own_class, monkeypatch):
     assert peak < 4000 * 2000 * 4 / 2  # half of the line's logits alone
 
 
-def test_cutting_a_long_line_comes_with_a_notice(vocab, own_class):
-    with pytest.warns(mm.Notice, match="read in pieces"):
-        assert mm.evaluate(own_class(vocab), mm.Corpus(["red fox " * 1000])).tokens == 2001
+def test_each_token_of_a_long_line_is_scored_once(vocab, own_class):
+    model = own_class(vocab)
+    first, fox, red, _, end = np.log(model.score("red fox red fox").probabilities)
+    result = mm.evaluate(model, mm.Corpus(["red fox " * 1000]))
+    assert (result.tokens, result.loss) == (2001, pytest.approx(-(first + 1000 * fox + 999 * red + end) / 2001))
 
 
 @pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN])
@@ -231,6 +233,5 @@ def test_loss_gives_forward_at_most_max_length_steps(vocab):
             return self.C(ids) + self.P(np.arange(ids.shape[1]))
 
     model, text = Placed(vocab), "old dog runs red fox naps red"
-    with pytest.warns(mm.Notice, match="in pieces"):
-        assert model.loss(text).item() == pytest.approx(model.score(text).loss)
+    assert model.loss(text).item() == pytest.approx(model.score(text).loss)
     assert model.loss(text, "fox").item() == pytest.approx(-np.log(model.probability("fox", text)))

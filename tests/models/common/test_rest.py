@@ -44,8 +44,7 @@ def test_a_model_changed_after_it_was_built_opens_the_same_and_resumes(change, s
     change(model := Projected(vocab))
     mm.train(model, small, epochs=2, lr=0.05)
     model.save(tmp_path / "m")
-    with pytest.warns(mm.Notice, match="R.0 otherwise. The model has the saved"):
-        again = mm.load(tmp_path / "m", model_class=Projected)
+    again = mm.load(tmp_path / "m", model_class=Projected)
     with warnings.catch_warnings(action="error"):
         assert again.score("red fox runs") == model.score("red fox runs")
         assert again.state_dict().keys() == model.state_dict().keys() >= {"C.weight"}
@@ -65,22 +64,13 @@ def test_arguments_that_json_would_change_are_not_lost_in_silence(vocab, tmp_pat
     Projected(vocab, {1: 0.2}).save(tmp_path / "m")
     with pytest.raises(mm.InputError, match="gains="):
         mm.load(tmp_path / "m", model_class=Projected)
-    with pytest.warns(mm.Notice, match=r"\*args"):
-        Projected(vocab, None, 5).save(tmp_path / "m")
-
-
-@pytest.mark.parametrize("marker", [["<s>"], ["<", "s", ">"]])
-def test_a_model_that_learned_written_markers_says_so(marker, small, tmp_path):
-    small.sequences = [marker + words for words in small.sequences]
-    mm.RNN(mm.Vocabulary(small), embedding=2, hidden=2).save(tmp_path / "m")
-    with pytest.warns(mm.Notice, match="Train it again"):
-        mm.load(tmp_path / "m")
+    Projected(vocab, None, 5, 6).save(tmp_path / "m")
+    assert mm.load(tmp_path / "m", model_class=Projected).settings == {"gains": None, "more": [5, 6]}
 
 
 def test_a_new_model_resumes_from_a_file_with_its_constants(small, vocab, tmp_path):
     mm.train(model := Projected(vocab), small, epochs=2, out=tmp_path / "m")
-    with pytest.warns(mm.Notice, match="saved values"):
-        resumed = mm.train(Projected(vocab), small, epochs=3, out=tmp_path / "m", resume=True)
+    resumed = mm.train(Projected(vocab), small, epochs=3, out=tmp_path / "m", resume=True)
     assert resumed.train == mm.train(model, small, epochs=3, resume=True).train
 
 
@@ -107,6 +97,6 @@ def test_what_the_user_has_changed_in_the_class_or_gives_to_load_stands(vocab, t
     assert (len(again.mask), again.temperature, again.prior.sum()) == (64, 0.5, 3)
 
 
-def test_a_log_that_forward_keeps_is_not_saved(small, vocab, tmp_path, recwarn):
-    mm.train(Tunable(vocab), small, epochs=2, out=tmp_path / "m")
-    assert mm.load(tmp_path / "m", model_class=Tunable).seen == [] and not recwarn
+def test_a_log_that_forward_keeps_comes_back(small, vocab, tmp_path, recwarn):
+    mm.train(model := Tunable(vocab), small, epochs=2, out=tmp_path / "m")
+    assert len(mm.load(tmp_path / "m", model_class=Tunable).seen) == len(model.seen) and not recwarn

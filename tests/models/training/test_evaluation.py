@@ -30,7 +30,7 @@ def test_evaluation_builds_no_graph(small, vocab):
             return logits
 
     mm.evaluate(Uniform(vocab), small)
-    assert tracked == [False]
+    assert set(tracked) == {False}
 
 
 @pytest.mark.filterwarnings("error")

@@ -18,7 +18,7 @@ class Bigram(mm.LanguageModel):
         return self.output(self.C(ids) + mg.Tensor(np.zeros(3)))
 
 
-def test_weights_that_the_model_does_not_hold_are_pointed_out(small, vocab, recwarn):
+def test_weights_that_the_model_does_not_hold_are_refused(small, vocab, recwarn):
     class Hidden(Bigram):
         def forward(self, ids):
             return self.output(self.helper.layer(self.C(ids)))
@@ -27,7 +27,7 @@ def test_weights_that_the_model_does_not_hold_are_pointed_out(small, vocab, recw
     assert not recwarn
     model = Hidden(vocab)
     model.helper = SimpleNamespace(layer=mg.nn.Linear(3, 3))
-    with pytest.warns(mm.Notice, match="2 weight.* neither trained nor saved"):
+    with pytest.raises(mm.InputError, match=r"2 weight.* neither trained nor saved"):
         mm.train(model, small, epochs=1)
 
 
@@ -36,9 +36,9 @@ def test_a_table_missing_from_word_tables_turns_the_default_sampling_off(small, 
     model = Bigram(vocab)
     assert mm.train(model, small, epochs=1).options["samples"]
     model.word_tables = Bigram.word_tables[1:]
-    with pytest.warns(mm.Notice, match="C.weight .* samples is 0"):
+    with pytest.warns(mm.Notice, match="word_tables .* samples is 0"):
         assert mm.train(model, small, epochs=1).options["samples"] == 0
-    with pytest.warns(mm.Notice, match="wrong rows"):
+    with pytest.raises(mm.InputError, match="word_tables must name everything"):
         mm.train(model, small, epochs=1, samples=3)
 
 
@@ -50,13 +50,14 @@ def test_mistaken_word_tables_are_named(tables, small, vocab):
         mm.train(model, small, samples=3)
 
 
-def test_a_table_is_sampled_wherever_it_is_held(small, vocab):
+@pytest.mark.parametrize("holder", [list, tuple])
+def test_a_table_is_sampled_wherever_it_is_held(small, vocab, holder):
     class Listed(Bigram):
         def forward(self, ids):
             return self.output(self.tables[0][ids])
 
     listed = Listed(vocab)
-    listed.tables = [listed.C.weight]
+    listed.tables = holder([listed.C.weight])
     ours, plain = (mm.train(model, small, epochs=3, samples=1, batch_size=1) for model in (listed, Bigram(vocab)))
     assert ours.train == pytest.approx(plain.train)
 
@@ -75,8 +76,47 @@ def test_what_forward_keeps_or_finds_outside_is_no_fault(small, vocab, recwarn):
     assert not recwarn and not model.logits.requires_grad
 
 
-def test_a_table_in_a_tuple_is_pointed_out(small, vocab):
-    model = Bigram(vocab)
-    model.both = (model.output.weight, model.output.bias)
-    with pytest.warns(mm.Notice, match="both.0 .* in a tuple"):
-        mm.train(model, small, epochs=1, samples=3)
+def test_a_forward_that_computes_with_ids_cannot_be_sampled(small, vocab):
+    class Counting(Bigram):
+        def forward(self, ids):
+            return self.output(self.C(ids) * (ids == 3)[..., None])
+
+    with pytest.raises(mm.InputError, match="only to look those rows up"):
+        mm.train(Counting(vocab), small, samples=3)
+
+
+AHEAD = {
+    "the next word": lambda c: c[:, np.minimum(np.arange(c.shape[1]) + 1, c.shape[1] - 1)],
+    "the mean of the line": lambda c: c + c.mean(axis=1, keepdims=True),
+    "backwards": lambda c: c[:, ::-1],
+    "far ahead": lambda c: c + c[:, 8:9] if c.shape[1] > 8 else c,
+}
+
+
+@pytest.mark.parametrize("look", AHEAD.values(), ids=AHEAD)
+@pytest.mark.parametrize("use", [mm.train, mm.evaluate])
+def test_a_forward_that_reads_ahead_is_refused_even_behind_weights_of_zero(look, use, uneven, vocab):
+    class Peeking(Bigram):
+        def forward(self, ids):
+            return self.output(look(self.C(ids)))
+
+    model = Peeking(vocab)
+    model.output.weight = np.zeros(model.output.weight.shape)
+    with pytest.raises(mm.InputError, match=r"Peeking.forward reads ahead"):
+        use(model, uneven)
+    assert not model.output.weight.data.any()
+
+
+@pytest.mark.filterwarnings("error")
+def test_noise_and_a_carried_state_are_not_reading_ahead(small, vocab, tmp_path):
+    class Restless(Bigram):
+        def __init__(self, vocab):
+            super().__init__(vocab)
+            self.rng, self.h = np.random.default_rng(), np.zeros(3)
+
+        def forward(self, ids):
+            c = self.C(ids) + self.h + self.rng.normal(size=3)
+            self.h = c.data[0, -1] / 2
+            return self.output(c)
+
+    assert mm.train(Restless(vocab), small, epochs=2, out=tmp_path / "m").epochs == 2

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -220,17 +221,6 @@ def test_a_new_run_stopped_in_its_first_epoch_keeps_the_old_checkpoint(small, vo
     assert mm.train(model, small, resume=True, epochs=3).epochs == 3
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_forward_that_reads_ahead_is_pointed_out(small, vocab, own_class):
-    class Peeking(own_class):
-        def forward(self, ids):
-            return self.output(self.embed(ids).mean(axis=1, keepdims=True) + self.embed(ids))
-
-    mm.train(own_class(vocab), small, epochs=1)
-    with pytest.warns(mm.Notice, match="Peeking.forward reads ahead"):
-        mm.train(Peeking(vocab), small, epochs=1)
-
-
 def test_a_model_whose_weights_are_plain_arrays_is_refused(small, vocab):
     class Constant(mm.LanguageModel):
         def forward(self, ids):
@@ -249,3 +239,23 @@ def test_a_notebook_gets_a_bar_unasked_and_a_pipe_gets_none(small, vocab, monkey
     monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=1)))
     mm.train(tiny(vocab), small, epochs=2, batch_size="full")
     assert re.search(r"\repoch 1/2 [█#]+\S? +loss", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("kind", [mm.RNN, mm.NGram])
+def test_a_file_that_is_no_model_is_never_replaced(kind, small, vocab, tmp_path):
+    (path := tmp_path / "test.txt").write_text("red fox")
+    for write in (partial(mm.train, kind(vocab), small, out=path), partial(kind(vocab).save, path)):
+        with pytest.raises(mm.InputError, match="not a model file, so it will not be replaced"):
+            write(overwrite=True)
+    assert path.read_text() == "red fox"
+
+
+def test_an_unfinished_run_is_replaced_only_on_request(small, vocab, tmp_path):
+    path, stopped = tmp_path / "m", tiny(vocab)
+    with pytest.raises(KeyboardInterrupt):
+        mm.train(stopped, small, epochs=4, out=path, progress=interrupt_in(3))
+    stopped.save(path)
+    for write in (partial(mm.train, stopped, small, out=path), partial(tiny(vocab).save, path)):
+        with pytest.raises(mm.InputError, match=r"unfinished run of 2 .*--resume.*--overwrite"):
+            write()
+    assert mm.train(tiny(vocab), small, epochs=1, out=path, overwrite=True).epochs == mm.load(path).history.epochs == 1
