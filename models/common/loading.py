@@ -66,7 +66,8 @@ def fill(model: Any, file: ModelFile, given: bool = False) -> Checkpoint | None:
     If the user has `given` the model arrays of their own, those stand.
     """
     restore(model, file.rest, file.arrays, given)
-    if model.is_own and {path for path in file.arrays if not path.startswith(LATE)} - model.state_dict().keys():
+    saved = {path for path in (*file.arrays, *file.rest.constants) if not path.startswith(LATE)}
+    if model.is_own and saved - {member.path for member in members(model, again=True, numbers=True)}:
         with suppress(InputError):  # a model without a forward makes nothing in it
             model.warm_up(model.trial_stream())
         restore(model, file.rest, file.arrays, given)
