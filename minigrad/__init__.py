@@ -27,7 +27,7 @@ from .spellings import hint
 from .transforms import grad, jacobian, value_and_grad
 
 if TYPE_CHECKING:
-    from .capture import naming
+    from .capture import naming, record
     from .check.comparison import compare_gradient, compare_gradients
     from .show.derivation.explanation import explain
     from .show.pictures.drawing import draw
@@ -41,6 +41,7 @@ _SHOWN_BY = {
     "explain": "show.derivation.explanation",
     "explore": "show.stepper.explorer",
     "naming": "capture",
+    "record": "capture",
 }
 
 
@@ -74,6 +75,7 @@ __all__ = [
     "nn",
     "no_grad",
     "optim",
+    "record",
     "use_shortcuts",
     "value_and_grad",
 ]

@@ -1,16 +1,28 @@
 """What a user's variables hold, and how Python would spell the way to each thing."""
 
 import itertools
+import os
+import sys
+from argparse import Namespace
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from types import ModuleType
+from functools import cache
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..core import Tensor
+from ..core import Traced
 
+Keys = tuple[Any, ...]  # the way from a variable to a thing: ("self", Attribute("layers"), 0) is self.layers[0]
+DEEPEST = 8  # lists and objects inside each other
 _SEARCHED = 100_000  # values, so that a corpus among the variables costs little
-_DEEPEST = 8  # lists and objects inside each other
+_HEAP_TYPE = 1 << 9
+_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen")
+
+
+class Attribute(str):
+    """A key that follows a dot."""
 
 
 def is_variable(name: object) -> bool:
@@ -18,29 +30,78 @@ def is_variable(name: object) -> bool:
     return name != "Out" and str(name)[:1] not in ("_", ".", "@")
 
 
+@cache
+def is_library(file: str | None) -> bool:
+    """Whether this file is Python's, minigrad's or another installed package's, and so not the user's."""
+    return file is not None and (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
+
+
+def is_users(x: type | ModuleType) -> bool:
+    if isinstance(x, ModuleType):
+        return not is_library(vars(x).get("__file__", "<frozen>"))
+    is_written_in_python = x.__flags__ & _HEAP_TYPE
+    return bool(is_written_in_python) and not is_library(getattr(sys.modules.get(x.__module__), "__file__", None))
+
+
+def has_attributes(x: Any) -> bool:
+    """Whether this is an object that may keep a user's numbers in its attributes."""
+    if issubclass(kind := type(x), Traced | np.ndarray | dict | list | tuple):
+        return False
+    if issubclass(kind, type | ModuleType):
+        return is_users(x)
+    return issubclass(kind, SimpleNamespace | Namespace) or hasattr(kind, "state_dict") or is_users(kind)
+
+
+def parts(x: Any) -> list[tuple[Any, Any]]:
+    """(key, value) for what a list, a dict or an object holds."""
+    if has_attributes(x):
+        return [(Attribute(key), value) for key, value in _attributes(x).items()]
+    if not isinstance(x, dict | list | tuple | deque):
+        return []
+    items = x.values() if isinstance(x, dict) else x
+    if len(x) >= 100 and type(next(iter(items))) in (str, int, float):  # a long one of these is data
+        return []
+    keys = x if isinstance(x, dict) else map(Attribute, x._fields) if hasattr(x, "_fields") else range(len(x))
+    return list(zip(keys, items))
+
+
+def _attributes(x: Any) -> dict[str, Any]:
+    if isinstance(x, type | ModuleType):
+        data = {key: value for key, value in vars(x).items() if key[0] != "_" and not isinstance(value, ModuleType)}
+        return {key: value for key, value in data.items() if not callable(value) and not hasattr(value, "__get__")}
+    found = (_attributes(type(x)) if is_users(type(x)) else {}) | getattr(x, "__dict__", {})
+    slots = [slot for slot in getattr(type(x), "__slots__", ()) if not slot.startswith("__")]
+    found |= {slot: getattr(x, slot) for slot in slots if hasattr(x, slot)}
+    if "_forward_hooks" in found:  # a PyTorch module keeps its members in three dicts, among many of its own
+        members: dict[str, Any] = found["_parameters"] | found["_buffers"] | found["_modules"]
+        return members | {key: value for key, value in found.items() if is_variable(key)}
+    return found
+
+
+def spelled(keys: Keys, quote: Any = repr) -> str:
+    return str(keys[0]) + "".join(f".{key}" if isinstance(key, Attribute) else f"[{quote(key)}]" for key in keys[1:])
+
+
 def holders(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The variables, then what they hold, nearest first: w, then params[0], then a model's layers[0].w[2]."""
 
+    def inside(keys: Keys, x: Any) -> Iterator[tuple[Keys, Any]]:
+        for key, item in [] if isinstance(x, type | ModuleType) else parts(x):
+            if not isinstance(key, Attribute):
+                yield (*keys, key), item
+            elif is_variable(key):
+                yield (*keys, key) if len(keys) > 1 or isinstance(keys[0], Attribute) else (key,), item
+
     def everything() -> Iterator[tuple[str, Any]]:
-        level: Iterable[tuple[str, Any]] = [(str(name), x) for name, x in variables.items() if is_variable(name)]
+        level: Iterable[tuple[Keys, Any]] = [((name,), x) for name, x in variables.items() if is_variable(name)]
         seen = set()
-        for depth in range(_DEEPEST):
-            inside = []
-            for name, x in level:
+        for _ in range(DEEPEST):
+            further = []
+            for keys, x in level:
                 if id(x) not in seen:
                     seen.add(id(x))
-                    yield name, x
-                    inside.append(_parts(name, x, f"{name}." if depth else ""))
-            level = itertools.chain.from_iterable(inside)
+                    yield spelled(keys, str), x
+                    further.append(inside(keys, x))
+            level = itertools.chain.from_iterable(further)
 
     return itertools.islice(everything(), _SEARCHED)
-
-
-def _parts(name: str, x: Any, owner: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(x, dict | list | tuple):
-        items = x.values() if isinstance(x, dict) else x
-        if len(x) < 100 or not isinstance(next(iter(items)), str | int | float):  # a long one of these is data
-            pairs = x.items() if isinstance(x, dict) else enumerate(x)
-            yield from ((f"{name}[{key}]", item) for key, item in pairs)
-    elif not isinstance(x, Tensor | np.ndarray | ModuleType | type) and type(x).__dictoffset__:
-        yield from ((owner + key, item) for key, item in list(vars(x).items()) if is_variable(key))

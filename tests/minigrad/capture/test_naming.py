@@ -1,9 +1,15 @@
 import gc
+import io
+import pdb
+import sys
+import textwrap
 import weakref
 
 import numpy as np
+import pytest
 
 import minigrad as mg
+from minigrad.core import ancestors
 from minigrad.show.derivation.chain import Chain
 
 
@@ -145,3 +151,69 @@ def test_reshaped_targets_keep_their_name():
     with mg.naming():
         L = -mg.log(np.take_along_axis(mg.softmax(S), y[:, None], 1)).mean()
     assert "one_hot(reshape(y.reshape(2,1), 2))" in str(mg.explain(L, S))
+
+
+def leaves_of(L):
+    return [x.name for x in ancestors(L) if not x.op]
+
+
+def test_an_array_that_is_made_anew_or_refilled_is_a_new_value_and_one_that_stays_is_one_node():
+    W, b, buffer = mg.Tensor(np.eye(3)), np.zeros(3), np.zeros(3)
+    with mg.naming():
+        L = 0 * W.sum()
+        for word in [1, 2, 1]:
+            x = np.eye(3)[word].copy()
+            buffer[:] = x
+            L = L + (W @ x + b) @ buffer
+    assert leaves_of(L) == ["W", None, "x", "b", "buffer", "x", "buffer", "x", "buffer"]
+
+
+@pytest.mark.parametrize("value", [1.0, np.ones(1)])
+def test_one_object_in_two_variables_has_the_name_that_was_typed(value):
+    w = mg.Tensor(0.5)
+    x = y = value
+    with mg.naming():
+        L = 1.0 * (y - mg.tanh(w * x)) ** 2
+        M = (y - x * w) * mg.maximum(w, 1.0)
+    assert leaves_of(L) == ["w", "x", "y", None, None]
+    assert leaves_of(M) == ["w", "x", "y", None]
+
+
+def test_equal_arrays_keep_their_own_names_and_equal_rows_their_own_numbers():
+    W, b, h, rows = mg.Tensor(np.eye(2)), np.zeros(2), np.zeros(2), np.ones((2, 2))
+    with mg.naming():
+        L = W @ h + b + W @ np.zeros(2) + W @ rows[1] + W @ rows[:, 0]
+    assert leaves_of(L) == ["W", "h", "b", None, "rows[1]", None]
+
+
+PROGRAM = """
+w, xs, rows = mg.Tensor(0.5), [mg.Tensor(1.0), mg.Tensor(2.0)], np.eye(2)
+with mg.naming():
+    a = w * w
+    hs = [mg.tanh(v * a) for v in xs]
+    more = {i: [(u * row).sum() for row in rows] for i, u in enumerate(h * 2 for h in hs[:1])}
+    v = hs[1] + more[0][1]
+"""
+
+
+@pytest.mark.parametrize("in_a_function", [False, True])
+def test_a_comprehensions_variable_is_no_name_in_any_python(in_a_function):
+    program = f"def f():{textwrap.indent(PROGRAM, ' ')} return v\nv = f()" if in_a_function else PROGRAM
+    exec(program, variables := {"mg": mg, "np": np})
+    names = [x.name for x in ancestors(variables["v"]) if x.name]
+    assert names == ["w", "xs[0]", "xs[1]", "a", "hs[0]", "hs[1]", "rows[1]", "more[0][1]", "v"]
+
+
+def test_a_variable_that_is_changed_in_the_debugger_stays_changed():
+    class Net(mg.nn.Module):
+        def forward(self, x):
+            scale = 1
+            typed = io.StringIO("!scale = 5\np x * 2\ncontinue\n")
+            pdb.Pdb(stdin=typed, stdout=io.StringIO(), nosigint=True, readrc=False).set_trace()
+            return x * scale
+
+    before = sys.gettrace()
+    with mg.naming():
+        result = Net()(mg.Tensor(1.0))
+    sys.settrace(before)
+    assert result.item() == 5

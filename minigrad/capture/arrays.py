@@ -1,0 +1,310 @@
+"""The array that a user's code holds while it is recorded: the real one, and beside it the node that equals it.
+
+Every line runs on the real arrays, so NumPy itself decides what is a view and what a write changes. The graph follows:
+a write makes a new node, and no tensor ever changes.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial, partialmethod
+from typing import Any
+
+import numpy as np
+
+from ..core import Constant, GraphError, Op, Tensor, Traced, Value, plain, rules
+from ..nested import leaves, rebuilt
+from .translation import Function, Output, as_tensor, is_in_graph, on_tensors, places_in, put, without_rule
+from .variables import Keys, spelled
+
+
+class Found(Tensor):
+    """A leaf for an array or a float that `record` came upon. It is tracked whether it is a weight or not."""
+
+    __slots__ = ("keys", "origin")
+
+    def __init__(self, data: Value, keys: Keys, origin: str):
+        super().__init__(data, spelled(keys, str))
+        self.keys, self.origin = keys, origin  # "argument", "attribute", "global", or "made" by the function itself
+
+
+@dataclass
+class Log:
+    """What the arrays of one call report."""
+
+    where: Callable[[], str]  # the line that is running
+    nudged: Sequence[str] = ()  # the lines at which a value that leaves the graph is changed a little
+    escapes: dict[str, list[Tensor]] = field(default_factory=dict)  # by line, the values that left
+    without_rule: dict[Tensor, GraphError] = field(default_factory=dict)  # each such node, and the complaint
+    tolerance: float = 1e-7  # between a node and its array
+    is_over: bool = False
+
+
+class RecordedArray(Traced):
+    """It stands for an array or for one float. A view has a `parent`, and takes its node from that."""
+
+    def __init__(self, log: Log, value: Value, node: Value, is_new: bool = False):
+        self._log, self._value, self._node = log, value, node
+        self._contents = np.asarray(value).tobytes()  # as the node knows them
+        self._is_new = is_new  # the function made it, and has not used it yet
+        self._parent: RecordedArray | None = None
+        if np.asarray(value).itemsize < 8:
+            log.tolerance = 1e-2
+
+    def _look_at(self, parent: "RecordedArray", real: Function, ours: Function, key: Value = None) -> "RecordedArray":
+        """Become the view `real(parent's array)`, whose node is `ours(parent's node)`."""
+        self._parent, self._seen, self._real, self._ours, self._key = parent, parent._node, real, ours, key
+        return self
+
+    def _owner(self) -> "RecordedArray":
+        return self if self._parent is None else self._parent._owner()
+
+    def _peek(self) -> Value:
+        """The node that equals it now."""
+        if self._parent is not None:
+            if self._parent._peek() is not self._seen:
+                self._seen = self._parent._node
+                self._node = self._ours(self._seen)
+        elif np.asarray(self._value).tobytes() != self._contents:
+            if not self._is_new:
+                raise GraphError(
+                    f"{self._log.where()}\nAn array was changed here in a way that record cannot follow: by a function "
+                    "that works in place, or through another array that shares its memory. Work on a copy."
+                )
+            self._node = Found(self._value, self._node.keys, "made")  # as after `x = np.zeros(5); x[2] = 1`
+            self._contents = self._value.tobytes()
+        return self._node
+
+    def as_node(self) -> Value:
+        node = self._peek()
+        self._owner()._is_new = False
+        return node
+
+    # Writing
+
+    def _before_writing(self) -> Value:
+        """What it holds. Zeros that were made only to be filled are no leaf of the graph."""
+        node = self._peek()
+        return Constant(self._value) if self._owner()._is_new else node
+
+    def _written(self, key: Value, new: Value) -> None:
+        """The real array has just had `new` assigned at `key`. Make the graph follow."""
+        if self._parent is not None:
+            if key is not Ellipsis or self._key is None:
+                places = self._real(places_in(self._parent._value))[key]
+                return self._parent._written(np.unravel_index(places, self._parent.shape), new)
+            return self._parent._written(self._key, new)
+        places = places_in(self._value)[key]
+        while np.ndim(new) > places.ndim:  # NumPy drops leading axes of size 1
+            new = new[0]
+        if len(np.unique(places)) < places.size:  # of several writes to one place, the last one stays
+            last = places.size - 1 - np.unique(places.ravel()[::-1], return_index=True)[1]
+            new = np.broadcast_to(new, places.shape).reshape(-1)[last]
+            key = np.unravel_index(places.ravel()[last], self.shape)
+        if key is Ellipsis and isinstance(new, Tensor):
+            self._node = new if new.shape == self.shape else np.broadcast_to(new, self.shape)
+        else:
+            self._node = put(Constant(plain(self._node)) if self._is_new else self._node, new, key=key)
+        self._contents, self._is_new = self._value.tobytes(), False
+
+    def _change(self, real: Function, new: Function, *args: Value, key: Value = ...) -> "RecordedArray":
+        """Run `real(array, *args)`, which assigns `new(node, *args)` at the key."""
+        if self._log.is_over or (self._owner()._is_new and not any(map(is_in_graph, leaves([args, key])))):
+            real(self._value, *values(args))
+        else:
+            node = new(self._before_writing(), *map(as_tensor, args))
+            real(self._value, *values(args))
+            self._written(key, node)
+        return self
+
+    def __setitem__(self, key: Value, new: Value) -> None:
+        is_itself = isinstance(new, RecordedArray) and new._parent is self and new._key is key
+        if not is_itself:  # `a[i] += b` ends by assigning the view a[i], which it has changed, to a[i]
+            self._change(lambda array, x: operator.setitem(array, key, x), lambda _, x: x, new, key=key)
+
+    def _update(self, name: str, other: Value) -> Value:
+        if not isinstance(self._value, np.ndarray):  # a number is never changed in place
+            return call(getattr(operator, name), self, other)
+        return self._change(getattr(operator, f"i{name}"), getattr(operator, name), other)
+
+    def fill(self, value: Value) -> None:
+        self[...] = value
+
+    # Reading
+
+    def __getitem__(self, key: Value) -> Value:
+        if isinstance(part := self._value[key], np.ndarray) and np.may_share_memory(part, self._value):
+            look = operator.itemgetter(key)
+            return RecordedArray(self._log, part, look(self._peek()))._look_at(self, look, look, key)
+        return call(operator.itemgetter(key), self)
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[i] for i in range(len(self)))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
+        return call(function, *args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
+        if method == "at" and ufunc in (np.add, np.subtract) and isinstance(args[0], RecordedArray):
+            target, key, amounts = args
+            shape, spread = target._value[key].shape, partial(rules.scatter_add, key=key, shape=target.shape)
+            target._change(
+                lambda array, x: ufunc.at(array, values(key), x),
+                lambda old, x: ufunc(old, spread(x if np.shape(x) == shape else np.broadcast_to(x, shape))),
+                amounts,
+            )
+            return None
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+
+    def record(self, op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:  # type: ignore[override]
+        return call(op, *inputs, **params)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if callable(attribute := getattr(self._value, name)):
+            return partial(call, _Method(name), self)
+        if name in ("flat", "real", "data"):
+            return self.ravel() if name == "flat" else self
+        return call(operator.attrgetter(name), self) if is_float(attribute) else attribute
+
+    def __copy__(self, memo: Any = None) -> Value:
+        return self.copy() if isinstance(self._value, np.ndarray) else self
+
+    __deepcopy__ = __copy__
+
+    def tolist(self) -> Value:
+        return [row.tolist() for row in self] if self.ndim else self.item()
+
+    # Leaving the graph. That is harmless for printing or sampling; recording.py finds out whether it was.
+
+    def __array__(self, dtype: Value = None, copy: bool | None = None) -> Value:
+        array = np.asarray(self._value)
+        if not self._log.is_over:
+            self._log.escapes.setdefault(where := self._log.where(), []).append(self.as_node())
+            if where in self._log.nudged:
+                size = np.random.default_rng(0).uniform(0.1, 0.2, array.shape) * np.finfo(array.dtype).eps ** 0.5
+                nudge = size * (abs(array) + 1 / max(array.size, 1))  # so small that probabilities still add up to 1
+                array = np.asarray(array + np.where(array < 0.5, nudge, -nudge), array.dtype)
+        return np.array(array, dtype, copy=copy)
+
+    def __float__(self) -> float:
+        return float(self.__array__().item())
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def _on_value(self, function: Function, *args: Any) -> Any:
+        return function(self._value, *args)
+
+    __class__ = property(lambda self: type(self._value))  # type: ignore[assignment]  # for isinstance(x, np.ndarray)
+
+
+for _function in (len, int, hash, str, repr, format, round, math.floor, math.ceil, math.trunc):
+    setattr(RecordedArray, f"__{_function.__name__}__", partialmethod(RecordedArray._on_value, _function))
+
+
+def _operator(function: Function, swapped: bool = False) -> Function:
+    return lambda self, *other: call(function, *other, self) if swapped else call(function, self, *other)
+
+
+for _name in ("neg", "pos", "abs", "eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(RecordedArray, f"__{_name}__", _operator(getattr(operator, _name)))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"):
+    setattr(RecordedArray, f"__{_name}__", _operator(getattr(operator, _name)))
+    setattr(RecordedArray, f"__r{_name}__", _operator(getattr(operator, _name), swapped=True))
+    setattr(RecordedArray, f"__i{_name}__", partialmethod(RecordedArray._update, _name))
+
+
+class _Method:
+    """An array's method, as a function of the array."""
+
+    def __init__(self, name: str):
+        self.__name__ = name
+
+    def __call__(self, array: Value, /, *args: Any, **kwargs: Any) -> Value:
+        return getattr(array, self.__name__)(*args, **kwargs)
+
+
+def is_float(x: Value) -> bool:
+    return isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
+
+
+def values(tree: Value) -> Value:
+    """The same structure around real arrays."""
+    if type(tree) in (list, tuple, dict):
+        return rebuilt(tree, map(values, leaves(tree))) if any(map(is_in_graph, leaves(tree))) else tree
+    if isinstance(tree, Traced):
+        return tree._value if isinstance(tree, RecordedArray) else plain(tree)
+    return np.asarray(tree)[()] if is_in_graph(tree) else tree
+
+
+def agree(ours: Value, real: Value, tolerance: float) -> bool:
+    ours, real = np.asarray(values(ours)), np.asarray(real)
+    if ours.shape != real.shape or ours.tobytes() == real.tobytes():
+        return bool(ours.shape == real.shape)
+    scale = 1 + np.max(np.abs(real), initial=0, where=np.isfinite(real))
+    return real.dtype.kind == "f" and np.allclose(ours, real, 0, tolerance * scale, equal_nan=True)
+
+
+def call(function: Function, /, *args: Value, **kwargs: Any) -> Value:
+    """Run a function on the real arrays, and the same on their nodes."""
+    given = [x for x in leaves([args, kwargs]) if isinstance(x, RecordedArray)]
+    if not given:
+        return function(*args, **kwargs)
+    if (out := kwargs.pop("out", None)) is not None:
+        out, where = leaves(out)[0], kwargs.pop("where", None)
+        result = call(function, *args, **kwargs)
+        result = result if where is None else np.where(where, result, out)
+        if is_float(out) and not isinstance(out, RecordedArray):  # out=np.zeros_like(x), which no variable holds
+            return result
+        out[...] = result
+        return out
+    first, real = given[0], function(*values(args), **values(kwargs))
+    if first._log.is_over:
+        return real
+    for x in given:
+        x._peek()  # it complains if the function worked in place
+    if real is first._value:
+        return first
+    if type(real) in (list, tuple) and any(map(is_float, real)):  # as from np.split
+        return type(real)(call(Output(function, i), *args, **kwargs) for i in range(len(real)))
+    node = _node_for(function, args, kwargs, real, first._log)
+    if not isinstance(node, Tensor):
+        return node
+    result = RecordedArray(first._log, real, node)
+    if isinstance(real, np.ndarray) and np.may_share_memory(real, first._value):
+
+        def given_instead(x: Value) -> Any:
+            return [x if arg is first else arg for arg in args]
+
+        result._look_at(
+            first,
+            lambda array: function(*values(given_instead(array)), **values(kwargs)),
+            lambda parent: _node_for(function, given_instead(parent), kwargs, real, first._log),
+        )
+    return result
+
+
+def _node_for(function: Function, args: Sequence[Value], kwargs: dict[str, Any], real: Value, log: Log) -> Value:
+    """The node that equals `real`; or what has no gradient, such as a mask, an index or zeros_like."""
+    try:
+        node = on_tensors(function, args, kwargs)
+        if not isinstance(node, Tensor) or not is_float(real):
+            return node if not isinstance(node, Tensor) and is_in_graph(node) and agree(node, real, 0) else real
+        node = node.reshape(()) if node.shape and not np.shape(real) else node  # float([[0.3]])
+        if agree(node, real, log.tolerance):
+            return node
+        reason = "minigrad would compute something else for these arguments"
+    except (TypeError, ValueError, IndexError, AttributeError) as error:
+        reason = str(error)
+    if not any(
+        is_float(x) or np.asarray(x).dtype.kind == "c" or getattr(x, "dtype", None) == "O" for x in leaves(real)
+    ):
+        return real
+    complaint = GraphError(f"{log.where()}\nThe gradient cannot pass {getattr(function, '__name__', 'this')}: {reason}")
+    if not is_float(real) or (type(real) is not np.ndarray and np.ndim(real)):  # such as a matrix
+        raise complaint
+    log.without_rule[node := without_rule(function, args, kwargs, complaint)] = complaint
+    return node

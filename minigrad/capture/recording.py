@@ -1,0 +1,186 @@
+"""`mg.record(f, *args)`: run a function as it was written, and get its results as tensors."""
+
+import copy
+import inspect
+import io
+import itertools
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core import GraphError, Tensor, plain
+from .arrays import Found, agree, is_float, values
+from .numpy_code import NumPyTracer
+from .short_names import give_names
+from .tracing import Assignment, Tracer, located, untrack
+from .undoing import Undo, assign
+from .variables import DEEPEST, Keys, has_attributes, parts
+
+
+@dataclass
+class Recording:
+    result: Any  # what the function returned, with tensors for its floats and arrays of floats
+    leaves: dict[str, Tensor]  # by name
+    assignments: list[Assignment]  # in the order in which they ran
+    lines: dict[Tensor, tuple[str, int]]  # the file and the line that computed each node
+
+
+def record(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call f, which is plain NumPy or PyTorch. Return what it returns, with named tensors for its arrays and floats.
+
+        L = mg.record(loss, params, X, y)
+        mg.explain(L, "W1")
+
+    f runs more than once. Its arguments, objects, globals and random generators are left as they were.
+    """
+    return recording(f, *args, **kwargs).result
+
+
+def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
+    """`record`, with all that was seen on the way."""
+    if not callable(f):
+        raise TypeError(f"record calls a function: write mg.record(f, W, x), not mg.record(f(W, x)). It got {f!r:.60}")
+    run = partial(_run, f, args, kwargs)
+    had_torch = "torch" in sys.modules
+    tracer, result = run(_first_tracer)
+    with _quietly():
+        if not had_torch and "torch" in sys.modules:  # f imported it
+            tracer, result = run(_first_tracer)
+        if not tracer.lines or not tracer.leaves:  # no PyTorch was called, so that was the plain run
+            tracer, result = _numpy_run(run, tracer, result)
+    give_names(tracer)
+    return Recording(result, {str(x.name): x for x in tracer.leaves}, tracer.assignments, tracer.lines)
+
+
+def refuse_foreign(x: object) -> None:
+    """For a view that is given something else than a tensor of ours."""
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+        raise TypeError(
+            "this is a PyTorch tensor, and minigrad did not see how it was computed. Let it watch the computation: "
+            "L = mg.record(lambda: loss_function(model(x), y))"
+        )
+
+
+def _first_tracer(undo: Undo) -> Tracer:
+    return Tracer(undo)  # TORCH
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _run(f: Any, args: Sequence[Any], kwargs: dict[str, Any], make: Callable[[Undo], Tracer]) -> tuple[Any, Any]:
+    with Undo() as undo:
+        tracer = make(undo)
+
+        def given(value: Any, name: str) -> Any:
+            return tracer.visit(value, (name,), "argument", {}, set())
+
+        given(f, "self")
+        given(getattr(f, "__self__", None), "self")
+        args = [given(x, name) for x, name in zip(args, _parameter_names(f, len(args)))]
+        result = tracer.run(f, args, {name: given(x, name) for name, x in kwargs.items()})
+        return tracer, _with_tensors(result, tracer)
+
+
+def _parameter_names(f: Any, count: int) -> list[str]:
+    try:
+        takes = inspect.signature(getattr(f, "forward", f)).parameters.values()
+    except ValueError:  # a function that is written in C may not say
+        takes = {}.values()
+    names = [p.name for p in takes if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return names + [f"x{i + 1}" for i in range(len(names), count)]
+
+
+def _with_tensors(value: Any, tracer: Tracer, depth: int = 0) -> Any:
+    """A copy of a result, which undoing the call will not reach."""
+    inner = partial(_with_tensors, tracer=tracer, depth=depth + 1)
+    if (node := tracer.result_of(value)) is not None:
+        return node
+    if is_float(value) or isinstance(value, np.ndarray):
+        return Tensor(values(value), requires_grad=False) if is_float(value) else value.copy()
+    if depth > DEEPEST or callable(value):
+        return value
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([inner(x) for x in value])
+    if isinstance(value, dict) or has_attributes(value):
+        value = copy.copy(value)
+        for key, x in list(value.items()) if isinstance(value, dict) else parts(value):
+            assign(value, key, inner(x))
+    return value
+
+
+def _numbers(result: Any, keys: Keys = ()) -> dict[Keys, Any]:
+    if isinstance(result, Tensor | np.ndarray | np.number | np.bool_ | int):
+        return {keys: result}
+    inside = parts(result) if len(keys) <= DEEPEST and not callable(result) else []
+    return {found: x for key, part in inside for found, x in _numbers(part, (*keys, key)).items()}
+
+
+def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any) -> tuple[Tracer, Any]:
+    """Record the function, and make sure that the graph is the whole truth about the plain run."""
+    tracer, result = run(NumPyTracer)
+    ours, theirs = _numbers(result), _numbers(expected)
+    if ours.keys() != theirs.keys() or not all(agree(ours[k], plain(theirs[k]), tracer.report.tolerance) for k in ours):
+        same = list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(tracer.path, plainly.path)))
+        raise GraphError(f"{located(*same[-1][0]) if same else 'The call'}\n{_DIFFERENT}")
+    results = [x for x in ours.values() if isinstance(x, Tensor)]
+    met = [*results, *(step.tensor for step in tracer.assignments), *(x for node in tracer.lines for x in node.inputs)]
+    tracer.leaves = sorted({x for x in met if isinstance(x, Found)}, key=lambda x: x.born)
+    was_given_arrays = any(x.shape and x.origin != "made" for x in tracer.leaves)
+    for nodes, complaint in _lost(run, tracer, results):
+        sources = {x for x in _behind(nodes, tracer) if x.op is None and x.requires_grad}
+        if any(x.shape for x in sources) or not was_given_arrays:
+            raise complaint
+        untrack(sources, tracer.lines)  # these numbers are settings, as std is in np.random.normal(0, std)
+    return tracer, result
+
+
+def _lost(run: Callable[..., Any], tracer: NumPyTracer, results: list[Tensor]) -> Iterator[tuple[Any, GraphError]]:
+    """The nodes whose gradient would be incomplete, and what to say of them."""
+    loss = [x for x in results if x.size == 1 or len(results) == 1][:1]
+    for node in _behind(loss, tracer):
+        if node in tracer.report.without_rule:
+            yield [node], tracer.report.without_rule[node]
+
+    def inputs(tracer: Tracer, result: Any) -> list[bytes]:
+        roots = [x for x in _numbers(result).values() if isinstance(x, Tensor)] or list(tracer.lines)
+        return [np.asarray(plain(x)).tobytes() for x in _behind(roots, tracer) if x.op is None]
+
+    def comes_back(*lines: str) -> bool:
+        """If a value that leaves the graph on these lines is used again, a nudge changes some leaf or constant."""
+        try:
+            return inputs(*run(partial(NumPyTracer, nudged=lines))) != inputs(tracer, results)
+        except Exception:
+            return True
+
+    if tracer.report.escapes and comes_back(*tracer.report.escapes):
+        for where, nodes in tracer.report.escapes.items():
+            if comes_back(where):
+                yield nodes, GraphError(f"{where}\n{_LOST}")
+
+
+def _behind(roots: list[Tensor], tracer: Tracer) -> list[Tensor]:
+    """The roots and what they were computed from in this call, oldest first."""
+    found = set(roots)
+    for node in reversed(tracer.lines):
+        found.update(node.inputs if node in found else ())
+    return sorted(found, key=lambda x: x.born)
+
+
+_DIFFERENT = (
+    "The function gave other results when it was recorded than when it ran plainly. It has to give the same each "
+    "time: it must not use up an iterator that it is given, read a clock, or ask for an array's exact type()."
+)
+_LOST = (
+    "A value leaves the graph on this line and is used again, so its gradient would be lost. It goes to a function "
+    "that record cannot follow, or into an array that no variable holds. Write this line with NumPy's own functions."
+)

@@ -1,0 +1,191 @@
+"""Following a user's function line by line, as a debugger does, to see what its variables hold."""
+
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .. import nn
+from ..core import Constant, Tensor
+from ..modes import switched
+from .bytecode import borrowed, is_comprehension, names_by_line
+from .naming import Namer
+from .undoing import Undo, assign
+from .variables import DEEPEST, Keys, is_library, is_variable, parts, spelled
+
+
+class Assignment(NamedTuple):
+    """One moment at which a variable, or a place inside one, came to hold a value."""
+
+    name: str  # as Python spells it: dW, hs[3], grads['W'], self.W
+    keys: Keys
+    tensor: Tensor | None  # None for a blank, `dW = None` or `dW = ...`
+    file: str
+    line: int
+    source: str
+    function: str
+    call: int  # counts the calls of all the user's functions
+    kind: str  # "argument" (held before the line ran), "assigned", "changed" (in place) or "returned"
+
+
+Held = dict[Keys, tuple[Any, Tensor | None]]  # what each place holds, and its node
+
+
+@dataclass
+class _Call:
+    frame: FrameType
+    number: int
+    start: int  # a birth before all of its nodes
+    line: int
+    names: list[str] = field(default_factory=list)  # the variables of that line
+    held: Held = field(default_factory=dict)  # by those, before it ran
+    seen: set[Keys] = field(default_factory=set)
+
+
+class Tracer:
+    """By itself it only notes what has to be undone. Its subclasses also put the values that it meets in a graph."""
+
+    def __init__(self, undo: Undo) -> None:
+        self.undo = undo
+        self.calls: list[_Call] = []
+        self.numbers = count()
+        self.path: list[tuple[str, int]] = []  # the lines that ran
+        self.assignments: list[Assignment] = []
+        self.best: dict[Tensor, tuple[tuple[int, ...], Keys]] = {}  # for each computed node, the best of its names
+        self.leaves: list[Tensor] = []
+        self.lines: dict[Tensor, tuple[str, int]] = {}  # where each node was computed
+
+    def meet(self, value: Any, keys: Keys, origin: str) -> Any:
+        """What the user's code is to hold in this value's place."""
+        return value
+
+    def node_of(self, value: Any) -> Tensor | None:
+        return None
+
+    def result_of(self, value: Any) -> Tensor | None:
+        """The tensor that is returned in this value's place."""
+        return value if isinstance(value, Tensor) else None
+
+    def places(self) -> dict[Tensor, Keys]:
+        """Where each leaf was found."""
+        return {}
+
+    def note(self, node: Tensor, *_: Any) -> None:
+        self.lines[node] = self.line()
+
+    def run(_self, _f: Callable[..., Any], _args: Sequence[Any], _kwargs: dict[str, Any]) -> Any:
+        """Call f. (The underscores keep the namer from taking these variables' names.)"""
+        _self.namer, _before = Namer(sys._getframe()), sys.gettrace()
+        with switched(recording=True, watchers=(_self.namer, _self.note)):
+            sys.settrace(_self.on_call)
+            try:
+                return _f(*_args, **_kwargs)
+            finally:
+                sys.settrace(_before)
+                _self.namer.catch_up()
+
+    def line(self) -> tuple[str, int]:
+        return (self.calls[-1].frame.f_code.co_filename, self.calls[-1].line) if self.calls else ("<the call>", 0)
+
+    def where(self) -> str:
+        return located(*self.line())
+
+    def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
+        if not _is_users_function(frame):
+            return None
+        self.undo.keep(frame.f_globals)
+        frame.f_globals.setdefault("float", float)  # where it can be replaced
+        self.calls.append(call := _Call(frame, next(self.numbers), Constant(0.0).born, frame.f_lineno))
+        self.log(call, self.look(frame, list(frame.f_locals), "global"), "argument")
+        return self.on_line
+
+    def on_line(self, frame: FrameType, event: str, result: Any) -> Any:
+        """Compare what the variables of the last line held before and after it, and look at those of the next."""
+        if event == "exception":
+            return self.on_line
+        call = self.calls[-1]
+        for keys, (value, node) in self.look(frame, call.names, "made").items():
+            if keys not in call.held or node is not call.held[keys][1]:
+                in_place = keys in call.held and value is call.held[keys][0]
+                self.log(call, {keys: (value, node)}, "changed" if in_place else "assigned")
+        if event == "line":
+            call.line, call.names = frame.f_lineno, names_by_line(frame.f_code)[frame.f_lineno]
+            self.path.append(self.line())
+            call.held = self.look(frame, call.names, "global")
+            self.log(call, {keys: x for keys, x in call.held.items() if keys not in call.seen}, "argument")
+        else:
+            self.visit(result, ("return",), None, returned := {}, set())
+            self.log(call, returned if result is not None else {}, "returned")
+            self.calls.pop()
+        return self.on_line
+
+    def look(self, frame: FrameType, names: list[str], origin: str) -> Held:
+        """Visit these variables. A trace function may assign to f_locals, and the running code then sees that."""
+        held: Held = {}
+        code, own, hidden = frame.f_code, frame.f_locals, borrowed(frame)
+        for name in names:
+            is_local = name in code.co_varnames or name in code.co_cellvars
+            variables = own if is_local or name in code.co_freevars else frame.f_globals
+            if name in variables:
+                old, found = variables[name], {} if name in hidden else held
+                if (new := self.visit(old, (name,), "made" if is_local else origin, found, set())) is not old:
+                    variables[name] = new
+        return held
+
+    def visit(self, value: Any, keys: Keys, origin: str | None, held: Held, around: set[int]) -> Any:
+        """Meet a value and all that it holds, and return what is to replace it. Without an origin, only look."""
+        self.undo.keep(value)
+        if origin:
+            value = self.meet(value, keys, origin)
+        if (node := self.node_of(value)) is not None or value is None or value is ...:
+            held[keys] = value, node
+        if node is not None or id(value) in around or len(keys) > DEEPEST or not (inside := parts(value)):
+            return value
+        around.add(id(value))
+        origin = None if isinstance(value, nn.Module) else origin  # it is a graph's already
+        new = {key: self.visit(x, (*keys, key), origin, held, around) for key, x in inside}
+        changed = [key for key, x in inside if new[key] is not x]
+        if changed and isinstance(value, tuple):
+            return getattr(value, "_make", tuple)(new.values())
+        for key in changed:
+            assign(value, key, new[key])
+        return value
+
+    def log(self, call: _Call, held: Held, kind: str) -> None:
+        if is_comprehension(call.frame):
+            return
+        code = call.frame.f_code
+        for keys, (_, node) in held.items():
+            call.seen.add(keys)
+            source = linecache.getline(code.co_filename, call.line).strip()
+            place = code.co_filename, call.line, source, code.co_name, call.number
+            self.assignments.append(Assignment(spelled(keys), keys, node, *place, kind))
+            if node is not None and node.op and node.born > call.start and is_variable(keys[0]):
+                rank = kind == "returned", len(keys) > 1, len(self.calls)  # a plain variable first; then the outermost
+                if node not in self.best or rank < self.best[node][0]:
+                    self.best[node] = rank, keys
+
+
+def _is_users_function(frame: FrameType) -> bool:
+    """An import and a class's body are no functions. Dataclasses and named tuples make theirs from strings."""
+    code, module = frame.f_code, frame.f_globals
+    if is_library(code.co_filename) or is_library(module.get("__file__")) or "_tuple_new" in module:
+        return False
+    return bool(code.co_flags & inspect.CO_OPTIMIZED)
+
+
+def located(file: str, line: int) -> str:
+    source = linecache.getline(file, line).strip()
+    return f"{file}, line {line}" + (f": {source}" if source else "")
+
+
+def untrack(leaves: Iterable[Tensor], nodes: Iterable[Tensor]) -> None:
+    """Make constants of these leaves, and of those nodes (oldest first) that depend on no others."""
+    for x in leaves:
+        x.requires_grad = False
+    for node in nodes:
+        node.requires_grad &= any(x.requires_grad and node.op.rule(i) is not None for i, x in enumerate(node.inputs))

@@ -1,0 +1,132 @@
+"""From a call of NumPy, math or SciPy on real arrays to the same call on tensors."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import Op, Tensor, Traced, Value, plain, rules
+from ..functions import ops
+from ..nested import leaves, rebuilt
+
+Function = Callable[..., Any]
+
+
+class Output:
+    """One of a function's several results, as a function."""
+
+    def __init__(self, function: Function, position: int):
+        self.function, self.position, self.__name__ = function, position, function.__name__
+
+    def __call__(self, *args: Value, **kwargs: Any) -> Value:
+        return self.function(*args, **kwargs)[self.position]
+
+
+def _put(x: Value, new: Value, key: Value) -> Value:
+    """A copy of x, after `x[key] = new`."""
+    result = np.array(x)
+    result[key] = new
+    return result
+
+
+put: Op = Op("put", _put, lambda g, out, x, new, key: put(g, 0, key=key), lambda g, out, x, new, key: g[key])
+
+
+def places_in(array: Value) -> Value:
+    """The entries' own numbers. Whatever only moves entries about shows, on these, where each one goes."""
+    return np.arange(np.size(array)).reshape(np.shape(array))
+
+
+def _unchanged(x: Value, *args: Any, ndmin: int = 0, **kwargs: Any) -> Value:
+    """A copy, or the same numbers in another type of float, is the same node."""
+    return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
+
+
+def _as_strided(x: Value, shape: Value, strides: Value, **kwargs: Any) -> Value:
+    return x.reshape(-1)[np.tensordot(strides, np.indices(shape), 1) // x.dtype.itemsize]
+
+
+def _insert(x: Value, obj: Value, values: Value, axis: int | None = None) -> Value:
+    places = np.insert(places_in(x), obj, np.size(x) + places_in(values), axis)
+    return np.concatenate([np.ravel(x), np.ravel(values)])[places]
+
+
+def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
+    n = len(v)
+    padded = np.pad(a, {"valid": 0, "full": n - 1, "same": (n // 2, (n - 1) // 2)}[mode]) if mode != "valid" else a
+    return padded[np.arange(len(padded) - n + 1)[:, None] + np.arange(n)] @ v
+
+
+_BY_NAME: dict[str, Function] = {  # where NumPy has no function of that name, or minigrad no rule for it
+    **dict.fromkeys(["array", "asarray", "asanyarray", "ascontiguousarray", "astype", "copy"], _unchanged),
+    **dict.fromkeys(["float", "float32", "float64", "double"], _unchanged),
+    "item": lambda x, *at: x[at] if len(at) > 1 else x.reshape(-1)[at] if at else x,
+    "reshape": lambda x, *shape, **settings: np.reshape(x, *shape if len(shape) < 2 else [shape], **settings),
+    "transpose": lambda x, *order, axes=None: np.transpose(x, order[0] if len(order) == 1 else order or axes),
+    "flatten": np.ravel,
+    "full": lambda shape, fill_value, dtype=None: np.broadcast_to(fill_value, shape),
+    "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
+    "nan_to_num": lambda x, **limits: np.where(np.isfinite(plain(x)), x, np.nan_to_num(plain(x), **limits)),
+    "as_strided": _as_strided,
+    "insert": _insert,
+    "correlate": _correlate,
+    "convolve": lambda a, v, mode="full": _correlate(a, v[::-1], mode),
+    "average": lambda a, axis=None, **settings: np.mean(a, axis, **settings),
+    "fabs": np.abs,
+    "fsum": np.sum,
+    "erf": lambda x: 2 * ops.normal_cdf(x * math.sqrt(2)) - 1,
+    "expit": ops.sigmoid,
+    "log_expit": ops.logsigmoid,
+    "softmax": lambda x, axis=None: ops.softmax(x, axis=axis),
+    "log_softmax": lambda x, axis=None: ops.log_softmax(x, axis=axis),
+    "logsumexp": ops.logsumexp,
+}
+_JOINING = {"stack", "concatenate", "hstack", "vstack", "column_stack"}
+_MOVING = {"sliding_window_view", "delete", "rot90", "fliplr", "flipud", "rollaxis", "resize"}
+
+
+def is_in_graph(x: Value) -> bool:
+    """A tensor, a recorded array, or the outcome of a comparison."""
+    return isinstance(x, Traced) or hasattr(type(x), "as_node")
+
+
+def as_tensor(x: Value) -> Value:
+    """A recorded array's node, or a list of them stacked as NumPy would. Anything else stays as it is."""
+    if type(x) in (list, tuple) and any(isinstance(item, Traced) for item in leaves(x)):
+        return np.stack([as_tensor(item) for item in x])
+    return x.as_node() if isinstance(x, Traced) and not isinstance(x, Tensor) else x
+
+
+def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]) -> Value:
+    if isinstance(function, Output):
+        return on_tensors(function.function, args, kwargs)[function.position]
+    name = getattr(function, "__name__", "")
+    if name in _JOINING:
+        return getattr(np, name)([as_tensor(x) for x in args[0]], *args[1:], **kwargs)
+    args, kwargs = [as_tensor(x) for x in args], {key: as_tensor(x) for key, x in kwargs.items()}
+    if isinstance(function, Op) or getattr(function, "__module__", "") in ("operator", "_operator"):
+        return function(*args, **kwargs)
+    ours = _BY_NAME.get(name) or rules.NUMPY.get(function)
+    if not ours and name in _MOVING:
+        return args[0].reshape(-1)[function(places_in(args[0]), *args[1:], **kwargs)]
+    if not (ours := ours or rules.NUMPY.get(vars(np).get(name))):
+        raise TypeError("minigrad has no derivative rule for it")
+    return ours(*args, **kwargs)
+
+
+def without_rule(function: Function, args: Sequence[Value], kwargs: dict[str, Any], complaint: Exception) -> Value:
+    """A node with the right value, which complains only if it is asked for a gradient."""
+    parts = [as_tensor(x) for x in leaves([args, kwargs])]
+    fixed = [... if isinstance(x, Tensor) else (x,) for x in parts]
+
+    def forward(*arrays: Value) -> Value:
+        rest = iter(arrays)
+        new_args, new_kwargs = rebuilt([args, kwargs], (next(rest) if x is ... else x[0] for x in fixed))
+        return function(*new_args, **new_kwargs)
+
+    def rule(*_: Value, position: int) -> Value:
+        raise complaint
+
+    op = Op(getattr(function, "__name__", "function"), forward, rule, variadic=True)
+    return op(*(x for x in parts if isinstance(x, Tensor)))
