@@ -41,7 +41,7 @@ def explore(
     *,
     names: Names = None,
     lr: float = 0.1,
-    update: Iterable[Tensor] | None = None,
+    update: Iterable[Tensor | str] | None = None,
     view: str | None = None,
     boxes: str = "equations",
     steps: str | None = None,
@@ -54,14 +54,14 @@ def explore(
 
     path:    steps.html writes the page; steps.pdf or steps.png writes steps-01.pdf, steps-02.pdf and so on
     lr:      the learning rate of the update
-    update:  the tensors that it moves; by default all that are tracked, except inputs and targets
+    update:  the tensors that it moves, or their names; by default the weights
     view:    "layers" or "graph"; by default a page opens a language model in its layers, and slides show the graph
 
     The other options are those of `draw`.
     """
     file = checked_output(path, (".html", ".pdf", ".png"), dpi)
     told = Steps(L, names, lr, update, view, boxes, steps, digits, direction, limit)
-    html, height = told.html(), 560 if told.story.figure.scalar else 720
+    html, height = told.html(), 560 if told.story.figure.scalar and len(told.story.scene.boxes) <= 12 else 720
     if file is None or file.suffix.lower() == ".html":
         return Explorer(html, [write(file, html)] if file else [], height)
     return Explorer(html, write_slides(told.story, told.staging if view == "layers" else None, file, dpi), height)

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...core import Tensor
+from ...graph import Graph
 from ..derivation import Chain
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot, Style
@@ -40,21 +41,25 @@ class Steps:
         L: Tensor,
         names: Names = None,
         lr: float = 0.1,
-        update: Iterable[Tensor] | None = None,
+        update: Iterable[Tensor | str] | None = None,
         view: str | None = None,
         boxes: str = "equations",
         steps: str | None = None,
         digits: int = 4,
         direction: str | None = None,
         limit: int = LIMIT,
+        rate_set_by: str = "with lr= or --lr",
     ) -> None:
         if not isinstance(lr, numbers.Real) or not 0 < lr < math.inf:
             raise ValueError(f"lr is a positive number, not {lr!r}")
         if view not in (None, "graph", "layers"):
             raise ValueError(f'view is "graph" or "layers", not {view!r}; "flow" has no steps, and is for draw')
         style = Style(digits, direction, live=True)
+        graph = Graph(L, names, update)
         scene = Scene(L, names, boxes, steps, limit)
-        self.story: Story = Story(scene, style, float(lr), update)
+        self.story: Story = Story(scene, style, float(lr), graph, rate_set_by)
+        for weight in graph.weights if update is not None else ():
+            scene.chain.require(weight)
         self.chain: Chain = scene.chain
         self.update: list[Tensor] = self.story.moved
         self.tensors: dict[str, Tensor] = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
@@ -98,6 +103,7 @@ class Steps:
             "notices": story.scene.notices,
             "grids": list(map(json.loads, packed.grids)),
             "windows": list(map(json.loads, packed.windows)),
+            "labels": list(map(json.loads, packed.labels)),
         }
 
     def svg(self) -> str:
@@ -132,7 +138,7 @@ class Steps:
 def assets() -> dict[str, str]:
     """The script, which defines `Stepper`, and its style sheet, by their file names."""
     colours = "".join(f"--{name.lower()}:{getattr(palette, name)};" for name in _COLOURS)
-    script = "\n".join(map(_source, ("panels.js", "view.js", "stepper.js")))
+    script = "\n".join(map(_source, ("panels.js", "paging.js", "view.js", "stepper.js")))
     return {
         "stepper.css": f":root{{{colours}--font:{FONT}}}\n{_source('stepper.css')}",
         "stepper.js": f"{{\nconst CONTROLS = `{_source('controls.html')}`;\n{script}\nwindow.Stepper = Stepper;\n}}",
@@ -158,10 +164,11 @@ class _Packed:
     def __init__(self, story: Story) -> None:
         self.grids: dict[str, int] = {}
         self.windows: dict[str, int] = {}
+        self.labels: dict[str, int] = {}
         self._figure, self._slots = story.figure, story.figure.slots
 
     def frame(self, frame: Frame) -> dict[str, Any]:
-        asked = ("label", "answer", "slack", "mistakes")
+        asked = ("label", "answer", "slack", "mistakes", "before", "change")
         return {
             "phase": frame.phase,
             **{part: getattr(frame, part).split(EMPHASIS) for part in ("title", "words", "moral")},
@@ -172,7 +179,8 @@ class _Packed:
         }
 
     def panel(self, panel: Panel) -> dict[str, Any]:
-        return {**vars(panel), "terms": self._terms(panel.terms)}
+        labels = [words and _stored(self.labels, words) for words in panel.labels]
+        return {**vars(panel), "terms": self._terms(panel.terms), "labels": labels}
 
     def layers(self, staging: Staging) -> dict[str, Any]:
         pictures = {"svg": staging.layers.drawing.svg(), "after": staging.after().svg()}
@@ -186,7 +194,7 @@ class _Packed:
         grid: dict[str, Any] = {"summary": summary, "fill": fill}
         if w := slot.window:
             axes = {"rows": w.rows.labels, "columns": w.columns.labels, "telling": [w.rows.telling, w.columns.telling]}
-            look = {"extent": w.extent, "numbers": slot.has_numbers, "upright": w.upright}
+            look = {"extent": w.extent, "numbers": slot.has_numbers, "upright": w.upright, "shape": w.shape}
             grid["window"] = _stored(self.windows, axes | look | {"indices": w.indices()})
             grid["texts"] = " ".join(words for words, _ in cells)
             grid["fills"] = "".join(colour[1:] for _, colour in cells)

@@ -23,6 +23,7 @@ function proseOf(parts) {
 
 /** A grid's cells, as [text, colour]. The last is a scalar, or an array's norm. */
 function cellsOf(grid) {
+  if (grid.cells) return [...grid.cells, [grid.summary]];
   const texts = grid.window === undefined ? [] : grid.texts.split(" ");
   return [...texts.map((text, i) => [text, `#${grid.fills.slice(6 * i, 6 * i + 6)}`]), [grid.summary, grid.fill]];
 }
@@ -97,45 +98,59 @@ function linkTo([words, box]) {
   return link;
 }
 
-/** A bar for each use: its contribution to the whole gradient, or to one cell. Its label leads to its own panel. */
-function chartOf(uses, cell, areNorms) {
-  const stages = uses.map(([, , , amount, cells]) => (cells[cell] ?? amount).split(" = "));
-  const sizes = stages.map((texts) => Number(texts.at(-1).replaceAll("−", "-")) || 0);
-  return element("div", "chart", ...uses.flatMap(([label, box, rule], i) => {
+/** The rows of a chart for one use, as [label, box, rule, working]. A look-up has one for each time it reads the cell. */
+function contributionsOf([label, box, rule, amount, cells, numbers, lookUp], window, cell) {
+  if (cell === undefined) return [[label, box, rule, amount]];
+  if (!lookUp) return [[label, box, rule, cells[cell] ?? "?"]];
+  const flat = window.indices[cell].reduce((sum, i, axis) => sum * window.shape[axis] + i, 0), all = numbersIn(numbers);
+  const rows = lookUp.cells.flatMap((source, k) => {
+    if (source !== flat) return [];
+    const position = indexOf(k, lookUp.shape).slice(0, lookUp.axes).join(", ");
+    return [position ? [`${label}, position ${position}`, box, lookUp.ids ? `ids ${lookUp.ids}` : rule, all[k]] : [label, box, rule, all[k]]];
+  });
+  return rows.length ? rows : [[label, box, rule, "0"]];
+}
+
+/** A bar for each contribution to the whole gradient, or to one cell. Its label leads to its own panel. */
+function chartOf(rows, areNorms) {
+  const stages = rows.map((row) => row[3].split(" = ")), sizes = stages.map((texts) => valueOf(texts.at(-1)));
+  const largest = Math.max(...sizes.map(Math.abs)) || 1;
+  return element("div", "chart", ...rows.flatMap(([label, box, rule], i) => {
     const bar = element("i", areNorms ? "" : sizes[i] < 0 ? "negative" : "positive");
-    bar.style.width = `${(100 * Math.abs(sizes[i])) / (Math.max(...sizes.map(Math.abs)) || 1)}%`;
+    bar.style.width = `${(100 * Math.abs(sizes[i])) / largest}%`;
     const amount = element("div", "amount", stages[i].pop());
     const working = math("div", "working", [rule, ...stages[i]].join(", here "));
-    return [linkTo([label, box]), working, element("div", "bar", uses[1] && bar), amount];
+    return [linkTo([label, box]), working, element("div", "bar", rows[1] && bar), amount];
   }));
 }
 
 /** The arithmetic behind a box's value and gradient: of one cell, or else of the whole. */
-function arithmeticOf({ cells, uses }, value, gradient, cell) {
+function arithmeticOf({ cells, uses, terms: [value, , gradient] }, cell) {
   const place = cell === undefined ? "" : placeIn(value.window, cell), isWhole = !place && value?.window;
   const entryOf = ({ grid }) => cellsOf(grid).at(cell ?? -1)[0];
   const line = ({ symbol }, rest) => element("p", "", math("b", "", symbol), place, rest);
-  const sum = uses[1] ? `the sum of ${uses.length} contributions` : "one contribution";
+  const rows = uses.flatMap((use) => contributionsOf(use, value.window, cell));
+  const sum = rows[1] ? `the sum of ${rows.length} contributions` : "one contribution";
   const parts = isWhole ? [element("p", "role", "Click a cell for its arithmetic.")] : [];
   if (place) parts.push(line(value, ` = ${cells[cell] ?? entryOf(value)}`));
-  if (uses.length) {
-    const total = isWhole ? ` is ${sum}. By size (norm):` : ` = ${entryOf(gradient)}, ${sum}:`;
-    return [...parts, line(gradient, total), chartOf(uses, cell, isWhole)];
+  if (rows.length) {
+    const total = isWhole ? ` comes from ${rows[1] ? `${rows.length} uses` : "one use"}. By size (norm):` : ` = ${entryOf(gradient)}, ${sum}:`;
+    return [...parts, line(gradient, total), chartOf(rows, isWhole)];
   }
   return place ? [...parts, gradient ? line(gradient, ` = ${entryOf(gradient)}`) : "It needs no gradient."] : parts;
 }
 
-/** All that is told of one box. A cell that is clicked, or reached with the arrow keys, shows its arithmetic. */
-function panelOf(data, box, isUpdated) {
-  const [value, after, gradient] = box.terms.map((term) => unpacked(data, term));
+/** A box's heat maps. A cell that is clicked, or reached with the arrow keys, shows its arithmetic in `inspected`. */
+function mapsOf(box, isUpdated, inspected) {
+  const [value, after, gradient] = box.terms;
   const values = isUpdated && after?.grid !== value?.grid ? [{ ...value, role: "before the update" }, after] : [value];
   const maps = element("div", "terms", ...[...values, gradient].map((term) => term && termOf(term)));
-  const inspected = element("div", "inspected", ...arithmeticOf(box, value, gradient));
+  inspected.replaceChildren(...arithmeticOf(box));
   for (const td of maps.querySelectorAll("td")) td.tabIndex = td.dataset.cell === "0" ? 0 : -1;
   maps.addEventListener("focusin", ({ target: { dataset: { cell } } }) => {
     if (!cell) return;
     for (const td of maps.querySelectorAll("td")) td.classList.toggle("chosen", td.dataset.cell === cell);
-    inspected.replaceChildren(...arithmeticOf(box, value, gradient, Number(cell)));
+    inspected.replaceChildren(...arithmeticOf(box, Number(cell)));
     inspected.scrollIntoView({ block: "nearest" });
   });
   maps.addEventListener("keydown", (event) => {
@@ -145,9 +160,17 @@ function panelOf(data, box, isUpdated) {
     const next = Number(event.target.dataset.cell) + right + down * value.window.columns.length;
     table.querySelectorAll("td")[next]?.focus();
   });
+  return maps;
+}
+
+/** All that is told of one box. */
+function panelOf(data, packed, isUpdated) {
+  const box = { ...packed, terms: packed.terms.map((term) => unpacked(data, term)) };
+  const inspected = element("div", "inspected"), maps = element("div", "", mapsOf(box, isUpdated, inspected));
+  const pager = pagerOf(data, box, (page) => maps.replaceChildren(mapsOf(page, isUpdated, inspected)));
   const origin = element("p", "role", box.words, ...box.sources.flatMap((source) => [" ", linkTo(source)]));
   const further = box.derivation.length ? [element("h4", "", "All the way from the loss")] : [];
-  return [math("h3", "", box.title), origin, maps, inspected, ...further, ...box.derivation.map(blockOf)];
+  return [math("h3", "", box.title), origin, maps, pager, inspected, ...further, ...box.derivation.map(blockOf)];
 }
 
 function keyOf([fill, border, meaning]) {

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core import GraphError, Tensor, Value, fitted
-from ..derivation import Link, replay
+from ...graph import recompute
+from ..derivation import Link
 from .terms import Term, Terms
 
 _ROUNDING = 0.0025  # of the answer: what working to three digits may cost
@@ -21,6 +22,8 @@ class Question:
     answer: float
     slack: float
     mistakes: list[tuple[float, str]]
+    before: float  # what the page shows before an update or a contribution,
+    change: float  # and how much that adds, which an answer must show however small it is
 
 
 class Practice:
@@ -38,13 +41,13 @@ class Practice:
 
     def _replayed(self, nodes: list[Tensor], rounded: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
         try:
-            return replay(nodes, rounded)
+            return {t: t.data for t in nodes} | recompute(nodes, rounded)
         except (GraphError, ValueError):  # rounding changed a mask, or made a matrix singular
             return {t: t.data for t in nodes}
 
     def value(self, row: list[Term], t: Tensor) -> Question | None:
         worked = self._replayed([t], {x: self._shown[x] for x in t.inputs})[t]
-        return self._ask(row, t, self.terms.name(t), t.data, worked, {})
+        return self._ask(row, t, self.terms.name(t), t.data, worked, {}, t.data)
 
     def gradient(self, row: list[Term], link: Link, before: Value, total: Value, complete: bool) -> Question | None:
         x, upstream = link.input, self.chain.grads[link.output]
@@ -65,7 +68,7 @@ class Practice:
                 "That adds the two factors. The chain rule multiplies them.": before + upstream + local,
             }
         label = self.terms.partial(x) if complete else f"so far, {self.terms.partial(x)}"
-        return self._ask(row, x, label, total, self._rounded(before) + share, mistakes, gradient=complete)
+        return self._ask(row, x, label, total, self._rounded(before) + share, mistakes, before, complete)
 
     def update(self, row: list[Term], t: Tensor, lr: float, new: Value) -> Question | None:
         old, grad = self._shown[t], self._rounded(self.chain.grads[t])
@@ -74,7 +77,7 @@ class Practice:
             "That leaves out the learning rate.": old - grad,
             "That is the step. Subtract it from the old value.": lr * grad,
         }
-        return self._ask(row, t, f"new {self.terms.name(t)}", new, old - lr * grad, mistakes)
+        return self._ask(row, t, f"new {self.terms.name(t)}", new, old - lr * grad, mistakes, t.data)
 
     def _ask(
         self,
@@ -84,20 +87,22 @@ class Practice:
         answer: Value,
         from_shown: Value,
         mistakes: Mapping[str, Value],
+        before: Value,
         gradient: bool = False,
     ) -> Question | None:
-        """Of an array, its largest cell; nothing if some numbers that it needs are not on the page."""
+        """Of an array, the cell that changes most; nothing if some numbers that it needs are not on the page."""
         *others, window = (term.slot.window for term in row if term.slot)
         index = None
         if t.ndim:
             on_the_page = all(other is None or other.whole or other == window for other in others)
             if not window or not on_the_page:
                 return None
-            index = max(window.indices(), key=lambda i: abs(answer[i]))
+            moved = answer if answer is before else answer - before
+            index = max(window.indices(), key=lambda i: abs(moved[i]))
             label += f"[{self.terms.write.key(index, t.labels)}]"
 
         def cell(x: Value) -> float:
-            return float(x if index is None else x[index])
+            return float(x if index is None else np.broadcast_to(x, t.shape)[index])
 
         right = cell(answer)
         if not np.isfinite(right):
@@ -107,4 +112,5 @@ class Practice:
         wrong += [(-right, "The size is right, and the sign is not.")]
         wrong += [(right * n, f"That is {words} the right value.") for n, words in ((2, "twice"), (0.5, "half"))]
         wrong = [(value, advice) for value, advice in wrong if slack < abs(value - right) < np.inf]
-        return Question(t, index, gradient, label, right, slack, wrong)
+        change = right - cell(before) if cell(before) else 0.0
+        return Question(t, index, gradient, label, right, slack, wrong, cell(self._rounded(before)), change)

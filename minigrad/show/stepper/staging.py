@@ -20,6 +20,7 @@ class Staging:
         # What a click on each part or arrow opens
         self.tensors: dict[str, Tensor] = {"loss": story.chain.root} | {part.id: part.tensor for part in layers.parts}
         self.tensors |= {arrow.id: arrow.weights[0] for arrow in layers.arrows if arrow.weights}
+        self.tensors |= layers.weights
         self.boxes = {id: home(t).id for id, t in self.tensors.items()}
 
         # The frame of each forward box, and the last that adds to each box's gradient

@@ -10,8 +10,20 @@ const KEYS = {
 /** Whether a typed number is the value, rounded to the digits typed if those are two or more. */
 function agrees(typed, value, slack) {
   const [mantissa, exponent = 0] = typed.split(/e/i), digits = mantissa.replace(/\D/g, "").replace(/^0+/, "").length;
-  const rounding = digits < 2 ? 0 : 0.5 * 10 ** (exponent - (mantissa.split(".")[1] ?? "").length);
-  return Math.abs(typed - value) <= slack + rounding + 1e-12 * Math.abs(value);
+  const rounding = digits < 2 || typed.includes("/") ? 0 : 0.5 * 10 ** (exponent - (mantissa.split(".")[1] ?? "").length);
+  return Math.abs(numberIn(typed) - value) <= slack + rounding + 1e-12 * Math.abs(value);
+}
+
+/** A decimal or a fraction. */
+function numberIn(typed) {
+  const [top, bottom = "1", ...more] = typed.split("/").map((part) => part.trim() || NaN);
+  return more.length ? NaN : top / bottom;
+}
+
+/** Rounding must not pass the old number off as the new one. */
+function showsChange(number, { answer, before, change }) {
+  const isNear = (value) => Math.abs(number - value) < Math.abs(change) / 2;
+  return Math.abs(change) <= 1e-12 * Math.abs(answer) || (number !== before && [answer, before + change].some(isNear));
 }
 
 /**
@@ -30,7 +42,7 @@ class Stepper {
     root.classList.add("stepper");
     root.tabIndex = -1;
     root.innerHTML = CONTROLS;
-    this.$("[data-action=newNumbers]").hidden = !options.newNumbers;
+    this.$("#newNumbers").hidden = !options.newNumbers;
     this.listen();
     this.listenToPointers(this.$("#graph"));
     // Not the window's resize event: a notebook makes the page off screen, with no size, and sends none later.
@@ -105,8 +117,7 @@ class Stepper {
     for (const [other, view] of Object.entries(this.views)) view.svg.classList.toggle("away", other !== this.viewName);
     for (const tab of this.root.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === this.viewName;
     const { key, notices } = this.viewName === "graph" ? this.data : { key: [], notices: [] };
-    const advice = element("span", "advice", `Click a ${key.length ? "box" : "vector or a weight"} to see more.`);
-    this.$("#key").replaceChildren(...key.map(keyOf), advice, ...notices.map((text) => element("span", "notice", text)));
+    this.$("#key").replaceChildren(...key.map(keyOf), ...notices.map((text) => element("span", "notice", text)));
     this.arrange();
   }
 
@@ -118,7 +129,7 @@ class Stepper {
     this.view.paint(this.at, this.at - this.asking);
     this.view.reveal(this.view.lit.length ? this.view.lit : [this.view.nodes[0].dataset.id]);
     this.tell(frame, this.asking);
-    this.$(".elsewhere").hidden = this.at === 0 || this.view.lit.length > 0;
+    this.$(".elsewhere").classList.toggle("due", this.at > 0 && !this.view.lit.length);
     this.$("#scrub").value = this.at;
     this.$("#count").textContent = `${this.at + 1} of ${this.last + 1}`;
     this.$("#back").ariaDisabled = this.at === 0;
@@ -189,7 +200,7 @@ class Stepper {
   // Practice
 
   practise(on) {
-    this.$("#practise").ariaPressed = this.practising = on;
+    this.root.dataset.practising = this.$("#practise").ariaPressed = this.practising = on;
     this.answered.clear();
     this.arrange();
     if (on) this.askFrom(this.at < this.finished ? this.at : 0);
@@ -202,11 +213,14 @@ class Stepper {
 
   async check() {
     if (!this.asking) return this.askFrom(this.at + 1);
-    const at = this.at, { answer, slack, mistakes } = this.data.frames[at].question;
-    const typed = this.$("#answer").value.trim().replaceAll("−", "-").replace(",", ".");
-    const number = Number(typed || NaN);
-    if (!Number.isFinite(number)) return this.judge("wrong", "Type a number, such as −0.25 or 3e−5.");
-    if (agrees(typed, answer, slack)) return this.judge("right", "Right.");
+    const at = this.at, { question } = this.data.frames[at], { answer, slack, mistakes } = question;
+    const typed = this.$("#answer").value.trim().replaceAll("−", "-").replaceAll(",", ".");
+    const number = numberIn(typed);
+    if (!Number.isFinite(number)) return this.judge("wrong", "Type a number, such as −0.25, 3/4 or 3e−5.");
+    if (agrees(typed, answer, slack)) {
+      if (showsChange(number, question)) return this.judge("right", "Right.");
+      return this.judge("wrong", "Not yet. The change is small, so give enough digits to show it.");
+    }
     const close = Math.abs(number - answer) < 0.03 * Math.abs(answer) || number === Number(answer.toPrecision(1));
     const advice = mistakes.find(([value]) => agrees(typed, value, 0.003 * Math.abs(value)))?.[1]
       ?? (close ? "It is close. Work with more digits." : await this.options.diagnose?.(at, number));
@@ -218,6 +232,7 @@ class Stepper {
     if (kind !== "wrong") this.answered.add(this.at);
     this.go(this.at);
     Object.assign(this.$(".verdict"), { className: `verdict ${kind}`, textContent: words });
+    this.$("#caption").scrollTop = 0;
     this.$("#answer").select();
     this.$("#answer").focus();
   }

@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core import GraphError, Tensor, Value
+from ...core import GraphError, Tensor, Value, describe
 from ...functions import ops
-from ..derivation import remarks, replay
+from ...graph import Graph, replay
+from ..derivation import remarks
 from ..formula.notation import Text
 from ..pictures.cards import Reading, Style
 from ..pictures.figure import Figure
@@ -18,7 +19,6 @@ from ..pictures.markup import shortened
 from ..pictures.scene import Arrow, Box, Scene
 from .practice import Practice, Question
 from .terms import Term, Terms
-from .update import data_leaves, parameters
 
 _MOST_TERMS = 4  # inputs shown side by side
 _MOST_NAMES = 8  # listed in a sentence
@@ -42,18 +42,26 @@ class Frame:
 class Story:
     """`moved` lists the tensors that the update moves, and `after` has every node's value once it has."""
 
-    def __init__(self, scene: Scene, style: Style, lr: float, update: Iterable[Tensor] | None) -> None:
-        self.scene, self.chain = scene, scene.chain
-        data = data_leaves(self.chain)
-        self.moved = parameters(self.chain, update, data)
-        for box in (scene.box_of[t] for t in data.difference(self.moved)):
-            box.kind = "input" if box.is_leaf else box.kind
+    def __init__(self, scene: Scene, style: Style, lr: float, graph: Graph, rate_set_by: str) -> None:
+        self.scene, self.chain, self._rate_set_by = scene, scene.chain, rate_set_by
+        if graph.root.size == 1 and not graph.root.requires_grad:
+            raise GraphError(
+                f"{describe(graph.root)} depends on no tracked tensor, so there is no backward pass to step through. "
+                "Was it computed under no_grad(), from .data, or from tensors with requires_grad=False?"
+            )
+        self.chain.require(graph.root)
+        tracked = [t for t in graph.nodes if not t.op and t in self.chain.grads]
+        self._unknown = [t for t in graph.unknown if t in self.chain.grads]
+        self.moved = [] if self._unknown else [t for t in graph.weights if t in self.chain.grads]
+        for t in tracked:
+            if scene.box_of[t].is_leaf and graph.role(t).kind in ("input", "target", "constant"):
+                scene.box_of[t].kind = "input"
         self.figure = Figure(scene, style)
         self.terms = Terms(self.chain, style.digits)
         self._practice = Practice(self.terms)
         self._rules: dict[Box, list[str]] = defaultdict(list)  # of each gradient's contributions so far,
         self._totals: dict[Box, Value] = defaultdict(int)  # and their sum
-        self._loss, self._moves = self._name(self.chain.root), self._what_moves(guessed=update is None)
+        self._loss, self._moves = self._name(self.chain.root), self._what_moves(graph, tracked)
         with np.errstate(all="ignore"):
             self.after = {t: t.data - lr * self.chain.grads[t] for t in self.moved}
             self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr), self._end()]
@@ -67,13 +75,15 @@ class Story:
         *first, last = names + [f"{len(tensors) - len(names):,} more"] * (len(tensors) > len(names)) or ["nothing"]
         return f"{', '.join(first)} and {last}" if first else last
 
-    def _what_moves(self, guessed: bool) -> str:
+    def _what_moves(self, graph: Graph, tracked: list[Tensor]) -> str:
+        if self._unknown:
+            return f"Nothing tells which of {self._listed(self._unknown)} are weights: list the weights with update=."
         moved = set(self.moved)
-        still = [t for t in self.chain.stops if not t.op and t in self.chain.grads and t not in moved]
+        still = [t for t in tracked if t not in moved]
         words = f"The update moves {self._listed(self.moved)}"
         words += f", and leaves {self._listed(still)} alone." if still else "."
-        if guessed and len(moved) > 1 and not all(map(self.chain.is_named, moved)):
-            words += " A value without a name counts as a weight: to choose, give update=."
+        if any(graph.role(t).reason == "letter" for t in tracked):
+            words += " That goes by their names; update= chooses others."
         return words
 
     def _read(self, box: Box, slot: str, array: Value) -> dict[str, Reading]:
@@ -208,7 +218,9 @@ class Story:
         root = self.chain.root
         row, lit = [self.terms.value("", "loss before", root)], [self.scene.box_of[root]]
         try:
-            self.after = replay(self.chain.nodes, self.after)
+            if self._unknown:
+                raise GraphError("no update was made.")
+            self.after = replay(root, self.after)
         except (GraphError, ValueError) as error:
             words = f"{self._moves} The new loss is not known: {self.terms.write.words(str(error))}"
             given = {t: t.data for t in self.chain.stops if not t.op}
@@ -220,7 +232,7 @@ class Story:
             outcome = "The loss did not fall."
         else:
             outcome = "The loss rose" if new > old else "The loss is not a number"
-            outcome += ": the step was too long. Try a smaller learning rate, with lr= or --lr."
+            outcome += f": the step was too long. Try a smaller learning rate, {self._rate_set_by}."
         row.append(self.terms.value("→", "loss after", root, self.after[root]))
         words = f"{self._moves} Every other value is then computed again. {outcome}"
         return Frame("update", "The new loss", words, row, self._values(self.after), lit)

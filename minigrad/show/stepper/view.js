@@ -18,7 +18,7 @@ class View {
   /** Make a button of each part that has a box's panel behind it. */
   offer(data) {
     this.data = data;
-    this.buttons = [...this.nodes, ...this.edges].filter((part) => this.boxOf(part) in data.boxes);
+    this.buttons = [...this.nodes, ...this.svg.querySelectorAll(".weight")].filter((part) => this.boxOf(part) in data.boxes);
     for (const part of this.buttons) {
       Object.assign(part, { tabIndex: 0, role: "button", ariaLabel: data.boxes[this.boxOf(part)].name });
     }
@@ -49,8 +49,10 @@ class View {
 
   /** The whole picture, or as much of it as can be read. */
   fit(legibly) {
-    const scale = this.scaleToFit(this.whole);
-    this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < this.legible ? this.closeUp : scale);
+    const scale = this.scaleToFit(this.whole), across = this.scaleToFit({ ...this.whole, height: 1 });
+    const least = window === top ? this.legible : 0.7 * this.legible; // in a notebook, smaller type beats a cut picture
+    const close = across < least ? this.closeUp : Math.min(this.closeUp, across);
+    this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < least ? close : scale);
   }
 
   /** Bring as many of these parts into sight as will go, the first above all, by the shortest way. */

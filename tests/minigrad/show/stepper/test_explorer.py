@@ -65,7 +65,12 @@ def test_the_update_moves_the_weights_and_says_so():
     words, loss = ending(L, names=locals())
     assert loss == "0.6464" and "moves w1 and w2, and leaves x and y alone" in words
     assert "moves x, and leaves w1, w2 and y alone" in ending(L, names=locals(), update=[x])[0]
-    assert "without a name counts as a weight" in ending(L)[0]
+    assert "moves w2, and leaves w1, x and y alone" in ending(L, names=locals(), update=["w2"])[0]
+
+
+def test_a_python_if_that_would_go_the_other_way_gives_no_new_loss():
+    w = mg.Tensor(0.02, name="w")
+    assert "The new loss is not known" in ending(3 * w if w > 0 else -5 * w)[0]
 
 
 @pytest.mark.parametrize(
@@ -151,14 +156,14 @@ def test_every_cell_of_an_lstm_has_arithmetic_that_adds_up(vocab):
     for box in data["boxes"].values():
         gradient = data["grids"][box["terms"][-1][3]]
         if box["uses"] and "window" in gradient:
-            parts = np.array([[as_number(cell.split(" = ")[-1]) for cell in use[-1]] for use in box["uses"]])
+            parts = np.array([[as_number(cell.split(" = ")[-1]) for cell in use[4]] for use in box["uses"]])
             totals = list(map(as_number, gradient["texts"].split()))
             assert np.all(abs(parts.sum(axis=0) - totals) <= 0.011 * abs(parts).sum(axis=0))
         written = "".join(str(line) for block in box["derivation"] for line in block)
         assert all(f"{delta} = " in written for delta in re.findall("δ[₀-₉]+", written))
     (W_h,) = (box for box in data["boxes"].values() if box["name"] == "W_h")
     assert [use[0][:6] for use in W_h["uses"]] == [f"step {t}" for t in range(1, 7)]
-    for working, result in (cell.split(" = ") for use in W_h["uses"] for cell in use[-1]):
+    for working, result in (cell.split(" = ") for use in W_h["uses"] for cell in use[4]):
         worked = eval(working.replace("·", "*").replace("²", "**2").replace("−", "-"))
         assert worked == pytest.approx(as_number(result), rel=0.03)
 
@@ -168,7 +173,7 @@ def test_a_cell_of_a_sum_or_a_matrix_product_lists_its_terms(rows, working):
     b, W = mg.Tensor([0.0, 0.0], name="b"), mg.Tensor(np.ones((1, 2)), name="W")
     x = np.arange(1.0, rows + 1)[:, None]
     L = ((np.ones((rows, 1)) @ W + b).named("z") * x).sum()
-    cells = {box["name"]: box["uses"][0][-1][0] for box in Steps(L).data()["boxes"].values() if box["uses"]}
+    cells = {box["name"]: box["uses"][0][4][0] for box in Steps(L).data()["boxes"].values() if box["uses"]}
     assert cells["b"] == cells["W"].replace("1·", "") == working
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import minigrad as mg
@@ -122,7 +123,7 @@ def test_the_layers_fill_in_and_the_full_graph_is_one_click_away(explored, rnn):
     assert showing() == [page.locator(".layers .value").count(), page.locator(".layers .gradient").count(), 0]
     page.keyboard.press("End")
     assert showing()[:2] == [0, 0] and page.inner_text("#terms").split()[-1] in page.text_content(".after >> nth=-1")
-    page.locator(".layers [aria-label=W_h] > text").first.click()
+    page.locator(".layers [aria-label=W_h] > rect").first.click()
     assert page.inner_text("#about h3") == "W_h"
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Full graph").click()
@@ -156,21 +157,140 @@ def test_a_link_to_a_frame_works_in_a_page_that_is_open(explored):
 def test_practice_hides_a_number_until_it_is_typed(explored):
     page = explored(mm.neuron().L)
 
-    def verdict(typed):
-        page.fill("#answer", typed)
-        page.keyboard.press("Enter")
-        return page.inner_text(".verdict")
-
     page.click("#practise")
     assert "0.75" not in page.inner_text("body") and page.get_by_text("New numbers").is_hidden()
-    assert verdict("0,75") == "Right." and "0.75" in page.text_content("#graph")
+    assert answered(page, "0,75") == "Right." and "0.75" in page.text_content("#graph")
     page.keyboard.press("Enter")
     assert title(page) == "Compute h"
     page.locator("#scrub").fill("12")
     assert not re.search("0.3077|positive:", page.inner_text("body"))
     advice = {"": "Type a number", "-0.308": "sign", "1.5": "upstream gradient.", "0.205": "local derivative."}
     advice |= {"0.3": "more digits", "0.312": "close", "7": "none of the usual", "0.31": "Right"}
-    assert [typed for typed, words in advice.items() if words not in verdict(typed)] == []
+    assert [typed for typed, words in advice.items() if words not in answered(page, typed)] == []
+
+
+def answered(page, typed):
+    page.fill("#answer", typed)
+    page.keyboard.press("Enter")
+    return page.inner_text(".verdict")
+
+
+def go_to(page, words):
+    page.keyboard.press("Home")
+    while words not in title(page):
+        assert page.get_attribute("#next", "aria-disabled") == "false"
+        page.click("#next")
+
+
+@pytest.mark.parametrize("x", ["x_in", "i", None])
+def test_the_update_moves_no_input(explored, x):
+    names = ("w1", "w2", x, "y") if x else (None,) * 4
+    w1, w2, x_in, y = map(mg.Tensor, (0.5, -0.3, 1.5, 1.0), names)
+    page = explored(0.5 * (y - mg.tanh(w2 * mg.tanh(w1 * x_in))) ** 2)
+    page.keyboard.press("End")
+    if x:
+        assert page.inner_text("#terms").endswith("0.6464")
+    else:
+        assert "update=" in page.inner_text("#words") and "loss after" not in page.inner_text("#terms")
+
+
+def test_a_fraction_is_an_answer(explored):
+    page = explored(mm.neuron().L)
+    page.click("#practise")
+    verdicts = [answered(page, typed)[:7] for typed in ("3/", "3/0", "1/2/3", "7/10", "−3/4", "1.5 / 2")]
+    assert verdicts == ["Type a "] * 3 + ["Not yet"] * 2 + ["Right."]
+
+
+@pytest.mark.parametrize(
+    "start, lr, old, new",
+    [(0.5, 1e-4, "0.5", "0.4998"), (0.123456, 1e-6, "0.1235", "0.123498"), ([3.0, 3.0], 1e-3, "3.00", "2.998")],
+)
+def test_the_old_weight_is_not_taken_for_the_new_one(explored, start, lr, old, new):
+    page = explored((2 * mg.Tensor(start, name="w")).sum(), lr=lr)
+    page.click("#practise")
+    page.click("[data-phase=update]")
+    uphill = str(2 * float(old) - float(new))
+    assert "digits" in answered(page, old) and "Not yet" in answered(page, uphill) and answered(page, new) == "Right."
+
+
+def test_nor_is_a_running_total_that_lacks_a_small_contribution(explored):
+    w = mg.Tensor(1.0, name="w")
+    page = explored((0.001 * w).named("a") + (5 * w).named("b"))
+    go_to(page, "From a back to w")
+    frame = page.input_value("#scrub")
+    page.click("#practise")
+    page.locator("#scrub").fill(frame)
+    assert "digits" in answered(page, "5") and answered(page, "5.001") == "Right."
+
+
+def inspected(page):
+    return " ".join(page.inner_text(".inspected").split())
+
+
+@pytest.mark.parametrize("ids, positions", [([1, 2, 1], ["0", "2"]), ([[1, 2], [0, 1]], ["0, 0", "1, 1"])])
+def test_a_row_that_is_looked_up_twice_shows_both_terms(explored, ids, positions):
+    C, factors = mg.Tensor(np.ones((4, 2)), name="C"), np.arange(1.0, 2 * np.size(ids) + 1).reshape(*np.shape(ids), 2)
+    page = explored((C[ids].named("e") * factors).sum(), view="graph")
+    box(page, "C").press("Enter")
+    page.locator("#about td[data-cell='3']").last.click()
+    terms = factors[np.equal(ids, 1), 1]
+    assert f"∂L/∂C[1, 1] = {terms.sum():g}, the sum of 2 contributions" in inspected(page)
+    assert page.locator(".chart .link").all_inner_texts() == [f"e, position {at}" for at in positions]
+    assert page.locator(".chart .amount").all_inner_texts() == [f"{term:g}" for term in terms]
+    assert f"ids {', '.join(map(str, np.ravel(ids)))}" in inspected(page)
+
+
+def test_every_cell_of_a_large_array_can_be_reached(explored):
+    W, b = mg.Tensor(np.arange(600.0).reshape(30, 20), name="W"), mg.Tensor(np.arange(30.0), name="b")
+    page = explored((W * W).sum().named("s") + (3 * W).sum().named("t") + (b * b).sum(), view="graph")
+    box(page, "W").press("Enter")
+    page.get_by_label("From row").fill("29")
+    for _ in range(2):
+        page.get_by_role("button", name="Later columns").click()
+    page.locator("#about td").last.click()
+    assert "W[29, 19] = 599 ∂L/∂W[29, 19] = 1.2e+03, the sum of 3 contributions" in inspected(page)
+    assert page.locator(".chart .amount").all_inner_texts() == ["599", "599", "3"]
+    page.keyboard.press("Escape")
+    box(page, "b").press("Enter")
+    page.get_by_label("From row").fill("25")
+    page.locator("#about td").last.click()
+    assert "b[29] = 29 ∂L/∂b[29] = 58" in inspected(page)
+
+
+def test_every_weight_of_the_layers_opens_its_panel(explored, feedforward_loss, rnn):
+    for L in (feedforward_loss, rnn.loss("the keys", "are")):
+        page, steps = explored(L), Steps(L)
+        for name in map(steps.chain.name, steps.update):
+            page.locator(f".layers .weight[aria-label='{name}'] > rect").first.click()
+            assert page.text_content("#about h3") == name
+            page.keyboard.press("Escape")
+
+
+def test_a_notice_covers_nothing(explored, feedforward_loss):
+    page = explored(feedforward_loss + (mg.Tensor(0.1, name="r") ** 2).named("penalty"), view="layers")
+    for width in (1280, 390):
+        resize(page, width)
+        page.evaluate("for (let i = 1; i < 99 && !document.querySelector('.due'); i++) stepper.go(i)")
+        notice, others = page.locator(".elsewhere"), [page.locator(x).bounding_box() for x in ("#graph", ".views")]
+        at = notice.bounding_box()
+        assert notice.is_visible() and page.locator(".advice").is_hidden()
+        assert at["y"] + at["height"] <= others[0]["y"] and at["x"] >= others[1]["x"] + others[1]["width"]
+
+
+@pytest.mark.parametrize("width", [848, 390])
+def test_a_wide_picture_fits_a_notebook_and_can_be_enlarged(visit, tmp_path, feedforward_loss, width):
+    shown = "".join(mg.explore(L)._repr_html_() for L in (mm.neuron().L, mm.two_step_rnn().L, feedforward_loss))
+    (tmp_path / "notebook.html").write_text(
+        f'<meta charset="utf-8"><div style="width:{width}px">{shown}</div>', "utf-8"
+    )
+    for frame in visit(tmp_path / "notebook.html").frames[1:]:
+        picture, stage = frame.locator("#graph > svg:visible"), frame.locator("#graph")
+        if width < 700:  # a phone opens close up, to be legible
+            frame.click("#fit")
+        fitted = picture.bounding_box()
+        assert fitted["width"] <= stage.bounding_box()["width"] and fitted["x"] >= stage.bounding_box()["x"]
+        frame.click("#in")
+        assert picture.bounding_box()["width"] > 1.3 * fitted["width"]
 
 
 def test_a_pinch_zooms_about_the_fingers(explored):
