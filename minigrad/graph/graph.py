@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..capture import catch_up, holders, index_name
-from ..core import GraphError, Tensor, Value, describe
+from ..core import Constant, GraphError, Tensor, Value, describe
 from .idioms import Idiom, find_idioms
 from .losses import LogLoss, find_losses
 from .names import Names
@@ -44,13 +44,23 @@ class Graph(Wiring):
     # Names
 
     def _variable_holding(self, x: Tensor) -> str | None:
+        if isinstance(x, Constant) and not hasattr(x, "source"):
+            return self._only_variable_with(x.data)
         source = getattr(x, "source", None)
         name, value = self._variables.get(id(source() if source else x), (None, x))
         return name if value is x or np.array_equal(value.astype(x.dtype), x.data) else None  # unless it was refilled
 
     def index_name(self, node: Tensor, array: Value) -> str | None:
         """What the user called an array among the node's settings, such as y in P[rows, y]."""
-        return index_name(node, array)
+        return index_name(node, array) or self._only_variable_with(np.asarray(array))
+
+    def _only_variable_with(self, array: Value) -> str | None:
+        """An index keeps no link to its array. If just one variable holds these numbers, its name is true of them."""
+        arrays = [
+            (name, x) for name, x in self._variables.values() if isinstance(x, np.ndarray) and name.isidentifier()
+        ]
+        equal = [name for name, x in arrays if array.dtype.kind in (x.dtype.kind, "f") and np.array_equal(x, array)]
+        return equal[0] if len(equal) == 1 and array.ndim else None
 
     def find(self, x: Tensor | str) -> Tensor:
         """The node that the user means, by a tensor or by its name."""

@@ -8,10 +8,12 @@ in a circle are the body of a loop.
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, or_
 from typing import NamedTuple
 
 from ..core import Tensor
+from ..functions import ops
 from .roles import Roles
 from .wiring import PRODUCTS, Wiring, key_parts, op_name
 
@@ -72,21 +74,31 @@ class Steps:
     def _weights_read(self, node: Tensor) -> tuple[int | None, ...]:
         return tuple(self._shared.get(x) for x in node.inputs)
 
+    def _recurrent_factors(self) -> set[Tensor]:
+        """The leaves that multiply what they have multiplied before. They act as weights, trained or not."""
+        bits: dict[Hashable, int] = {}
+        behind: dict[Tensor, int] = {}  # a bit for each leaf that was a factor on the way to this node
+        found = set()
+        for node in self.graph.nodes:
+            behind[node] = reduce(or_, (behind[x] for x in node.inputs), 0)
+            factors = {self.graph.only_leaf.get(x) for x in node.inputs[:2]} if op_name(node) in PRODUCTS else set()
+            for leaf in (x for x in factors if x is not None and (node not in self.graph.only_leaf or not x.ndim)):
+                bit = bits.setdefault((leaf, node.op), 1 << len(bits))
+                if behind[node] & bit and (node.op is not ops.multiply or self.roles.sure(leaf) != "input"):
+                    found.add(leaf)
+                behind[node] |= bit
+        return found
+
     def _number_the_lines(self) -> None:
-        graph, only_leaf = self.graph, self.graph.only_leaf
-        # A matrix that multiplies one computed value after another acts as a weight, even if nobody trains it.
-        products = [
-            x for x in graph.nodes if op_name(x) in PRODUCTS and any(a not in only_leaf for a in graph.operands(x))
-        ]
-        uses = Counter(only_leaf.get(a) for x in products for a in x.inputs)
+        graph, recurrent = self.graph, self._recurrent_factors()
         latest_weight: dict[Tensor, int] = {}  # when a weight was last read on the way to each node
         twins = Counter[Hashable]()
         for node in graph.nodes:
-            kind = self.roles.of[leaf].kind if (leaf := only_leaf.get(node)) in self.roles.of else "unknown"
-            is_shared = kind == "weight" or (leaf is not None and uses[leaf] > 1 and node.size == leaf.size)
+            leaf, weights = graph.only_leaf.get(node), self._weights_read(node)
             computed = [x for x in graph.operands(node) if x.op]
-            weights = self._weights_read(node)
-            if is_shared and not (node in self.roles.lookups or any(x not in self._shared for x in computed)):
+            is_weight = leaf in recurrent or self.roles.sure(leaf) == "weight"
+            is_used = node in self.roles.lookups or node.op is ops.multiply
+            if is_weight and not is_used and all(x in self._shared for x in computed):
                 self.line[node] = self._shared[node] = self._number(leaf, node.op, repr(node.params), weights)
             elif any(weight is not None for weight in weights):
                 self.line[node], latest_weight[node] = self._number(node.op, _settings(node), weights), node.born
@@ -228,7 +240,9 @@ def find_layers(graph: Wiring, roles: Roles) -> list[Repeat]:
     pieces = _pieces(graph, roles)
     forms: dict[Hashable, int] = {}
     spelled = [forms.setdefault(_form(piece), len(forms)) for piece in pieces]
-    weights = [_weights_in(piece, graph, roles) for piece in pieces]
+    flowing = {node for piece in pieces for node in piece}
+    leaves = [{graph.only_leaf.get(x) for node in piece for x in node.inputs if x not in flowing} for piece in pieces]
+    weights = [{x for x in held if x is not None and roles.may_be_weight(x)} for held in leaves]
     found, start = [], 0
     while start < len(pieces):
         begins = weights[start] and any(op_name(x) in PRODUCTS for x in pieces[start])
@@ -245,27 +259,26 @@ def find_layers(graph: Wiring, roles: Roles) -> list[Repeat]:
 
 
 def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
+    last_read = {graph.original(x): node.born for node in graph.nodes for x in node.inputs}
     pieces: list[list[Tensor]] = [[]]
     needed_until = 0  # the birth of the last node that reads any so far
-    flowing = set()
-    for node in graph.nodes:
-        if node in roles.active or not flowing.isdisjoint(node.inputs):
+    flowing = set()  # all but the weights, and what is made of one alone
+    for node in (x for x in graph.nodes if x.op and x not in graph.numbers):
+        is_neuron = node.op is ops.multiply and not node.ndim and node in roles.before_activation  # w · 1.5
+        is_data = node in roles.lookups or roles.sure(graph.only_leaf.get(node)) == "input"
+        if node not in graph.only_leaf or is_neuron or is_data or not flowing.isdisjoint(node.inputs):
             flowing.add(node)
-            if node.op:
-                pieces[-1].append(node)
-                pieces += [[]] if needed_until <= node.born else []
-                needed_until = max([needed_until, *(reader.born for reader, _ in graph.readers[node])])
+            pieces[-1].append(node)
+            inputs = [graph.original(x) for x in graph.operands(node) if not x.op and roles.sure(x) != "weight"]
+            needed_until = max([needed_until, *(last_read[x] for x in inputs)])
+            pieces += [[]] if needed_until <= node.born else []
+            needed_until = max(needed_until, last_read.get(node, 0))
     return pieces[:-1]
 
 
 def _form(piece: list[Tensor]) -> Hashable:
     places = {node: i for i, node in enumerate(piece)}
     return tuple((node.op, _settings(node), tuple(places.get(x) for x in node.inputs)) for node in piece)
-
-
-def _weights_in(piece: list[Tensor], graph: Wiring, roles: Roles) -> set[Tensor]:
-    leaves = {graph.only_leaf.get(x) for node in piece for x in node.inputs if x not in roles.active}
-    return {x for x in leaves if x in roles.of and roles.of[x].kind == "weight"}
 
 
 def _longest_repeat(forms: list[int], weights: list[set[Tensor]], start: int) -> tuple[int, int]:

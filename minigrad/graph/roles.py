@@ -8,11 +8,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core import Tensor
+from ..functions import ops
 from .idioms import Idiom
 from .losses import LogLoss
 from .wiring import MATRIX_PRODUCTS, PRODUCTS, Wiring, op_name
@@ -64,6 +66,7 @@ class Roles:
             if predictions and not x.ndim and self._only_scales_the_loss(x):
                 self._decide(x, "constant", "use")
 
+        self._read_the_rest(leaves)
         by_use = set(self.of)
         for x in leaves:
             letters = re.sub(r"\[.*", "", unicodedata.normalize("NFKC", names.get(x, ""))).rpartition(".")[2]
@@ -72,6 +75,14 @@ class Roles:
         if self.of.keys() != by_use:
             self._spread("letter")
         self._settle([x for x in leaves if x not in self.data and x not in by_use], bool(predictions))
+
+    def sure(self, leaf: Tensor | None) -> str:
+        """The leaf's role, unless that rests on a letter."""
+        role = self.of.get(self.graph.original(leaf), Role()) if leaf is not None else Role()
+        return "unknown" if role.reason == "letter" else role.kind
+
+    def may_be_weight(self, leaf: Tensor) -> bool:
+        return self.sure(leaf) == "weight" or (self.sure(leaf) == "unknown" and leaf not in self.data)
 
     def _decide(self, leaf: Tensor | None, kind: str, reason: str) -> None:
         """The first decision stands."""
@@ -188,12 +199,29 @@ class Roles:
             self._decide(leaf, "constant" if leaf in self.data else "weight", reason)
         elif b in self.active and b not in self.graph.only_leaf:
             # Entry by entry, a tensor in b's own shape may be a mask, and after the model a label of ±1.
-            if is_matrix or (node in self.in_model and (a.size < b.size or not a.ndim)):
+            if is_matrix or (node in self.in_model and (a.size < b.size or not a.ndim) and not self._is_gated(leaf, b)):
                 self._decide(leaf, "constant" if leaf in self.data and is_matrix else "weight", reason)
         elif (is_matrix or is_neuron) and (b in self.active or kind == "data"):
             self._decide(leaf, "weight", reason)
         elif (is_matrix or is_neuron) and kind == "weight" and (leaf in self.data or not self._may_be_table(leaf)):
             self._decide(leaf, "input", reason)
+
+    def _is_gated(self, leaf: Tensor, gate: Tensor) -> bool:
+        """Whether the leaf may be a first state that a gate lets through: the gate's own weights outlast it."""
+        if op_name(gate) == "subtract":
+            gate = gate.inputs[1]
+        is_gate = gate in self.idioms and self.idioms[gate].kind.startswith("sigmoid")
+        return is_gate and self._read_until[gate] > self._read_until[leaf]
+
+    @cached_property
+    def _read_until(self) -> dict[Tensor, int]:
+        """For each node, when the model last reads any leaf behind it."""
+        until = {
+            self.graph.original(x): node.born for node in self.graph.nodes if node in self.in_model for x in node.inputs
+        }
+        for node in self.graph.nodes:
+            until[node] = max(until[x] for x in node.inputs) if node.op else until.get(self.graph.original(node), 0)
+        return until
 
     def _may_be_table(self, leaf: Tensor) -> bool:
         keys = [x.params["key"] for x, _ in self.graph.readers[leaf] if x in self.lookups]
@@ -264,6 +292,22 @@ class Roles:
                     if leaf is not None and is_shared and node in self.before_activation and not factors[leaf]:
                         is_whole = x.size == leaf.size and len(self.graph.readers[leaf]) >= uses[node]
                         self._decide(leaf if is_whole else None, "weight", reason)
+
+    def _read_the_rest(self, leaves: list[Tensor]) -> None:
+        """Where the user gives the inputs as plain arrays or numbers, a tensor in the model is there to be learned."""
+        graph, doubtful = self.graph, set[Tensor | None]()
+        has_plain_input = Role("input", "told") in self.of.values()
+        for node in (node for node in graph.nodes if op_name(node) in PRODUCTS):
+            factors = graph.operands(node)[:2]
+            if len(factors) == 2 and node not in graph.only_leaf:
+                is_open = all(x in graph.only_leaf and self._kind(x) == "unknown" for x in factors)
+                is_mask = node.op is ops.multiply and factors[0].size == factors[1].size  # or a label, or a first state
+                doubtful.update(map(graph.only_leaf.get, factors) if is_open or is_mask else ())
+        for x in (x for x in leaves if x in self.before_activation and x not in doubtful):
+            scales_a_number = all(node.op is ops.multiply and not node.ndim for node, _ in graph.readers[x])
+            if has_plain_input or scales_a_number:
+                self._decide(x, "weight", "use")
+        self._spread("use")
 
     def _settle(self, rest: list[Tensor], has_prediction: bool) -> None:
         """Some graphs leave no choice: the tracked leaves that use could not place are what we solve for."""
