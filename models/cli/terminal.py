@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import re
 import sys
 import warnings
@@ -70,7 +69,8 @@ def tell(message: str) -> None:
 
 
 def say_json(result: dict[str, Any]) -> None:
-    print(json.dumps(_finite(result), allow_nan=False))
+    """JSON has no infinity and no NaN, so they become null."""
+    print(json.dumps(json.loads(json.dumps(result), parse_constant=lambda _: None)))
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, words: int = 1) -> None:
@@ -106,12 +106,3 @@ def chance(p: float) -> str:
 def _visible(text: str) -> str:
     """Control characters as their codes, so that no text can steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no infinity and no NaN, so they become null."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
