@@ -4,6 +4,7 @@ import textwrap
 from pathlib import Path
 from typing import Annotated
 
+from ..common.model_file import check_replaceable, check_saveable
 from ..lessons.tour.comparison import Comparison
 from ..lessons.tour.neuron import FirstStep
 from ..lessons.tour.page import write_files
@@ -46,6 +47,8 @@ def tour(
         check_output(path, keep=[file])
 
     step, comparison = FirstStep(), Comparison(text, seed)
+    check_saveable(paths["rnn"], comparison.vocab)
+    check_replaceable(paths["rnn"], None)
     if not as_json:
         _say_neuron(step)
         _say_heading("2. Four language models, one text")

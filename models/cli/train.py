@@ -1,7 +1,6 @@
 """`minigrad train`. Flags are named as the library's arguments, and only those typed are passed on."""
 
 import inspect
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,8 +14,8 @@ from .. import train as fit
 from ..common.history import History
 from ..common.loading import load
 from ..common.model import Model
-from ..common.model_file import KINDS, ModelFile
-from ..errors import InputError, check_choice, notice
+from ..common.model_file import KINDS
+from ..errors import InputError, check_choice
 from ..text import Corpus, Labelled, Tokenizer, Vocabulary
 from ..text.tokens import UNKNOWN_TOKEN
 from ..text.vectors import vector_width
@@ -76,6 +75,7 @@ def train(
     valid: Annotated[Path | None, flag("Text to pick the best epoch on.", metavar="FILE")] = None,
     seed: Annotated[int | None, flag("The same seed gives the same model. Default 0.", metavar="N")] = None,
     resume: Annotated[bool, flag("Carry on from MODEL's last finished epoch.", None, "--resume")] = False,
+    overwrite: Annotated[bool, flag("Replace an unfinished run in MODEL.", None, "--overwrite")] = False,
     plot: Annotated[Path | None, flag("Write the learning curve: .png, .svg or .pdf.", metavar="FILE")] = None,
     quiet: Annotated[bool, flag("Print no settings and no progress.", None, "--quiet")] = False,
     as_json: Json = False,
@@ -94,11 +94,11 @@ def train(
     if isinstance(text, Labelled) and "limit" in flags and len(set(text.labels)) < 2:
         raise InputError(f"A classifier needs two labels, and --limit {flags['limit']} leaves only {text.labels[0]!r}.")
     model = model or _new(text, flags)
-    if not resume:
-        _mind_unfinished(out)
     try:
         options = given(flags, [*OPTIONS, "seed"])
-        history = fit(model, text, valid_text, out=out, resume=resume, progress=not quiet, **options)
+        history = fit(
+            model, text, valid_text, out=out, resume=resume, overwrite=overwrite, progress=not quiet, **options
+        )
     except KeyboardInterrupt:
         kept = f"{out} holds the run up to epoch {model.history.epochs}. Add --resume to carry on."
         tell(f"Stopped. {kept if model.history.epochs else 'No epoch had finished.'}")
@@ -132,6 +132,8 @@ def _understood(flags: dict[str, Any]) -> dict[str, Any]:
         refuse(flags, ["bptt"], f"to {kind}; it is for rnn")
     if kind == "classifier" and flags.get("pool") != "rnn" and not flags["resume"]:
         refuse(flags, ["cell"], "to a classifier without --pool rnn")
+    if flags["resume"] and flags["overwrite"]:
+        raise InputError("Give either --resume, to carry on with a run, or --overwrite, to start again.")
     if flags["valid"]:
         refuse(flags, ["held_out"], "when there is a --valid file")
     if "suffixes" in flags:
@@ -175,17 +177,6 @@ def _resumed(flags: dict[str, Any]) -> Model:
                 f"Leave out {spelled(name, value)}, or --resume."
             )
     return model
-
-
-def _mind_unfinished(out: Path) -> None:
-    """It is easy to forget --resume, and there is one epoch's time to notice."""
-    with suppress(InputError):
-        saved = ModelFile.read(out).checkpoint
-        if saved and not saved.history.finished:
-            notice(
-                f"{out} holds an unfinished run of {saved.history.epochs} epoch(s), which this run's first epoch "
-                "will replace. To carry on with it instead, press Ctrl-C and add --resume."
-            )
 
 
 def _keep_the_start(model: Model, out: Path) -> None:

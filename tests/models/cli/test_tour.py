@@ -33,6 +33,12 @@ def test_a_tiny_text_is_judged_on_itself_and_says_so(minigrad):
     assert "measures memory, not prediction" in " ".join(run.out.split())
 
 
+def test_a_file_that_is_no_model_stops_the_tour_before_it_trains(minigrad):
+    Path("tour-rnn.safetensors").write_text("notes")
+    run = minigrad("tour small.txt --out .")
+    assert (run.status, run.out, Path("tour-rnn.safetensors").read_text()) == (2, "", "notes")
+
+
 def test_the_page_works_offline(minigrad, visit):
     page = visit(Path(minigrad("tour small.txt --json").json["page"]).resolve())
     assert page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)") == [True] * 5

@@ -15,7 +15,7 @@ def test_every_setting_and_option_of_the_library_has_a_flag():
     settings = {name for cls in KINDS.values() for name in inspect.signature(cls.__init__).parameters}
     options = set(inspect.signature(mm.train).parameters)
     assert settings - set(SETTINGS) == {"self", "vocab", "seed", "features", "labels"}
-    assert options - set(OPTIONS) == {"model", "text", "valid", "seed", "out", "resume", "progress"}
+    assert options - set(OPTIONS) == {"model", "text", "valid", "seed", "out", "resume", "overwrite", "progress"}
     assert {*SETTINGS, *OPTIONS} <= set(inspect.signature(train).parameters)
 
 
@@ -83,9 +83,20 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run(minigrad, monkeypatch):
     assert "has changed" in minigrad("train rnn odd.txt --out m --resume").err
     assert "kind rnn" in minigrad("train logistic small.txt --out m --resume").err
     shutil.copy("m", "copy")
-    assert "unfinished run of 1 epoch" in minigrad("train ngram small.txt --out copy").err
+    for forgetful in (command, "train ngram small.txt --out"):
+        refused = minigrad(forgetful, "copy")
+        assert refused.status == 2 and "unfinished run of 1 epoch(s). Carry on with --resume" in refused.err
+        assert Path("copy").read_bytes() == Path("m").read_bytes()
+    assert minigrad(command, "copy", "--overwrite").json["train"] == unbroken["train"]
     assert "unfinished" not in minigrad("train ngram small.txt --out whole").err
     assert minigrad("train rnn small.txt --out m --resume --json").json["train"] == unbroken["train"]
+
+
+@pytest.mark.parametrize("command", ["ngram small.txt", "rnn small.txt --overwrite", "classifier films.csv"])
+def test_a_file_that_is_no_model_is_never_replaced(minigrad, command):
+    run = minigrad(f"train {command} --out one.txt")
+    assert (run.status, Path("one.txt").read_text()) == (2, "red fox runs\n")
+    assert "one.txt is not a model file" in run.err
 
 
 def test_divergence_is_a_failed_run(minigrad):
@@ -125,6 +136,14 @@ def test_an_early_stop_is_told(minigrad):
         ("rnn small.txt --out ./small.txt", "would replace"),
         ("rnn small.txt --out m --plot curve.doc", "must end in"),
         ("rnn small.txt --out m --resume", "no model file"),
+        ("rnn small.txt --out m --resume --overwrite", "Give either --resume"),
+        ("transformer small.txt --out m --layers 1000000", "over the limit of 100."),
+        ("transformer small.txt --out m --context 1000000", "over the limit of 10,000"),
+        ("ngram small.txt --out m --context 1000000", "over the limit of 10,000"),
+        ("logistic small.txt --out m --context 1000000", "over the limit of 10,000"),
+        ("feedforward small.txt --out m --context 1000000", "over the limit of 10,000"),
+        ("classifier films.csv --out m --pool pad --length 1000000", "over the limit of 100,000"),
+        ("rnn small.txt --out m --hidden 1000000", "over the limit"),
         ("rnn small.txt --out m --context 3", "--context does not apply to rnn; it is for ngram, logistic, f"),
         ("rnn small.txt --out m --label-column 1", "--label-column does not apply"),
         ("rnn small.txt --out m --valid one.txt --held-out 0.1", "--held-out does not apply"),
