@@ -15,7 +15,7 @@ from minigrad.show.formula.parser import FormulaError, Formulas, plain_name
 from .. import Classifier, LanguageModel, Logistic, Transformer, load
 from ..errors import InputError, check_choice, notice, write_errors
 from ..text import BOUNDARY
-from ..text.limits import check_limit
+from ..text.limits import INSPECTED_TOKENS, check_limit
 from ..text.vocabulary import START_TOKEN
 from .flags import Json, ModelPath, argument, check_output, flag, refuse, takes
 from .terminal import say, say_json, say_table, shown, tell
@@ -143,6 +143,7 @@ def inspect(
     output = Output(**flags)
     output.check(path)
     model = load(path)
+    check_limit("The text", len(model.vocab.encode(text)), INSPECTED_TOKENS, "tokens", "Give a few words.")
     weights = dict(model.named_parameters())
     if not weights:
         raise InputError(f"{path} is a count model, which has no gradients. See its workings with score.")

@@ -91,6 +91,11 @@ def test_an_empty_text_keeps_its_row(minigrad, command, name, content):
     assert minigrad(f"{command} --file {name}").out.count("\n") == 4
 
 
+def test_inspect_refuses_a_whole_book(minigrad):
+    run = minigrad("inspect films --wrt C", "fine " * 20_000)
+    assert run.status == 2 and "20,000 tokens, over the limit of 500" in run.err
+
+
 def test_generate(minigrad):
     texts = minigrad("generate bigram --count 20 --seed 1").out.splitlines()
     assert set(texts) == {"red fox runs", "red fox naps", "old dog runs"}
