@@ -112,7 +112,10 @@ class Graph(Wiring):
         return Roles(self, self.idioms, self.losses.values(), self.given, self._told)
 
     def role(self, leaf: Tensor) -> Role:
-        return self._roles.of.get(self.original(leaf), Role())
+        role = self._roles.of.get(self.original(leaf), Role())
+        if role.reason in ("", "letter") and not leaf.op and (place := self.step(leaf)) and not place.number:
+            return Role("input", "use")  # the state that a loop starts from
+        return role
 
     @cached_property
     def weights(self) -> list[Tensor]:

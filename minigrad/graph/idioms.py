@@ -83,7 +83,8 @@ def find_idioms(graph: Wiring) -> dict[Tensor, Idiom]:
                 known[spelling] = _recognise(x, nodes)
             if match := known[spelling]:
                 kind, settings = match
-                if kind == "sigmoid_of_negative" and any(node in found for node in nodes[:-1]):
+                inner = [found[node] for node in nodes[:-1] if node in found and "sigmoid" in found[node].kind]
+                if kind.startswith("sigmoid") and any(other.kind != kind or other.input is not x for other in inner):
                     break  # that is the 1 − z of a gate
                 sigma = _find_sigma(x, nodes, settings) if kind == "norm" else None
                 is_shifted = sum(a is x for node in nodes for a in node.inputs) > 1

@@ -91,7 +91,8 @@ class Names(Mapping[Tensor, str]):
         rest = []
         for x in nodes:
             is_loss = x is self.graph.root and x not in self._states
-            if is_loss and stem not in self.taken and (not is_given or (x.size == 1 and nodes[0].op)):
+            is_variable = nodes[0].op is None and nodes[0].requires_grad  # x = x * x goes on counting from x₀
+            if is_loss and stem not in self.taken and (not is_given or (x.size == 1 and not is_variable)):
                 self._give(x, stem)
             elif (place := self.graph.step(x)) and not is_loss:
                 line = lines[place.repeat, self.graph.line(x)]
@@ -107,7 +108,8 @@ class Names(Mapping[Tensor, str]):
             self._give(rest[0], stem)
         elif rest:
             starts_from_a_leaf = is_given and sum(x.op is None for x in rest) == 1 and rest[0].op is None
-            stem = "".join(next(patterns)) if lines else stem
+            if lines and not (starts_from_a_leaf and len(rest) == 1 and stem + "₀" not in self.taken):
+                stem = "".join(next(patterns))
             self._names |= {x: self.fresh(stem, 0 if starts_from_a_leaf else 1) for x in rest}
 
     def _patterns(self, stem: str, is_given: bool) -> Iterator[tuple[str, str]]:

@@ -91,12 +91,14 @@ class Steps:
 
     def _number_the_lines(self) -> None:
         graph, recurrent = self.graph, self._recurrent_factors()
+        products = [node for x in recurrent for node, _ in graph.readers[x] if op_name(node) in PRODUCTS]
+        first_states = {x for node in products for x in node.inputs[:2]}  # h₀ in W @ h₀, even if it is learned
         latest_weight: dict[Tensor, int] = {}  # when a weight was last read on the way to each node
         twins = Counter[Hashable]()
         for node in graph.nodes:
             leaf, weights = graph.only_leaf.get(node), self._weights_read(node)
             computed = [x for x in graph.operands(node) if x.op]
-            is_weight = leaf in recurrent or self.roles.sure(leaf) == "weight"
+            is_weight = leaf in recurrent or (self.roles.sure(leaf) == "weight" and leaf not in first_states)
             is_used = node in self.roles.lookups or node.op is ops.multiply
             if is_weight and not is_used and all(x in self._shared for x in computed):
                 self.line[node] = self._shared[node] = self._number(leaf, node.op, repr(node.params), weights)
@@ -195,7 +197,8 @@ class Steps:
         """A line that runs once after each step, as the step's prediction and loss do."""
         places = {node: place for node, place in self.places.items() if node.op and place.number}
         found: dict[tuple[Repeat, int], list[Tensor]] = defaultdict(list)
-        for node in self.graph.nodes:
+        counts = Counter(self.line.values())
+        for node in (node for node in self.graph.nodes if counts[self.line[node]] > 1):
             before = [places[x] for x in node.inputs if x in places]
             if node not in self.places and len({loop for loop, _ in before}) == 1:
                 places[node] = max(before, key=attrgetter("number"))
@@ -270,7 +273,8 @@ def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
             flowing.add(node)
             pieces[-1].append(node)
             inputs = [graph.original(x) for x in graph.operands(node) if not x.op and roles.sure(x) != "weight"]
-            needed_until = max([needed_until, *(last_read[x] for x in inputs)])
+            if flowing.isdisjoint(node.inputs):  # an input may skip a layer, where a mask joins each anew
+                needed_until = max([needed_until, *(last_read[x] for x in inputs)])
             pieces += [[]] if needed_until <= node.born else []
             needed_until = max(needed_until, last_read.get(node, 0))
     return pieces[:-1]

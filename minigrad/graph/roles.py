@@ -13,17 +13,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import Tensor
+from ..core import Tensor, Value
 from ..functions import ops
 from .idioms import Idiom
 from .losses import LogLoss
 from .wiring import MATRIX_PRODUCTS, PRODUCTS, Wiring, op_name
 
 _LETTERS = {
+    "weight": r"(W[a-z]{0,2}|[wbUV][a-z]?|[CEPθγβ]|theta|gamma|beta)([\d_].*)?|.*(weight|bias|embed).*",
     "input": r"([xX]|inputs?|features?|data)s?(_?\d+|_[a-z]+|b)?|[hc]_?(0|prev)",
     "target": r"([yY]|t|targets?|labels?)s?(_?\d+|_(true|train|test|batch|onehot|i|t)|b)?",
-    "weight": r"(W[a-z]{0,2}|[wbUV][a-z]?|[CEθγβ]|theta|gamma|beta)([\d_].*)?|.*(weight|bias).*",
 }
+
+
+def _by_letter(name: str) -> str:
+    """The role that the lectures give that name, if any. Of layers[0].W, the W counts."""
+    letters = re.sub(r"\[.*?\]", "", unicodedata.normalize("NFKC", name)).rpartition(".")[2]
+    return next((kind for kind, pattern in _LETTERS.items() if re.fullmatch(pattern, letters)), "")
 
 
 def _is_square(node: Tensor) -> bool:
@@ -52,6 +58,7 @@ class Roles:
         self.of |= {x: Role("constant", "use") for x in leaves if x not in self.of and self._is_setting(x)}
         # The user said that these are no weights, by a plain array, by requires_grad=False or by listing the others.
         self.data = {x for x in leaves if x not in self.of and (weights is not None or not x.requires_grad)}
+        self.letters = {x: _by_letter(names.get(x, "")) for x in leaves}
         self.active: set[Tensor] = set()
         self.lookups = {x for x in graph.nodes if self._is_lookup(x)}
 
@@ -59,8 +66,8 @@ class Roles:
         operands = [x for node in graph.nodes if op_name(node) in MATRIX_PRODUCTS for x in node.inputs]
         self.in_model = self._before([*predictions, *operands])  # and so no part of the loss
         self.before_activation = self._before([*self.in_model, *(idiom.input for idiom in idioms.values())])
-        for table in filter(self._is_table, {x.inputs[0] for x in self.lookups}):
-            self._decide(table, "weight", "use")
+        self._may_be_tables: set[Tensor] = set()
+        self._read_tables()
         self._spread("use")
         for x in leaves:
             if predictions and not x.ndim and self._only_scales_the_loss(x):
@@ -69,8 +76,7 @@ class Roles:
         self._read_the_rest(leaves)
         by_use = set(self.of)
         for x in leaves:
-            letters = re.sub(r"\[.*", "", unicodedata.normalize("NFKC", names.get(x, ""))).rpartition(".")[2]
-            for kind in (kind for kind, pattern in _LETTERS.items() if re.fullmatch(pattern, letters)):
+            if kind := self.letters[x] or ("weight" if x in self._may_be_tables and names.get(x) else ""):
                 self._decide(x, kind, "letter")
         if self.of.keys() != by_use:
             self._spread("letter")
@@ -110,10 +116,8 @@ class Roles:
 
     def _is_setting(self, leaf: Tensor) -> bool:
         """A plain number, or the whole number n in xⁿ or in total / n."""
-        places = [(op_name(node), position) for node, position in self.graph.readers[leaf]]
-        is_count = not leaf.ndim and leaf.data % 1 == 0 and set(places) <= {("power", 1), ("divide", 1)}
         has_company = any(len(self.graph.operands(node)) > 1 for node, _ in self.graph.readers[leaf])
-        return leaf in self.graph.numbers or bool(is_count and has_company)
+        return leaf in self.graph.numbers or (self.graph.is_count(leaf) and has_company)
 
     def _only_scales_the_loss(self, leaf: Tensor) -> bool:
         """As λ does in a penalty."""
@@ -126,13 +130,16 @@ class Roles:
 
     def _find_targets(self) -> list[Tensor]:
         """Decide on the leaves that a loss compares with a prediction, and return those predictions."""
+        only_leaf, numbers = self.graph.only_leaf, self.graph.numbers
         pairs = [(loss.scores, loss.target_node) for loss in self.losses]
         for node in filter(self._is_error, self.graph.nodes):
             for prediction, target in (node.inputs, node.inputs[::-1]):
+                is_scaled = prediction.op is ops.multiply and self.letters.get(target, "weight") != "weight"  # 2·a − y
+                is_computed = prediction not in only_leaf or is_scaled
+                is_given = target in only_leaf or target in numbers
                 # In y − w·x − b, the last difference does not tell y from b.
-                if prediction not in self.graph.only_leaf and prediction not in self.graph.numbers:
-                    is_alone = target in self.graph.only_leaf or target in self.graph.numbers
-                    pairs += [(prediction, target)] if is_alone and op_name(prediction) != "subtract" else []
+                if is_computed and is_given and prediction not in numbers and prediction.op is not ops.subtract:
+                    pairs.append((prediction, target))
         predictions = [prediction for prediction, _ in pairs]
         in_model = self._before(predictions)
         for _, target in pairs:
@@ -156,13 +163,20 @@ class Roles:
         is_rows = not isinstance(key, tuple | slice) and np.asarray(key).dtype.kind in "iu"
         return is_rows and (node.ndim > 1 or all(op_name(x) != "index" for x, _ in self.graph.readers[node]))
 
-    def _is_table(self, matrix: Tensor) -> bool:
-        """Words come in any order, where a loop or a batch would take each row of the data once."""
-        keys = [np.ravel(x.params["key"]) % len(matrix) for x, _ in self.graph.readers[matrix] if x in self.lookups]
-        rows = set(np.concatenate(keys).tolist())
-        repeats = any(len(set(key.tolist())) < len(key) for key in keys)
-        jumps = len(keys) > 1 and all(len(key) == 1 for key in keys) and max(rows) - min(rows) >= len(rows)
-        return bool(matrix.labels and matrix.labels.get(0)) or (len(rows) < len(matrix) and (repeats or jumps))
+    def _read_tables(self) -> None:
+        """Words come in any order, where a loop takes the rows of the data one after another."""
+        picks: dict[Tensor, list[Value]] = defaultdict(list)
+        for x in (x for x in self.graph.nodes if x in self.lookups):
+            picks[x.inputs[0]].append(np.asarray(x.params["key"]) % len(x.inputs[0]))
+        for matrix, keys in picks.items():
+            rows = np.concatenate([key.ravel() for key in keys])
+            one_by_one, count = not any(key.ndim for key in keys), len(np.unique(rows))
+            jumps = one_by_one and np.any((abs(np.diff(rows)) > 1) & (rows[1:] != rows[0]))
+            repeats = count < len(matrix) and any(len(np.unique(key)) < key.size for key in keys)
+            if (matrix.labels or {}).get(0) or repeats or (jumps and not count == len(rows) == len(matrix)):
+                self._decide(matrix, "weight", "use")
+            elif matrix not in self.data and (jumps or not one_by_one or count < len(matrix)):
+                self._may_be_tables.add(matrix)
 
     # Weights and inputs
 
@@ -175,6 +189,9 @@ class Roles:
                 if op_name(node) in PRODUCTS and len(node.inputs) > 1:
                     self._read_product(node, *node.inputs[:2], reason)
                     self._read_product(node, *node.inputs[1::-1], reason)
+                elif op_name(node) == "concatenate" and node in self.in_model:
+                    for x in self.data.intersection(map(self.graph.only_leaf.get, node.inputs)):
+                        self._decide(x, "input", reason)
                 if self._is_active(node):
                     self.active.add(node)
             if count == len(self.of):
@@ -203,7 +220,7 @@ class Roles:
                 self._decide(leaf, "constant" if leaf in self.data and is_matrix else "weight", reason)
         elif (is_matrix or is_neuron) and (b in self.active or kind == "data"):
             self._decide(leaf, "weight", reason)
-        elif (is_matrix or is_neuron) and kind == "weight" and (leaf in self.data or not self._may_be_table(leaf)):
+        elif (is_matrix or is_neuron) and kind == "weight" and leaf not in self._may_be_tables:
             self._decide(leaf, "input", reason)
 
     def _is_gated(self, leaf: Tensor, gate: Tensor) -> bool:
@@ -222,14 +239,6 @@ class Roles:
         for node in self.graph.nodes:
             until[node] = max(until[x] for x in node.inputs) if node.op else until.get(self.graph.original(node), 0)
         return until
-
-    def _may_be_table(self, leaf: Tensor) -> bool:
-        keys = [x.params["key"] for x, _ in self.graph.readers[leaf] if x in self.lookups]
-        return bool(keys) and not (
-            np.ndim(keys[0]) == 0
-            and list(map(np.ndim, keys)) == [0] * len(keys)
-            and ([int(key) for key in keys[: len(leaf)]] == list(range(len(leaf))))
-        )
 
     def _read_first_layers(self, reason: str) -> None:
         """In A @ B of two leaves, one gives the result its examples and the other its features. That is the weight."""
@@ -289,14 +298,24 @@ class Roles:
                 for x in node.inputs:
                     leaf = only_leaf.get(x)
                     is_shared = x.ndim < 2 or 1 in x.shape
-                    if leaf is not None and is_shared and node in self.before_activation and not factors[leaf]:
+                    if (
+                        leaf is not None
+                        and is_shared
+                        and (node in self.before_activation or node is self.graph.root)
+                        and not factors[leaf]
+                    ):
                         is_whole = x.size == leaf.size and len(self.graph.readers[leaf]) >= uses[node]
                         self._decide(leaf if is_whole else None, "weight", reason)
 
     def _read_the_rest(self, leaves: list[Tensor]) -> None:
         """Where the user gives the inputs as plain arrays or numbers, a tensor in the model is there to be learned."""
         graph, doubtful = self.graph, set[Tensor | None]()
-        has_plain_input = Role("input", "told") in self.of.values()
+        is_plain = any(role == ("input", "told") and x.data.any() for x, role in self.of.items())
+        has_plain_input = is_plain or any(self._kind(x) == "weight" for x in self.lookups)
+        doubtful.update(x for x in leaves if hasattr(x, "origin"))  # record() tracks all arrays, unasked
+        doubtful.update(
+            graph.only_leaf.get(x) for node in graph.nodes if node.op and node.op.variadic for x in node.inputs
+        )
         for node in (node for node in graph.nodes if op_name(node) in PRODUCTS):
             factors = graph.operands(node)[:2]
             if len(factors) == 2 and node not in graph.only_leaf:
@@ -309,16 +328,14 @@ class Roles:
                 self._decide(x, "weight", "use")
         self._spread("use")
 
-    def _settle(self, rest: list[Tensor], has_prediction: bool) -> None:
-        """Some graphs leave no choice: the tracked leaves that use could not place are what we solve for."""
-        kinds = {role.kind for role in self.of.values()}
-        tracked = [x for x in self.graph.nodes if not x.op and x.requires_grad and x not in self.graph.numbers]
-        is_formula = not has_prediction and "weight" not in kinds and len(rest) == len(tracked)
-        is_lettered = all(x in self.of for x in rest)  # as in x · y, where neither can be the other's input
-        meets = any(
-            op_name(x) in PRODUCTS and len(self.graph.operands(x)) > 1 and x not in self.graph.only_leaf
-            for x in self.graph.nodes
-        )
-        is_alone = "weight" not in kinds and len(rest) == 1
-        if is_alone or (is_formula and (is_lettered or not meets)):
+    def _settle(self, rest: list[Tensor], is_model: bool) -> None:
+        """A formula such as x² + y² is no model. What it has left undecided is what we solve for."""
+        graph, undecided = self.graph, [x for x in rest if x not in self.of]
+        has_weight = any(role.kind == "weight" for role in self.of.values())
+        products = [x for x in graph.nodes if op_name(x) in PRODUCTS and x not in graph.only_leaf]
+        if not has_weight and (len(rest) == 1 or not (is_model or undecided)):  # in x · y, neither is the other's input
             self.of |= dict.fromkeys(rest, Role("weight", "use"))
+        elif not has_weight and len(undecided) == 1:
+            self.of[undecided[0]] = Role("weight", "letter")
+        elif not is_model and all(len(graph.operands(x)) < 2 for x in products):
+            self.of |= dict.fromkeys(undecided, Role("weight", "use"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Constant, Tensor, ancestors
+from ..core import Constant, Tensor, ancestors, plain
 
 MATRIX_PRODUCTS = {"matmul", "linear", "einsum"}
 PRODUCTS = {*MATRIX_PRODUCTS, "multiply"}
@@ -59,11 +59,15 @@ class Wiring:
         return originals
 
     def _is_number(self, leaf: Tensor) -> bool:
-        """A Python number; or a tensor so small, and only ever added, that it is the ε of √(variance + ε)."""
-        if leaf.ndim or isinstance(leaf, Constant):
+        """A Python number that no variable names, the N of total / N, or the ε of √(variance + ε)."""
+        if leaf.ndim or (isinstance(leaf, Constant) and (not leaf.name or self.is_count(leaf))):
             return not leaf.ndim
-        is_added = all(op_name(node) == "add" for node, _ in self.readers[leaf])
-        return bool(0 < leaf.data <= 1e-3) and is_added and any(self._feeds_a_root(x) for x, _ in self.readers[leaf])
+        sums = [node for node, _ in self.readers[leaf]]
+        uses = {op_name(use) for node in sums for use, _ in self.readers[node]}
+        is_added = {op_name(node) for node in sums} == {"add"} and uses <= {"sqrt", "power", "divide", "log"}
+        return is_added and bool(uses) and bool(0 < plain(leaf) <= 1e-3)
 
-    def _feeds_a_root(self, x: Tensor) -> bool:
-        return any(op_name(node) in ("sqrt", "power", "divide", "log") for node, _ in self.readers[x])
+    def is_count(self, leaf: Tensor) -> bool:
+        """A whole number that is only ever an exponent or a divisor."""
+        places = {(op_name(node), position) for node, position in self.readers[leaf]}
+        return not leaf.ndim and bool(plain(leaf) % 1 == 0) and places <= {("power", 1), ("divide", 1)}
