@@ -16,7 +16,7 @@ import numpy as np
 from ..core import Constant, GraphError, Op, Tensor, Traced, Value, plain, rules
 from ..nested import leaves, rebuilt
 from .translation import Function, Output, as_tensor, is_in_graph, on_tensors, places_in, put, without_rule
-from .variables import Keys, spelled
+from .variables import Attribute, Keys, spelled
 
 
 class Found(Tensor):
@@ -25,7 +25,9 @@ class Found(Tensor):
     __slots__ = ("keys", "origin")
 
     def __init__(self, data: Value, keys: Keys, origin: str):
-        super().__init__(data, spelled(keys, str))
+        super().__init__(data, spelled(keys, str) if keys else None)
+        if origin != "made" and any(isinstance(key, Attribute) for key in keys):
+            origin = "attribute"
         self.keys, self.origin = keys, origin  # "argument", "attribute", "global", or "made" by the function itself
 
 
@@ -229,6 +231,12 @@ class _Method:
 
 def is_float(x: Value) -> bool:
     return isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
+
+
+def node_in(x: Value) -> Tensor | None:
+    """The node that a value stands for, if any. To ask is not to use it."""
+    node = x._peek() if type(x) is RecordedArray else x.as_node() if hasattr(type(x), "as_node") else x
+    return node if isinstance(node, Tensor) else None
 
 
 def values(tree: Value) -> Value:

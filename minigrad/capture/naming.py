@@ -28,7 +28,7 @@ def naming() -> Iterator[None]:
 
     Of several variables the outermost wins, and a name that you gave yourself always stays.
     """
-    namer = Namer(sys._getframe(2))  # past this generator and contextlib
+    namer = Namer(sys._getframe(2), {})  # past this generator and contextlib
     try:
         with watching(namer):
             yield
@@ -70,12 +70,12 @@ class _Call:
 class Namer:
     """The watcher that is shown each new node."""
 
-    def __init__(self, block: FrameType) -> None:
+    def __init__(self, block: FrameType, known: Mapping[int, str]) -> None:
         self.start = self.latest = Constant(0.0).born
         self.calls = [_Call(block, 0, self.start)]  # the outermost first
         self.given: dict[int, tuple[str | None, int]] = {}  # by birth: our name, and the depth that it came from
         self.constants: dict[str, tuple[object, Tensor]] = {}  # the plain value that each name last held, and its node
-        self.known: dict[int, str] = {}  # by id, arrays that no variable holds, such as the numbers of a PyTorch tensor
+        self.known = known  # by id, arrays that no variable holds, such as the numbers of a PyTorch tensor
 
     def __call__(self, node: Tensor, inputs: Sequence[Value], params: dict[str, Any]) -> None:
         if _in_debugger():

@@ -55,7 +55,7 @@ def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
         if not tracer.lines or not tracer.leaves:  # no PyTorch was called, so that was the plain run
             tracer, result = _numpy_run(run, tracer, result)
     give_names(tracer)
-    return Recording(result, {str(x.name): x for x in tracer.leaves}, tracer.assignments, tracer.lines)
+    return Recording(result, {str(x.name): x for x in tracer.leaves if x.name}, tracer.assignments, tracer.lines)
 
 
 def refuse_foreign(x: object) -> None:
@@ -68,7 +68,11 @@ def refuse_foreign(x: object) -> None:
 
 
 def _first_tracer(undo: Undo) -> Tracer:
-    return Tracer(undo)  # TORCH
+    if "torch" not in sys.modules:
+        return Tracer(undo)
+    from .pytorch_code import PyTorchTracer
+
+    return PyTorchTracer(undo)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from .variables import Keys, is_variable, spelled
 
 
 def give_names(tracer: Tracer) -> None:
-    places = tracer.places()
+    places = {x: x.keys for x in tracer.leaves if x.keys}
     users = defaultdict(set)  # for each name, the places that could have it
     for keys in places.values():
         for name in _endings(keys):
@@ -22,6 +22,8 @@ def give_names(tracer: Tracer) -> None:
             x.name = unpacked[x]
         else:
             x.name = next((name for name in _endings(keys) if len(users[name]) == 1), spelled(keys, str))
+    for x, name in tracer.names_in_modules().items():
+        x.name = name
     for x, (_, keys) in tracer.best.items():
         names = [name for name in _endings(keys) if name not in users or len(keys) == 1]
         if x.name is None and names and not names[0].startswith("return"):

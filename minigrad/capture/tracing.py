@@ -5,6 +5,7 @@ import linecache
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from types import FrameType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from .. import nn
 from ..core import Constant, Tensor
 from ..modes import switched
+from .arrays import Found
 from .bytecode import borrowed, is_comprehension, names_by_line
 from .naming import Namer
 from .undoing import Undo, assign
@@ -56,7 +58,9 @@ class Tracer:
         self.path: list[tuple[str, int]] = []  # the lines that ran
         self.assignments: list[Assignment] = []
         self.best: dict[Tensor, tuple[tuple[int, ...], Keys]] = {}  # for each computed node, the best of its names
-        self.leaves: list[Tensor] = []
+        self.leaves: list[Found] = []
+        self.depths: dict[Found, int] = {}  # of the variable that each is named after
+        self.known: dict[int, str] = {}  # by id, the names of arrays that stand for something else
         self.lines: dict[Tensor, tuple[str, int]] = {}  # where each node was computed
 
     def meet(self, value: Any, keys: Keys, origin: str) -> Any:
@@ -70,23 +74,29 @@ class Tracer:
         """The tensor that is returned in this value's place."""
         return value if isinstance(value, Tensor) else None
 
-    def places(self) -> dict[Tensor, Keys]:
-        """Where each leaf was found."""
+    def place(self, leaf: Found, keys: Keys) -> None:
+        """What the function made itself is named where it is held furthest out, as after `W1 = initial_weights()`."""
+        if leaf.origin == "made" and len(self.calls) < self.depths.get(leaf, sys.maxsize):
+            leaf.keys, self.depths[leaf] = keys, len(self.calls)
+
+    def names_in_modules(self) -> dict[Found, str]:
         return {}
 
     def note(self, node: Tensor, *_: Any) -> None:
         self.lines[node] = self.line()
 
-    def run(_self, _f: Callable[..., Any], _args: Sequence[Any], _kwargs: dict[str, Any]) -> Any:
-        """Call f. (The underscores keep the namer from taking these variables' names.)"""
-        _self.namer, _before = Namer(sys._getframe()), sys.gettrace()
-        with switched(recording=True, watchers=(_self.namer, _self.note)):
-            sys.settrace(_self.on_call)
-            try:
-                return _f(*_args, **_kwargs)
-            finally:
-                sys.settrace(_before)
-                _self.namer.catch_up()
+    def run(self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        def block(_call: Callable[[], Any], _tracer: Tracer) -> Any:  # the namer passes over variables with underscores
+            _namer, _before = Namer(sys._getframe(), _tracer.known), sys.gettrace()
+            with switched(recording=True, watchers=(_namer, _tracer.note)):
+                sys.settrace(_tracer.on_call)
+                try:
+                    return _call()
+                finally:
+                    sys.settrace(_before)
+                    _namer.catch_up()
+
+        return block(partial(f, *args, **kwargs), self)
 
     def line(self) -> tuple[str, int]:
         return (self.calls[-1].frame.f_code.co_filename, self.calls[-1].line) if self.calls else ("<the call>", 0)

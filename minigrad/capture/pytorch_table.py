@@ -1,0 +1,306 @@
+"""PyTorch's calls in minigrad's ops, by name. pytorch_code.py compares each result with PyTorch's own.
+
+A call that is missing here, or whose result differs for some rare setting, becomes one box with PyTorch's gradient.
+So an entry needs to be right only for the usual arguments.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import functions as mg
+from ..core import Tensor, Value, plain
+from .translation import Function
+
+
+def _named(x: Value, name: str) -> Value:
+    if isinstance(x, Tensor) and x.op and x.name is None:
+        x.name = name
+    return x
+
+
+def _sizes(sizes: Sequence[Any]) -> tuple[int, ...]:
+    """PyTorch takes both view(2, 3) and view((2, 3))."""
+    return tuple(map(int, np.ravel(sizes)))
+
+
+def _reduction(function: Function) -> Function:
+    def reduce(x: Value, dim: Value = None, keepdim: bool = False, **settings: Any) -> Value:
+        return function(x, axis=tuple(dim) if isinstance(dim, list) else dim, keepdims=keepdim, **settings)
+
+    return reduce
+
+
+def _spread(function: Function) -> Function:
+    def spread(
+        x: Value, dim: Value = None, unbiased: bool = True, keepdim: bool = False, correction: Any = None
+    ) -> Value:
+        return _reduction(function)(x, dim, keepdim, ddof=int(unbiased) if correction is None else correction)
+
+    return spread
+
+
+def _extreme(function: Function, of_two: Function, find: Function) -> Function:
+    def extreme(x: Value, dim: Value = None, keepdim: bool = False) -> Value:
+        if not isinstance(dim, int):
+            return function(x) if dim is None else of_two(x, dim)
+        best, at = function(x, dim, keepdims=True), find(x, dim)
+        if np.sum(plain(x) == plain(best)) > best.size:  # PyTorch gives a tie's gradient to the first
+            best = np.take_along_axis(x, np.expand_dims(at, dim), dim)
+            return best if keepdim else best.squeeze(dim), at
+        return function(x, dim, keepdims=keepdim), at
+
+    return extreme
+
+
+def _flatten(x: Value, start_dim: int = 0, end_dim: int = -1) -> Value:
+    return x.reshape((*x.shape[:start_dim], -1, *x.shape[end_dim:][1:]))
+
+
+def _expand(x: Value, *sizes: Any) -> Value:
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, [1 if n == -1 else n for n in _sizes(sizes)]))
+
+
+def _split(x: Value, sizes: Value, dim: int = 0) -> Value:
+    return np.split(x, range(sizes, x.shape[dim], sizes) if isinstance(sizes, int) else np.cumsum(sizes)[:-1], dim)
+
+
+def _dropout(x: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
+    """The generator has been wound back, so PyTorch draws the same mask again."""
+    if not training or not p:
+        return x
+    mask = torch.dropout(torch.from_numpy(np.ones_like(plain(x))), p, True).numpy()
+    return x * Tensor(mask, "mask", requires_grad=False)
+
+
+def _embedding(ids: Value, weight: Value, padding_idx: int | None = None, **settings: Any) -> Value:
+    if any(settings.get(rare) for rare in ("max_norm", "scale_grad_by_freq")):
+        raise NotImplementedError
+    if padding_idx is None or not np.any(is_padding := ids == padding_idx % len(weight)):
+        return weight[ids]
+    return np.where(is_padding[..., None], plain(weight)[padding_idx], weight[ids])  # that row gets no gradient
+
+
+def _normalised(x: Value, axes: Value, weight: Value, bias: Value, eps: float, known: Value = None) -> Value:
+    centred = x - (known[0] if known else np.mean(x, axes, keepdims=True))
+    variance = known[1] if known else np.mean(np.square(centred), axes, keepdims=True)
+    x_hat = _named(centred, "centred") / np.sqrt(_named(variance, "variance") + eps)
+    scaled = x_hat if weight is None else _named(x_hat, "x_hat") * weight
+    return scaled if bias is None else scaled + bias
+
+
+def _layer_norm(x: Value, shape: Value, weight: Value = None, bias: Value = None, eps: float = 1e-5) -> Value:
+    return _normalised(x, -1 if len(shape) == 1 else tuple(range(-len(shape), 0)), weight, bias, eps)
+
+
+def _batch_norm(x: Value, *running: Value, weight: Value, bias: Value, training: bool, eps: float, **_: Any) -> Value:
+    def by_channel(each: Value) -> Value:
+        return each if each is None or x.ndim == 2 else each.reshape((-1,) + (1,) * (x.ndim - 2))
+
+    axes = 0 if x.ndim == 2 else (0, *range(2, x.ndim))
+    known = None if training else [by_channel(each) for each in running]
+    return _normalised(x, axes, by_channel(weight), by_channel(bias), eps, known)
+
+
+# Losses
+
+
+def _reduced(losses: Value, reduction: str) -> Value:
+    return losses if reduction == "none" else np.mean(losses) if reduction == "mean" else np.sum(losses)
+
+
+def _cross_entropy(z: Value, y: Value, ignore_index: int = -100, reduction: str = "mean", **_: Any) -> Value:
+    if z.ndim > 2:  # PyTorch has the classes on axis 1
+        z, y = np.moveaxis(z, 1, -1), np.moveaxis(y, 1, -1) if y.ndim == z.ndim else y
+    counts = y != ignore_index if y.ndim < z.ndim and np.any(y == ignore_index) else None
+    return mg.cross_entropy(z, y, counts, reduction)
+
+
+def _nll_loss(log_p: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
+    return -_reduced(log_p[np.arange(len(y)), y], reduction)
+
+
+def _mse_loss(o: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
+    return mg.mse(o, y) if reduction == "mean" else _reduced((o - y) ** 2, reduction)
+
+
+def _binary_cross_entropy(p: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
+    return -_reduced(y * np.log(p) + (1 - y) * np.log(1 - p), reduction)
+
+
+# Recurrent layers. A cell takes its weights in PyTorch's order: W_ih, W_hh, b_ih, b_hh.
+
+
+def _terms(x: Value, h: Value, W_ih: Value, W_hh: Value, b_ih: Value = None, b_hh: Value = None) -> tuple[Value, Value]:
+    return mg.linear(x, W_ih, b_ih), mg.linear(h, W_hh, b_hh)
+
+
+def _rnn_cell(activation: Function, x: Value, h: Value, *weights: Value) -> Value:
+    return activation(operator.add(*_terms(x, h, *weights)))
+
+
+def _gru_cell(x: Value, h: Value, *weights: Value) -> Value:
+    (x_r, x_z, x_n), (h_r, h_z, h_n) = (np.split(term, 3, -1) for term in _terms(x, h, *weights))
+    r, z = _named(mg.sigmoid(x_r + h_r), "r"), _named(mg.sigmoid(x_z + h_z), "z")
+    return (1 - z) * _named(np.tanh(x_n + r * h_n), "n") + z * h
+
+
+def _lstm_cell(x: Value, state: Value, *weights: Value) -> Value:
+    gates = np.split(_named(operator.add(*_terms(x, state[0], *weights)), "z"), 4, -1)
+    i, f, g, o = (_named((np.tanh if name == "g" else mg.sigmoid)(z), name) for name, z in zip("ifgo", gates))
+    c = f * state[1] + i * g
+    return o * np.tanh(c), c
+
+
+def _recurrent(cell: Function, x: Value, start: Value, weights: Sequence[Value], *settings: Any) -> Value:
+    _, layers, dropout, training, both_ways, batch_first = settings
+    is_lstm, runs = isinstance(start, list | tuple), layers * (1 + both_ways)
+    each, last = len(weights) // runs, []
+    steps = [x[:, t] if batch_first else x[t] for t in range(x.shape[batch_first])]
+    for layer in range(layers):
+        if layer and dropout and training:
+            steps = list(_dropout(np.stack(steps), dropout))
+        directions = []
+        for order in (1, -1)[: 1 + both_ways]:
+            run, outputs = len(last), []
+            state = [part[run] for part in start] if is_lstm else [start[run]]
+            for step in steps[::order]:
+                new = cell(step, state if is_lstm else state[0], *weights[run * each : (run + 1) * each])
+                state = [_named(part, name) for part, name in zip(new if is_lstm else [new], "hc")]
+                outputs.append(state[0])
+            directions.append(outputs[::order])
+            last.append(state)
+        steps = [np.concatenate(pair, -1) for pair in zip(*directions)] if both_ways else directions[0]
+    return np.stack(steps, int(batch_first)), *(np.stack(parts) for parts in zip(*last))
+
+
+# Attention
+
+
+def _attention(q: Value, k: Value, v: Value, masks: Sequence[Value], dropout: float, scale: Any = None) -> Value:
+    """The result and the weights. A mask is added to the scores, or is True where a position is hidden."""
+    scores = q @ np.swapaxes(k, -1, -2)
+    scores = scores / math.sqrt(q.shape[-1]) if scale is None else scores * scale
+    for mask in masks:
+        scores = np.where(mask, -np.inf, scores) if mask.dtype == bool else scores + mask
+    attention = _dropout(_named(mg.softmax(_named(scores, "scores")), "attention"), dropout)
+    return attention @ v, attention
+
+
+def _scaled_dot_product(
+    q: Value,
+    k: Value,
+    v: Value,
+    attn_mask: Value = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    scale: Any = None,
+) -> Value:
+    allowed = np.tri(q.shape[-2], k.shape[-2], dtype=bool) if is_causal else attn_mask
+    masks = [] if allowed is None else [~allowed if allowed.dtype == bool else allowed]
+    return _attention(q, k, v, masks, dropout_p, scale)[0]
+
+
+def _multi_head(*args: Value, attn_mask: Value, key_padding_mask: Value, **settings: Any) -> Value:
+    *sources, size, heads, W, b, _, _, _, dropout, W_out, b_out = args
+
+    def by_head(i: int) -> Value:  # (steps, batch, size) becomes (batch, heads, steps, size / heads)
+        rows = slice(i * size, (i + 1) * size)
+        x = _named(mg.linear(sources[i], W[rows], None if b is None else b[rows]), "qkv"[i])
+        return x.reshape(len(x), -1, heads, size // heads).transpose(1, 2, 0, 3)
+
+    q, k, v = map(by_head, range(3))
+    masks = [] if attn_mask is None else [attn_mask if attn_mask.ndim == 2 else attn_mask.reshape(*q.shape[:3], -1)]
+    masks += [] if key_padding_mask is None else [key_padding_mask.reshape(len(q), 1, 1, -1)]
+    context, attention = _attention(q, k, v, masks, dropout * settings["training"])
+    out = mg.linear(_named(context.transpose(2, 0, 1, 3).reshape(sources[0].shape), "context"), W_out, b_out)
+    if not settings["need_weights"]:
+        return out
+    attention = attention.mean(1) if settings["average_attn_weights"] else attention
+    return out, attention if out.ndim == 3 else attention[0]
+
+
+_AS_IN_NUMPY = "abs cos cosh exp expm1 log log1p log2 log10 maximum minimum negative outer reciprocal sign sin sinh"
+_AS_IN_NUMPY += " sqrt square tan tanh where einsum diag trace"
+_OPERATORS = "add sub mul pow matmul neg eq ne lt le gt ge invert getitem"
+
+
+def _same(x: Value, *args: Any, **kwargs: Any) -> Value:
+    return x if isinstance(x, Tensor) else x.astype(float)  # the mask of (z > 0).float()
+
+
+TABLE: dict[str, Callable[..., Value]] = {
+    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
+    **{name: getattr(operator, name) for name in _OPERATORS.split()},
+    **{name: getattr(mg, name) for name in ("linear", "sigmoid", "gelu", "softplus")},
+    **dict.fromkeys(["mm", "bmm", "mv", "dot"], operator.matmul),
+    **dict.fromkeys(["div", "truediv", "true_divide"], operator.truediv),
+    **dict.fromkeys(["clone", "detach", "data", "contiguous", "to", "type", "type_as", "float", "double"], _same),
+    **dict.fromkeys(["clamp", "clip"], mg.clip),
+    **dict.fromkeys(["view", "reshape"], lambda x, *shape: x.reshape(_sizes(shape))),
+    **dict.fromkeys(["view_as", "reshape_as"], lambda x, other: x.reshape(other.shape)),
+    **dict.fromkeys(["t", "T"], np.transpose),
+    **dict.fromkeys(["cat", "concat"], lambda parts, dim=0: np.concatenate(parts, dim)),
+    **{name: _reduction(getattr(mg, name)) for name in ("sum", "mean", "prod", "logsumexp")},
+    **{name: _reduction(getattr(np, name)) for name in ("amax", "amin", "argmax", "argmin")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "rsub": lambda x, other: other - x,
+    "rdiv": lambda x, other: other / x,
+    "rpow": lambda x, other: other**x,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "copy": lambda x, new: np.broadcast_to(new, x.shape),
+    "addmm": lambda b, x, W: x @ W + b,
+    "relu": lambda x, inplace=False: mg.relu(x),
+    "leaky_relu": lambda x, negative_slope=0.01, inplace=False: mg.leaky_relu(x, negative_slope),
+    "silu": lambda x, inplace=False: x * mg.sigmoid(x),
+    "log_sigmoid": mg.logsigmoid,
+    "softmax": lambda x, dim, **_: mg.softmax(x, dim),
+    "log_softmax": lambda x, dim, **_: mg.log_softmax(x, dim),
+    "var": _spread(mg.var),
+    "std": _spread(mg.std),
+    "max": _extreme(mg.max, np.maximum, np.argmax),
+    "min": _extreme(mg.min, np.minimum, np.argmin),
+    "cumsum": lambda x, dim: np.cumsum(x, dim),
+    "flatten": _flatten,
+    "expand": _expand,
+    "squeeze": lambda x, dim=None: np.squeeze(x, dim),
+    "unsqueeze": lambda x, dim: np.expand_dims(x, dim),
+    "transpose": lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1),
+    "mT": np.matrix_transpose,
+    "permute": lambda x, *dims: np.transpose(x, _sizes(dims)),
+    "repeat": lambda x, *counts: np.tile(x, _sizes(counts)),
+    "stack": lambda parts, dim=0: np.stack(parts, dim),
+    "split": _split,
+    "chunk": lambda x, chunks, dim=0: _split(x, math.ceil(x.shape[dim] / chunks), dim),
+    "unbind": lambda x, dim=0: list(np.moveaxis(x, dim, 0) if dim else x),
+    "gather": lambda x, dim, index: np.take_along_axis(x, index, dim),
+    "masked_fill": lambda x, mask, value: np.where(mask, value, x),
+    "tril": lambda x, diagonal=0: np.tril(x, diagonal),
+    "triu": lambda x, diagonal=0: np.triu(x, diagonal),
+    "dropout": _dropout,
+    "embedding": _embedding,
+    "layer_norm": _layer_norm,
+    "batch_norm": _batch_norm,
+    "cross_entropy": _cross_entropy,
+    "nll_loss": _nll_loss,
+    "mse_loss": _mse_loss,
+    "binary_cross_entropy": _binary_cross_entropy,
+    "binary_cross_entropy_with_logits": lambda z, y, reduction="mean", **_: mg.binary_cross_entropy_with_logits(
+        z, y, reduction=reduction
+    ),
+    "scaled_dot_product_attention": _scaled_dot_product,
+    "multi_head_attention_forward": _multi_head,
+}
+for _name, _cell in {
+    "rnn_tanh": partial(_rnn_cell, np.tanh),
+    "rnn_relu": partial(_rnn_cell, mg.relu),
+    "gru": _gru_cell,
+    "lstm": _lstm_cell,
+}.items():
+    TABLE |= {_name: partial(_recurrent, _cell), f"{_name}_cell": _cell}
