@@ -14,6 +14,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad import linear
+from minigrad.core import Value
 
 from .common import cells, weights
 from .common.cells import first_state, shown_step, unroll
@@ -41,7 +42,7 @@ class Classifier(Model):
     The labels, and the length to pad to, shape the weights. Left out, they come from the text at `train`.
     """
 
-    def embed(self, w: Ids | int) -> mg.Tensor:
+    def embed(self, w: Ids | int) -> Value:
         c = self.C[w]
         return self.dropout(c) if self.pool == "rnn" else c  # dropout acts only in training
 
@@ -63,7 +64,7 @@ class Classifier(Model):
 
     step = RNN.step  # with pool="rnn", in place of `summary`
 
-    def scores(self, h: mg.Tensor) -> mg.Tensor:
+    def scores(self, h: mg.Tensor) -> Value:
         return linear(self.dropout(h), self.V, self.b_2)  # [B, labels]; the loss takes the softmax
 
     # That is the model. The rest sets it up, and then runs it on a text and on batches.

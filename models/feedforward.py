@@ -14,6 +14,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad import linear
+from minigrad.core import Value
 
 from .common import weights
 from .common.checks import check_count, check_parameters, generator
@@ -29,7 +30,7 @@ from .text.batches import Ids, Stream, minibatches
 class FeedForward(LanguageModel):
     """`tied` makes V the same matrix as C. `carry` lets the window reach back into the line before."""
 
-    def scores(self, window: Iterable[Ids | int]) -> mg.Tensor:
+    def scores(self, window: Iterable[Ids | int]) -> Value:
         """From the window's words, the oldest first, to a score for each next word. The loss takes the softmax."""
         c = [self.C[w] for w in window]  # each [B, embedding]
         h_1 = mg.concatenate(c, axis=-1)  # [B, context · embedding]

@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 import minigrad as mg
+from minigrad.core import Value
 from minigrad.fast import allowed
 from minigrad.functions import ops
 
@@ -39,7 +40,7 @@ class Logistic(LanguageModel):
     W starts at zero, since the loss is convex; `seed` is accepted so that all models are built alike.
     """
 
-    def scores(self, x: mg.Tensor) -> mg.Tensor:
+    def scores(self, x: mg.Tensor) -> Value:
         """A score for each next word. The loss takes the softmax."""
         return linear(x, self.W, self.b)
 
@@ -129,7 +130,7 @@ class Logistic(LanguageModel):
             X, columns = X[:, used], [columns[i] for i in used.tolist()]
             W = mg.Tensor(W.data[:, used]).named("W", labels={0: self.vocab.tokens, 1: columns})
 
-        def scores(step: Step, t: int | None) -> mg.Tensor:
+        def scores(step: Step, t: int | None) -> Value:
             x = mg.Tensor(X[steps.index(step)], requires_grad=False)
             return self.scores(x.named(symbol("x", t), labels={0: columns}))
 
@@ -196,7 +197,7 @@ class OneHots(mg.Tensor):
     picks: Ids  # [N, context]
 
 
-def linear(x: mg.Tensor, W: mg.Tensor, b: mg.Tensor | None) -> mg.Tensor:
+def linear(x: mg.Tensor, W: mg.Tensor, b: mg.Tensor | None) -> Value:
     """W x + b, as `mg.linear` gives it. But a one-hot picks a column of W, which takes no multiplying."""
     if not (isinstance(x, OneHots) and allowed(ops.linear, ops.index)):
         return mg.linear(x, W, b)

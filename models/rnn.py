@@ -24,6 +24,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad import linear
+from minigrad.core import Value
 
 from .common import cells, weights
 from .common.cells import State, first_state, shown_step, unroll
@@ -40,7 +41,7 @@ from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, packed
 class RNN(LanguageModel):
     """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next."""
 
-    def embed(self, w: Ids | int) -> mg.Tensor:
+    def embed(self, w: Ids | int) -> Value:
         c = self.C[w]  # [B, embedding]; w is the word's number in the vocabulary
         return self.dropout(c)  # which zeroes some entries in training, and does nothing otherwise
 
@@ -49,7 +50,7 @@ class RNN(LanguageModel):
         z = linear(h, self.W_h) + linear(c, self.W_e, self.b_1)  # [B, hidden]
         return self.f(z)
 
-    def scores(self, h: mg.Tensor) -> mg.Tensor:
+    def scores(self, h: mg.Tensor) -> Value:
         return linear(self.dropout(h), self.W_2, self.b_2)  # [B, words in the vocabulary]
 
     # That is the model. The rest sets it up, and then runs it on a text and on batches.
@@ -114,7 +115,7 @@ class RNN(LanguageModel):
         """Truncated backpropagation through time: after so many steps, the state goes on without its graph."""
         state, left = first_state(self, len(spans)), lengths(spans).sum()
 
-        def scores(ids: Ids, alive: list[int]) -> mg.Tensor:
+        def scores(ids: Ids, alive: list[int]) -> Value:
             nonlocal state
             h, last = unroll(self, ids, alive, state)
             state = tuple(part.detach() for part in last)

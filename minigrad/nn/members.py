@@ -58,7 +58,7 @@ class Member(NamedTuple):
         """Whether a new module would need it to be like this one."""
         if self.kind in ("weight", "module"):
             return self.kind == "weight"
-        if self.place[0] in assigned(type(self.owner)).by_forward_alone or self.first == "computed":
+        if self.place[0] in assigned(self.owner).by_forward_alone or self.first == "computed":
             return False
         if self.kind == "number":
             return self.has_changed()
@@ -69,7 +69,7 @@ class Member(NamedTuple):
 
     def is_late(self) -> bool:
         """Whether a new module may have nothing in this place, or something of another shape."""
-        if self.first is None or self.place[0] in assigned(type(self.owner)).undeclared:
+        if self.first is None or self.place[0] in assigned(self.owner).undeclared:
             return True
         first_shape = self.first[0] if isinstance(self.first, tuple) else ()
         return self.kind != "weight" and np.shape(self.value) != first_shape
@@ -112,13 +112,18 @@ def members(module: Any, *, again: bool = False, numbers: bool = False, only: st
 class Assigned(NamedTuple):
     """The attributes that a class's code assigns, as in `self.out = ...`."""
 
-    by_methods: frozenset[str]  # other than __init__
+    by_forward: frozenset[str]
+    by_methods: frozenset[str]  # any but __init__
     undeclared: frozenset[str]  # those of them that __init__ does not assign
     by_forward_alone: frozenset[str]  # nothing can read these before `forward` has made them, so they are no state
 
 
+def assigned(module: Any) -> Assigned:
+    return _assigned_in(module.__class__)
+
+
 @lru_cache(maxsize=256)
-def assigned(cls: type) -> Assigned:
+def _assigned_in(cls: type) -> Assigned:
     stored: dict[str, set[str]] = {"__init__": set(), "forward": set(), "other": set()}
     has_default = set(dir(cls))
     for name, method in (item for parent in cls.__mro__ for item in vars(parent).items()):
@@ -130,4 +135,4 @@ def assigned(cls: type) -> Assigned:
                 has_default |= {constant for constant in code.co_consts if isinstance(constant, str)}
     by_methods = frozenset(stored["forward"] | stored["other"])
     undeclared = by_methods - stored["__init__"]
-    return Assigned(by_methods, undeclared, undeclared - stored["other"] - has_default)
+    return Assigned(frozenset(stored["forward"]), by_methods, undeclared, undeclared - stored["other"] - has_default)

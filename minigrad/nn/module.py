@@ -72,12 +72,14 @@ class Module(Owner):
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
+        if (name,) in self._weights and isinstance(value, Tensor) and self._made_by_forward(name):
+            self._weights.remove((name,))  # it was no weight, but the start of a state, such as h₀
         if isinstance(held, Tensor) and held.op is None and (name,) in self._weights:
             if _is_update(held, value):
                 held.data = value  # it stays the same tensor, so optimisers keep their hold on it
                 return
             untracked_result = isinstance(value, Tensor) and value.op and not value.requires_grad
-            if held.requires_grad and untracked_result and name not in assigned(type(self)).by_methods:
+            if held.requires_grad and untracked_result and name not in assigned(self).by_methods:
                 raise ValueError(
                     f"this would leave {name} untracked, so that it is never trained. To change its values write "
                     f"{name}.data = ...; to freeze it, {name}.requires_grad = False."
@@ -87,6 +89,9 @@ class Module(Owner):
             own = [m for m in members(self, again=True, numbers=True, only=name) if m.owner is self]
             self._first[name] = {m.place: outline(m.value) for m in own if m.kind != "module"}
         _noted_weights(members(self, only=name))
+
+    def _made_by_forward(self, name: str) -> bool:
+        return name in assigned(self).by_forward and (name in assigned(self).undeclared or not self._first.get(name))
 
 
 def _is_update(weight: Tensor, value: Any) -> bool:
@@ -115,7 +120,7 @@ def _check_none_lost(found: list[Member]) -> None:
         x = member.value
         if not (isinstance(x, Tensor) and x.op and x.requires_grad) or (x.group and x.group.module is not None):
             continue
-        kept_by_method = member.place[0] in assigned(type(member.owner)).by_methods
+        kept_by_method = member.place[0] in assigned(member.owner).by_methods
         if kept_by_method or member.first not in (None, "weight", "computed"):  # such as a running mean
             continue
         behind = ancestors(x)

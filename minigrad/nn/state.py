@@ -45,14 +45,13 @@ def load(module: Owner, state: Mapping[str, Value], strict: bool) -> None:
     for m in reversed(lacking if isinstance(state, State) else []):
         _take_back(m)
     for path, values in given.items():
-        m = ours.get(path)
-        if m and isinstance(m.value, Tensor) and m.value.op is None and m.value.shape == values.shape:
-            m.value.data = values  # it stays the same tensor, so optimisers keep their hold on it
-        elif m:
-            kind = "array" if m.kind == "number" and values.ndim else m.kind
-            put(module, m.keys, _made(late[path][0] if path in late else kind, values))
-        else:
+        if path not in ours:
             put(module, late[path][1], _made(late[path][0], values))
+        elif isinstance(x := ours[path].value, Tensor) and x.op is None and x.shape == values.shape:
+            x.data = values  # it stays the same tensor, so optimisers keep their hold on it
+        else:
+            kind = "array" if ours[path].kind == "number" and values.ndim else ours[path].kind
+            put(module, ours[path].keys, _made(late[path][0] if path in late else kind, values))
 
 
 def put(holder: Any, keys: Keys, value: Any) -> Any:
@@ -85,7 +84,7 @@ def _fits(member: Member, values: Value, late: bool) -> bool:
     """A running mean may start as a number or with shape (n,), and have shape (1, n) after its first update."""
     here, there = np.shape(member.value), values.shape
     if member.kind == "weight":
-        return here == there
+        return bool(here == there)
     return late or member.is_late() or not here or [n for n in here if n != 1] == [n for n in there if n != 1]
 
 
@@ -101,12 +100,12 @@ def _take_back(member: Member) -> None:
     """Undo what came after the state was taken. A number that only the user sets, such as a dropout's p, stays."""
     owner, (name, *inner) = member.owner, member.place
     if isinstance(member.first, int | float):
-        if inner or name in assigned(type(owner)).by_methods:
+        if inner or name in assigned(owner).by_methods:
             put(owner, member.place, member.first)
     elif member.first is None and inner and isinstance(holder := vars(owner)[name], list | dict):
         if inner[0] in (holder if isinstance(holder, dict) else range(len(holder))):
             del holder[inner[0]]
-    elif name in assigned(type(owner)).undeclared:
+    elif name in assigned(owner).undeclared:
         vars(owner).pop(name, None)
     elif member.first is None:
         vars(owner)[name] = None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Accuracy:
 @overload
 def evaluate(model: LanguageModel, text: Corpus, *, batch_size: int | None = None) -> Evaluation: ...
 @overload
-def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy: ...
+def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Any: ...
 def evaluate(model: Model, text: Corpus, *, batch_size: int | None = None) -> Evaluation | Accuracy:
     """A language model's perplexity or a classifier's accuracy. `batch_size` changes only speed and memory."""
     text = check_model(model).checked(text)

@@ -279,3 +279,17 @@ def test_modules_that_are_called_in_an_unchanged_block_are_as_before():
     assert net[0].weight.grad is None
     older.backward()
     np.testing.assert_array_equal(net(X).data, twin(X).data)
+
+
+def test_a_state_that_forward_starts_as_a_tracked_leaf_is_no_weight():
+    class Steps(nn.Module):
+        def forward(self, xs):
+            self.h, hs = mg.Tensor(0), []
+            for x in xs:
+                self.h = self.h + x
+                hs.append(self.h)
+            return mg.stack(hs)
+
+    with mg.no_grad():
+        assert (steps := Steps())([1, 2]).data.tolist() == [1, 3]
+    assert steps.parameters() == [] and steps.state_dict() == {}
