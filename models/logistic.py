@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 import minigrad as mg
-from minigrad.core import Value
+from minigrad.core import Value, plain
 from minigrad.fast import allowed
 from minigrad.functions import ops
 
@@ -103,9 +103,9 @@ class Logistic(LanguageModel):
         if self._loading:  # then nothing else holds the array
             weights.hold(self.W, turned.T.astype(self.W.dtype, copy=False))
         else:
-            self.W.data[...] = turned.T
+            plain(self.W)[...] = turned.T
         self._loading = False
-        self.W.data = self.W.data  # tells old graphs that W has changed
+        self.W.data = plain(self.W)  # tells old graphs that W has changed
 
     @property
     def columns(self) -> Sequence[str]:
@@ -128,7 +128,7 @@ class Logistic(LanguageModel):
         if narrow:
             used = np.flatnonzero(X.any(axis=0))
             X, columns = X[:, used], [columns[i] for i in used.tolist()]
-            W = mg.Tensor(W.data[:, used]).named("W", labels={0: self.vocab.tokens, 1: columns})
+            W = mg.Tensor(plain(W)[:, used]).named("W", labels={0: self.vocab.tokens, 1: columns})
 
         def scores(step: Step, t: int | None) -> Value:
             x = mg.Tensor(X[steps.index(step)], requires_grad=False)
