@@ -14,12 +14,12 @@ check/        finding wrong gradients; testing.py has its property tests
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from . import backward, calls, conditions, functions, methods, nn, optim
+from . import conditions, functions, methods, nn, optim
 from .check.checking import gradcheck
 from .check.debugging import debug
 from .core import GraphError, Op, Tensor
+from .core.kernels import use_shortcuts
 from .errors import GradientError
-from .fast import use_shortcuts
 from .functions import *  # noqa: F403
 from .modes import group, no_grad
 from .multiop import MultiOp
@@ -80,5 +80,3 @@ __all__ = [
     "value_and_grad",
 ]
 __all__ += functions.__all__
-
-use_shortcuts(True)

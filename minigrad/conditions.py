@@ -2,34 +2,28 @@
 
 `w > 0` is a NumPy array, as ever, that also knows the node it came from. When an op takes it, as `where(w > 0, a, b)`
 does, that node enters the graph. So an explanation prints `w > 0`, and running the graph at another w decides anew.
+
+When Python itself reads a comparison, as `if w > 0` does, no op takes it. That is kept as a branch: the graph holds
+only for values at which the comparison comes out the same.
 """
 
 import operator
 import weakref
-from collections.abc import Callable
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial, partialmethod
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .core import Op, Tensor, Traced, Value, plain, rules, tensor
+from .core import GraphError, Op, Tensor, Traced, Value, ancestors, plain, rules, tensor
+from .core.dispatch import DECISIONS
 from .modes import current
 from .nested import leaves, rebuilt
 
-# Their results stay the same under a small change of input, so they lose no gradient by being NumPy's own.
-DECISIONS = {
-    *(np.argmax, np.argmin, np.argsort),
-    *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
-    *(np.floor, np.ceil, np.trunc, np.round, np.floor_divide),
-    *(np.sign, np.isnan, np.isinf, np.isfinite, np.isclose),
-}
-GRADIENT_FREE = DECISIONS | {
-    *(np.allclose, np.array_equal, np.any, np.all),
-    *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like),
-}
 # A node holds truth values as 0.0 and 1.0, so `a & b` needs the function that reads them as true and false.
 _LOGICAL: dict[Any, Any] = {
     np.invert: np.logical_not,
@@ -47,7 +41,7 @@ class _Link:
     node: Tensor | None = None
 
 
-class Decided:
+class Outcome:
     """A NumPy value that was computed from a comparison. What is computed from it in turn is one too."""
 
     link = _Link()
@@ -63,48 +57,52 @@ class Decided:
         if any(isinstance(x, Traced) for x in args):
             return NotImplemented
         if method != "__call__" or kwargs.keys() != {"out"} or not isinstance(kwargs["out"][0], Condition):
-            return _decided(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
-        (mask,), result = kwargs["out"], _decided(ufunc, *args)  # `mask &= other`
+            return _outcome_of(ufunc if method == "__call__" else getattr(ufunc, method), *args, **kwargs)
+        (mask,), result = kwargs["out"], _outcome_of(ufunc, *args)  # `mask &= other`
         if not mask.ndim:  # one truth value is never changed in place
             return result
         np.copyto(_bare(mask), _bare(result))
-        mask.link = getattr(result, "link", Decided.link)
+        mask.link = getattr(result, "link", Outcome.link)
         return mask
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
         if any(issubclass(kind, Traced) for kind in types):
             return NotImplemented
-        return _decided(function, *args, **kwargs)
+        return _outcome_of(function, *args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (int, (int(self),)) if isinstance(self, int) else _bare(self).__reduce_ex__(protocol)
+        return (int, (_bare(self),)) if isinstance(self, int) else _bare(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(_bare(self))
 
     def _method(self, function: Any, *args: Any, **kwargs: Any) -> Value:
-        return _decided(function, self, *args, **kwargs)
+        return _outcome_of(function, self, *args, **kwargs)
+
+    def _read(self, method: str, *args: Any) -> Any:
+        _note_branch(self)
+        return getattr(_bare(self), method)(*args)
 
     __getitem__ = partialmethod(_method, operator.getitem)
     T = property(partial(_method, function=np.transpose))
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Value:
-        return _decided(np.reshape, self, shape[0] if len(shape) == 1 else shape, **kwargs)
+        return _outcome_of(np.reshape, self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
     def transpose(self, *axes: Any) -> Value:
-        return _decided(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+        return _outcome_of(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self, order: Any = "C") -> Value:
-        return _decided(np.ravel, self.copy(), order=order)
+        return _outcome_of(np.ravel, self.copy(), order=order)
 
     def astype(self, *args: Any, **kwargs: Any) -> Value:
         """A cast that could change a value is one more decision, even if it changes none of these."""
         old, new = _bare(self), _bare(self).astype(*args, **kwargs)
         source: Any = self
         if new.dtype == bool != old.dtype:
-            source = _decided(np.not_equal, self, 0)
+            source = _outcome_of(np.not_equal, self, 0)
         elif new.dtype.kind in "iu" and old.dtype.kind == "f":
-            source = _decided(np.trunc, self)
+            source = _outcome_of(np.trunc, self)
         return _remembering(new, getattr(source, "node", None))
 
     def copy(self, order: Any = "C") -> Value:
@@ -112,14 +110,22 @@ class Decided:
 
 
 for name in "all any argmax argmin argsort cumsum max mean min prod ravel repeat squeeze sum swapaxes take".split():  # noqa: SIM905
-    setattr(Decided, name, partialmethod(Decided._method, getattr(np, name)))
+    setattr(Outcome, name, partialmethod(Outcome._method, getattr(np, name)))
+_READINGS = {
+    name: partialmethod(Outcome._read, name)
+    for name in ("__bool__", "__index__", "__int__", "__float__", "item", "tolist", "nonzero")
+}
 
 
-class Condition(Decided, np.ndarray):  # type: ignore[misc]
+class Condition(Outcome, np.ndarray):  # type: ignore[misc]
     """An array, or one truth value: NumPy's True and False are only two objects, which cannot remember anything."""
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(_bare(self))
+        return self._read("__hash__")  # type: ignore[no-any-return]
+
+
+for name, reading in _READINGS.items():
+    setattr(Condition, name, reading)
 
 
 @cache
@@ -127,13 +133,14 @@ def _number_class(kind: type) -> type:
     """For one number, such as `(x > 0).sum()`. It is a float or an integer to any code that asks."""
     operators = [name for name, f in vars(NDArrayOperatorsMixin).items() if callable(f) and hasattr(kind, name)]
     methods = {name: partialmethod(_operate, name) for name in operators}
-    methods |= {name: f for name, f in vars(Decided).items() if callable(f)}
+    methods |= {name: f for name, f in vars(Outcome).items() if callable(f)}
+    methods |= {name: reading for name, reading in _READINGS.items() if hasattr(kind, name)}
     not_a_sequence = {"__hash__": kind.__hash__, "__iter__": None}  # or `np.zeros(count)` would read it as ()
     # NumPy reads a number's type from its first base class, so the methods cannot come from one before it.
-    return type(kind.__name__, (kind, Decided), methods | not_a_sequence)
+    return type(kind.__name__, (kind, Outcome), methods | not_a_sequence)
 
 
-def _operate(number: Decided, name: str, *others: Value) -> Value:
+def _operate(number: Outcome, name: str, *others: Value) -> Value:
     """Arithmetic is recorded. Anything else, such as `[0] * count`, is left to the plain number."""
     if not all(isinstance(x, Number | np.bool_ | np.ndarray | Traced) for x in others):
         result = getattr(_bare(number), name)(*others)
@@ -145,25 +152,29 @@ def _operate(number: Decided, name: str, *others: Value) -> Value:
 def _bare(x: Value) -> Value:
     if isinstance(x, Condition):
         return np.asarray(x) if x.ndim else np.asarray(x)[()]
-    if isinstance(x, Decided):
-        return int(x) if isinstance(x, int) else np.asarray(x)[()]
+    if isinstance(x, Outcome):
+        kind: Any = type(x).__bases__[0]
+        return int.__int__(x) if isinstance(x, int) else kind(kind.item(x))
     return plain(x)
 
 
-def _decided(function: Any, *args: Value, **kwargs: Any) -> Value:
+def _outcome_of(function: Any, *args: Value, **kwargs: Any) -> Value:
     """NumPy's own result, with a node that computes the same from the arguments' nodes."""
     given = [args, kwargs]
     bare_args, bare_kwargs = rebuilt(given, map(_bare, leaves(given)))
     value = function(*bare_args, **bare_kwargs)
     is_numeric = isinstance(value, np.ndarray | np.generic) or type(value) is int  # as count_nonzero is in NumPy 2.0
-    if "out" in kwargs or not current().recording or not is_numeric:
+    if not current().recording:
         return value
-    nodes = rebuilt(args, (x.as_node() if isinstance(x, Decided) else x for x in leaves(args)))
-    try:
-        with np.errstate(all="ignore"):
-            return _remembering(value, _node_of(function, nodes, bare_kwargs, truth=np.asarray(value).dtype == bool))
-    except (TypeError, ValueError, IndexError):  # NumPy can do it and no op can, so it is a constant from here on
-        return value
+    node = None
+    if is_numeric and "out" not in kwargs:
+        nodes = rebuilt(args, (x.as_node() if isinstance(x, Outcome) else x for x in leaves(args)))
+        with np.errstate(all="ignore"), suppress(TypeError, ValueError, IndexError):  # NumPy can do more than ops can
+            node = _node_of(function, nodes, bare_kwargs, truth=np.asarray(value).dtype == bool)
+    if node is None and function not in (np.shape, np.ndim, np.size, np.result_type):
+        for x in leaves(given):  # the value is a constant from here on, and right only while these stay
+            _note_branch(x)
+    return _remembering(value, node)
 
 
 def _node_of(function: Any, args: tuple[Value, ...], kwargs: dict[str, Any], truth: bool) -> Value:
@@ -188,11 +199,11 @@ def _remembering(value: Value, node: Value) -> Value:
     if not isinstance(node, Tensor):
         return value
     kind: Any = type(value)
-    decided: Any = _number_class(kind)(value) if isinstance(value, Number) else np.asarray(value).view(Condition)
-    decided.link = _Link(node)
+    outcome: Any = _number_class(kind)(value) if isinstance(value, Number) else np.asarray(value).view(Condition)
+    outcome.link = _Link(node)
     _forget_after_a_change()
-    _living.add(decided.link)
-    return decided
+    _living.add(outcome.link)
+    return outcome
 
 
 # A mask may outlive the training step that made it. Then it is a constant, and must not keep that step's graph alive.
@@ -227,19 +238,64 @@ def _is_fresh(root: Tensor) -> bool:
     return True
 
 
-def _compare(self: Tensor, how: Callable[[Value, Value], Value], function: np.ufunc, other: Value) -> Value:
-    is_numeric = isinstance(other, Tensor | int | float | np.ndarray | np.number | np.bool_ | list | tuple)
-    return _decided(function, self, other) if is_numeric else how(self.data, other)
+# Branches
 
 
-def _on_data(function: Any, *args: Value, **kwargs: Any) -> Value:
-    return function(*map(plain, args), **{key: plain(value) for key, value in kwargs.items()})
+class Branch(NamedTuple):
+    """A comparison that Python has read, and how it came out."""
+
+    node: Tensor
+    outcome: Value
 
 
-for function in GRADIENT_FREE:
-    rules.NUMPY[function] = partial(_decided if function in DECISIONS else _on_data, function)
-for name, function in zip(
-    ["eq", "ne", "lt", "le", "gt", "ge"],
-    [np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal],
-):
-    setattr(Tensor, f"__{name}__", partialmethod(_compare, getattr(operator, name), function))
+class _Log:
+    """The latest branches. They keep their graphs alive, so the oldest are forgotten once those take much memory."""
+
+    LIMIT = 64 << 20  # bytes
+
+    def __init__(self) -> None:
+        self.entries: deque[tuple[Tensor, int]] = deque()
+        self.size = self.newest = self.forgotten = 0  # their bytes, and two dates
+
+    def add(self, node: Tensor) -> None:
+        if self.entries and node is self.entries[-1][0]:
+            return
+        new = ancestors(node, since=self.newest + 1) if node.born > self.newest else [node]
+        size = sum(500 + plain(x).nbytes for x in new if x.op or not x.requires_grad)  # a weight lives on anyway
+        self.entries.append((node, size))
+        self.size, self.newest = self.size + size, max(self.newest, node.born)
+        while self.size > self.LIMIT:
+            oldest, size = self.entries.popleft()
+            self.size, self.forgotten = self.size - size, max(self.forgotten, oldest.born)
+
+
+_log = _Log()
+
+
+def _note_branch(x: Value) -> None:
+    if isinstance(x, Outcome) and current().recording and isinstance(node := x.as_node(), Tensor):
+        with suppress(GraphError):  # a write has outdated it
+            _log.add(node)
+
+
+def branches_of(root: Tensor) -> list[Branch]:
+    """The comparisons that Python has read of values that share a leaf with the root: any may have shaped its graph."""
+    nodes = ancestors(root)
+    if _log.forgotten > min((x.born for x in nodes if x.op), default=root.born):
+        raise GraphError("too many comparisons were made since this graph was begun to tell which of them it rests on")
+    as_index = {x.node for node in nodes for x in leaves(node.params) if isinstance(x, Outcome)}  # the graph has these
+    related, unrelated = set(nodes), set()
+    read = dict.fromkeys(node for node, _ in list(_log.entries) if node not in as_index and _is_fresh(node))
+    for node in read:
+        waiting = [node]
+        while waiting:
+            x = waiting[-1]
+            if unknown := [y for y in x.inputs if y not in related and y not in unrelated]:
+                waiting += unknown
+            else:
+                (related if x in related or not related.isdisjoint(x.inputs) else unrelated).add(waiting.pop())
+    return [Branch(node, plain(node)) for node in read if node in related]
+
+
+for function in DECISIONS:
+    rules.NUMPY[function] = partial(_outcome_of, function)

@@ -1,44 +1,31 @@
-"""Python's and NumPy's remaining ways to use an array, given to tensors: copies, `+=`, f-strings. Also `named`."""
+"""Python's and NumPy's remaining ways to use an array, given to tensors: copies, f-strings, methods. Also `named`."""
 
 import copy
-import operator
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partialmethod
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from .core import Op, Tensor, Value, describe, rules
-from .core.tensor import left_graph
-from .functions import EXPORTED, entrywise, ops, shapes
-from .functions.signatures import with_numpys_arguments
-from .modes import current
-from .spellings import OURS, MissingSlot, add_hints, hint
+from .core import Op, Tensor, Value, describe, plain, rules
+from .core.dispatch import refuse
+from .core.guards import left_graph
+from .core.tensor import add_methods
+from .functions import EXPORTED, entrywise, shapes
+from .spellings import OURS, MissingSlot, hints
 
 
-def _augmented(self: Tensor, how: Callable[[Value, Value], Value], other: Value) -> Value:
-    """The core refuses `p -= x` on a parameter with a gradient. Before it has one, the line is only doubtful."""
-    if self.op is None and self.requires_grad and self.grad is None:
-        name = self.name or "p"
-        builds_on_it = isinstance(other, Tensor) and other.requires_grad and current().recording
-        starts_a_sum = not self.data.any() and isinstance(other, Tensor)
-        if not builds_on_it and not starts_a_sum:
-            warnings.warn(
-                f"*=, += and their kin make a new tensor; they do not work in place. To change a parameter, write "
-                f"{name}.data *= 0.1. If a new tensor is what you want, write {name} = {name} * 0.1.",
-                stacklevel=2,
-            )
-    return self._rebound(how, other)
+def _giving_indices(numpys: Callable[..., Value]) -> Callable[..., Value]:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Value:
+        refuse(numpys.__name__, {key: x for key, x in kwargs.items() if key in OURS["keyword"]})
+        return numpys(self, *args, **kwargs)
+
+    return method
 
 
 class _Methods:
-    __iadd__ = partialmethod(_augmented, operator.add)
-    __isub__ = partialmethod(_augmented, operator.sub)
-    __imul__ = partialmethod(_augmented, operator.mul)
-    __itruediv__ = partialmethod(_augmented, operator.truediv)
-    __ipow__ = partialmethod(_augmented, operator.pow)
-    __imatmul__ = partialmethod(_augmented, operator.matmul)
+    argmax, argmin, argsort = map(_giving_indices, (np.argmax, np.argmin, np.argsort))
     __pos__ = partialmethod(rules.identity)
     __abs__ = partialmethod(rules.absolute)
     __mod__ = partialmethod(entrywise.remainder)
@@ -73,49 +60,16 @@ class _Methods:
         if self.op and self.requires_grad:
             raise left_graph("Copying a computed tensor")
         state = {"labels": self.labels, "_grad": copy.copy(self.grad)}
-        return type(self), (self.data, self.name, self.requires_grad), (None, state)
+        return type(self), (plain(self), self.name, self.requires_grad), (None, state)
 
-
-def _giving_indices(numpys: Callable[..., Value]) -> Callable[..., Value]:
-    def method(self: Tensor, *args: Any, **kwargs: Any) -> Value:
-        for key in kwargs.keys() & OURS["keyword"].keys():
-            raise TypeError(f"{numpys.__name__} does not take {key}={hint('keyword', key)}")
-        return numpys(self, *args, **kwargs)
-
-    return method
-
-
-class _Size(int):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        raise TypeError("t.size is the number of entries. In place of t.size() write t.shape, or t.shape[axis]")
-
-
-class _FalseFriends:
-    """PyTorch has these names too, with another meaning. Where that one may be meant, say so."""
-
-    @property
-    def size(self: Any) -> int:
-        return _Size(self.data.size)
-
-    @property
-    def values(self: Any) -> tuple[Value, ...]:
-        """The same as `operands`."""
-        made_under_no_grad = self.op is None and not self.requires_grad and type(self) is Tensor
-        if made_under_no_grad or self.op in (ops.max, ops.min, ops.sort):
-            warnings.warn(
-                "t.values is the arrays that went INTO t's op, as t.operands is. x.max(axis) gives the values "
-                "themselves, so leave .values out; for the numbers alone write t.data.",
-                stacklevel=2,
-            )
-        return tuple(self.operands)
+    # PyTorch has these names too, with another meaning. A call that could mean either is refused.
 
     def transpose(self: Any, *axes: Value) -> Value:
-        if len(axes) == 2:
-            advice = f"transpose lists all the axes in their new order. To swap two, write t.swapaxes{axes}"
-            if self.ndim > 2:
-                raise ValueError(f"transpose cannot take {describe(self)} with two axes: {advice}")
-            if self.ndim == 2 and axes[0] in (0, -2) and axes[1] in (1, -1):
-                warnings.warn(f"t.transpose{axes} changes nothing: {advice} or t.T", stacklevel=2)
+        if len(axes) == 2 and (self.ndim > 2 or (self.ndim == 2 and axes[0] in (0, -2) and axes[1] in (1, -1))):
+            raise ValueError(
+                f"transpose lists all the axes of {describe(self)} in their new order, so {axes} would not swap those "
+                f"two. For that, write t.swapaxes{axes}"
+            )
         return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self: Any, *args: Any, **kwargs: Any) -> Value:
@@ -124,30 +78,21 @@ class _FalseFriends:
         return shapes.ravel(self)
 
     def repeat(self: Any, repeats: Value, *more: Value, **kwargs: Any) -> Value:
-        advice = f"For whole copies, write mg.tile(t, {(repeats, *more)})"
-        if len(more) > 1:
-            raise TypeError(f"repeat takes a count and an axis, and repeats each entry. {advice}")
-        if more and more[0] is not None and more[0] > 0:
-            warnings.warn(
-                f"This repeats each entry along axis={more[0]}; if you mean that, say axis=. {advice}", stacklevel=2
+        if len(more) > 1 or (more and more[0] is not None and more[0] > 0):
+            raise TypeError(
+                f"To repeat each entry, name the axis, as in t.repeat({repeats}, axis=1). "
+                f"For whole copies, write mg.tile(t, {(repeats, *more)})"
             )
         return EXPORTED["repeat"](self, repeats, *more, **kwargs)
 
 
-for name, method in (vars(_Methods) | vars(_FalseFriends)).items():
-    if callable(method) or isinstance(method, property | partialmethod):
-        setattr(Tensor, name, method)
+add_methods({name: x for name, x in vars(_Methods).items() if isinstance(x, FunctionType | property | partialmethod)})
 
 # An array's methods, and some that an array lacks. Its `sort` works in place, which a tensor cannot.
 _MORE = {"abs", "sqrt", "sin", "cos", "maximum", "minimum", "softmax", "log_softmax", "logsumexp"}
 _MORE |= {"expand_dims", "broadcast_to"}
 for name, function in EXPORTED.items():
     if (hasattr(np.ndarray, name) or name in _MORE) and name != "sort" and not hasattr(Tensor, name):
-        setattr(Tensor, name, partialmethod(function) if isinstance(function, Op) else function)
-for name in ("argmax", "argmin", "argsort"):
-    setattr(Tensor, name, _giving_indices(getattr(np, name)))
+        add_methods({name: partialmethod(function) if isinstance(function, Op) else function})
 
-for name in ("__init__", "backward", "sum", "mean"):  # so that label= and dim= get their hints
-    label, numpys = "Tensor" if name == "__init__" else name, vars(np).get(name)
-    setattr(Tensor, name, with_numpys_arguments(getattr(Tensor, name), label, numpys))
-add_hints(Tensor, {name: f"mg.{name}(t, ...)" for name in EXPORTED} | OURS["Tensor"], MissingSlot)
+add_methods(hints(Tensor, {name: f"mg.{name}(t, ...)" for name in EXPORTED} | OURS["Tensor"], MissingSlot))

@@ -1,39 +1,17 @@
-"""What a `with` block can switch: recording (`no_grad`), boxes in pictures (`group`), and tools that watch.
-
-calls.py makes tensors obey them. Each thread has its own.
-"""
+"""The blocks that switch the core's mode: `no_grad`, boxes in pictures (`group`), and tools that watch."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from .core.backward import Step, pull_back
+from .core.mode import Mode, current, mode, switched
 
-
-class Mode(NamedTuple):
-    recording: bool = True
-    group: Group | None = None
-    watchers: tuple[Callable[..., None], ...] = ()  # each is shown every new node, and what its op was called with
-    step: Step = pull_back  # what the backward walk does on each edge
-
-
-mode = ContextVar("mode", default=Mode())  # noqa: B039 (a NamedTuple is immutable)
-current = mode.get
-
-
-@contextmanager
-def switched(**changes: Any) -> Iterator[None]:
-    before = mode.set(current()._replace(**changes))
-    try:
-        yield
-    finally:
-        mode.reset(before)
+__all__ = ["Group", "call_in_group", "current", "group", "no_grad", "switched", "watching"]
 
 
 def watching(watcher: Callable[..., None]) -> AbstractContextManager[None]:
@@ -56,8 +34,8 @@ def group(label: str) -> AbstractContextManager[None]:
 
 def call_in_group(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run a module's `forward` in a box of its own. Every layer pays for this, so it does without `switched`."""
-    recording, parent, watchers, step = current()
-    before = mode.set(Mode(recording, Group(type(module).__name__, parent, module), watchers, step))
+    recording, parent, *rest = current()
+    before = mode.set(Mode(recording, Group(type(module).__name__, parent, module), *rest))
     try:
         return module.forward(*args, **kwargs)
     finally:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from numbers import Real
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from .core import Value
 
 
 def as_parameters(argument: Value) -> Value:
-    """An argument that NumPy reads as one array of numbers, such as [1, 2], is that array and no structure."""
-    if isinstance(argument, list | tuple) and not hasattr(argument, "_fields"):
+    """A list of plain numbers, such as [1, 2], is one array. A list of arrays is a structure, whatever their shapes."""
+    is_list = isinstance(argument, list | tuple) and not hasattr(argument, "_fields")
+    if is_list and all(isinstance(x, Real) for x in leaves(argument)):
         with suppress(ValueError, TypeError):
             if (array := np.asarray(argument)).dtype.kind in "biuf":
                 return array

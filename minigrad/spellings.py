@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+from .core.dispatch import HINTS
+
 # Where it is looked up: {their spellings: ours}
 SPELLINGS = {
     "Tensor": {
@@ -20,6 +22,7 @@ SPELLINGS = {
         "split": "mg.split(t, number_of_parts, axis), which takes their number and not their size",
         "unbind": "list(mg.moveaxis(t, axis, 0))",
         "sort": "mg.sort(t), which gives a new tensor, and np.argsort(t) for the indices",
+        "values": "x.max(axis), which gives the values themselves; t.operands are the arrays that went into t's op",
         "indices": "x.argmax(axis), since x.max(axis) gives the values alone",
         "clamp": "t.clip(min, max)",
         "pow": "t ** exponent",
@@ -120,6 +123,9 @@ def check_keywords(cls: type[Any], keywords: Iterable[str]) -> None:
                 raise TypeError(f"{cls.__name__} does not take {name}={advice}")
 
 
+HINTS.update({name: hint(where, name) for where in ("keyword", "more arguments") for name in OURS[where]})
+
+
 class Missing:
     """A class's attribute that says what to write instead. `__getattr__` would slow down all the other attributes."""
 
@@ -146,11 +152,19 @@ class MissingSlot(Missing):
         vars(instance)[self.name] = value
 
 
-def add_hints(cls: Any, table: dict[str, str], kind: type[Missing] = Missing) -> None:
-    """Give each name of the table that the class lacks its error, and keep those names out of tab completion."""
-    for name, ours in table.items():
-        if not hasattr(cls, name):
-            setattr(cls, name, kind(name, f"{cls.__name__} has no attribute {name!r}. In its place write {ours}"))
-    cls.__dir__ = lambda self: [
-        name for name in object.__dir__(self) if not isinstance(getattr(type(self), name, None), Missing)
-    ]
+def hints(cls: type, table: dict[str, str], kind: type[Missing] = Missing) -> dict[str, Any]:
+    """An error for each name of the table that the class lacks, and a `__dir__` that keeps them from tab completion."""
+
+    def listed(self: object) -> list[str]:
+        return [name for name in object.__dir__(self) if not isinstance(getattr(type(self), name, None), Missing)]
+
+    return {"__dir__": listed} | {
+        name: kind(name, f"{cls.__name__} has no attribute {name!r}. In its place write {ours}")
+        for name, ours in table.items()
+        if not hasattr(cls, name)
+    }
+
+
+def add_hints(cls: type, table: dict[str, str]) -> None:
+    for name, attribute in hints(cls, table).items():
+        setattr(cls, name, attribute)

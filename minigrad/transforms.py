@@ -1,14 +1,12 @@
 """The core's `grad` in full: by any arguments, by nested parameters, with the value, or of many results at once."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
-from .core import Tensor, Value, ancestors, describe
-from .core.grad import Function, gradients, inside_grad, ones_for, run
+from .core import Tensor, Value, plain
+from .core.grad import Function, gradients, needs_graph, ones_for, run
 from .functions import reshape, stack
-from .modes import current, switched
 from .nested import as_parameters, leaves, rebuilt
 
 Argnums = int | Sequence[int]
@@ -17,8 +15,8 @@ Argnums = int | Sequence[int]
 def grad(f: Function, argnums: Argnums = 0) -> Function:
     """The function that gives f's gradient by one argument, or a tuple of them by several.
 
-    It returns tensors inside another `grad` or when given one, and otherwise NumPy. No `.grad` is touched.
-    Parameters in nested dicts, lists and tuples get gradients in the same structure.
+    It returns tensors inside another `grad`, when given one, or when f uses a tracked one from outside, and
+    otherwise NumPy. No `.grad` is touched. Nested dicts, lists and tuples get gradients in the same structure.
     """
     return lambda *args, **kwargs: _Call(f, argnums, args, kwargs).gradient()
 
@@ -28,7 +26,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
     def value_and_gradient(*args: Value, **kwargs: Value) -> tuple[Value, Value]:
         call = _Call(f, argnums, args, kwargs)
-        return call.out if call.as_graph else call.out.data, call.gradient()
+        return call.out if call.as_graph else plain(call.out), call.gradient()
 
     return value_and_gradient
 
@@ -60,26 +58,12 @@ class _Call:
             given = rebuilt(chosen, variables)
             return f(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
 
-        self.as_graph = inside_grad.get() or any(isinstance(x, Tensor) for x in leaves([args, kwargs]))
-        with switched(recording=True):
-            self.out, variables = run(of_variables, leaves(chosen))
+        self.out, variables = run(of_variables, leaves(chosen))
+        self.as_graph = needs_graph(self.out, variables, leaves([args, kwargs]))
         given = rebuilt(chosen, variables)
         asked = tuple(given[i % len(args)] for i in positions)
         self.chosen = asked[0] if isinstance(argnums, int) else asked
         self.variables = leaves(self.chosen)
-        if variables and not self.as_graph and current().recording:
-            _warn_of_outer_tensors(self.out, since=variables[0].born)
 
     def gradient(self) -> Value:
         return rebuilt(self.chosen, gradients(self.out, ones_for(self.out), self.variables, self.as_graph))
-
-
-def _warn_of_outer_tensors(out: Tensor, since: int) -> None:
-    outer = [x for node in ancestors(out, since) for x in node.inputs if x.born < since and x.requires_grad]
-    if outer:
-        warnings.warn(
-            f"the function uses {describe(outer[0])}, which is tracked, but this gradient is plain NumPy: a later "
-            "backward() cannot go through it. To stay in the graph pass a tensor, as in mg.grad(f)(mg.Tensor(x)). "
-            "If you only need the numbers, call it under mg.no_grad().",
-            stacklevel=4,
-        )

@@ -16,7 +16,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.core import Value, plain
-from minigrad.fast import allowed
+from minigrad.core import kernels_apply
 from minigrad.functions import ops
 
 from .common import weights
@@ -199,7 +199,7 @@ class OneHots(mg.Tensor):
 
 def linear(x: mg.Tensor, W: mg.Tensor, b: mg.Tensor | None) -> Value:
     """W x + b, as `mg.linear` gives it. But a one-hot picks a column of W, which takes no multiplying."""
-    if not (isinstance(x, OneHots) and allowed(ops.linear, ops.index)):
+    if not (isinstance(x, OneHots) and kernels_apply(ops.linear, ops.index)):
         return mg.linear(x, W, b)
     s, first_feature = W.T[x.picks].sum(axis=1), x.picks.max() + 1
     if first_feature < x.shape[1]:

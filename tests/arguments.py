@@ -300,6 +300,7 @@ FUNCTIONS = {
     **dict.fromkeys(["square", "reciprocal", "copy", "atleast_1d", "atleast_2d"], alone()),
     "atleast_3d": lambda draw, new: (parts(draw, new)[0][0], {}),
     **dict.fromkeys(["var", "std"], spread),
+    "median": reduction,
     **dict.fromkeys(["cumsum", "sort", "flip"], along_an_axis),
     "linalg.norm": norm,
     **dict.fromkeys(["linalg.inv", "linalg.slogdet"], invertible),
@@ -367,6 +368,7 @@ ARGUMENTS = {
     ),
     **dict.fromkeys(["inv", "logabsdet", "sign_of_det"], invertible),
     **dict.fromkeys(["det", "cofactors"], any_square),
+    "distinct": lambda draw, new: ([np.array([9.0, 6, 3]) + new((3,)) / 4], {}),
     "singular_values": lambda draw, new: (singular_vectors(draw, new)[0], {}),
     "singular_vectors": singular_vectors,
 }

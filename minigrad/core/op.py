@@ -24,6 +24,8 @@ class Op:
     A `variadic` op takes any number of inputs, and its one rule is told `position=`.
     """
 
+    edits = 0  # how often any op was changed while the program ran; kernels.py watches it
+
     def __init__(self, name: str, forward: Callable[..., Value], *rules: Rule | None, variadic: bool = False):
         if not rules or not callable(forward) or not all(rule is None or callable(rule) for rule in rules):
             raise TypeError(
@@ -47,13 +49,15 @@ class Op:
         for x in inputs:
             if isinstance(x, Traced):
                 return x.record(self, inputs, params)
-        arrays = [np.asarray(x) if isinstance(x, list | tuple) else x for x in inputs]  # or [1] + [2] would be [1, 2]
-        return self.forward(*arrays, **params)
+        return self.forward(*map(_as_numbers, inputs), **params)
 
     def rule(self, position: int) -> Rule | None:
         """The rule for the input at `position`."""
-        rule = self.rules[0 if self.variadic else position]
-        return partial(rule, position=position) if rule and self.variadic else rule
+        return partial(self.rules[0], position=position) if self.variadic else self.rules[position]  # type: ignore[arg-type]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        Op.edits += hasattr(self, name)
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -67,6 +71,17 @@ class Traced:
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
         raise NotImplementedError
+
+
+class GraphError(RuntimeError):
+    """The graph cannot answer: it is out of date, or does not connect the tensors in question."""
+
+
+def _as_numbers(x: Value) -> Value:
+    """As lists, [1] + [2] would be [1, 2]. As small integers, such as an image's, 200 · 2 would be 144."""
+    x = np.asarray(x) if isinstance(x, list | tuple) else x
+    is_small = isinstance(x, np.ndarray | np.integer) and x.dtype.kind in "iu" and x.itemsize < 8
+    return x.astype(np.int64) if is_small else x
 
 
 def describe(x: Value) -> str:

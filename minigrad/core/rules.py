@@ -48,6 +48,16 @@ sigmoid = Op("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out))
 absolute = Op("abs", np.abs, lambda g, out, x: g * np.sign(x))
 relu = Op("relu", lambda x: np.maximum(x, 0), lambda g, out, x: g * (x > 0))
 
+# A choice passes g to the side that it took. The condition gets no gradient.
+
+where = Op(
+    "where",
+    np.where,
+    None,
+    lambda g, out, condition, a, b: np.where(condition, g, 0),
+    lambda g, out, condition, a, b: np.where(condition, 0, g),
+)
+
 # Sums: every entry that went into a sum gets the sum's g.
 
 
@@ -120,6 +130,7 @@ matmul = Op("matmul", np.matmul, _matmul_left, _matmul_right)
 outer = Op("outer", np.outer, lambda g, out, a, b: g @ b, lambda g, out, a, b: g.T @ a)  # of two vectors
 
 # What NumPy's own functions do when they are given a tensor. With this, the rules above run on tensors too.
+# dispatch.py and ../functions add to it.
 
 NUMPY: dict[Any, Callable[..., Value]] = {
     np.negative: negative,
@@ -128,11 +139,5 @@ NUMPY: dict[Any, Callable[..., Value]] = {
     np.multiply: multiply,
     np.divide: divide,
     np.power: power,
-    **{op.forward: op for op in (exp, log, sqrt, sin, cos, tanh, absolute, sum_, mean, matmul, outer)},
-    np.reshape: lambda x, shape: reshape(x, shape=shape),
-    np.expand_dims: lambda x, axis: expand_dims(x, axis=axis),
-    np.broadcast_to: lambda x, shape: broadcast_to(x, shape=shape),
-    np.transpose: lambda x, axes=None: transpose(x, axes=axes),
-    np.matrix_transpose: lambda x: transpose(x, axes=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)),
-    np.sign: lambda x: np.sign(x.data),
+    **{op.forward: op for op in (exp, log, sqrt, sin, cos, tanh, absolute, where, matmul)},
 }

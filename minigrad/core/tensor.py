@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -11,38 +10,64 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import rules
-from .backward import GraphError, backpropagate
-from .op import Op, Traced, Value, describe
+from . import corners, rules
+from .backward import Step, pull_back
+from .dispatch import call_numpy, refuse, sizes
+from .guards import WriteGuard, check_settings, float_type, frozen, left_graph, own_copy, read_only, retold
+from .kernels import KERNELS
+from .mode import current
+from .op import GraphError, Op, Traced, Value, describe
 
 clock = itertools.count(1)  # it dates each birth, which orders the graph, and each change, which outdates it
-last_change = 0  # when any tensor's data was last set; ../conditions.py watches it
+last_change = 0  # when any tensor's data last changed; ../conditions.py watches it
+NO_SETTINGS: dict[str, Any] = {}
 
 
 class Tensor(Traced):
     """A scalar or an array in the graph. It copies `data`, as float64 unless that is float32 already."""
 
     __slots__ = (
-        *("_data", "_grad", "requires_grad", "op", "inputs", "_operands", "params"),
-        *("born", "changed", "name", "labels", "group", "__weakref__"),
+        *("_data", "_grad", "requires_grad", "op", "inputs", "_operands", "params", "step"),
+        *("born", "changed", "guard", "name", "labels", "group", "__weakref__"),
     )
 
-    def __init__(self, data: Value, name: str | None = None, requires_grad: bool = True, *, dtype: Value = None):
+    def __init__(
+        self, data: Value, name: str | None = None, requires_grad: bool = True, *, dtype: Value = None, **others: Any
+    ):
+        refuse("Tensor", others)
         if name is not None and not isinstance(name, str):
             raise TypeError(f"a tensor's name is a string, not {name!r}")
-        self._data: Value = own_copy(data, _float_type(data, dtype))
+        self._start(own_copy(data, float_type(data, dtype)), requires_grad)
+        self.name = name
+        if on_leaf := current().on_leaf:
+            on_leaf(self)
+
+    def _start(
+        self,
+        data: Value,
+        requires_grad: bool,
+        op: Op | None = None,
+        inputs: tuple[Tensor, ...] = (),
+        operands: tuple[Value, ...] = (),
+        params: dict[str, Any] = NO_SETTINGS,
+        step: Step = pull_back,
+    ) -> Tensor:
+        self._data: Value = data
         self._grad: Value = None
         self.requires_grad = requires_grad
         # How it was made. A tensor that you make yourself is a leaf, and has none of these.
-        self.op: Op | None = None
-        self.inputs: tuple[Tensor, ...] = ()
-        self._operands: tuple[Value, ...] = ()
-        self.params: dict[str, Any] = {}  # the op's settings, such as an axis; not a model's weights
+        self.op = op
+        self.inputs = inputs
+        self._operands = operands  # the inputs' arrays, as the op was given them
+        self.params = params  # the op's settings, such as an axis; not a model's weights
+        self.step = step
         self.born, self.changed = next(clock), 0
+        self.guard = WriteGuard() if op is None and data.ndim else None
         # For pictures and explanations: its name, a word for each cell, and the box that is drawn around it.
-        self.name = name
+        self.name: str | None = None
         self.labels: Mapping[int, Sequence[str]] | None = None
         self.group: Any = None
+        return self
 
     # The forward pass: an operator calls an op, and the op calls `record`.
 
@@ -73,23 +98,28 @@ class Tensor(Traced):
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
         """Run an op on the inputs' arrays, and return the result as a new node of the graph."""
-        nodes, arrays, dtype = _in_one_type(op, inputs)  # a plain number becomes a node too
-        settings = {key: frozen(value) for key, value in params.items()}  # copies of axis=0 and the like
-        value = op.forward(*arrays, **settings)
-        tracked = any(x.requires_grad and op.rule(position) for position, x in enumerate(nodes))
-        out = Tensor(value, requires_grad=tracked, dtype=dtype)
-        out.op, out.inputs, out._operands, out.params = op, nodes, arrays, settings
-        return out
+        nodes, arrays, dtype, tracked = _as_nodes(op, inputs)  # a plain number becomes a node too
+        settings = _as_settings(op, params) if params else NO_SETTINGS
+        try:
+            by_kernel = op in KERNELS and KERNELS[op].run(arrays, settings)  # quicker arithmetic, for some ops
+            value, step = by_kernel or (op.forward(*arrays, **settings), pull_back)
+        except (ValueError, IndexError) as error:
+            raise retold(error, op, nodes) from error
+        if type(value) is not dtype.type and not (type(value) is np.ndarray and value.dtype == dtype and value.ndim):
+            value = own_copy(value, dtype)
+        out = _new(Tensor)._start(value, tracked, op, nodes, arrays, settings, step)
 
-    @property
-    def operands(self) -> tuple[Value, ...]:
-        """The inputs' arrays, as the op was given them."""
-        return self._operands or tuple(x.data for x in self.inputs)
+        mode = current()  # what the `with` blocks around this call ask for
+        out.group = mode.group
+        for watcher in mode.watchers:
+            watcher(out, inputs, params)
+        return out if mode.recording else _without_graph(out)
 
     # The backward pass
 
-    def backward(self, g: Value = None) -> None:
+    def backward(self, g: Value = None, **others: Any) -> None:
         """Add ∂self/∂leaf to every leaf's .grad, and set it on computed nodes. A non-scalar needs g = ∂L/∂self."""
+        refuse("backward", others)
         for node, grad in self.gradients(self._checked(g)).items():
             if node.op is None and node._grad is not None:
                 grad = node._grad + grad  # a leaf keeps what earlier calls gave it
@@ -97,7 +127,7 @@ class Tensor(Traced):
 
     def gradients(self, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tensor, Value]:
         """The same gradients by node, with no .grad touched."""
-        return backpropagate(self, g, wrt)
+        return corners.gradients(self, g, wrt, current().step)  # which calls backpropagate
 
     # That is the whole idea. What follows makes a tensor behave like an array.
 
@@ -125,11 +155,11 @@ class Tensor(Traced):
     sigmoid = partialmethod(rules.sigmoid)
     relu = partialmethod(rules.relu)
 
-    def sum(self, axis: Value = None, *, keepdims: bool = False) -> Tensor:
-        return rules.sum_(self, axis=axis, keepdims=keepdims)
+    def sum(self, *args: Value, **kwargs: Any) -> Tensor:
+        return call_numpy(np.sum, (self, *args), kwargs)
 
-    def mean(self, axis: Value = None, *, keepdims: bool = False) -> Tensor:
-        return rules.mean(self, axis=axis, keepdims=keepdims)
+    def mean(self, *args: Value, **kwargs: Any) -> Tensor:
+        return call_numpy(np.mean, (self, *args), kwargs)
 
     def reshape(self, *shape: Value) -> Tensor:
         return rules.reshape(self, shape=sizes(shape[0] if len(shape) == 1 else shape))
@@ -140,7 +170,7 @@ class Tensor(Traced):
 
     shape = property(operator.attrgetter("_data.shape"))
     ndim = property(operator.attrgetter("_data.ndim"))
-    size = property(operator.attrgetter("_data.size"))
+    size = property(lambda self: _Size(self._data.size))
     dtype = property(operator.attrgetter("_data.dtype"))
 
     def __len__(self) -> int:
@@ -151,31 +181,32 @@ class Tensor(Traced):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 
-    def _compare(self, how: Callable[[Value, Value], Value], other: Value) -> Value:
-        """A comparison has no gradient, so it gives NumPy's own answer."""
-        return how(self._data, plain(other))
+    def _compare(self, how: Callable[[Value, Value], Value], function: np.ufunc, other: Value) -> Value:
+        """A comparison has no gradient, so it gives a NumPy array."""
+        is_numeric = isinstance(other, Tensor | int | float | np.ndarray | np.number | np.bool_ | list | tuple)
+        return call_numpy(function, (self, other), {}) if is_numeric else how(self._data, other)
 
-    __eq__, __ne__ = partialmethod(_compare, operator.eq), partialmethod(_compare, operator.ne)
-    __lt__, __le__ = partialmethod(_compare, operator.lt), partialmethod(_compare, operator.le)
-    __gt__, __ge__ = partialmethod(_compare, operator.gt), partialmethod(_compare, operator.ge)
+    __eq__ = partialmethod(_compare, operator.eq, np.equal)
+    __ne__ = partialmethod(_compare, operator.ne, np.not_equal)
+    __lt__ = partialmethod(_compare, operator.lt, np.less)
+    __le__ = partialmethod(_compare, operator.le, np.less_equal)
+    __gt__ = partialmethod(_compare, operator.gt, np.greater)
+    __ge__ = partialmethod(_compare, operator.ge, np.greater_equal)
     __hash__ = object.__hash__  # as keys, two tensors with equal numbers still differ
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
         """NumPy calls this for np.reshape(t) and its kin, and the next for np.tanh(t) and `array + t`."""
-        if function not in rules.NUMPY:
-            name = f"{getattr(function, '__module__', 'numpy')}.{function.__name__}".replace("numpy", "np")
-            raise TypeError(
-                f"{name} has no derivative rule in minigrad. Write it with other ops, give it a rule with "
-                "mg.Op(name, forward, rule), or call it on t.data if no gradient is needed."
-            )
-        return rules.NUMPY[function](*args, **kwargs)
+        return call_numpy(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
         if "out" in kwargs:
             raise left_graph("Writing into a NumPy array, as `array += t` does,")
         if method != "__call__":
             raise TypeError(f"np.{ufunc.__name__}.{method} has no derivative rule in minigrad")
-        return self.__array_function__(ufunc, (), args, kwargs)
+        return call_numpy(ufunc, args, kwargs)
 
     def __repr__(self) -> str:
         parts = [np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")]
@@ -191,21 +222,35 @@ class Tensor(Traced):
     def data(self) -> Value:
         """The NumPy array, or NumPy scalar. Update a parameter with `p.data -= lr * p.grad`.
 
-        A graph notices that. It cannot notice `p.data[0] = 1`, so compute the loss again after such a line.
+        Only a leaf's can be changed. Graphs that were built before the change then refuse to answer.
         """
-        return self._data
+        return self.guard.lend(self._data) if self.guard else read_only(self._data)
 
     @data.setter
     def data(self, new: Value) -> None:
-        global last_change
         if self.op is not None:
             raise GraphError(f"{describe(self)} was computed by {self.op.name}; change its inputs instead")
-        if new is not self._data:
+        if new is not self._data and not (self.guard and self.guard.shows(new, self._data)):  # as after `-=`
             new = own_copy(plain(new), self.dtype)
             if new.shape != self.shape:
                 raise ValueError(f"{describe(self)} cannot take values of shape {new.shape}")
-        self._data = new
+            self._data = new
+        if self.guard:
+            self.guard.forget_graphs()
+        self._outdate_graphs()
+
+    def notice_writes(self) -> None:
+        if self.guard and self.guard.was_written(self._data):
+            self._outdate_graphs()
+
+    def _outdate_graphs(self) -> None:
+        global last_change
         self.changed = last_change = next(clock)
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        """The inputs' arrays, as the op was given them."""
+        return tuple(map(read_only, self._operands))
 
     @property
     def grad(self) -> Value:
@@ -218,17 +263,23 @@ class Tensor(Traced):
             new = own_copy(np.broadcast_to(plain(new), self.shape), self.dtype)
         self._grad = new
 
-    def _rebound(self, how: Callable[[Value, Value], Tensor], other: Value) -> Tensor:
-        """`total += x` makes a new node. As an update of a parameter, that would train nothing."""
-        if self.op is None and self.requires_grad and self._grad is not None:
-            name = self.name or "p"
-            raise GraphError(
-                f"this would bind {name} to a new node and leave the parameter as it was. "
-                f"Update its values instead: {name}.data -= lr * {name}.grad"
-            )
-        return how(self, other)
+    def _rebound(self, op: Op, other: Value) -> Tensor:
+        """`total += x` makes a new node. As an update of a parameter, that would change nothing."""
+        if self.op is None and self.requires_grad:
+            builds_on_it = isinstance(other, Tensor) and other.requires_grad and current().recording
+            starts_a_sum = op in (rules.add, rules.subtract) and isinstance(other, Tensor) and not self._data.any()
+            if self._grad is not None or not (builds_on_it or starts_a_sum):
+                p = self.name or "p"
+                raise GraphError(
+                    f"+=, *= and their kin would bind {p} to a new node and leave the parameter as it was. Update its "
+                    f"values instead, as in {p}.data -= lr * {p}.grad or {p}.data *= 0.1. "
+                    f"If you do want a new tensor, write {p} = {p} * 0.1."
+                )
+        return op(self, other)
 
-    __iadd__, __isub__ = partialmethod(_rebound, operator.add), partialmethod(_rebound, operator.sub)
+    __iadd__, __isub__ = partialmethod(_rebound, rules.add), partialmethod(_rebound, rules.subtract)
+    __imul__, __itruediv__ = partialmethod(_rebound, rules.multiply), partialmethod(_rebound, rules.divide)
+    __ipow__, __imatmul__ = partialmethod(_rebound, rules.power), partialmethod(_rebound, rules.matmul)
 
     def _checked(self, g: Value) -> Value:
         """The gradient that backward() starts from: ∂L/∂L = 1, unless one is given."""
@@ -249,15 +300,12 @@ class Tensor(Traced):
 
     def detach(self) -> Tensor:
         """A copy that no gradient flows through."""
-        return Tensor(self._data, requires_grad=False)
+        return _new(Tensor)._start(own_copy(self._data, float_type(self._data, None)), False)
 
     def item(self) -> float:
         if self._data.size != 1:
             raise ValueError(f"item() needs one number, and this is {describe(self)}; use .data")
         return float(self._data.item())
-
-    def __bool__(self) -> bool:
-        return bool(self._data)
 
     def __float__(self) -> float:
         if self.requires_grad:
@@ -275,79 +323,79 @@ class Tensor(Traced):
         def __getattr__(self, name: str) -> Any: ...
 
 
+def add_methods(methods: Mapping[str, Any]) -> None:
+    """Give tensors further methods, as ../methods.py does. None can take the place of one that is defined above."""
+    for name, method in methods.items():
+        if name in vars(Tensor):
+            raise AttributeError(f"Tensor has {name} already")
+        setattr(Tensor, name, method)
+
+
 class Constant(Tensor):
     """A plain number or array that an op was given, copied so that later changes cannot reach the graph."""
 
     __slots__ = ()
 
     def __init__(self, data: Value, dtype: Value = None):
-        super().__init__(0, requires_grad=False)
-        self._data = own_copy(data, dtype)  # without a dtype, class numbers stay integers
+        self._start(own_copy(data, dtype), False)  # without a dtype, class numbers stay integers
+        self.guard, self.group = None, current().group
 
 
-# Getting an op's inputs ready
+def plain(x: Value) -> Value:
+    """A tensor's own array, to be read and not written; anything else as it is."""
+    return x._data if isinstance(x, Tensor) else x
 
 
-def _in_one_type(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tuple[Value, ...], Value]:
-    """The inputs as nodes, their arrays in one type, and that type. Constants follow, so that float32 stays float32."""
+class _Size(int):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise TypeError("t.size is the number of entries. In place of t.size() write t.shape, or t.shape[axis]")
+
+
+# The parts of `record`
+
+_new = object.__new__  # a computed tensor needs none of the checks and copies of __init__
+
+
+def _as_nodes(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tuple[Value, ...], Value, bool]:
+    """The inputs as nodes, their arrays in one type, that type, and whether any of them needs a gradient."""
+    arrays, dtype, tracked = [], None, False
+    for x in inputs:  # most often they are tensors of one type already
+        if not isinstance(x, Tensor) or not (dtype is None or x._data.dtype is dtype):
+            break
+        if x.guard:
+            x.notice_writes()
+        arrays.append(x._data)
+        dtype, tracked = x._data.dtype, tracked or x.requires_grad
+    else:
+        if None not in op.rules:
+            return tuple(inputs), tuple(arrays), dtype, tracked
+    return _converted(op, inputs)
+
+
+def _converted(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tuple[Value, ...], Value, bool]:
+    """The tracked tensors decide the type and the rest follow, so that float32 stays float32."""
     tensors = [x for position, x in enumerate(inputs) if isinstance(x, Tensor) and op.rule(position)]
-    leaders = [x for x in tensors if x.requires_grad] or tensors
-    dtype = max((x.dtype for x in leaders), default=np.dtype(float))
-    nodes, operands = [], []
+    tracked = [x for x in tensors if x.requires_grad]
+    dtype = max([x._data.dtype for x in tracked or tensors] or [np.dtype(float)])
+    nodes, arrays = [], []
     for position, x in enumerate(inputs):
         wanted = dtype if op.rule(position) else None  # an input without a gradient keeps its own type
         if hasattr(type(x), "as_node"):  # with ../conditions.py, the result of t > 0 knows where it came from
             x = x.as_node()
         node = x if isinstance(x, Tensor) else Constant(x, wanted)
+        node.notice_writes()
         nodes.append(node)
-        operands.append(node.data if wanted is None else node.data.astype(wanted, copy=False))
-    return tuple(nodes), tuple(operands), dtype
+        arrays.append(node._data if wanted is None or node._data.dtype == wanted else node._data.astype(wanted))
+    return tuple(nodes), tuple(arrays), dtype, bool(tracked)
 
 
-def _float_type(data: Value, dtype: Value) -> Value:
-    if dtype is None:
-        return np.float32 if np.asarray(data).dtype == np.float32 else np.float64
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise TypeError(f"a tensor holds float32 or float64, not {np.dtype(dtype)}")
-    return dtype
+def _as_settings(op: Op, params: dict[str, Any]) -> dict[str, Any]:
+    check_settings(op.name, op.rules, *params)
+    return {key: frozen(value) for key, value in params.items()}
 
 
-def own_copy(data: Value, dtype: Value) -> Value:
-    """Real numbers, as a new array or a NumPy scalar."""
-    if np.ma.is_masked(data):
-        raise TypeError("a tensor cannot hold a masked array. Use its .filled(0), or mg.where with its .mask")
-    if not isinstance(data, int) and np.asarray(data).dtype.kind not in "biuf":
-        raise TypeError(f"a tensor holds real numbers, not {data!r:.60}")
-    array = np.array(data, dtype)
-    return array if array.ndim else array[()]
-
-
-def frozen(setting: Any) -> Any:
-    """An op's setting, such as an index, out of reach of later changes."""
-    if isinstance(setting, Tensor):
-        raise TypeError(
-            f"{describe(setting)} cannot be an index or a setting, which get no gradient. "
-            "Use plain integers, or a comparison such as x[x > 0]."
-        )
-    if type(setting) is tuple:
-        return tuple(map(frozen, setting))
-    if isinstance(setting, np.ndarray):
-        return setting.copy()
-    return copy.deepcopy(setting) if type(setting) is list else setting
-
-
-def plain(x: Value) -> Value:
-    """A tensor's data; anything else as it is."""
-    return x._data if isinstance(x, Tensor) else x
-
-
-def sizes(shape: int | Sequence[int]) -> tuple[int, ...]:
-    return tuple(map(operator.index, shape if isinstance(shape, tuple) else np.ravel(shape)))
-
-
-def left_graph(how: str) -> TypeError:
-    return TypeError(
-        f"{how} would drop a tracked tensor's gradient. To stay in the graph use mg.exp(t) and its kin, "
-        "mg.stack([a, b]) to build an array, and mg.where to replace entries. "
-        "To leave it on purpose use t.data or t.item()."
-    )
+def _without_graph(node: Tensor) -> Tensor:
+    """The node's value alone. A view is copied, since no graph would notice an update of the array behind it."""
+    value = node._data
+    is_view = value.ndim and any(np.may_share_memory(value, x) for x in node._operands)
+    return _new(Tensor)._start(value.copy() if is_view else value, False)

@@ -2,6 +2,7 @@
 
 A name in a family's `__all__` becomes `mg.name`. If NumPy has a function of that name, it becomes what that does on a
 tensor, and methods.py makes it a method. An op whose function needs its name is written with an underscore: `softmax_`.
+An op that training spends its time in has a quicker kernel at the end of its file; core/kernels.py says what that is.
 """
 
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Op, rules
+from ..core.dispatch import stand_in_for, with_numpys_arguments
 from . import (
     activations,
     contractions,
@@ -36,7 +38,6 @@ from .probabilities import *  # noqa: F403
 from .products import *  # noqa: F403
 from .reductions import *  # noqa: F403
 from .shapes import *  # noqa: F403
-from .signatures import with_numpys_arguments
 from .statistics import *  # noqa: F403
 
 FAMILIES = (
@@ -48,12 +49,6 @@ ops = SimpleNamespace(
     **{op.name: op for file in (rules, *FAMILIES, linalg) for op in vars(file).values() if isinstance(op, Op)}
 )
 EXPORTED: dict[str, Any] = {}
-
-
-def stand_in_for(numpys: Any, ours: Any) -> None:
-    """Make NumPy's function call ours when it is given a tensor."""
-    rules.NUMPY[numpys] = with_numpys_arguments(ours, f"np.{numpys.__name__}", numpys)
-
 
 for family in FAMILIES:
     for name in family.__all__:
@@ -71,7 +66,6 @@ for name in linalg.__all__:
 stand_in_for(np.amax, reductions.max)
 stand_in_for(np.amin, reductions.min)
 stand_in_for(np.positive, rules.identity)
-stand_in_for(np.matrix_transpose, lambda x: shapes.swapaxes(x, -1, -2))
 
 globals().update(EXPORTED)
 __all__ = [*EXPORTED, "linalg"]

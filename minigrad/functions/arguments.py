@@ -1,13 +1,11 @@
 """What the families' functions do with their arguments."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..core import Traced, Value
+from ..core.dispatch import Axis, Shape
 
-Axis = int | tuple[int, ...] | None
-Shape = int | Sequence[int]
+__all__ = ["Axis", "Shape", "as_array", "as_floats", "as_integers", "out_of_range"]
 
 
 def as_array(x: Value) -> Value:
@@ -22,7 +20,8 @@ def as_floats(x: Value) -> Value:
 
 def as_integers(name: str, x: Value) -> Value:
     """Indices or class numbers. The result of t.argmax() stays as it is, since it knows where it came from."""
-    if isinstance(x, Traced) or ((array := np.asarray(x)).size and array.dtype.kind not in "iu"):
+    array = x if isinstance(x, np.integer) else as_array(x)
+    if isinstance(x, Traced) or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(f"{name} are plain integers, not {'a Tensor' if isinstance(x, Traced) else array.dtype}")
     return x if hasattr(x, "as_node") else array.astype(np.intp, copy=False)
 

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core import Op, Value, plain, rules
+from ..core.kernels import Result, kernel_of
 from .arguments import Shape, as_array, as_integers
 from .joining import concatenate
 from .shapes import along, moveaxis, ravel
-from .statistics import sort
+from .statistics import median
+from .terms import Terms, reads_rows
 
 __all__ = ["copy", "pad", "repeat", "take", "take_along_axis", "tile"]
 
@@ -101,21 +103,28 @@ def _computed_padding(x: Value, width: Value, mode: Value, settings: dict[str, A
     if mode in _STATISTICS:
         first, last = (n if count is None else count for count in settings.get("stat_length", (n, n)))
         before, after = (_STATISTICS[mode](end, axis=-1, keepdims=True) for end in (x[..., :first], x[..., -last:]))
-    else:  # a ramp or an odd reflection is x M + b, so padding zeros and unit vectors tells b and M
-        b = np.pad(np.zeros(n), width, mode, **settings)
-        M = np.array([np.pad(unit, width, mode, **settings) for unit in np.eye(n)]) - b
-        return x @ M.astype(x.dtype) + b.astype(x.dtype)
-    return concatenate([repeat(before, width[0], -1), x, repeat(after, width[1], -1)], -1)
+        return concatenate([repeat(before, width[0], -1), x, repeat(after, width[1], -1)], -1)
+    if mode == "linear_ramp":  # the edge fades out as the end value fades in
+        fading, rising = np.pad(np.ones(n, x.dtype), width, mode), np.pad(np.zeros(n, x.dtype), width, mode, **settings)
+        return _copied(x, width, "edge") * fading + rising
+    period = n - (mode == "reflect")
+    while period and max(width):  # an odd reflection is the even one, turned upside down about the edge
+        part = tuple(min(side, (x.shape[-1] - n + period) // period * period) for side in width)
+        x, width = 2 * _copied(x, part, "edge") - _copied(x, part, mode), np.subtract(width, part).tolist()
+    return _copied(x, width, "edge") if max(width) else x
 
 
-def _median(x: Value, axis: int, keepdims: bool) -> Value:
-    n = x.shape[-1]
-    return np.mean(sort(x)[..., (n - 1) // 2 : n // 2 + 1], axis, keepdims=keepdims)
+def _copied(x: Value, width: Value, mode: str) -> Value:
+    return pad_(x, pad_width=(*[(0, 0)] * (x.ndim - 1), tuple(width)), mode=mode)
 
 
-_STATISTICS: dict[str, Callable[..., Value]] = {
-    "maximum": np.max,
-    "minimum": np.min,
-    "mean": np.mean,
-    "median": _median,
-}
+_STATISTICS: dict[str, Callable[..., Value]] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": median}
+
+
+# A kernel
+
+
+@kernel_of(rules.index, lambda draw: [([draw(12, 10)], {"key": key}) for key in (np.array([1, 1]), 2, (..., [0, 0]))])
+def _index(x: Value, key: Value) -> Result:
+    """Touch only the entries that were read, or `x[t]` in a loop would cost a whole array of zeros each time."""
+    return x.take(key, axis=0) if reads_rows(x, key) else x[key], lambda g, position: Terms(x, entries=(key, g))

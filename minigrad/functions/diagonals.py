@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..core import Op, Value
+from ..core.corners import CHOOSING
 from .arguments import as_array
 from .shapes import moveaxis
 
@@ -12,6 +13,7 @@ tril_ = Op("tril", np.tril, lambda g, out, A, **k: np.tril(g, **k))
 triu_ = Op("triu", np.triu, lambda g, out, A, **k: np.triu(g, **k))
 diag_ = Op("diag", np.diag, lambda g, out, v, **k: np.diag(g, **k))  # of a vector or a square matrix
 trace_ = Op("trace", np.trace, lambda g, out, A, offset=0: g * np.eye(len(A), A.shape[1], offset))  # of one matrix
+CHOOSING.update([tril_, triu_, diag_, trace_])
 
 
 def tril(m: Value, k: int = 0) -> Value:
@@ -30,7 +32,7 @@ def diag(v: Value, k: int = 0) -> Value:
 
 
 def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    a = as_array(a)
+    a, offset = as_array(a), int(offset)
     steps = np.arange(np.diagonal(np.broadcast_to(0, a.shape), offset, axis1, axis2).shape[-1])
     if (axis1 % a.ndim, axis2 % a.ndim) != (a.ndim - 2, a.ndim - 1):
         a = moveaxis(a, (axis1, axis2), (-2, -1))

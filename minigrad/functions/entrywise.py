@@ -1,12 +1,32 @@
 """Functions that work entry by entry. A tie is shared equally, and clip's bound counts as inside."""
 
+import functools
 import math
+import operator
 
 import numpy as np
 
 from ..core import Op, Value
+from ..core.corners import CHOOSING
+from ..core.kernels import Result, kernel_of
 from ..core.rules import absolute as abs
-from ..core.rules import add, cos, divide, exp, log, multiply, negative, power, relu, sigmoid, sin, sqrt, subtract, tanh
+from ..core.rules import (
+    add,
+    cos,
+    divide,
+    exp,
+    log,
+    multiply,
+    negative,
+    power,
+    relu,
+    sigmoid,
+    sin,
+    sqrt,
+    subtract,
+    tanh,
+    where,
+)
 
 __all__ = [
     "abs", "add", "arccos", "arcsin", "arctan", "clip", "cos", "cosh", "divide", "exp", "expm1", "log", "log1p", "log2",
@@ -40,13 +60,6 @@ minimum = Op(
     lambda g, out, a, b: g * (a < b) + g / 2 * (a == b),
     lambda g, out, a, b: g * (b < a) + g / 2 * (a == b),
 )
-where = Op(
-    "where",
-    np.where,
-    None,
-    lambda g, out, condition, a, b: np.where(condition, g, 0),
-    lambda g, out, condition, a, b: np.where(condition, 0, g),
-)
 clip_ = Op(
     "clip",
     np.clip,
@@ -54,6 +67,7 @@ clip_ = Op(
     lambda g, out, x, low, high: g * ((x < low) & (low <= high)),
     lambda g, out, x, low, high: g * ((x > high) | (low > high)),
 )
+CHOOSING.update([maximum, minimum, clip_])
 
 
 def clip(a: Value, min: Value = None, max: Value = None) -> Value:
@@ -66,3 +80,40 @@ def square(x: Value) -> Value:
 
 def reciprocal(x: Value) -> Value:
     return divide(1, x)
+
+
+# Kernels
+
+
+@kernel_of(tanh, lambda draw: [([draw(12, 10)], {})])
+def _tanh(x: Value) -> Result:
+    """One temporary array in place of three."""
+    out = np.tanh(x)
+
+    def backward(g: Value, position: int) -> Value:
+        term = out * out
+        np.subtract(1, term, out=term)
+        term *= g
+        return term
+
+    return out, backward
+
+
+@kernel_of(sigmoid, lambda draw: [([draw(40, 30)], {})])
+def _sigmoid(x: Value) -> Result:
+    """One exponential in place of two, where it cannot overflow."""
+    if x.size < 1000 or not x.min() > -80:
+        return None
+    return 1 / (1 + np.exp(-x)), lambda g, position: None
+
+
+@kernel_of(power, lambda draw: [([draw(12, 10), np.float64(b)], {}) for b in (2, 3)])
+def _power(a: Value, b: Value) -> Result:
+    """A few products take far less time than pow(), above all for negative numbers."""
+    if b.ndim or b not in (2, 3, 4):
+        return None
+
+    def backward(g: Value, position: int) -> Value:
+        return functools.reduce(operator.imul, [a] * int(b - 1), g * b) if position == 0 else None
+
+    return functools.reduce(operator.mul, [a] * int(b)), backward

@@ -1,11 +1,13 @@
 """Joining arrays and cutting them up. A part's gradient is its piece of the whole's."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core import Op, Value
+from ..core.kernels import Result, kernel_of
 from .arguments import as_array
 from .shapes import along, atleast_1d, atleast_2d, reshape
 
@@ -81,3 +83,18 @@ def vsplit(ary: Value, indices_or_sections: Cuts) -> list[Value]:
     if np.ndim(ary) < 2:
         raise ValueError("vsplit cuts between rows, so it needs at least 2 axes")
     return split(ary, indices_or_sections)
+
+
+# Kernels. A rule is handed all n parts on each of its n calls, which would make a long list take n² steps.
+
+
+@kernel_of(concatenate_, lambda draw: [([draw(12, 10), draw(12, 3), draw(12, 1)], {"axis": -1})])
+def _concatenate(*parts: Value, axis: int = 0) -> Result:
+    out = np.concatenate(parts, axis)
+    starts = list(itertools.accumulate((part.shape[axis] for part in parts), initial=0))
+    return out, lambda g, position: g[along(axis % g.ndim, slice(starts[position], starts[position + 1]))]
+
+
+@kernel_of(stack_, lambda draw: [([draw(12, 10), draw(12, 10)], {"axis": axis}) for axis in (0, -1)])
+def _stack(*parts: Value, axis: int = 0) -> Result:
+    return np.stack(parts, axis), lambda g, position: g[along(axis % g.ndim, position)]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core import Op, Value
+from ..core.corners import KINKED
 from ..core.rules import kept
 from .arguments import Axis, as_array
 from .statistics import _product_of_others, unless_zero
@@ -107,30 +108,43 @@ def _values_rule(g: Value, out: Value, A: Value) -> Value:
 
 def _vectors_rule(g: Value, U: Value, A: Value, side: str) -> Value:
     """Written for U. V is to Aᵀ what U is to A."""
-    V, s = singular_vectors(A, side="right" if side == "left" else "left"), singular_values(A)[..., None, :]
+    V, s = singular_vectors(A, side="right" if side == "left" else "left"), distinct(singular_values(A))[..., None, :]
     among_themselves = U @ ((T(U) @ g - T(g) @ U) / unless_zero(s**2 - T(s) ** 2) * s)
     out_of_their_span = (g - U @ (T(U) @ g)) / unless_zero(s)
     by_A = (among_themselves + out_of_their_span) @ T(V)
     return by_A if side == "left" else T(by_A)
 
 
+def _distinct(s: Value) -> Value:
+    """The singular values, once it is certain that no two are equal and none is 0. The rule above divides by both."""
+    if np.any(-np.diff(s, append=0) <= np.sqrt(np.finfo(s.dtype).eps) * s[..., :1]):
+        raise ValueError("minigrad has no second derivative of a matrix norm where singular values are equal or 0")
+    return s
+
+
+distinct = Op("distinct", _distinct, lambda g, out, s: g)
 singular_values: Op = Op("singular_values", _singular_values, _values_rule)
 singular_vectors: Op = Op("singular_vectors", _singular_vectors, _vectors_rule)
 
 
 def _norm(x: Value, ord: float = 2, axis: Value = None, keepdims: bool = False) -> Value:
-    return np.linalg.vector_norm(x, ord=ord, axis=axis, keepdims=keepdims)
+    """The squares of 3e19 overflow in float32, so measure x in a unit near its largest entry. A power of 2 is exact."""
+    extreme = np.max(abs(x), axis, keepdims=True, initial=0) if ord > 0 else np.min(abs(x), axis, keepdims=True)
+    _, power = np.frexp(extreme)
+    length = np.ldexp(np.linalg.vector_norm(np.ldexp(x, -power), ord=ord, axis=axis, keepdims=True), power)
+    return length if keepdims else np.squeeze(length, axis)
 
 
 def _norm_rule(g: Value, out: Value, x: Value, ord: float = 2, axis: Axis = None, keepdims: bool = False) -> Value:
     g, length = kept(g, axis, keepdims), kept(out, axis, keepdims)
     if ord == 2:
-        return g * x / (length + (length == 0))  # 0 at x = 0, as for abs
+        return g * (x / unless_zero(length))  # 0 at x = 0, as for abs
     ratio = np.abs(x) / unless_zero(length)
     return g * np.sign(x) * (ratio > 0) * (ratio + (ratio == 0)) ** (ord - 1)
 
 
 norm_ = Op("norm", _norm, _norm_rule)
+KINKED.add(norm_)
 
 
 def norm(x: Value, ord: float | str | None = None, axis: Axis = None, keepdims: bool = False) -> Value:

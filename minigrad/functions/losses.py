@@ -3,8 +3,11 @@
 import numpy as np
 
 from ..core import Op, Traced, Value, describe, rules
+from ..core.kernels import Result, kernel_of
+from ..core.mode import switched
 from .arguments import as_array, as_floats, as_integers, out_of_range
 from .probabilities import _log_softmax, log_softmax_, softmax_
+from .terms import ones
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "mse", "one_hot"]
 
@@ -27,10 +30,10 @@ def _one_hot(targets: Value, size: int) -> Value:
 
 def _cross_entropy(z: Value, targets: Value, reduction: str = "mean") -> Value:
     losses = -np.take_along_axis(_log_softmax(z), np.expand_dims(targets, -1), axis=-1)[..., 0]
-    return reduce_losses(losses, reduction)
+    return _reduce(losses, reduction)
 
 
-def reduce_losses(losses: Value, reduction: str) -> Value:
+def _reduce(losses: Value, reduction: str) -> Value:
     if reduction == "none":
         return losses
     return losses.sum() / (max(losses.size, 1) if reduction == "mean" else 1)
@@ -99,7 +102,8 @@ def one_hot(targets: Value, num_classes: int = -1) -> Value:
     """For each class number, a row of zeros with a 1 at that place. By default the largest number is the last class."""
     targets = as_integers("one_hot's class numbers", targets)
     classes = int(targets.max(initial=0)) + 1 if num_classes == -1 else num_classes
-    _check_classes("one_hot", np.asarray(targets), classes)
+    with switched(recording=False):  # so that looking at a t.argmax() does not count as a branch
+        _check_classes("one_hot", np.asarray(targets), classes)
     return _one_hot(targets, classes).astype(float)
 
 
@@ -163,3 +167,35 @@ def _same_shape(name: str, prediction: Value, target: Value) -> tuple[Value, Val
             f"{target.shape}. Reshape one of them, with prediction.reshape({target.shape}) for example."
         )
     return prediction, target
+
+
+# A kernel
+
+
+@kernel_of(
+    cross_entropy_,
+    lambda draw: [([draw(12, 10), np.arange(12) % 10], {"reduction": how}) for how in ("mean", "sum", "none")],
+)
+def _quick_cross_entropy(z: Value, targets: Value, reduction: str = "mean") -> Result:
+    """Exponentiate once, and make one batch × V array in all: the exponentials turn into the gradient."""
+    Z = rules.rows(z)
+    count, V = Z.shape
+    cells = np.arange(0, Z.size, V) + targets.astype(np.intp, copy=False).ravel()  # their places in the flattened Z
+    with np.errstate(over="ignore"):
+        unused = [np.exp(Z)]
+        sums, chosen = unused[0].dot(ones(V, Z.dtype)), unused[0].take(cells)
+    # Subtracting each row's peak takes two more passes, and only logits far from 0 need it.
+    if not (count and sums[sums.argmax()] < 1e25 and chosen[chosen.argmin()] > 1e-12):
+        return None
+
+    def backward(g: Value, position: int) -> Value:
+        weights = g.ravel() if g.ndim else g / count if reduction == "mean" else g
+        sizes = abs(weights)
+        if not (1e-12 < sizes < 1e12 if sizes.ndim == 0 else 1e-12 < sizes.min() <= sizes.max() < 1e12):
+            return None  # divided by the sums, they could leave float32's range
+        term = unused.pop() if unused else np.exp(Z)  # a second backward() finds them spent
+        term.put(cells, chosen - sums)
+        term *= (weights / sums)[:, None]
+        return term.reshape(z.shape)
+
+    return _reduce(np.log(sums / chosen).reshape(targets.shape), reduction), backward

@@ -4,30 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core import Op, Value, rules
-from ..core.tensor import sizes
+from ..core import Op, Value
+from ..core.dispatch import broadcast_to, expand_dims, reshape, transpose
 from .arguments import Axis, Shape, as_array
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "expand_dims", "flip", "moveaxis", "ravel", "reshape",
     "roll", "squeeze", "swapaxes", "transpose",
 ]  # fmt: skip
-
-
-def reshape(a: Value, shape: Shape) -> Value:
-    return rules.reshape(a, shape=sizes(shape))
-
-
-def broadcast_to(a: Value, shape: Shape) -> Value:
-    return rules.broadcast_to(a, shape=sizes(shape))
-
-
-def expand_dims(a: Value, axis: int | tuple[int, ...]) -> Value:
-    return rules.expand_dims(a, axis=axis)
-
-
-def transpose(a: Value, axes: Shape | None = None) -> Value:
-    return rules.transpose(a, axes=None if axes is None else sizes(axes))
 
 
 def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
@@ -84,4 +68,4 @@ def flip(m: Value, axis: Axis = None) -> Value:
 
 
 def roll(a: Value, shift: Shape, axis: Axis = None) -> Value:
-    return roll_(a, shift=shift, axis=axis)
+    return roll_(a, shift=np.asarray(shift).tolist(), axis=axis)  # as Python's integers, since −np.uint8(1) is 255

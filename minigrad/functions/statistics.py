@@ -1,16 +1,19 @@
 """Spread, products, running sums and order."""
 
+import math
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core import Op, Value
+from ..core import Op, Value, plain
+from ..core.corners import CHOOSING, KINKED
 from ..core.rules import kept
 from .arguments import Axis, as_array
 from .entrywise import where as choose
-from .joining import concatenate
+from .joining import concatenate, stack
 from .shapes import along, broadcast_to, ravel
 
-__all__ = ["cumsum", "diff", "prod", "sort", "std", "var"]
+__all__ = ["cumsum", "diff", "median", "prod", "sort", "std", "var"]
 
 # Variance and standard deviation
 
@@ -41,6 +44,7 @@ def _std(x: Value, axis: Value = None, ddof: float = 0, keepdims: bool = False) 
 
 var_ = Op("var", np.var, _var_rule)
 std_ = Op("std", _std, _std_rule)
+KINKED.add(std_)
 
 
 def var(
@@ -78,10 +82,19 @@ def _product_of_others(x: Value, axis: int = -1) -> Value:
 
 def _others_rule(g: Value, out: Value, x: Value, axis: int = -1) -> Value:
     """Entry j is a factor of each product i ≠ j, beside all the entries but i and j."""
-    g, x = (np.moveaxis(a, axis, -1) for a in (g, x))
-    same = np.eye(x.shape[-1], dtype=bool)
-    without_both = product_of_others(np.where(same, 1, x[..., None, :]))  # [..., i, j]
-    return np.moveaxis(np.sum(np.where(same, 0, g[..., None] * without_both), axis=-2), -1, axis)
+    return np.moveaxis(_in_pairs(np.moveaxis(g, axis, 0), np.moveaxis(x, axis, 0)), 0, axis)
+
+
+def _in_pairs(g: Value, x: Value) -> Value:
+    """That sum for all j at once. Neighbours a and b act on the rest as one entry a·b, which halves the problem."""
+    n = len(x)
+    if n <= 1:
+        return 0 * g
+    if n % 2:
+        g, x = concatenate([g, 0 * g[:1]]), concatenate([x, np.ones((1, *x.shape[1:]), x.dtype)])
+    a, b, g_a, g_b = x[::2], x[1::2], g[::2], g[1::2]
+    others, outside = product_of_others(a * b, axis=0), _in_pairs(g_a * b + a * g_b, a * b)
+    return stack([outside * b + others * g_b, outside * a + others * g_a], 1).reshape(x.shape)[:n]
 
 
 def _prod_rule(g: Value, out: Value, x: Value, axis: int | None = None, keepdims: bool = False) -> Value:
@@ -133,7 +146,23 @@ def _sort_rule(g: Value, out: Value, x: Value, axis: int = -1) -> Value:
 
 
 sort_ = Op("sort", np.sort, _sort_rule)
+CHOOSING.add(sort_)
 
 
 def sort(a: Value, axis: int | None = -1) -> Value:
     return sort_(ravel(a), axis=-1) if axis is None else sort_(a, axis=axis)
+
+
+def median(a: Value, axis: Axis = None, *, keepdims: bool = False) -> Value:
+    """The middle entry gets the whole gradient, or the middle two share it."""
+    a = as_array(a)
+    axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+    n = math.prod(a.shape[i] for i in axes)
+    if axes != (a.ndim - 1,):
+        a = np.moveaxis(a, axes, range(-len(axes), 0))
+        a = a.reshape(*a.shape[: a.ndim - len(axes)], n)
+    ordered = sort(a)
+    middle = np.mean(ordered[..., (n - 1) // 2 : n // 2 + 1], -1)
+    if n and np.isnan(plain(ordered)[..., -1]).any():  # sorting puts a NaN last, and NumPy's median passes it on
+        middle = choose(np.isnan(ordered[..., -1]), np.nan, middle)
+    return np.expand_dims(middle, axes) if keepdims else middle

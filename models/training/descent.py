@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad.fast import allowed
+from minigrad.core import kernels_apply
 
 from ..common.model import Batch, Model, Plan, columns_of
 from ..text.batches import Ids, Stream
@@ -44,7 +44,7 @@ class Descent:
             others = [parameter for parameter in trained if parameter is not sparse]
             if sparse.requires_grad and len(others) <= 1:
                 return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
-        if self.options.samples and name == "adamw" and allowed():
+        if self.options.samples and name == "adamw" and kernels_apply():
             return RowAdamW(trained, self.options.lr, decay, model.find_word_tables())
         return OPTIMIZERS[name][0](trained, self.options.lr, weight_decay=decay, **momentum)
 

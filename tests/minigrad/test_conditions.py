@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import minigrad as mg
+from minigrad import conditions
+from minigrad.conditions import branches_of
 from minigrad.core import ancestors, rules
 
 
@@ -56,6 +58,7 @@ def test_a_graph_that_is_run_again_decides_again(f):
     y = f(x)
     np.testing.assert_array_equal(y.data, f(x.data))
     np.testing.assert_array_equal(run_again(y, x, new), f(new))
+    assert branches_of(y) == []
 
 
 def test_a_comparison_serves_as_numpys_own_result():
@@ -152,3 +155,45 @@ def test_a_derivations_program_picks_its_indices_again(f):
     x, new, program = mg.Tensor([0.5, -2, 1.75], name="x"), np.array([3.0, 0.75, -3]), {}
     exec(mg.explain(f(x), x).code, program)
     np.testing.assert_allclose(program["gradient"](x=new), mg.grad(f)(new))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: 3 * w if w > 0 else -5 * w,
+        lambda w: max(3 * w, -5 * w),
+        lambda w: 3 * w if mg.relu(w) else w,
+        lambda w: [w, 3 * w][mg.stack([-w, w]).argmax()],
+        lambda w: w * int(w > 0),
+        lambda w: w * len(np.nonzero(mg.stack([w, 2 * w]) > 0)[0]),
+        lambda w: w * {True: 3, False: 5}[w > 0],
+    ],
+)
+def test_a_comparison_that_python_reads_is_kept_as_a_branch(f):
+    w, other = mg.Tensor(1.0), mg.Tensor(1.0)
+    assert other > 0
+    branch, *_ = branches_of(f(w))
+    assert np.array_equal(run_again(branch.node, w, 2.0), branch.outcome)
+    assert not np.array_equal(run_again(branch.node, w, -1.0), branch.outcome)
+    w.data = 2
+    assert branches_of(3 * w) == []
+
+
+def test_a_comparison_that_an_op_takes_is_no_branch():
+    x = mg.Tensor([1.0, -2.0])
+    assert branches_of(mg.where(x > 0, x, 0).sum() + x[x.argmax()] + x[x > 0].sum() / (x > 0).sum()) == []
+
+
+def test_branches_take_bounded_memory_and_say_when_one_may_be_lost(monkeypatch):
+    monkeypatch.setattr(conditions, "_log", conditions._Log())
+    monkeypatch.setattr(conditions._Log, "LIMIT", 10_000)
+    w = mg.Tensor(1.0)
+    early, graphs = 3 * w, []
+    for _ in range(100):
+        h = w * 2
+        graphs.append(weakref.ref(h))
+        assert h > 0
+    assert sum(graph() is not None for graph in graphs) < 10
+    assert branches_of(3 * w)
+    with pytest.raises(mg.GraphError, match="too many comparisons"):
+        branches_of(early)

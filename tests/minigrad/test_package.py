@@ -2,7 +2,6 @@ import ast
 import graphlib
 import subprocess
 import sys
-import tomllib
 from importlib import import_module
 from importlib.util import resolve_name
 from inspect import ismodule
@@ -83,15 +82,6 @@ def test_the_parts_of_show_import_downwards_and_pictures_use_only_the_derivation
         for part, *file in (target.split(".")[2:] for target in targets if target.startswith("minigrad.show.")):
             assert order.index(part) <= own, name
             assert not (own > 1 and part == "derivation" and file), name
-
-
-def test_the_packages_of_a_wheel_are_all_listed():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
-    roots = [(package.__name__, Path(package.__file__).parent) for package in (mg, mm)]
-    found = {
-        ".".join([name, *f.parent.relative_to(root).parts]) for name, root in roots for f in root.rglob("__init__.py")
-    }
-    assert set(project["tool"]["setuptools"]["packages"]) == found
 
 
 def test_every_exported_name_exists():

@@ -48,6 +48,10 @@ def test_the_table_recommends_only_what_exists():
         (lambda x: x[None].transpose(1, 2), "t.swapaxes(1, 2)"),
         (lambda x: x.repeat(2, 1, 1), "mg.tile(t, (2, 1, 1))"),
         (lambda x: mg.transpose(x, 0, 1), "mg.swapaxes"),
+        (lambda x: x.max(1).values, "gives the values themselves"),
+        (lambda x: x.transpose(-2, -1), "t.swapaxes(-2, -1)"),
+        (lambda x: x.transpose(0, 1), "t.swapaxes(0, 1)"),
+        (lambda x: x.repeat(2, 1), "mg.tile(t, (2, 1))"),
         (lambda x: x.log1p(), "mg.log1p(t"),
         (lambda x: x.sum().backward(retain_graph=True), "the graph stays"),
         (lambda x: mg.cross_entropy(x, [0, 1], ignore_index=0), "mask="),
@@ -60,28 +64,11 @@ def test_their_spelling_is_an_error_that_gives_ours(line, ours):
         line(mg.Tensor(X))
 
 
-@pytest.mark.parametrize(
-    ("line", "ours", "result"),
-    [
-        (lambda x: x.max(1, keepdims=True).values[0], "leave .values out", X),
-        (lambda x: mg.sort(x).values[0], "leave .values out", X),
-        (mg.no_grad()(lambda x: x.min(1).values), "leave .values out", ()),
-        (lambda x: x.transpose(-2, -1).data, "t.swapaxes(-2, -1)", X),
-        (lambda x: x.transpose(0, 1).data, "t.swapaxes(0, 1)", X),
-        (lambda x: x.repeat(2, 1).data, "mg.tile(t, (2, 1))", X.repeat(2, 1)),
-    ],
-)
-def test_a_spelling_with_two_meanings_keeps_ours_and_warns(line, ours, result):
-    with pytest.warns(UserWarning, match=re.escape(ours)) as caught:
-        np.testing.assert_array_equal(line(mg.Tensor(X)), result)
-    assert caught[0].filename == __file__
-
-
 def test_what_cannot_be_misread_is_left_alone():
     class Labelled(mg.Tensor):
         pass
 
     x, layer = Labelled(X), mg.nn.Tanh()
     x.label = layer.to = "mine"
-    assert (x.label, layer.to, x.size, x.transpose(1, 0).shape, len((x + x).values)) == ("mine", "mine", 6, (3, 2), 2)
+    assert (x.label, layer.to, x.size, x.transpose(1, 0).shape, len((x + x).operands)) == ("mine", "mine", 6, (3, 2), 2)
     assert "In its place write t.copy()" in pydoc.render_doc(mg.Tensor)

@@ -7,8 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ...core import Op, Rule, Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
-from ...core.backward import edges
+from ...core import Op, Rule, Tensor, Value, ancestors, backpropagate, broadcast_axes, descendants, fitted, pull_back
 
 States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the next
 Origin = int | None  # the time step at which an error entered the states; None until it has
@@ -58,7 +57,7 @@ class Lookback:
     def gradients(self) -> dict[Tensor, Value]:
         root = self.nodes[-1]
         self.parts[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
-        for node, position, x in edges(root, self.wrt):
+        for node, position, x in _edges(root, self.wrt):
             for origin, g in self.parts[node].items():
                 if self.reaches(x, origin):
                     parts, origin = self.parts[x], self.origin_at(x, origin)
@@ -131,3 +130,9 @@ def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: set[Tensor]) -> dict[
 
     with np.errstate(all="ignore"):
         return {x: _cleared(g, terms.get(x, 0)) for x, g in backpropagate(root, grads[root], wrt, step).items()}
+
+
+def _edges(root, wrt):  # type: ignore
+    nodes = ancestors(root)
+    wanted = descendants(wrt, nodes) if wrt else {node for node in nodes if node.requires_grad}
+    return [(n, i, x) for n in reversed(nodes) for i, x in enumerate(n.inputs) if x in wanted and n.op.rule(i)]

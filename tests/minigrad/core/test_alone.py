@@ -47,3 +47,19 @@ except GraphError as error:
     print(error)
 """
     assert "p.data -= lr * p.grad" in run_on_a_copy("core", "tiny", program)
+
+
+def test_the_rest_of_minigrad_replaces_nothing_of_the_core(run_on_a_copy):
+    program = """
+import sys, types
+sys.modules["minigrad"] = package = types.ModuleType("minigrad")  # so that the core loads without the rest
+package.__path__ = ["minigrad"]
+from minigrad.core import Op, Tensor, rules
+tables = [vars(Tensor), vars(Op), vars(rules), rules.NUMPY, *(vars(x) for x in vars(rules).values() if type(x) is Op)]
+before = [dict(table) for table in tables]
+del sys.modules["minigrad"]
+import minigrad
+assert minigrad.Tensor is Tensor and hasattr(Tensor, "softmax")
+print([key for old, new in zip(before, tables) for key in old if new[key] is not old[key]])
+"""
+    assert run_on_a_copy(".", "minigrad", program).strip() == "[]"

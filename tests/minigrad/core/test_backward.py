@@ -1,5 +1,7 @@
 import gc
+import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,13 +181,16 @@ def test_a_training_step_leaves_nothing_for_the_garbage_collector():
         gc.enable()
 
 
-def test_the_first_releases_spelling_of_the_walk_still_works():
-    from minigrad.backward import ancestors
-
-    x = mg.Tensor(3.0)
-    y = x * x + x
-    grads = {y: 1.0}
-    for node in reversed(ancestors(y)):
-        for position, source in enumerate(node.inputs):
-            grads[source] = grads.get(source, 0.0) + node.op.rule(position)(grads[node], node.data, *node.values)
-    assert grads[x] == 7
+def test_a_debugger_that_follows_the_manuals_example_stays_in_the_core():
+    entered = set()
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.add(frame.f_code))
+    try:
+        x = mg.Tensor(3.0)
+        u = x * x
+        y = u * u + u
+        y.backward()
+    finally:
+        sys.setprofile(None)
+    ours = [code for code in entered if code.co_filename.startswith(str(Path(mg.__file__).parent))]
+    assert {Path(code.co_filename).parent.name for code in ours} == {"core"}
+    assert {"__mul__", "record", "backward", "backpropagate", "pull_back"} <= {code.co_name for code in ours}

@@ -112,22 +112,24 @@ def test_nested_parameters_get_gradients_in_the_same_structure():
     assert mg.grad(lambda p: mg.grad(lambda q: q["a"] ** 3)(p)["a"])({"a": 2.0}) == {"a": 12}
 
 
-def test_a_list_is_one_array_only_if_numpy_reads_it_so():
-    assert mg.grad(lambda x: (x**2).sum())([np.ones(2), np.ones(2)]).tolist() == [[2, 2], [2, 2]]
-    assert [g.shape for g in mg.grad(lambda p: p[0].sum() * p[1].sum())([np.ones(2), np.ones(3)])] == [(2,), (3,)]
+@pytest.mark.parametrize("sizes", [(2, 2), (2, 3)])
+def test_a_list_of_arrays_stays_a_list(sizes):
+    gradient = mg.grad(lambda p: p[0].sum() * p[1].sum())([np.ones(n) for n in sizes])
+    assert (type(gradient), [g.tolist() for g in gradient]) == (list, [[sizes[1]] * 2, [2] * sizes[1]])
+    assert mg.grad(lambda x: (x**2).sum())([[1, 2], [3, 4]]).tolist() == [[2, 4], [6, 8]]
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_gradient_that_leaves_the_graph_says_so():
+@pytest.mark.parametrize(
+    "derivative", [mg.grad, mg.core.grad, mg.jacobian, lambda f: lambda x: mg.value_and_grad(f)(x)[1]]
+)
+def test_a_gradient_that_depends_on_a_tracked_tensor_stays_in_the_graph(derivative):
     w = mg.Tensor(3.0, name="w")
-    slope = mg.grad(lambda x: w * x * x)
-    with pytest.warns(match=r"uses the scalar w.*mg\.grad\(f\)\(mg\.Tensor\(x\)\)") as caught:
-        assert type(slope(2.0)) is np.float64
-    assert caught[0].filename == __file__
-    (w + slope(mg.Tensor(2.0)) ** 2).backward()
+    slope = derivative(lambda x: w * x * x)
+    (w + slope(2.0) ** 2).backward()
     assert w.grad == 97
     with mg.no_grad():
-        assert slope(2.0) == 12
+        assert slope(2.0) == 12 and not isinstance(slope(2.0), mg.Tensor)
 
 
 def test_a_named_tuple_of_numbers_keeps_its_names():

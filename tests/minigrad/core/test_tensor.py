@@ -141,21 +141,20 @@ def test_updates_go_through_data(shape):
 
 
 def test_augmented_assignment_makes_a_new_node():
-    total = start = mg.Tensor([1, 2])
-    with pytest.warns(match="do not work in place"):
-        total += 1
+    start = mg.Tensor([1, 2])
+    total = first = start + 0
+    total += 1
     total *= start
     total.sum().backward()
-    assert (start.data.tolist(), start.grad.tolist()) == ([1, 2], [3, 5])
+    assert (start.data.tolist(), first.data.tolist(), start.grad.tolist()) == ([1, 2], [1, 2], [3, 5])
 
 
-@pytest.mark.filterwarnings("error")
-def test_an_update_that_would_do_nothing_warns():
+@pytest.mark.parametrize("update", [operator.imul, operator.iadd, operator.isub, operator.itruediv, operator.ipow])
+def test_an_update_that_would_do_nothing_is_refused(update):
     for block in (contextlib.nullcontext(), mg.no_grad()):
         p = mg.Tensor([1, 2], name="W")
-        with block, pytest.warns(match=r"W\.data \*= 0\.1") as caught:
-            p *= 0.1
-        assert caught[0].filename == __file__
+        with block, pytest.raises(mg.GraphError, match=r"W\.data \*= 0\.1"):
+            update(p, 0.1)
         with block:
             total = mg.Tensor(0)
             total += mg.Tensor(1) * 2  # the usual way to add up losses

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.conditions import GRADIENT_FREE
+from minigrad.core.dispatch import GRADIENT_FREE
 from minigrad.core.rules import NUMPY
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3))
@@ -23,6 +23,7 @@ CALLS = {  # the calls of each function that takes more than x alone
         lambda f, x: [f(x), f(x, 0), f(x, axis=-1, keepdims=True), f(x, axis=(0, 1))],
     ),
     **dict.fromkeys([np.stack, np.concatenate], lambda f, x: [f([x, X]), f((X, x, x), axis=-1), f(x)]),
+    np.average: lambda f, x: [f(x), f(x, 1, X[0]), f(X, 0, x[:, 0], keepdims=True), f(x, weights=x)],
     np.matmul: lambda f, x: [f(x, x.T), f(CUBE, x), f(x, CUBE)],
     np.dot: lambda f, x: [f(x, 2), f(x, X[0]), f(x[0], x[1]), f(x, x.T), f(x, CUBE), f(CUBE, x), f(x[0], CUBE)],
     np.where: lambda f, x: [f(x > 1, x, 0), f([True, False, True], X, x)],
@@ -69,6 +70,24 @@ def test_an_arrays_methods_and_operators(assert_same_with_gradients):
     assert_same_with_gradients(lambda x: [x.take([1, 1]), x.repeat(2), x.repeat([1, 0, 2], axis=1), x.repeat(2, 0)])
 
 
+def test_where_leaves_entries_out(assert_same_with_gradients):
+    some = np.array([True, False, True])
+    assert_same_with_gradients(lambda x: [np.sum(x, where=some), x.sum(1, where=x > 1), mg.mean(x, 1, where=some)])
+    assert_same_with_gradients(lambda x: [np.mean(x, where=x > 1, keepdims=True), x.mean(where=some)])
+    assert_same_with_gradients(lambda x: [x.max(0, where=some, initial=1), np.min(x, 1, where=some, initial=9)])
+
+
+def test_small_integers_do_not_wrap_around():
+    weights = np.array([1, 10, 100])
+    for shift in (np.uint8(1), np.array([1], np.uint8)):
+        assert mg.grad(lambda x, shift=shift: np.roll(x, shift) @ weights)(np.zeros(3)).tolist() == [10, 100, 1]
+    a, b = np.uint8([[200]]), np.uint8([[2]])
+    assert [mg.linear(a, b), mg.matmul(a, b), mg.multiply(a, b), -mg.subtract(b, a), mg.square(a)] == [
+        *(400, 400, 400, 198, 40_000)
+    ]
+    assert np.diagonal(mg.Tensor(X), np.uint8(1)).data.tolist() == np.diagonal(X, 1).tolist()
+
+
 def test_numpys_other_arguments_pass_where_they_change_nothing(assert_same_with_gradients):
     assert_same_with_gradients(lambda x: [np.var(x, 0, None, None, 1, True), x.std(1, float), x.sum(0, dtype=None)])
     assert_same_with_gradients(lambda x: [np.sort(x, kind="stable"), np.take(x, [7], None, None, "clip")])
@@ -102,7 +121,7 @@ def test_gradient_free_functions_give_plain_numpy(f):
         (np.cbrt, r"np\.cbrt has no derivative rule"),
         (np.linalg.eig, r"np\.linalg\.eig has no derivative rule"),
         (np.add.reduce, r"np\.add\.reduce has no derivative rule"),
-        (lambda x: np.sum(x, where=X > 1), r"np\.sum does not take where="),
+        (lambda x: np.exp(x, where=X > 1), r"np\.exp does not take where="),
         (lambda x: np.exp(x, dtype=np.float32), r"np\.exp does not take dtype="),
         (lambda x: np.mean(x, 0, np.float32), r"np\.mean does not take dtype="),
         (lambda x: np.reshape(x, 6, order="F"), r"np\.reshape does not take order="),

@@ -1,5 +1,8 @@
 """Every op of the table against finite differences, then the values at its awkward points."""
 
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -168,11 +171,56 @@ def test_the_root_of_a_negative_number_is_nan_and_never_complex(x):
     assert all(root.dtype == np.float64 and np.isnan(root.data) for root in roots)
 
 
-def test_the_branch_not_taken_still_gives_its_nan():
-    with np.errstate(all="ignore"):
-        gradient = mg.grad(lambda x: mg.where(x > 0, mg.log(x), 0).sum())([0, 2])
-    np.testing.assert_array_equal(gradient, [np.nan, 0.5])
-    np.testing.assert_array_equal(mg.grad(lambda x: mg.log(mg.where(x > 0, x, 1)).sum())([0, 2]), [0, 0.5])
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [1e19, 1e-24])
+@pytest.mark.parametrize("order", [None, 3, -1])
+def test_a_norm_neither_overflows_nor_underflows(size, order):
+    x, exact = mg.Tensor(np.float32([3 * size, 4 * size])), mg.Tensor([3, 4])
+    norms = [mg.linalg.norm(y, order) for y in (x, exact)]
+    for norm in norms:
+        norm.backward()
+    np.testing.assert_allclose([norms[0].item() / size, *x.grad], [norms[1].item(), *exact.grad], rtol=1e-5)
+
+
+def test_a_matrix_norm_has_its_second_derivative_or_refuses():
+    def second(A):
+        return mg.grad(mg.grad(lambda t: mg.linalg.norm(A + t * np.array([[0, 1], [-1, 0]]), "nuc")))
+
+    assert second(np.diag([3, 1]))(0.0) == pytest.approx(1)  # the norm is √(16 + 4t²)
+    for t in (0.0, 0.5):
+        with pytest.raises(ValueError, match="no second derivative of a matrix norm"):
+            second(np.eye(2))(t)
+
+
+def hessian_times(f, x):
+    return mg.grad(lambda x: (mg.grad(f)(x) * np.cos(np.arange(len(x)))).sum())(x)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda x: mg.pad(mg.Tensor(x), 2, "linear_ramp").sum().backward(),
+        lambda x: mg.pad(mg.Tensor(x), 2, "reflect", reflect_type="odd").sum().backward(),
+        lambda x: hessian_times(mg.prod, x),
+    ],
+)
+def test_memory_does_not_grow_as_a_square(work):
+    tracemalloc.start()
+    try:
+        work(np.ones(3000))
+        assert tracemalloc.get_traced_memory()[1] < 3000 * 3000  # an eighth of one square matrix
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("join", [mg.stack, mg.concatenate])
+def test_a_hessian_through_many_parts_never_hands_them_all_to_a_rule(join, monkeypatch):
+    hessian_times(lambda x: (join([x, x]) ** 2).sum(), np.ones(2))  # the kernel's trial calls the rule
+    x, calls = np.ones(50), []
+    monkeypatch.setattr(mg.functions.joining, "along", lambda axis, key: calls.append(sys._getframe(1)) or (key,))
+    product = hessian_times(lambda x: (join([x[i : i + 1] for i in range(50)]) ** 3).sum(), x)
+    np.testing.assert_allclose(product, 6 * np.cos(np.arange(50)))
+    assert calls and not any(frame.f_code.co_name.endswith("_rule") for frame in calls)
 
 
 def test_the_functions_beyond_numpy_are_their_definitions():

@@ -1,6 +1,4 @@
-"""Each shortcut against the plain rule that it stands in for."""
-
-import operator
+"""Each kernel against the plain rule that it stands in for."""
 
 import numpy as np
 import pytest
@@ -8,9 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minigrad as mg
-from minigrad.core import backpropagate
-from minigrad.fast.ops import SHORTCUTS
-from minigrad.fast.recording import SCALARS
+from minigrad.core.kernels import KERNELS
 from minigrad.functions import ops
 
 
@@ -20,10 +16,10 @@ def assert_close(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
-@pytest.mark.ops(where=lambda op: op in SHORTCUTS)
+@pytest.mark.ops(where=lambda op: op in KERNELS)
 @settings(max_examples=2 * settings().max_examples)
 @given(data=st.data(), dtype=st.sampled_from([np.float64, np.float32]), order=st.sampled_from("CF"))
-def test_a_fast_path_equals_its_rule(op, calls, data, dtype, order):
+def test_a_kernel_equals_its_rule(op, calls, data, dtype, order):
     inputs, params = data.draw(calls)
     inputs = [np.array(x, dtype if op.rule(i) else None, order=order) for i, x in enumerate(inputs)]
     plain_op = mg.Op(op.name, op.forward, *op.rules, variadic=op.variadic)
@@ -66,26 +62,6 @@ def test_cross_entropy_equals_its_rule_on_extreme_logits(z, dtype):
     assert_close(logits.grad, loss.op.rules[0](1, loss.data, logits.data, targets).astype(dtype))
 
 
-NUMBERS = st.sampled_from([0, 1, -1, 2, 0.5, 1e-200, 1e200, np.inf]) | st.floats(-3, 3)
-
-
-@pytest.mark.parametrize("f", [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow])
-@given(a=NUMBERS, b=NUMBERS, kinds=st.sampled_from(["tt", "tn", "nt", "tu", "ut", "same"]), g=st.floats(-2, 2))
-def test_scalar_arithmetic_equals_the_general_route(f, a, b, kinds, g):
-    make = {"t": mg.Tensor, "n": lambda x: x, "u": lambda x: mg.Tensor(x, requires_grad=False)}
-    inputs = [mg.Tensor(a)] * 2 if kinds == "same" else [make[kind](x) for kind, x in zip(kinds, (a, b))]
-    with np.errstate(all="ignore"):
-        quick = f(*inputs)
-        general = quick.op(*inputs)
-        assert quick.params is SCALARS and general.params is not SCALARS
-        np.testing.assert_equal(quick.data, general.data)
-        ours, theirs = (walk(y, np.float64(g)) for walk, y in [(mg.Tensor.gradients, quick), (backpropagate, general)])
-    for x, y in zip(quick.inputs, general.inputs, strict=True):
-        assert (type(x), x.data, x.requires_grad) == (type(y), y.data, y.requires_grad)
-        assert type(ours.get(x)) is type(theirs.get(y))
-        np.testing.assert_array_equal(ours.get(x, 0), theirs.get(y, 0))
-
-
 @pytest.mark.parametrize("scale", [1e-20, 1e20, 0])
 @pytest.mark.parametrize("offset", [56, -25])
 def test_cross_entropy_keeps_its_digits_under_a_tiny_or_huge_gradient(offset, scale):
@@ -105,7 +81,7 @@ def test_a_small_power_equals_its_rule(exponent):
 
 @pytest.mark.parametrize("dtype", "fd")
 @pytest.mark.parametrize("lowest", [-79, -800])
-def test_the_shortcuts_for_large_arrays_equal_their_ops(dtype, lowest):
+def test_the_kernels_for_large_arrays_equal_their_ops(dtype, lowest):
     z = np.linspace(lowest, 800, 2000, dtype=dtype)
     np.testing.assert_allclose(mg.sigmoid(mg.Tensor(z)).data, mg.sigmoid(z), rtol=4 * np.finfo(dtype).eps, strict=True)
     x, W = (np.random.default_rng(0).uniform(0, 1, shape).astype(dtype) for shape in [(2, 3, 128), (130, 128)])

@@ -1,4 +1,4 @@
-"""With the shortcuts on and off, any graph has the same nodes, values and gradients."""
+"""With the kernels on and off, any graph has the same nodes, values and gradients."""
 
 import numpy as np
 from hypothesis import given, settings

@@ -1,33 +1,30 @@
-"""Training follows the rules as they are written, whatever shortcuts there are."""
+"""Training follows the rules as they are written, whatever kernels there are."""
 
 import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad import calls, fast
-from minigrad.core import backward, tensor
-from minigrad.core import op as op_file
-from minigrad.fast.ops import SHORTCUTS
+from minigrad.core import kernels_apply
+from minigrad.core.kernels import KERNELS
 from minigrad.functions import ops
 
 
-def test_every_shortcut_is_in_use():
-    """After an edit to the core or to one of these ops, check that its shortcut still equals it. Then copy the new
-    fingerprint from this test's message into fast/."""
-    assert fast.fingerprint(op_file, tensor, backward, calls) == fast.CORE
-    assert {op.name: shortcut.fingerprint for op, shortcut in SHORTCUTS.items() if not shortcut.applies()} == {}
-    assert fast.allowed(*SHORTCUTS)
+def test_every_kernel_is_in_use():
+    assert len(KERNELS) >= 9
+    assert [op for op in KERNELS if not kernels_apply(op)] == []
 
 
-def test_one_switch_turns_all_shortcuts_off():
+def test_one_switch_turns_all_kernels_off(monkeypatch):
+    for kernel in KERNELS.values():
+        assert kernel.applies()
+        monkeypatch.setattr(kernel, "function", None)  # calling it would fail
     mg.use_shortcuts(False)
     try:
-        assert not fast.allowed()
-        methods = [getattr(method, "fget", method) for method in (getattr(mg.Tensor, name) for name in vars(mg.Tensor))]
-        assert not [method for method in methods if "fast" in str(getattr(method, "__module__", ""))]
+        assert not kernels_apply()
+        assert all(gradient(name, (40, 40)).any() for name in LOSSES)
     finally:
         mg.use_shortcuts(True)
-    assert fast.allowed()
+    assert kernels_apply()
 
 
 LOSSES = {
@@ -51,7 +48,7 @@ def gradient(name, shape):
     return x.grad
 
 
-@pytest.mark.parametrize("name", sorted({"tanh", "multiply", *(op.name for op in SHORTCUTS)}))
+@pytest.mark.parametrize("name", sorted({"tanh", "multiply", *(op.name for op in KERNELS), "reshape"}))
 def test_a_rule_replaced_while_the_program_runs_is_followed(name, monkeypatch):
     op, shapes = getattr(ops, name), [(2, 2), (300, 300), *[()] * (name in ("tanh", "multiply", "power", "stack"))]
     before = [gradient(name, shape) for shape in shapes]
@@ -90,6 +87,27 @@ def test_a_rule_edited_in_the_source_is_followed_at_every_size(run_on_a_copy):
 
 
 def test_an_edited_walk_is_followed(run_on_a_copy):
-    edits = [("core/backward.py", "grads.get(source, 0) + term", "term")]  # the classic bug: a gradient overwritten
+    edits = [("core/backward.py", "grads[source] + term if", "term if")]  # the classic bug: a gradient overwritten
     program = "import minigrad as mg; x = mg.Tensor(3); (x * x).backward(); print(x.grad)"
     assert float(run_on_a_copy(".", "minigrad", program, edits)) == 3
+
+
+def test_a_comment_leaves_every_kernel_in_use_and_a_clipped_rule_does_not(run_on_a_copy):
+    edits = [
+        ("core/tensor.py", "class Tensor(", "# a reader's note\nclass Tensor("),
+        ("core/rules.py", "    if B.ndim == 1:", "    # a reader's note\n    if B.ndim == 1:"),
+        ("core/rules.py", "g * (1 - out**2)", "np.clip(g, -50, 50) * (1 - out**2)"),
+    ]
+    program = """
+from minigrad.core.kernels import KERNELS
+print(*(op.name for op, kernel in KERNELS.items() if not kernel.applies()))
+"""
+    assert run_on_a_copy(".", "minigrad", program, edits).split() == ["tanh"]
+
+
+def test_a_rule_replaced_between_the_two_passes_is_followed(monkeypatch):
+    x = mg.Tensor([0.0])
+    y = mg.tanh(x)
+    monkeypatch.setattr(ops.tanh, "rules", (lambda g, out, x: 7 * g,))
+    y.backward()
+    assert x.grad == 7

@@ -1,0 +1,168 @@
+"""A backward pass needs the numbers of its forward pass. These guards keep them safe, and explain what goes wrong."""
+
+import copy
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partialmethod
+from typing import Any
+
+import numpy as np
+
+from .op import Op, Rule, Traced, Value, describe
+
+# What comes in is copied
+
+
+def own_copy(data: Value, dtype: Value) -> Value:
+    """Real numbers, as a new array or a NumPy scalar."""
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise TypeError("a tensor cannot hold a masked array. Use its .filled(0), or mg.where with its .mask")
+    if not isinstance(data, int | float) and np.asarray(data).dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, not {data!r:.60}")
+    array = np.array(data, dtype)
+    return array if array.ndim else array[()]
+
+
+def float_type(data: Value, dtype: Value) -> Value:
+    if dtype is None:
+        return np.float32 if np.asarray(data).dtype == np.float32 else np.float64
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise TypeError(f"a tensor holds float32 or float64, not {np.dtype(dtype)}")
+    return dtype
+
+
+def frozen(setting: Any) -> Any:
+    """An op's setting, such as an index, out of reach of later changes."""
+    if type(setting) is tuple:
+        return tuple(map(frozen, setting))
+    if isinstance(setting, np.ndarray):
+        return setting.copy()
+    if isinstance(setting, Traced):
+        raise TypeError(
+            f"{describe(setting)} cannot be an index or a setting, which get no gradient. "
+            "Use plain integers, or a comparison such as x[x > 0]."
+        )
+    return copy.deepcopy(setting) if type(setting) is list else setting
+
+
+# What goes out is watched, or cannot be written
+
+
+def _nothing() -> None:
+    return None
+
+
+class WriteGuard:
+    """Tells whether a leaf's array was written into, as by `w.data[0] = 100`, after a graph had used it.
+
+    That takes a copy of the array, but only while a graph has it and somebody else does too.
+    """
+
+    __slots__ = ("in_graph", "lent", "original")
+
+    def __init__(self) -> None:
+        self.in_graph = False
+        self.lent: Callable[[], Value] = _nothing  # gives the array that was lent, for as long as it is held
+        self.original: bytes | None = None
+
+    def lend(self, array: Value) -> Value:
+        window = self.lent()
+        if not self.shows(window, array):
+            # Each slice of a plain view would point straight at `array`. This way it keeps the window alive.
+            window = np.asarray(memoryview(array))
+            self.lent = weakref.ref(window)
+        if self.in_graph and self.original is None:
+            self.original = array.tobytes()
+        return window
+
+    def shows(self, window: Value, array: Value) -> bool:
+        """Whether `window` is what `lend(array)` gave."""
+        return window is not None and window is self.lent() and window.base.obj is array
+
+    def was_written(self, array: Value) -> bool:
+        """Call it whenever a graph uses the array."""
+        self.in_graph, before, is_held = True, self.original, self.lent() is not None
+        if before is None and not is_held:
+            return False
+        now = array.tobytes()
+        self.original = now if is_held else None
+        return before is not None and now != before
+
+    def forget_graphs(self) -> None:
+        self.in_graph, self.original = False, None
+
+
+class ReadOnly(np.ndarray):
+    """A computed tensor's array. It is NumPy's read-only view, with an error that says what to write."""
+
+    def _write(self, method: str, *args: Value) -> Value:
+        if not self.flags.writeable:
+            raise ValueError(
+                "the .data of a computed tensor is read-only: its graph would not know of the change. To replace "
+                "entries, write t = mg.where(condition, value, t). For numbers of your own, take t.data.copy()."
+            )
+        return getattr(np.ndarray, method)(self, *args)
+
+    __setitem__ = partialmethod(_write, "__setitem__")
+    __iadd__, __isub__ = partialmethod(_write, "__iadd__"), partialmethod(_write, "__isub__")
+    __imul__, __itruediv__ = partialmethod(_write, "__imul__"), partialmethod(_write, "__itruediv__")
+
+    def __array_wrap__(self, array: Value, context: Any = None, return_scalar: bool = False) -> Value:
+        return array[()] if return_scalar else array  # what is computed from it is a plain array
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.array(self).__reduce_ex__(protocol)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def read_only(array: Value) -> Value:
+    if not array.ndim:
+        return array
+    view = array.view(ReadOnly)
+    view.flags.writeable = False
+    return view
+
+
+# Errors that say what to do
+
+
+def left_graph(how: str) -> TypeError:
+    return TypeError(
+        f"{how} would drop a tracked tensor's gradient. To stay in the graph use mg.exp(t) and its kin, "
+        "mg.stack([a, b]) to build an array, and mg.where to replace entries. "
+        "To leave it on purpose use t.data or t.item()."
+    )
+
+
+@lru_cache
+def check_settings(name: str, rules: tuple[Rule | None, ...], *settings: str) -> None:
+    """A setting that a rule does not know would otherwise fail much later, in backward()."""
+    for takes in map(inspect.getfullargspec, filter(None, rules)):
+        for setting in settings:
+            if not takes.varkw and setting not in takes.args + takes.kwonlyargs:
+                raise TypeError(f"{name} does not take {setting}= when it is given a tensor")
+
+
+def retold(error: Exception, op: Op, inputs: Sequence[Value]) -> Exception:
+    """NumPy's complaint about an op's inputs, with their names and a way out."""
+    reason = str(error).strip()
+    if "could not be broadcast" in reason and op.name != "einsum":
+        reason = (
+            "shapes are matched from the right, and each pair of sizes must be equal or hold a 1. "
+            "Reshape one of them, or add an axis with x[:, None]"
+        )
+    elif op.name == "matmul" and all(x.shape for x in inputs):
+        a, b = inputs
+        reason = (
+            f"the left's last size ({a.shape[-1]}) must equal the right's rows ({b.shape[-2:][0]}). "
+            "Is a .T missing, or are the two swapped?"
+        )
+    elif op.name == "matmul":
+        reason = "@ needs vectors or matrices; multiply by a scalar with *"
+    listed = " and ".join(describe(x) for x in inputs[:4]) + (" and more" if len(inputs) > 4 else "")
+    kind = IndexError if op.name == "index" else ValueError
+    kind = type(error) if isinstance(error, np.linalg.LinAlgError) else kind
+    return kind(f"{op.name} cannot take {listed}: {reason}")
