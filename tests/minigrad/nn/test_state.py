@@ -134,9 +134,9 @@ def test_a_parameter_that_is_given_new_values_under_no_grad_stays_one():
     layer = nn.Linear(2, 2, seed=0)
     weight, before = layer.weight, layer.weight.data.copy()
     with mg.no_grad():
-        with pytest.warns(match="do not work in place"):
+        with pytest.raises(mg.GraphError, match="Update its values instead"):
             layer.weight *= 0.1
-        layer.weight = layer.weight * 0.5
+        layer.weight = layer.weight * 0.05
     assert layer.parameters()[0] is weight
     np.testing.assert_allclose(weight.data, 0.05 * before)
 
