@@ -15,8 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 import minigrad as mg
-from minigrad.core import Value, plain
-from minigrad.core import kernels_apply
+from minigrad.core import Value, kernels_apply, plain
 from minigrad.functions import ops
 
 from .common import weights

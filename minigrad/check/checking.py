@@ -1,14 +1,13 @@
 """`gradcheck` holds the engine's gradients against finite differences, and finds the op at fault if they differ."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, Value, ancestors, backpropagate, describe, plain, pull_back
+from ..core import Tensor, Value, ancestors, backpropagate, describe, holding, plain, pull_back
 from ..core.grad import differentiating
 from ..errors import GradientError
 from ..functions import concatenate
@@ -90,7 +89,7 @@ def gradcheck(
     if not variables:
         raise ValueError("gradcheck has nothing to check: give it a tracked tensor, an array, a number or params=")
 
-    in_float64 = _lent({p: p.data.astype(np.float64) for p in held.values()})
+    in_float64 = holding({p: p.data.astype(np.float64) for p in held.values()})
     as_usual = switched(recording=True, watchers=(), step=pull_back)
     with in_float64, differentiating(), as_usual, np.errstate(all="ignore"):
         return Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
@@ -120,19 +119,6 @@ def joined(out: Value) -> Value:
     return concatenate(out, axis=None) if isinstance(out, tuple | list) else out
 
 
-@contextmanager
-def _lent(values: Arrays) -> Iterator[None]:
-    """Lend some leaves other values. This bypasses `.data`, which would put their graphs out of date."""
-    originals = {x: x.data for x in values}
-    try:
-        for x, value in values.items():
-            x._data = value
-        yield
-    finally:
-        for x, original in originals.items():
-            x._data = original
-
-
 class Check:
     """One function of some leaves. Random weights reduce it, and then each derivative of it, to a scalar."""
 
@@ -148,7 +134,7 @@ class Check:
         self.inner_size = inner_size(lambda moved: self.run(moved).data, {x: x.data for x in variables})
 
     def run(self, moved: Arrays | None = None) -> Tensor:
-        with _lent(moved or {}):
+        with holding(moved or {}):
             out = joined(self.f())
         return out if isinstance(out, Tensor) else Tensor(out, requires_grad=False)
 
@@ -178,7 +164,7 @@ class Check:
         grads = {node: grad / unit for node, grad in self.gradients(order).items()}
 
         def f(moved: Arrays) -> float:
-            with _lent(moved):
+            with holding(moved):
                 return self.scalar(order).item() / unit
 
         # Each node is rounded, and its gradient says how much that moves the result.
@@ -246,7 +232,7 @@ class Check:
                     f"{given}: {faults[0].told()}.{faults[0].hint}"
                 )
         if wrong and kinked:  # two kinks can cancel, as in relu(x) − relu(−x), and look like a fault; so step off them
-            with _lent({x: x.data + 1e-3 * v for x, v in self.v.items()}):
+            with holding({x: x.data + 1e-3 * v for x, v in self.v.items()}):
                 wrong = [v for v in self.verdicts(order) if v.outcome == "wrong" and math.isfinite(v.claimed)]
         if wrong:
             raise GradientError(f"{headline}: {wrong[0].told()}.\n{NO_CULPRIT}")

@@ -19,6 +19,6 @@ from .backward import ancestors, backpropagate, broadcast_axes, descendants, fit
 from .grad import grad
 from .kernels import kernels_apply
 from .op import GraphError, Op, Rule, Traced, Value, describe
-from .tensor import Constant, Tensor, plain
+from .tensor import Constant, Tensor, holding, plain
 
 __all__ = ["GraphError", "Op", "Tensor", "ancestors", "grad"]  # the other names are for minigrad's own use

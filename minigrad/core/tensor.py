@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import operator
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partialmethod
 from typing import TYPE_CHECKING, Any
 
@@ -334,11 +336,25 @@ def add_methods(methods: Mapping[str, Any]) -> None:
 class Constant(Tensor):
     """A plain number or array that an op was given, copied so that later changes cannot reach the graph."""
 
-    __slots__ = ()
+    __slots__ = ("source",)
 
     def __init__(self, data: Value, dtype: Value = None):
         self._start(own_copy(data, dtype), False)  # without a dtype, class numbers stay integers
         self.guard, self.group = None, current().group
+        self.source = weakref.ref(data) if isinstance(data, np.ndarray) else None  # whose name it may take
+
+
+@contextmanager
+def holding(values: Mapping[Tensor, Value]) -> Iterator[None]:
+    """Let some leaves hold other arrays for a while, as a checker needs. Their older graphs are as good afterwards."""
+    before = {x: (x._data, x.guard) for x in values}
+    try:
+        for x, value in values.items():
+            x._data, x.guard = value, None
+        yield
+    finally:
+        for x, state in before.items():
+            x._data, x.guard = state
 
 
 def plain(x: Value) -> Value:
