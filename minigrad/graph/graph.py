@@ -119,8 +119,10 @@ class Graph(Wiring):
 
     @cached_property
     def weights(self) -> list[Tensor]:
-        """The leaves that are known to be weights."""
-        return [x for x in self.nodes if self.role(x).kind == "weight"] if self._told is None else self._told
+        """The leaves that are known to be weights, and are not frozen."""
+        if self._told is not None:
+            return self._told
+        return [x for x in self.nodes if x.requires_grad and self.role(x).kind == "weight"]
 
     @cached_property
     def unknown(self) -> list[Tensor]:

@@ -52,6 +52,7 @@ TABLE: dict[str, tuple[Callable[..., Value], tuple[str, ...]]] = {
     "norm": (_norm, ("axis", "epsilon", "ddof")),
     "sigmoid_of_negative": (lambda x: sigmoid(-x), ()),  # in 1 / (1 + exp(-w @ x)), no node holds w @ x
 }
+SIGMOIDS = {"sigmoid", "sigmoid_of_negative"}
 _UNSURE_OF_INPUT = {"softmax", "log_softmax", "sigmoid_of_negative"}  # softmax(z − max z) is softmax(z) too
 
 
@@ -83,8 +84,8 @@ def find_idioms(graph: Wiring) -> dict[Tensor, Idiom]:
                 known[spelling] = _recognise(x, nodes)
             if match := known[spelling]:
                 kind, settings = match
-                inner = [found[node] for node in nodes[:-1] if node in found and "sigmoid" in found[node].kind]
-                if kind.startswith("sigmoid") and any(other.kind != kind or other.input is not x for other in inner):
+                inner = [found[node] for node in nodes[:-1] if node in found and found[node].kind in SIGMOIDS]
+                if kind in SIGMOIDS and any(other.kind != kind or other.input is not x for other in inner):
                     break  # that is the 1 − z of a gate
                 sigma = _find_sigma(x, nodes, settings) if kind == "norm" else None
                 is_shifted = sum(a is x for node in nodes for a in node.inputs) > 1

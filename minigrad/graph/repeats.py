@@ -75,17 +75,18 @@ class Steps:
         return tuple(self._shared.get(x) for x in node.inputs)
 
     def _recurrent_factors(self) -> set[Tensor]:
-        """The leaves that multiply what they have multiplied before. They act as weights, trained or not."""
+        """The values that multiply what they have multiplied before. They act as weights, trained or not."""
         bits: dict[Hashable, int] = {}
-        behind: dict[Tensor, int] = {}  # a bit for each leaf that was a factor on the way to this node
+        behind: dict[Tensor, int] = {}  # a bit for each value that was a factor on the way to this node
         found = set()
         for node in self.graph.nodes:
             behind[node] = reduce(or_, (behind[x] for x in node.inputs), 0)
-            factors = {self.graph.only_leaf.get(x) for x in node.inputs[:2]} if op_name(node) in PRODUCTS else set()
-            for leaf in (x for x in factors if x is not None and (node not in self.graph.only_leaf or not x.ndim)):
-                bit = bits.setdefault((leaf, node.op), 1 << len(bits))
-                if behind[node] & bit and (node.op is not ops.multiply or self.roles.sure(leaf) != "input"):
-                    found.add(leaf)
+            factors = self.graph.operands(node)[:2] if op_name(node) in PRODUCTS else []
+            fixed = {self.graph.only_leaf.get(x, x) for x in factors if x in self.graph.only_leaf or not behind[x]}
+            for x in fixed if len(factors) > 1 or not node.ndim else ():
+                bit = bits.setdefault((x, node.op), 1 << len(bits))
+                if behind[node] & bit and (node.op is not ops.multiply or self.roles.sure(x) != "input"):
+                    found.add(x)
                 behind[node] |= bit
         return found
 
@@ -96,11 +97,11 @@ class Steps:
         latest_weight: dict[Tensor, int] = {}  # when a weight was last read on the way to each node
         twins = Counter[Hashable]()
         for node in graph.nodes:
-            leaf, weights = graph.only_leaf.get(node), self._weights_read(node)
+            leaf, weights = graph.only_leaf.get(node, node), self._weights_read(node)
             computed = [x for x in graph.operands(node) if x.op]
             is_weight = leaf in recurrent or (self.roles.sure(leaf) == "weight" and leaf not in first_states)
-            is_used = node in self.roles.lookups or node.op is ops.multiply
-            if is_weight and not is_used and all(x in self._shared for x in computed):
+            is_used = node in self.roles.lookups or node.op is ops.multiply or not self._shared.keys() >= set(computed)
+            if is_weight and (node is leaf or not is_used):
                 self.line[node] = self._shared[node] = self._number(leaf, node.op, repr(node.params), weights)
             elif any(weight is not None for weight in weights):
                 self.line[node], latest_weight[node] = self._number(node.op, _settings(node), weights), node.born
@@ -118,14 +119,14 @@ class Steps:
         feeds: dict[int, set[int]] = defaultdict(set)
         for node in self.graph.nodes:
             feeds[self.line[node]].update(self.line[x] for x in node.inputs if x.op)
-        circle = {node: circles[self.line[node]] for circles in [_circles(feeds)] for node in self.graph.nodes}
+        circle = _circles(feeds)
         seen = set()
         for first in (node for node in self.graph.nodes if node.op):
             run = [] if first in seen else [first]
             seen.add(first)
             for node in run:  # the list grows as we go
                 for x in (*node.inputs, *(reader for reader, _ in self.graph.readers[node])):
-                    if circle[x] == circle[first] and x not in seen:
+                    if circle[self.line[x]] == circle[self.line[first]] and x not in seen:
                         seen.add(x)
                         run.append(x)
             kinds = {node.op for node in run}
@@ -244,8 +245,7 @@ def find_layers(graph: Wiring, roles: Roles) -> list[Repeat]:
     forms: dict[Hashable, int] = {}
     spelled = [forms.setdefault(_form(piece), len(forms)) for piece in pieces]
     flowing = {node for piece in pieces for node in piece}
-    leaves = [{graph.only_leaf.get(x) for node in piece for x in node.inputs if x not in flowing} for piece in pieces]
-    weights = [{x for x in held if x is not None and roles.may_be_weight(x)} for held in leaves]
+    weights = [{w for node in piece for w in _weights_read(node, flowing, graph, roles)} for piece in pieces]
     found, start = [], 0
     while start < len(pieces):
         begins = weights[start] and any(op_name(x) in PRODUCTS for x in pieces[start])
@@ -278,6 +278,13 @@ def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
             pieces += [[]] if needed_until <= node.born else []
             needed_until = max(needed_until, last_read.get(node, 0))
     return pieces[:-1]
+
+
+def _weights_read(node: Tensor, flowing: set[Tensor], graph: Wiring, roles: Roles) -> Iterator[Tensor]:
+    """With the factors that may be weights, as both of a first layer's may."""
+    for leaf in (graph.only_leaf[x] for x in node.inputs if x in graph.only_leaf and x not in flowing):
+        may_be = roles.sure(leaf) == "unknown" and leaf not in roles.data and op_name(node) in PRODUCTS
+        yield from [leaf] if may_be or roles.sure(leaf) == "weight" else []
 
 
 def _form(piece: list[Tensor]) -> Hashable:

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+import minigrad as mg
+from minigrad.graph import Graph
+
+
+def roles(loss, shapes, names=None):
+    """Each leaf's role and reason, as in "weight/use". All are tracked, and have no names unless given."""
+    rng = np.random.default_rng(0)
+    names = names.split() if names else [None] * len(shapes)
+    leaves = [mg.Tensor(rng.uniform(0.1, 0.9, shape), name) for shape, name in zip(shapes, names)]
+    graph = Graph(loss(*leaves))
+    return " ".join("/".join(graph.role(x)).rstrip("/") for x in leaves)
+
+
+def neuron(w1, w2, x, y):
+    return (y - mg.sigmoid(w2 * mg.sigmoid(w1 * x))) ** 2
+
+
+def test_nothing_tells_a_nameless_neurons_first_weight_from_its_input():
+    assert roles(neuron, [()] * 4) == "unknown weight/use unknown target/use"
+    assert roles(neuron, [()] * 4, "w1 w2 i y") == "weight/letter weight/use input/letter target/use"
+
+
+def test_use_counts_for_more_than_a_letter():
+    def loss(inputs, A, B):
+        return (np.tanh(inputs @ A) @ B).sum()
+
+    assert roles(loss, [(5, 3), (3, 4), (4, 2)], "W x y") == "input/use weight/use weight/use"
+
+
+@pytest.mark.parametrize(
+    ("loss", "shapes", "expected"),
+    [
+        (lambda X, w, b, y: ((X @ w + b - y) ** 2).mean(), [(6, 3), 3, (), 6], "input weight weight target"),
+        (lambda x, W, b, y: mg.mse(W @ x + b, y), [3, (2, 3), 2, 2], "input weight weight target"),
+        (lambda x, A, B: ((np.tanh(x @ A) @ B - x) ** 2).sum(), [(5, 3), (3, 2), (2, 3)], "input weight weight"),
+        (lambda C, W: mg.cross_entropy(C[[1, 1]] @ W, [0, 1]), [(4, 3), (3, 2)], "weight weight"),
+        (lambda x, w, y: np.maximum(0, 1 - y * (w @ x)), [3, 3, ()], "unknown unknown unknown"),
+        (lambda X, w, y: ((X @ w - y) ** 2).sum(), [(6, 3), 3, 6], "unknown unknown target"),
+        (lambda x, y: x**2 + y**2, [(), ()], "weight weight"),
+        (
+            lambda x, A, B, dt: (np.tanh(x @ A) * dt @ B).sum(),
+            [(5, 3), (3, 4), (4, 2), ()],
+            "input weight weight unknown",
+        ),
+    ],
+)
+def test_by_use_alone(loss, shapes, expected):
+    assert roles(loss, shapes).replace("/use", "") == expected
+
+
+def test_a_mask_and_a_penaltys_factor_are_no_weights():
+    def loss(x, A, B, mask, y, strength):
+        return mg.mse((np.tanh(x @ A) * mask) @ B, y) + strength * (A**2).sum()
+
+    found = roles(loss, [(5, 3), (3, 4), (4, 2), (5, 4), (5, 2), ()]).replace("/use", "")
+    assert found == "input weight weight unknown target constant"
+
+
+def test_an_exponent_is_a_constant():
+    x, n = mg.Tensor(0.5), mg.Tensor(3.0)
+    graph = Graph(x**n)
+    assert (graph.role(x).kind, graph.role(n).kind) == ("weight", "constant")
+
+
+def test_what_the_user_said_comes_first():
+    a, x = mg.Tensor(0.5, "x"), mg.Tensor(2.0, "w", requires_grad=False)
+    graph = Graph(np.tanh(a * x))
+    assert (graph.role(a).kind, graph.role(x)) == ("weight", ("input", "told"))
+
+    layer, x = mg.nn.Linear(2, 1), mg.Tensor([1.0, 2.0], "W")
+    graph = Graph(layer(x).sum())
+    assert (graph.role(layer.bias), graph.role(x).kind) == (("weight", "told"), "input")
+
+
+def test_listed_weights_are_all_the_weights():
+    w1, w2, x, y = (mg.Tensor(0.5, name) for name in ("w1", "w2", "x", "y"))
+    L = neuron(w1, w2, x, y)
+    graph = Graph(L, weights=["x", y])
+    assert ([w.name for w in graph.weights], graph.unknown) == (["x", "y"], [])
+    assert "weight" not in (graph.role(w1).kind, graph.role(w2).kind)
+    with pytest.raises(ValueError, match="computed from others"):
+        Graph(L, weights=[L])
+
+
+def test_a_named_number_is_an_input_or_a_target():
+    w = mg.Tensor(0.5)
+    with mg.naming():
+        a, b = 1.0, 1.0
+        L = (b - 1 / (1 + np.exp(-(w * a)))) ** 2
+    graph = Graph(L)
+    assert [graph.role(graph.find(name)).kind for name in "wab"] == ["weight", "input", "target"]
+    assert [idiom.input.op.name for idiom in graph.idioms.values() if idiom.kind == "sigmoid"] == ["multiply"]
