@@ -78,7 +78,7 @@ class FeedForward(LanguageModel):
         predicting = [step for step in steps if step.target is not None]
         return mean_loss(predicting, lambda step, t: named(t, self.scores, windows[step.t - 1]), self.vocab)
 
-    def forward(self, ids: Ids) -> mg.Tensor:
+    def forward(self, ids: Ids) -> Value:
         return self.scores(np.moveaxis(windows_of(ids, self.context), -1, 0))
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:

@@ -136,7 +136,7 @@ class Logistic(LanguageModel):
         with self.standing_in({self.W: W}):
             return mean_loss(steps, scores, self.vocab)
 
-    def forward(self, ids: Ids) -> mg.Tensor:
+    def forward(self, ids: Ids) -> Value:
         """Only ids are known here, so features see an unknown word as "<unk>"."""
         windows = windows_of(ids, self.context).reshape(-1, self.context)
         facts = self._facts([None if id == BOUNDARY else self.vocab.tokens[id] for id in windows.flat])
@@ -156,7 +156,7 @@ class Logistic(LanguageModel):
         with self.evaluating():
             return distribution(self._batch_scores(*self._read(history[-self.context :], [-1])).data[0])
 
-    def _batch_scores(self, windows: Ids, facts: Array, gather: Gather = columns_of) -> mg.Tensor:
+    def _batch_scores(self, windows: Ids, facts: Array, gather: Gather = columns_of) -> Value:
         used, x = self._narrow_x(windows, facts)
         with self.standing_in({self.W: gather(self.W, used)}):
             return self.scores(x)

@@ -19,16 +19,16 @@ NUMBER = int | float | np.number | np.bool_
 class Owner:
     """The part of a module that remembers how its attributes began."""
 
-    _unsearched = frozenset({"training", "_first", "_weights"})
-    _first: dict[str, dict[Keys, Any]]  # for each attribute, an outline of each value that it was first given
-    _weights: set[Keys]  # the places that have held a tracked leaf. A weight that is frozen is still a weight
+    _unsearched = frozenset({"training", "_began_with", "_weight_places"})
+    _began_with: dict[str, dict[Keys, Any]]  # for each attribute, an outline of each value that it was first given
+    _weight_places: set[Keys]  # the places that have held a tracked leaf. A weight that is frozen is still a weight
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         check_keywords(cls, kwargs)
         if (args or kwargs) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__}() takes no arguments")
         module = super().__new__(cls)  # here, so that a subclass need not call super().__init__()
-        vars(module).update(_first={}, _weights=set())
+        vars(module).update(_began_with={}, _weight_places=set())
         return module
 
 
@@ -46,13 +46,15 @@ class Member(NamedTuple):
     def kind(self) -> str:
         x = self.value
         if isinstance(x, Tensor):
-            return "weight" if x.op is None and (x.requires_grad or self.place in self.owner._weights) else "tensor"
+            return (
+                "weight" if x.op is None and (x.requires_grad or self.place in self.owner._weight_places) else "tensor"
+            )
         return "module" if isinstance(x, Owner) else "array" if isinstance(x, np.ndarray | np.generic) else "number"
 
     @property
     def first(self) -> Any:
         """The outline of what this place began with; None if it began empty."""
-        return self.owner._first.get(self.place[0], {}).get(self.place)
+        return self.owner._began_with.get(self.place[0], {}).get(self.place)
 
     def is_state(self) -> bool:
         """Whether a new module would need it to be like this one."""

@@ -72,9 +72,9 @@ class Module(Owner):
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
-        if (name,) in self._weights and isinstance(value, Tensor) and self._made_by_forward(name):
-            self._weights.remove((name,))  # it was no weight, but the start of a state, such as h₀
-        if isinstance(held, Tensor) and held.op is None and (name,) in self._weights:
+        if (name,) in self._weight_places and isinstance(value, Tensor) and self._made_by_forward(name):
+            self._weight_places.remove((name,))  # it was no weight, but the start of a state, such as h₀
+        if isinstance(held, Tensor) and held.op is None and (name,) in self._weight_places:
             if _is_update(held, value):
                 held.data = value  # it stays the same tensor, so optimisers keep their hold on it
                 return
@@ -85,13 +85,15 @@ class Module(Owner):
                     f"{name}.data = ...; to freeze it, {name}.requires_grad = False."
                 )
         super().__setattr__(name, value)
-        if name not in self._first:
+        if name not in self._began_with:
             own = [m for m in members(self, again=True, numbers=True, only=name) if m.owner is self]
-            self._first[name] = {m.place: outline(m.value) for m in own if m.kind != "module"}
+            self._began_with[name] = {m.place: outline(m.value) for m in own if m.kind != "module"}
         _noted_weights(members(self, only=name))
 
     def _made_by_forward(self, name: str) -> bool:
-        return name in assigned(self).by_forward and (name in assigned(self).undeclared or not self._first.get(name))
+        return name in assigned(self).by_forward and (
+            name in assigned(self).undeclared or not self._began_with.get(name)
+        )
 
 
 def _is_update(weight: Tensor, value: Any) -> bool:
@@ -107,7 +109,7 @@ def _noted_weights(found: Iterable[Member]) -> list[Member]:
     """The weights among these. Each takes its path as its name, unless it has been given another."""
     weights = [member for member in found if member.kind == "weight"]
     for member in weights:
-        member.owner._weights.add(member.place)
+        member.owner._weight_places.add(member.place)
         if member.value.name is None or member.path.endswith(f".{member.value.name}"):
             member.value.name = member.path
     return weights

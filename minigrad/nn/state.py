@@ -67,7 +67,7 @@ def put(holder: Any, keys: Keys, value: Any) -> Any:
         holder += [None] * (key + 1 - len(holder))
         holder[key] = put(holder[key], rest, value)
     elif isinstance(holder, Owner):
-        holder._first.setdefault(key, {})
+        holder._began_with.setdefault(key, {})
         put(vars(holder), keys, value)
     else:
         holder[key] = put(holder.get(key), rest, value)

@@ -95,7 +95,7 @@ class LanguageModel(Model):
 
     def _loss(self, steps: list[Step]) -> mg.Tensor:
         if steps[0].target is None:  # only the last step predicts
-            steps = steps[self._start(len(steps) - 1) :]
+            steps = steps[self._piece_start(len(steps) - 1) :]
         ids = np.array([[step.w for step in steps]])
         logits = self.in_pieces(ids, partial(by_variables, self._logits)).named("s", labels={2: self.vocab.tokens})
         label_embeddings(logits, ids, self.vocab)
@@ -110,7 +110,7 @@ class LanguageModel(Model):
 
     def next_probabilities(self, history: list[str]) -> Array:
         """Hook: the distribution over the vocabulary after `history`, the tokens of a line so far."""
-        start = self._start(len(history))
+        start = self._piece_start(len(history))
         ids = self._inputs(history[start - 1 :])[1:] if start else self._inputs(history)
         with self.evaluating():
             return distribution(self._logits(ids[None]).data[0, -1])
@@ -123,7 +123,9 @@ class LanguageModel(Model):
 
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         if plan.rng is None:
-            pieces = np.array([(at, *piece) for at, end in stream.lines.tolist() for piece in self._pieces(end - at)])
+            pieces = np.array(
+                [(at, *piece) for at, end in stream.lines.tolist() for piece in self._piece_bounds(end - at)]
+            )
             spans, firsts = pieces[:, :1] + pieces[:, 1::2], pieces[:, 0] + pieces[:, 2]
             size = min(plan.batch_size, self.room(stream, 0))
         else:  # training saves time: its pieces do not overlap
@@ -143,16 +145,16 @@ class LanguageModel(Model):
 
     # A line of more than `max_length` steps is read in pieces, each of which begins halfway through the one before.
 
-    def _start(self, t: int) -> int:
+    def _piece_start(self, t: int) -> int:
         """Where the piece begins that gives the prediction of step t, from 0."""
         stride = max(1, self.max_length // 2)
         return 0 if t < self.max_length else ((t - self.max_length) // stride + 1) * stride
 
-    def _pieces(self, steps: int) -> Iterator[tuple[int, int, int]]:
+    def _piece_bounds(self, steps: int) -> Iterator[tuple[int, int, int]]:
         """For each piece: its first step, its first step that predicts, and the step after its last."""
         first = 0
         while first < steps:
-            start = self._start(first)
+            start = self._piece_start(first)
             end = min(start + self.max_length, steps)
             yield start, first, end
             first = end
@@ -161,7 +163,9 @@ class LanguageModel(Model):
         """The logits of lines of any length, from a `forward` that takes at most `max_length` steps."""
         if ids.shape[1] <= self.max_length:
             return forward(ids)
-        parts = [forward(ids[:, start:end])[:, first - start :] for start, first, end in self._pieces(ids.shape[1])]
+        parts = [
+            forward(ids[:, start:end])[:, first - start :] for start, first, end in self._piece_bounds(ids.shape[1])
+        ]
         logits: mg.Tensor = mg.concatenate(parts, axis=1)
         return logits
 

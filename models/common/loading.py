@@ -69,7 +69,7 @@ def fill(model: Any, file: ModelFile, given: bool = False) -> Checkpoint | None:
     saved = {path for path in (*file.arrays, *file.rest.constants) if not path.startswith(LATE)}
     if model.is_own and saved - {member.path for member in members(model, again=True, numbers=True)}:
         with suppress(InputError):  # a model without a forward makes nothing in it
-            model.warm_up(model.trial_stream())
+            model.trial_scores(model.trial_stream())
         restore(model, file.rest, file.arrays, given)
     # The second release kept numbers that had changed among the constants. The first kept only what it trained.
     numbers = {m.path for m in members(model, numbers=True) if m.kind == "number"}

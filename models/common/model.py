@@ -198,7 +198,7 @@ class Model(mg.nn.Module):
         with self.evaluating():
             return np.concatenate([scores.data for scores, _ in self.judge(self.trial_stream())])
 
-    def warm_up(self, stream: Stream) -> mg.Tensor:
+    def trial_scores(self, stream: Stream) -> mg.Tensor:
         """One small batch's scores as in training, which makes any weight that `forward` leaves until it is needed."""
         with self._in_mode(training=True):
             batch = next(self.make_batches(stream, Plan(min(4, self.room(stream, 0)), self.recipe.bptt)))

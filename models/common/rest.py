@@ -80,7 +80,7 @@ def restore(model: mg.nn.Module, rest: Rest, saved: Collection[str], given: bool
         if path in places:
             _restore_constant(places[path], values, given)
         elif path.isidentifier() and getattr(model, path, None) is None:
-            model._first.pop(path, None)
+            model._began_with.pop(path, None)
             setattr(model, path, values)  # the constructor left it to be filled in
     for path, tensor in model.named_tensors():
         if tensor.op is None and (path in rest.frozen or path in saved):
@@ -94,4 +94,4 @@ def _restore_constant(place: Member, values: Any, given: bool) -> None:
             notice(f"{place.path} is not as it was when the model was saved. The model has the new values.")
         else:
             put(place.owner, place.place, values if values.ndim else values[()])
-            place.owner._first[place.place[0]][place.place] = outline(values)  # as if the constructor had made it
+            place.owner._began_with[place.place[0]][place.place] = outline(values)  # as if the constructor had made it

@@ -19,10 +19,10 @@ def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
     """Before training: let the model make its weights, and see that all of them can be trained and saved."""
     held, now = set(model.parameters()), mg.Tensor(0).born
     with trial(model):
-        used = ancestors(model.warm_up(stream))
+        used = ancestors(model.trial_scores(stream))
         made = len(model.parameters()) > len(held)
     if made:
-        model.warm_up(stream)
+        model.trial_scores(stream)
     # A leaf without a name, or a new one, is no layer's weight.
     leaves = [x for x in used if x.op is None and x.requires_grad and x.born < now and x not in held]
     if strays := [x.name for x in leaves if x.name]:
@@ -35,7 +35,7 @@ def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
         for weight, moved in _moved(model).items():
             weight.data = moved.data
         for _ in range(2):
-            model.warm_up(stream)
+            model.trial_scores(stream)
         fault = fault_in_saving(model)
     if fault and saving:
         raise InputError(fault)
