@@ -29,12 +29,14 @@ from .transforms import grad, jacobian, value_and_grad
 if TYPE_CHECKING:
     from .capture import naming, record
     from .check.comparison import compare_gradient, compare_gradients
+    from .check.homework import check_homework
     from .show.derivation.explanation import explain
     from .show.pictures.drawing import draw
     from .show.stepper.explorer import explore
 
 # These load on first use, so that `import minigrad` needs NumPy alone.
 _SHOWN_BY = {
+    "check_homework": "check.homework",
     "compare_gradient": "check.comparison",
     "compare_gradients": "check.comparison",
     "draw": "show.pictures.drawing",
@@ -61,6 +63,7 @@ __all__ = [
     "MultiOp",
     "Op",
     "Tensor",
+    "check_homework",
     "compare_gradient",
     "compare_gradients",
     "debug",

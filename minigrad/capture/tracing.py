@@ -151,7 +151,8 @@ class Tracer:
         self.undo.keep(value)
         if origin:
             value = self.meet(value, keys, origin)
-        if (node := self.node_of(value)) is not None or value is None or value is ...:
+        is_count = type(value) is int and isinstance(keys[-1], str)
+        if (node := self.node_of(value)) is not None or value is None or value is ... or is_count:
             held[keys] = value, node
         if node is not None or id(value) in around or len(keys) > DEEPEST or not (inside := parts(value)):
             return value
@@ -169,8 +170,9 @@ class Tracer:
         if is_comprehension(call.frame):
             return
         code = call.frame.f_code
-        for keys, (_, node) in held.items():
+        for keys, (value, node) in held.items():
             call.seen.add(keys)
+            node = Constant(value) if type(value) is int else node
             source = linecache.getline(code.co_filename, call.line).strip()
             place = code.co_filename, call.line, source, code.co_name, call.number
             self.assignments.append(Assignment(spelled(keys), keys, node, *place, kind))

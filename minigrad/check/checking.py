@@ -13,6 +13,7 @@ from ..errors import GradientError
 from ..functions import concatenate
 from ..modes import current, switched
 from ..nested import as_parameters, leaves, paths, rebuilt
+from ..nn import unchanged
 from .debugging import debug
 from .differences import FAINT, ROUNDING, Arrays, Surface, Verdict, in_float32, inner_size, weights
 
@@ -71,7 +72,7 @@ def gradcheck(
     `params` are leaves that f uses without being given them, such as `model.parameters()`. Both may be nested in
     dicts, lists and tuples. Integer inputs beside floating ones are passed on unchecked, as indices and targets need.
     In each tensor, at most `entries` entries are nudged one by one; a larger one is also nudged as a whole.
-    `tolerance` is relative, on top of the finite difference's own error. No tensor's value or .grad changes.
+    `tolerance` is relative, on top of the finite difference's own error. No weight, .grad or running statistic changes.
     """
     __tracebackhide__ = True
     if not callable(f):
@@ -80,8 +81,9 @@ def gradcheck(
         raise ValueError("gradcheck needs order ≥ 1, entries ≥ 0 and tolerance > 0")
     params = [params] if isinstance(params, Tensor) else params if isinstance(params, dict) else list(params)
     held = dict(zip(paths(params, "params"), leaves(params)))
-    if not all(isinstance(p, Tensor) and p.requires_grad and p.op is None for p in held.values()):
+    if not all(isinstance(p, Tensor) and p.op is None for p in held.values()):
         raise TypeError("params must be tracked leaves, such as model.parameters()")
+    held = {path: p for path, p in held.items() if p.requires_grad}  # a frozen weight has no gradient to check
     arguments, variables = _arguments(inputs, "f")
     if not variables and not held:
         arguments, variables = _arguments(inputs, "fiu")
@@ -91,7 +93,7 @@ def gradcheck(
 
     in_float64 = holding({p: p.data.astype(np.float64) for p in held.values()})
     as_usual = switched(recording=True, watchers=(), step=pull_back)
-    with in_float64, differentiating(), as_usual, np.errstate(all="ignore"):
+    with in_float64, unchanged(), differentiating(), as_usual, np.errstate(all="ignore"):
         return Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
 
 

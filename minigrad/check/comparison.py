@@ -1,76 +1,40 @@
 """`compare_gradient` and `compare_gradients` check gradients derived by hand, and name the likely mistake."""
 
-import functools
-import itertools
 import traceback
-import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..core import Tensor, Value, plain
-from ..errors import GradientError
-from ..show.derivation import Chain, time_steps
-from ..show.formula import Text, printable
-from .diagnosis import Detective, Diagnosis, layouts, usual_factors
+from ..core import GraphError, Tensor, Value, plain
+from ..graph import Graph
+from ..show.derivation import Chain
+from ..show.derivation.gradients import States
+from ..show.formula import printable
+from .diagnosis import MistakeFinder, layouts, usual_factors
 from .experiments import Walk
+from .feedback import Comparison, Verdicts, WrongGradient, convention, explained, failure, passed, reported, rows
 from .marking import Answer, Marking
 from .mistakes import Mistakes
 
 Names = Mapping[str, Any] | None
-Function = TypeVar("Function", bound=Callable[..., Any])
-INHERITS = "wrong, but only through an error that it inherits"
+Answers = dict[Tensor, Answer]
 
 
-class WrongGradient(GradientError):
-    """`first` is the wrong tensor nearest the loss, and `mistakes` what went wrong there, if that is known."""
-
-    first: Any
-    mistakes: list[str]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A passed comparison. `error` is the largest difference, as a share of the gradient's largest entry."""
-
-    error: float
-    tolerance: float
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
-
-    def _ipython_display_(self) -> None:
-        """It has been printed already."""
-
-
-def _quietly(f: Function) -> Function:
-    """Without NumPy's warnings. As a decorator, np.errstate would put its own source in pytest's report."""
-
-    @functools.wraps(f)
-    def quiet(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        with np.errstate(all="ignore"):
-            return f(*args, **kwargs)
-
-    return cast(Function, quiet)
-
-
-@_quietly
+@reported
 def compare_gradient(
     loss: Tensor | Callable[[Value], Value],
     wrt: Value,
     mine: Value,
     *,
     lookback: int | None = None,
-    through: Sequence[Tensor | Sequence[Tensor]] | None = None,
+    through: States | None = None,
     tolerance: float | None = None,
     digits: int | None = None,
     reveal: bool = True,
     names: Names = None,
-) -> Comparison:
+) -> Comparison | WrongGradient:
     """Compare `mine` with ∂loss/∂wrt. Print that it is right, or raise GradientError with the likely mistake.
 
     Each entry must be right to one part in 10,000 (1,000 in float32), or to `digits` digits. A `tolerance` is instead
@@ -79,128 +43,137 @@ def compare_gradient(
     `lookback=k, through=states` sends each output's error back only k steps; 0 is the output's own step.
     """
     __tracebackhide__ = True
-    marking, mine, chain = Marking(tolerance, digits), _numbers(mine, "your gradient"), None
-    if callable(loss):
-        if lookback is not None or through is not None:
-            raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
-        answer = marking.by_differences(loss, np.asarray(plain(wrt)), mine)
-    else:
+    marking, chain, name = Marking(tolerance, digits), None, "x"
+    if not callable(loss):
+        wrt = _tensor(Graph(loss, names), wrt) if isinstance(wrt, str) else wrt
         chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
         chain.require(wrt)
-        walk = Walk(loss, [wrt], {}, time_steps(chain.nodes, lookback, through), lookback)
+        walk, name = _walk(loss, names, [wrt], lookback, through), chain.name(wrt)
+    elif lookback is not None or through is not None:
+        raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
+    if (mine := _numbers(mine, "your gradient")) is None:
+        return failure(["Your gradient is missing. Is a `return` missing?"], first=wrt, verdicts={name: "missing"})
+    if callable(loss):
+        answer = marking.by_differences(loss, wrt if isinstance(wrt, np.ndarray) else np.array(plain(wrt)), mine)
+    else:
         answer = marking.by_walk(walk, {wrt: mine})[wrt]
     if answer.judged():
-        print(result := Comparison(answer.error, answer.tolerance, f"Your gradient is {answer.praise}."))
-        return result
+        return passed([f"Your gradient is {answer.praise}."], {name: "right"}, [answer])
     if not reveal:
-        raise _failure([f"Your gradient is {answer.complaint}."], wrt)
+        return failure([f"Your gradient is {answer.complaint}."], first=wrt, verdicts={name: "wrong"})
     if chain:
         diagnosis = Mistakes(chain, walk).diagnose(answer)
     else:  # a function does not show its batch size
-        diagnosis = Detective(answer, usual_factors(range(2, 1025) if mine.size > 1 else ())).diagnose(())
-    lines = [*answer.differences(wrt.labels if chain else None), *diagnosis.told(answer)]
+        counts = range(2, 1025) if mine.size > 1 else ()
+        diagnosis = MistakeFinder(answer, usual_factors(counts, counts)).diagnose(())
+    text = [*answer.differences(wrt.labels if chain else None), diagnosis.told(answer)]
     if chain and not diagnosis.sure and not answer.rounded_to:
-        lines.append("mg.explain shows the derivation.")
-    raise _failure(lines, wrt, diagnosis)
+        text.append("mg.explain shows the derivation.")
+    return failure(text, first=wrt, verdicts={name: "wrong"}, mistake=diagnosis.mistake if diagnosis.sure else None)
 
 
-@_quietly
+@reported
 def compare_gradients(
     loss: Tensor,
     mine: Mapping[Any, Value],
     *,
+    lookback: int | None = None,
+    through: States | None = None,
     tolerance: float | None = None,
     digits: int | None = None,
     reveal: bool = True,
     names: Names = None,
-) -> Comparison:
+) -> Comparison | WrongGradient:
     """Compare several gradients of one loss, given by tensor or by name, and print a row for each.
 
-    If any is wrong, a GradientError tells of the first going back from the loss; that tensor is its `.first`.
-    The options are those of `compare_gradient`.
+    If any is wrong or missing, a GradientError tells of the first going back from the loss, which is its `.first`.
+    The error and the result both have `.verdicts`. The options are those of `compare_gradient`.
     """
     __tracebackhide__ = True
     if not isinstance(mine, Mapping) or not mine:
         raise ValueError("compare_gradients takes the loss and a dict with some gradients, such as {W: dW, 'h': dh}")
-    marking, chain = Marking(tolerance, digits), Chain(loss, names)
-    tensors = [_tensor(chain, key) for key in mine]
+    marking, graph = Marking(tolerance, digits), Graph(loss, names)
+    tensors = [_tensor(graph, key) for key in mine]
     if len(set(tensors)) < len(tensors):
         raise ValueError("two of the keys stand for one tensor")
-    unnamed = {f"key{i}": x for i, x in enumerate(tensors, 1) if not chain.is_named(x)}
+    unnamed = {f"key{i}": x for i, x in enumerate(tensors, 1) if x not in graph.given}
     names = {**_callers_names(set(unnamed.values())), **(names or {}), **unnamed}  # the first name found is used
-    chain, walk = Chain(loss, names), Walk(loss, tensors)
-    for x in set(tensors) - {edge.input for edge, _ in walk.shares({})} or tensors[:1]:
+    chain, walk = Chain(loss, names), _walk(loss, names, tensors, lookback, through)
+    for x in set(tensors) - {edge.input for edge in walk.edges if edge.node in walk.between} or tensors[:1]:
         Chain(loss, names, wrt=x).require(x)
-    given = {x: _numbers(g, f"your gradient of {chain.name(x)}") for x, g in zip(tensors, mine.values())}
-    answers = marking.by_walk(walk, {x: given[x] for x in _from_the_loss(walk)})
-    answers |= _carried(loss, answers, marking) if digits else {}
+    name = {x: chain.name(x) for x in tensors} | {x: key for x, key in zip(tensors, mine) if isinstance(key, str)}
+    given = {x: _numbers(g, f"your gradient of {name[x]}") for x, g in zip(tensors, mine.values())}
+    order = _from_the_loss(walk)
+    answers = marking.by_walk(walk, {x: given[x] for x in order if given[x] is not None})
+    answers |= _carried(walk, answers, marking) if digits and lookback is None else {}
+    answers, notes = _in_their_convention(walk, answers)
     wrong = [x for x, answer in answers.items() if not answer.judged()]
-    heirs = _inheriting(loss, answers, wrong, marking)
-    marks = {x: INHERITS if x in heirs else answers[x].complaint for x in wrong}
-
-    width = max(len(chain.name(x)) for x in answers)
-    rows = [printable(f"∂{chain.name(loss)}/∂{chain.name(x):{width}}  {marks.get(x, 'right')}") for x in answers]
+    heirs = _inheriting(walk, answers, wrong, marking)
+    verdicts: Verdicts = {name[x]: "right" if x in answers else "missing" for x in order}
+    for x in wrong:
+        verdicts[name[x]] = "inherited" if x in heirs else "wrong"
+    table = rows(chain.name(loss), verdicts, {name[x]: answer for x, answer in answers.items()}) + notes
+    if not wrong and len(answers) == len(order):
+        return passed([*table, f"All {len(order)} are right."], verdicts, list(answers.values()))
+    print(*table, sep="\n")
     if not wrong:
-        worst = max(answers.values(), key=lambda answer: answer.error)
-        print(result := Comparison(worst.error, worst.tolerance, "\n".join([*rows, f"All {len(rows)} are right."])))
-        return result
-    print(*rows, sep="\n")
+        first = next(x for x in order if x not in answers)
+        return failure([printable(f"The gradient of {name[first]} is missing.")], first=first, verdicts=verdicts)
     first, *others = wrong
-    lines = [printable(f"The first wrong gradient, going back from the loss, is that of {chain.name(first)}.")]
-    lines += _step(to_first := Chain(loss, names, wrt=first), first, reveal)
+    text = [printable(f"The first wrong gradient, going back from the loss, is that of {name[first]}.")]
     for words, inherits in (("Also wrong in itself", False), ("Only inheriting an error", True)):
-        if listed := ", ".join(chain.name(x) for x in others if (x in heirs) == inherits):
-            lines.append(printable(f"  {words}: {listed}"))
-    if not reveal:
-        raise _failure(lines, first)
-    answer = answers.pop(first)
-    before = {x: other.right for x, other in answers.items()}  # these are right, or come later
-    diagnosis = Mistakes(to_first, Walk(loss, [first], before)).diagnose(answer)
-    if before and not diagnosis.mistakes and not diagnosis.cut_short:  # it may not build on those lines
-        diagnosis = Mistakes(to_first, Walk(loss, [first])).diagnose(answer)
-    raise _failure([*lines, *answer.differences(first.labels), *diagnosis.told(answer)], first, diagnosis)
+        if listed := ", ".join(name[x] for x in others if (x in heirs) == inherits):
+            text.append(printable(f"  {words}: {listed}"))
+    answer, to_first, diagnosis = answers.pop(first), Chain(loss, names, wrt=first), None
+    before = {x: other.right for x, other in answers.items() if lookback is None}  # these are right, or come later
+    for start in ([before, {}] if before else [{}]) if reveal else ():  # it may not build on those lines
+        if not diagnosis or not (diagnosis.mistake or diagnosis.cut_short):
+            diagnosis = Mistakes(to_first, replace(walk, targets=[first], given=start)).diagnose(answer)
+    story, facts = explained(to_first, first, answer, diagnosis)
+    return failure(text + story, first=first, verdicts=verdicts, **facts)
 
 
-@_quietly
+@np.errstate(all="ignore")
 def diagnose_entry(loss: Tensor, wrt: Tensor, index: Any, typed: float, names: Names = None) -> str | None:
     """For a practice question: the mistake that would give a number typed for one entry of a gradient, if any."""
-    walk, at = Walk(loss, [wrt]), () if index is None else index if np.isscalar(index) else tuple(index)
+    walk, at = Walk(Graph(loss, names), [wrt]), () if index is None else index if np.isscalar(index) else tuple(index)
     whole = Marking(None, None).by_walk(walk, {wrt: np.zeros(wrt.shape)})[wrt]
     answer = Answer(np.asarray(typed), np.asarray(whole.right[at]), whole.rounding[at], whole.coarse, None, 3)
     mistakes = Mistakes(Chain(loss, names, wrt=wrt), walk)
-    entries = (mistake._replace(gradient=mistake.gradient[at]) for mistake in mistakes)
-    diagnosis = Detective(answer, mistakes.factors).diagnose(entries, hurry=5)
-    return " ".join(diagnosis.told(answer)) if diagnosis.mistakes and not answer.is_right else None
+    entries = (mistake._replace(gradient=np.asarray(mistake.gradient)[at]) for mistake in mistakes)
+    diagnosis = MistakeFinder(answer, mistakes.factors).diagnose(entries, hurry=3)
+    return diagnosis.told(answer) if diagnosis.mistake and not answer.is_right else None
+
+
+def _walk(loss: Tensor, names: Names, targets: list[Tensor], lookback: int | None, through: States | None) -> Walk:
+    Chain(loss, names, lookback=lookback, through=through)  # it refuses states that make no sense
+    return Walk(Graph(loss, names), targets, {}, lookback, through)
 
 
 def _numbers(mine: Value, what: str) -> Value:
+    """An array, or None for a blank."""
+    if mine is None or mine is ...:
+        return None
     mine = np.asarray(plain(mine))
     if mine.dtype.kind not in "iuf":
-        raise TypeError(f"{what} must be an array of numbers, not {mine.tolist()!r:.40}; is a `return` missing?")
+        raise TypeError(f"{what} must be an array of numbers, not {mine.tolist()!r:.40}")
     return mine
 
 
-def _tensor(chain: Chain, key: Any) -> Tensor:
+def _tensor(graph: Graph, key: Any) -> Tensor:
     if isinstance(key, Tensor):
         return key
     if not isinstance(key, str):
-        chain.require(key)  # raises, with advice
-    named: dict[str, Tensor] = {chain.name(x): x for x in chain.stops if chain.is_named(x) or x is chain.root}
-    loosely = {_as_typed(name): x for name, x in named.items()}
-    if (x := named.get(key, loosely.get(_as_typed(key)))) is None:
-        known = printable(", ".join(list(named)[:30]))
-        raise ValueError(f"no tensor of this loss is named {key!r}; there are {known}. Pass names=locals() for more")
-    return x
-
-
-def _as_typed(name: str) -> str:
-    """One spelling for h₂, h_2 and h2."""
-    return unicodedata.normalize("NFKC", name).replace("_", "")
+        raise TypeError(f"expected a Tensor of the graph, or its name, not {type(key).__name__}; leave off .data")
+    try:
+        return graph.find(key)
+    except GraphError as error:
+        raise ValueError(str(error)) from None
 
 
 def _callers_names(tensors: set[Tensor]) -> dict[str, Tensor]:
     """Every row needs a label, and the callers' variables make the best."""
-    callers = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is not globals()]
+    callers = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals.get("__package__") != __package__]
     variables = [item for frame in callers for item in frame.f_locals.items()]
     return {name: x for name, x in reversed(variables) if isinstance(x, Tensor) and x in tensors}
 
@@ -213,43 +186,57 @@ def _from_the_loss(walk: Walk) -> list[Tensor]:
     return sorted(walk.targets, key=lambda x: (depth[x], -x.born))
 
 
-def _step(chain: Chain, x: Tensor, reveal: bool) -> list[str]:
-    """The equations that lead from x to the next named tensors, and the rules that take the gradient back."""
-    uses, write, loss = chain.uses(x), Text(), printable(chain.name(chain.root))
-    steps, equations, rules = [x], {}, []
-    for y in itertools.islice(steps, 3):
-        for output in (link.output for link in uses[y]):
-            equations[output] = f"{printable(chain.name(output))} = {write.formula(chain.formula(output))}"
-            steps += [] if chain.is_named(output) or output in set(steps) else [output]
-        if terms := [write.formula(link.formula) for link in uses[y][:3]] + ["…"] * (len(uses[y]) > 3):
-            rules += [f"  Rule:     ∂{loss}/∂{printable(chain.name(y))} = {' + '.join(terms)}".replace("+ −", "− ")]
-    return [f"  Equation: {text}" for text in list(equations.values())[:4]] + (rules[::-1] if reveal else [])
-
-
-def _carried(loss: Tensor, answers: dict[Tensor, Answer], marking: Marking) -> dict[Tensor, Answer]:
+def _carried(walk: Walk, answers: Answers, marking: Marking) -> Answers:
     """The lines that are right once the rounding in the student's earlier right lines is carried along."""
-    accepted: dict[Tensor, Answer] = {}
+    accepted: Answers = {}
     for x, answer in answers.items():
         if accepted and not answer.is_right:
             rounded = {y: earlier.mine.astype(y.dtype) for y, earlier in accepted.items()}
-            answer = marking.by_walk(Walk(loss, [x], rounded), {x: answer.mine})[x]
+            answer = marking.by_walk(replace(walk, targets=[x], given=rounded), {x: answer.mine})[x]
         if answer.is_right:
             accepted[x] = answer
     return accepted
 
 
-def _inheriting(loss: Tensor, answers: dict[Tensor, Answer], wrong: list[Tensor], marking: Marking) -> set[Tensor]:
-    """The wrong lines that follow from earlier ones, found by sending the student's own gradients back."""
+def _in_their_convention(walk: Walk, answers: Answers) -> tuple[Answers, list[str]]:
+    """The answers as we would write them, and the convention's name, if one is kept throughout.
+
+    It is a factor or a transpose on every δ, which the weights' gradients undo; or the opposite sign on everything.
+    """
+    deltas, weights = [x for x in answers if x.op], [x for x in answers if not x.op]
+
+    def scaled(tensors: list[Tensor], factor: float) -> Answers:
+        return {x: answers[x].scaled(factor) for x in tensors}
+
+    options = {convention(c): scaled(deltas, c) for n in (1, *sorted(walk.means())) for c in (n, -n) if c != 1}
+    transposed = {x: replace(answers[x], mine=answers[x].mine.T) for x in deltas if answers[x].mine.shape != x.shape}
+    options["Your convention: each δ is transposed, so that rows and columns change places."] = transposed
+    options = options if any(answers[x].is_right for x in weights) else {}
+    if deltas and weights and all(answer.is_right for answer in scaled([*answers], -1).values()):
+        options[convention(-1) + " So have your weights' gradients: the update must add them."] = scaled([*answers], -1)
+    for words, theirs in options.items():
+        lost = any(answers[x].is_right and not answer.is_right for x, answer in theirs.items())
+        if not lost and any(answer.is_right and not answers[x].is_right for x, answer in theirs.items()):
+            return answers | theirs, [words]
+    return answers, []
+
+
+def _inheriting(walk: Walk, answers: Answers, wrong: list[Tensor], marking: Marking) -> set[Tensor]:
+    """The wrong lines that follow from earlier ones, or that share with one a step that was not handed in."""
     if len(wrong) < 2:
         return set()
     theirs = {x: answer.right for x, answer in answers.items()}
-    for x in wrong:
-        theirs[x] = next((mine for _, mine in layouts(answers[x].mine, x.shape)), theirs[x])
-    following = marking.by_walk(Walk(loss, wrong, theirs), {x: answers[x].mine for x in wrong})
-    return {x for x in wrong[1:] if following[x].follows(answers[x])}
 
+    def steps_to(x: Tensor) -> set[tuple[Tensor, int]]:
+        return {(edge.node, edge.position) for edge in Walk(walk.graph, [x], theirs).edges}
 
-def _failure(lines: list[str], first: Any, diagnosis: Diagnosis | None = None) -> WrongGradient:
-    error = WrongGradient("\n".join(lines))
-    error.first, error.mistakes = first, diagnosis.mistakes if diagnosis and diagnosis.sure else []
-    return error
+    doubtful = {x: steps_to(x) for x in wrong}
+    for x in answers.keys() - doubtful.keys():  # a right answer vouches for the steps that lead to it
+        right = steps_to(x)
+        doubtful = {y: steps - right for y, steps in doubtful.items()}
+    heirs = {x for i, x in enumerate(wrong) if any(doubtful[x] & doubtful[y] for y in wrong[:i])}
+    usable = {x: mine for x in wrong for _, mine in list(layouts(answers[x].mine, x.shape))[:1]}
+    following = marking.by_walk(Walk(walk.graph, wrong, theirs | usable), {x: answers[x].mine for x in wrong})
+    unclear = {x for x in wrong if walk.lookback is not None or x not in usable}  # these cannot be sent back
+    after = {x for x in wrong if any(node in unclear for node, _ in steps_to(x))}
+    return heirs | after | {x for x in wrong[1:] if following[x].follows(answers[x])}

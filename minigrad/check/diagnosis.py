@@ -13,7 +13,7 @@ from ..core import Value
 from ..show.formula import number, printable
 from .marking import Answer
 
-SECONDS = 5.0  # of the processor's time, for one search
+SECONDS = 3.0  # of the processor's time, for one search
 SURE = 1e-6  # a mistake is named if noise would match it less often than this
 POSSIBLE = 0.1  # and mentioned, with a warning, if the numbers are too few and too short for that
 FLIPPED = "the sign is flipped. The gradient points uphill; it is the update that subtracts it"
@@ -26,34 +26,30 @@ class Mistake(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
-    mistakes: list[str]
+    mistake: str | None = None
     sure: bool = False
+    parts: int = 0  # how much had to be assumed: 1 for a plain mistake, and more for each factor or layout
     cut_short: int = 0  # after this many experiments
-    fitted: bool = False  # a factor was chosen to suit the numbers
 
-    @property
-    def is_final(self) -> bool:
-        return self.sure and len(self.mistakes) == 1
-
-    def told(self, answer: Answer) -> list[str]:
-        if self.sure:
-            return [f"Likely mistake: {printable(mistake)}." for mistake in self.mistakes]
+    def told(self, answer: Answer) -> str:
+        if self.mistake and self.sure:
+            return f"Likely mistake: {printable(self.mistake)}."
         if digits := answer.rounded_to:
-            return [f"It differs by rounding only: with digits={digits} it is right."]
-        if self.mistakes:
-            return [f"So few digits can match by chance, but perhaps {printable('; and '.join(self.mistakes))}."]
+            return f"It differs by rounding only: with digits={digits} it is right."
+        if self.mistake:
+            return f"So few digits can match by chance, but perhaps {printable(self.mistake)}."
         if self.cut_short:
-            return [f"The search for a mistake was cut short after {self.cut_short} tries. Try a smaller example."]
-        return ["It matches none of the usual mistakes."]
+            return f"The search for a mistake was cut short after {self.cut_short} tries. Try a smaller example."
+        return "It matches none of the usual mistakes."
 
 
-def usual_factors(counts: Collection[int], others: Mapping[float, str] = {}) -> dict[float, str]:
-    """Constant factors and their causes, if a mean may have divided by any of `counts`."""
+def usual_factors(means: Collection[int], sums: Collection[int], others: Mapping[float, str] = {}) -> dict[float, str]:
+    """Constant factors and their causes, if the loss has means, and sums, over these numbers of terms."""
     halves = {1: "", 2: "a ½ that was left out", 0.5: "the 2 from a square, or a ½ too many"}
-    means = {1.0: ""} | {n: f"a sum where the loss takes a mean over {n}" for n in sorted(counts)}
-    means |= {1 / n: f"a mean over {n} where the loss takes a sum" for n in sorted(counts)}
+    slips = {1.0: ""} | {n: f"a sum where the loss takes a mean over {n}" for n in sorted(means)}
+    slips |= {1 / n: f"a mean over {n} where the loss takes a sum" for n in sorted(sums)}
     pairs = sorted(
-        itertools.product(halves.items(), means.items()), key=lambda pair: (bool(pair[1][1]), bool(pair[0][1]))
+        itertools.product(halves.items(), slips.items()), key=lambda pair: (bool(pair[1][1]), bool(pair[0][1]))
     )
     causes: dict[float, list[str]] = {size: [cause] for size, cause in others.items()}
     for (a, half), (b, mean) in pairs[1:]:
@@ -76,7 +72,7 @@ def layouts(mine: Value, wanted: tuple[int, ...]) -> Iterator[tuple[str, Value]]
             yield words, mine.sum(axis).reshape(wanted)
 
 
-class Detective:
+class MistakeFinder:
     """Holds mistakes against one wrong answer. `factors` are the constant factors that have a known cause."""
 
     def __init__(self, answer: Answer, factors: Mapping[float, str]):
@@ -85,46 +81,50 @@ class Detective:
         self.relative = 1e-4 if answer.coarse else 1e-6  # how closely a mistake must reproduce each number
 
     def diagnose(self, mistakes: Iterable[Mistake], hurry: float = 1) -> Diagnosis:
-        """The shortest account of the answer that noise could not give: a mistake, a layout, a factor, or several."""
+        """The simplest account of the answer that noise could not give. Of equally simple ones, the first."""
         if not np.isfinite(self.mine).all() or not self.mine.any():
-            return Diagnosis([])
-        if not (laid_out := list(layouts(self.mine, self.right.shape))):
-            return Diagnosis([])
-        found: list[Diagnosis] = []
+            return Diagnosis()
+        found = list(self._of_the_whole())
         deadline, cut_short = time.process_time() + SECONDS / hurry, 0
-        for tries, mistake in enumerate(itertools.chain([Mistake(str, self.right)], mistakes), 1):
-            # Where two paths cancel, doubling one gives the same as losing the other, and losing is the likelier.
-            if mistake.path or not any(account.is_final for account in found):
-                found += [each for layout, mine in laid_out for each in self._accounts(mistake, layout, mine, tries)]
-            if any(account.is_final and not account.fitted for account in found):
+        for tries, mistake in enumerate(mistakes if self.mine.shape == self.right.shape else (), 1):
+            if any(each.sure and each.parts == 1 for each in found):
                 break
+            for told, theirs, choices in self._variants(mistake):
+                if self._fits(self.mine, theirs, 1):
+                    chance = partial(self._chance, self.mine, theirs, 1, False)
+                    # The more we try, the likelier a match by chance; and round numbers often coincide.
+                    sure = chance(self.typed) * tries * choices < SURE
+                    if sure or (self.typed and choices == 1 and chance(0) * tries < POSSIBLE):
+                        found.append(Diagnosis(told(), sure, 1 + (told is not mistake.told)))
             if time.process_time() > deadline:
                 cut_short = tries
                 break
-        best = min(found, key=lambda each: (not each.sure, len(each.mistakes), each.fitted), default=Diagnosis([]))
+        best = min(found, key=lambda each: (not each.sure, each.parts), default=Diagnosis())
         return best._replace(cut_short=cut_short)
 
-    def _accounts(self, mistake: Mistake, layout: str, mine: Value, tries: int) -> Iterator[Diagnosis]:
-        for told, theirs, choices in self._variants(mistake, mine):
-            for factor, scaled in self._factor(mine, theirs):
-                chance = partial(self._chance, mine, theirs, factor, moved=bool(layout))
-                # The more we try, the likelier a match by chance; and round numbers often coincide.
-                sure = chance(blur=self.typed if tries > 1 else 0) * tries * choices < SURE
-                simple = choices == 1 and (tries == 1 or not scaled)
-                if sure or (self.typed and simple and chance(blur=0) * tries < POSSIBLE):
-                    yield Diagnosis([text for text in (told(), layout, *scaled) if text], sure, fitted=choices > 1)
+    def _of_the_whole(self) -> Iterator[Diagnosis]:
+        """The right gradient, but for its layout, its sign or a factor."""
+        if not (np.abs(self.right) > 10 * self.rounding).any():  # it is 0, and a factor would only magnify its rounding
+            return
+        for layout, mine in layouts(self.mine, self.right.shape):
+            fit = _fitted(mine, self.right)
+            factors = (math.copysign(size, fit) for size in (1, self._nearest(abs(fit)), abs(fit)) if fit)
+            if factor := next((factor for factor in factors if self._fits(mine, self.right, factor)), None):
+                size, chance = abs(factor), self._chance(mine, self.right, factor, bool(layout), 0)
+                advice = f". Look for {self.factors[size]}" if size in self.factors else ""
+                scaled = f"a constant factor: yours is {number(size)} times the right one{advice}" * (size != 1)
+                parts = [text for text in (layout, FLIPPED * (factor < 0), scaled) if text]
+                by_luck = bool(scaled) and (not advice or np.unique(np.abs(mine[mine != 0])).size == 1)
+                if parts and (chance < SURE or (self.typed and chance < POSSIBLE)):
+                    yield Diagnosis("; and ".join(parts), chance < SURE, len(parts) + by_luck)
 
-    def _variants(self, mistake: Mistake, mine: Value) -> Iterator[tuple[Callable[[], str], Value, int]]:
+    def _variants(self, mistake: Mistake) -> Iterator[tuple[Callable[[], str], Value, int]]:
         """The mistake itself; for a lost path, also that path with a wrong factor, such as a mean's."""
         yield mistake.told, mistake.gradient, 1
         rest, part = mistake.gradient, self.right - mistake.gradient
-        if not (path := mistake.path) or not (np.abs(part) > 10 * self.rounding).any() or not np.isfinite(part).all():
-            return
-        a, b = np.linalg.lstsq(np.stack([np.ravel(rest), np.ravel(part)], axis=1), np.ravel(mine))[0]
-        fits = [_fitted(mine - rest, part), b / (a or 1)]  # the rest may have a wrong factor too
-        for fit in fits if self._near(mine, a * rest + b * part) else ():
-            size = self._nearest(abs(fit))
-            if abs(abs(fit) / size - 1) < 0.01 and (factor := math.copysign(size, fit)) != 1:
+        if (path := mistake.path) and (np.abs(part) > 10 * self.rounding).any():
+            size = self._nearest(abs(fit := _fitted(self.mine - rest, part)))
+            if (factor := math.copysign(size, fit)) != 1:
                 choices = 1 if size == 1 else len(self.factors)
                 yield partial(self._told_of_path, path, factor), rest + factor * part, choices
 
@@ -134,27 +134,12 @@ class Detective:
         cause = f"Look for {self.factors[abs(factor)]}, in this part alone"
         return f"{path()} carries {number(factor)} times its right gradient. {cause}"
 
-    def _near(self, mine: Value, theirs: Value) -> bool:
-        """A quick look, which rules out nearly every mistake."""
-        return bool(abs(mine - theirs).max() <= 100 * self.relative * abs(mine).max() + 10 * self.typed)
+    def _fits(self, mine: Value, theirs: Value, factor: float) -> bool:
+        allowed = self.relative * np.abs(mine) + abs(factor) * self.rounding + self.typed
+        return bool(np.all(np.abs(mine - factor * theirs) <= allowed))
 
     def _nearest(self, size: float) -> float:
         return min([1, *self.factors], key=lambda known: abs(size / known - 1))
-
-    def _factor(self, mine: Value, theirs: Value) -> Iterator[tuple[float, list[str]]]:
-        """The factor that turns `theirs` into `mine`, if there is one, and what it means."""
-        fit = _fitted(mine, theirs)
-        if not fit or not self._near(mine, fit * theirs):
-            return
-        if not (np.abs(theirs) > 10 * self.rounding).any():  # it is 0, and any factor would only magnify its rounding
-            return
-        for size in (1, self._nearest(abs(fit)), abs(fit)):
-            factor, allowed = math.copysign(size, fit), self.relative * np.abs(mine) + size * self.rounding + self.typed
-            if np.all(np.abs(mine - factor * theirs) <= allowed):
-                advice = f". Look for {self.factors[size]}" if size in self.factors else ""
-                scaled = [f"a constant factor: yours is {number(size)} times the right one{advice}"] * (size != 1)
-                yield factor, [FLIPPED] * (fit < 0) + scaled
-                return
 
     def _chance(self, mine: Value, theirs: Value, factor: float, moved: bool, blur: float) -> float:
         """How often noise, as far from the right gradient as `mine` is, would come this close to `theirs`."""

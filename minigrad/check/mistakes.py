@@ -1,240 +1,178 @@
 """The mistakes that people make in a backward pass, each as an experiment on the graph."""
 
 import contextlib
-import copy
 import itertools
+import math
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from ..core import Tensor, Value
+from ..core import Tensor, Value, ancestors
 from ..functions import ops
+from ..graph import recompute
 from ..show.derivation import Chain, use_labels
 from ..show.formula import Text, number
-from .diagnosis import Detective, Diagnosis, Mistake, layouts, usual_factors
-from .experiments import Change, Changes, Edge, Walk
-from .loops import Loop, grouped
+from .diagnosis import Diagnosis, Mistake, MistakeFinder, usual_factors
+from .experiments import Changes, Edge, Walk, grouped
 from .marking import Answer
+from .wrong_rules import MASKS, MATRIX_PRODUCTS, PRODUCTS, SLOPES, WrongRules, with_other, wrong_rules
 
-# Each wrong rule, by a sentence in which {op}, {x}, {other} and {out} stand for the edge's names.
-WrongRules = dict[str, Change | Tensor]
-SLOPES: dict[str, Callable[[Value], Value]] = {  # from an activation's output
-    "tanh": lambda h: 1 - h**2,
-    "sigmoid": lambda h: h * (1 - h),
-    "relu": lambda h: h > 0,
-}
-MASKS = ("relu", "maximum", "minimum", "where", "clip")
-PRODUCTS = ("multiply", "divide", "matmul", "linear", "outer")
-ONLY_MOVE = ("add", "subtract", "identity", "negative", "reshape", "transpose", "index", "sum", "mean", "stack")
-READ_LOGITS = ("exp", "softmax", "log_softmax", "logsumexp", "cross_entropy", "sigmoid")
 OVERWRITTEN = (
     "repeated rows were overwritten. Rows that are read more than once must add their gradients: "
     "use np.add.at(dC, ids, g), since dC[ids] = g and dC[ids] += g keep only one"
 )
 
 
-def wrong_rules(edge: Edge) -> WrongRules:
-    """What people write in place of this edge's rule."""
-    name, x, out = edge.op.name, edge.input.data, edge.node.data
-    rules: WrongRules = {}
-    if name in ("matmul", "linear", "outer") and edge.position < 2:
-        rules |= _products(edge)
-    elif name == "transpose":
-        rules["the transpose is not undone on the way back to {x}"] = lambda g: g.reshape(x.shape)
-    elif name in ("multiply", "divide") and edge.inputs[1 - edge.position].size > (x.size > 1):
-        rules |= _factors(edge)
-    elif name in MASKS:
-        rules["the mask of {op} is forgotten, so its derivative is taken as 1 everywhere"] = lambda g: g
-        rules["the mask of {op} is taken from the gradient, where it needs {x}"] = lambda g: g * (g > 0)
-        rules["the mask of {op} is the wrong way round"] = lambda g: g - edge.rule(g)
-    elif name not in ONLY_MOVE and x.shape == out.shape:
-        rules["the derivative of {op} is forgotten"] = lambda g: g
-    if name not in ONLY_MOVE + PRODUCTS and x.shape == out.shape and edge.position == 0:
-        rules |= _activations(edge)
-    if name in ("add", "subtract") and x.size < out.size == x.size**2:
-        axis = 0 if x.shape[-1] == 1 else -1
-        rules["the gradient of {x} is summed over the wrong axis"] = lambda g: edge.rule(g).sum(axis).reshape(x.shape)
-    if name not in ONLY_MOVE:
-        ones = np.ones_like(out)
-        rules["the derivative of {op} is not multiplied by the gradient of {out}"] = lambda g: edge.rule(ones)
-    return rules
-
-
-def _activations(edge: Edge) -> WrongRules:
-    name, (x, *rest), out = edge.op.name, edge.operands, edge.node.data
-    others = [other for other in SLOPES if name not in (other, "softmax")]
-    instead = "the derivative of {} is used in place of that of {{op}}".format
-    slopes = {instead(other): SLOPES[other](out) for other in others}
-    slopes |= {instead(other) + ", at {x}": SLOPES[other](getattr(ops, other)(x)) for other in others}
-    if name in ("tanh", "sigmoid"):
-        formulas = {"1 − {out}": 1 - out, "1 + {out}²": 1 + out**2, "(1 − {out})²": (1 - out) ** 2}
-        slopes |= {f"the derivative of {{op}} is taken as {formula}": slope for formula, slope in formulas.items()}
-    if name == "softmax":
-        slopes["only the diagonal of softmax's Jacobian is used"] = out * (1 - out)
-        slopes["softmax's rule lacks the path through its sum, the term −p·Σ(g·p)"] = out
-    slopes["{out} itself is used in place of the derivative of {op}"] = out
-    rules: WrongRules = {words: partial(np.multiply, slope) for words, slope in slopes.items()}
-    if name == "softmax":
-        axis = -2 if edge.params.get("axis", -1) in (-1, x.ndim - 1) else -1
-        rules["softmax's rule sums over the wrong axis"] = partial(edge.rule, axis=axis)
-
-    def at_output(g: Value) -> Value:
-        return edge.rule(g, edge.op(out, *rest, **edge.params), [out, *rest])
-
-    return rules | {
-        "the derivative of {op} is taken at its input {x}, where it needs the output {out}": partial(edge.rule, out=x),
-        "the derivative of {op} is taken at its output {out}, where it needs the input {x}": at_output,
-        "the derivative of {op} is applied twice; p − y, say, holds it already": lambda g: edge.rule(edge.rule(g)),
-    }
-
-
-def _with_other(edge: Edge, other: Value) -> Change:
-    operands = list(edge.operands)
-    operands[1 - edge.position] = other
-    return partial(edge.rule, operands=operands)
-
-
-def _factors(edge: Edge) -> WrongRules:
-    x, other = edge.input.data, edge.operands[1 - edge.position]
-    if edge.op is ops.divide:
-        return {"the division by {other} is forgotten": lambda g: g} if edge.position == 0 else {}
-    return {
-        f"the {'mask' if np.any(other == 0) else 'factor'} {{other}} is forgotten on the way to {{x}}": lambda g: g,
-        "the gradient of {x} is multiplied by {x} itself, where it needs the other factor, {other}": lambda g: g * x,
-        "the gradient of {x} is multiplied by 1 − ({other}), where it needs {other}": _with_other(edge, 1 - other),
-    }
-
-
-def _products(edge: Edge) -> WrongRules:
-    x, other = edge.input, edge.inputs[1 - edge.position]
-    rules: WrongRules = {}
-    if other.ndim > 1 and other.shape[-1] == other.shape[-2]:
-        rules["a transpose of {other} is missing, or is one too many"] = _with_other(edge, other.data.mT)
-    if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
-        rules["the gradient of {x} is transposed"] = lambda g: edge.rule(g).mT
-    if edge.node.ndim > 1 and edge.node.shape[-1] == edge.node.shape[-2]:
-        rules["a transpose of the gradient of {out} is missing, or is one too many"] = lambda g: edge.rule(g.mT)
-    for z in other.inputs if other.op and other.op.name in (*SLOPES, *MASKS) else ():
-        if z.shape == other.shape and z.requires_grad:
-            rules["{other} is taken from before its activation"] = _with_other(edge, z.data)
-    return rules
-
-
-def _without_one_hot(p: Value, axis: int, g: Value) -> Value:
-    """From c·(p − one_hot) to c·p."""
-    return p * np.nanmax(g / p, axis=axis, keepdims=True)
-
-
 class Mistakes:
     """The gradients of one tensor that the usual mistakes would give, the likeliest first."""
 
     def __init__(self, chain: Chain, walk: Walk):
-        self.chain, self.walk, (self.target,) = chain, walk, walk.targets
-        walk.as_on_paper()
+        self.chain, self.graph, (self.target,) = chain, walk.graph, walk.targets
+        self.walk = walk = replace(walk, on_paper=True)
         self.stops = set(chain.stops)
-        self.readers = Counter(edge.input for edge in walk.edges)
-        self.branches = Counter(edge.node for edge in walk.edges)
         self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
-        self.loop = Loop(walk.nodes)
+        self.lines = {
+            x: (t, line) for loop in self.graph.loops for line in loop.lines + loop.states for t, x in line.items()
+        }
 
-    def diagnose(self, answer: Answer) -> Diagnosis:
-        fitted = (found for _, mine in layouts(answer.mine, self.target.shape) for found in self.some_uses(mine))
-        return Detective(answer, self.factors).diagnose(itertools.chain(self, fitted))
+    def diagnose(self, answer: Answer, hurry: float = 1) -> Diagnosis:
+        fitted = itertools.chain(self.some_uses(answer.mine), self.of_updates(answer.mine))
+        return MistakeFinder(answer, self.factors).diagnose(itertools.chain(self, fitted), hurry)
 
     def __iter__(self) -> Iterator[Mistake]:
         yield from self.of_loss()
         yield from self.of_lookups()
+        right = self.walk.gradients()[self.target]
+        for axes in ((-2, -1), None) if self.target.ndim > 1 else [None]:
+            yield Mistake(lambda: "the gradient is flipped, as a kernel is", np.flip(right, axes))
         alike = Counter(edge.op for edge in self.uses)  # a use that is one of a kind is better told as a lost path
-        yield from self.of_uses([edge for edge in self.uses if alike[edge.op] > 1])
+        yield from self.of_uses([edge for edge in self.uses if alike[edge.op] > 1 and edge.other is not edge.input])
         yield from self.of_lookback()
-        line = {node: i for i, nodes in enumerate(self.loop.lines) for node in nodes}
-        in_loops = grouped(lambda edge: (line.get(edge.node, edge), edge.op, edge.position), self.walk.edges)
+        in_loops = grouped(lambda edge: (self.graph.line(edge.node), edge.op, edge.position), self.walk.edges)
         by_op = grouped(lambda edge: (edge.op, edge.position), self.walk.edges)
         # A wrong line of code is wrong at every time step, and a wrong idea in every layer. On paper it can be once.
         families = [*in_loops.values(), *by_op.values(), *([edge] for edge in self.walk.edges)]
         for edges in dict.fromkeys(map(tuple, families)):
-            yield from self.of_edges(edges)
-        yield from self.of_uses([edge for edge in self.uses if alike[edge.op] == 1 < len(self.uses)])
+            yield from self.of_paths(edges)
+            yield from self.of_rules(edges)
+        yield from self.of_sigmoids()
+        yield from self.of_uses([edge for edge in self.uses if len(self.uses) > 1])
 
     def tried(self, words: str, changes: Changes, *edges: Edge) -> Iterator[Mistake]:
         with contextlib.suppress(Exception):  # a mistake that crashes is not the one that gave these numbers
             told = partial(self.told, words, edges) if edges else lambda: words
             yield Mistake(told, self.walk.gradients(changes)[self.target])
 
-    def of_edges(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
-        forks = tuple(edge for edge in edges if self.readers[edge.input] > 1)
-        joins = tuple(edge for edge in edges if self.branches[edge.node] > 1)
-        for cut in filter(None, dict.fromkeys([forks, joins])):
-            residual = cut[0].op is ops.add and cut[0].input.ndim and self.readers[cut[0].input] > 1
+    @cached_property
+    def forks(self) -> Counter[Tensor]:
+        return Counter(edge.input for edge in self.walk.edges)
+
+    @cached_property
+    def joins(self) -> Counter[Tensor]:
+        return Counter(edge.node for edge in self.walk.edges)
+
+    def of_paths(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
+        penalties = tuple(edge for edge in edges if edge.op is ops.add and _is_penalty(edge.input))
+        forks = tuple(edge for edge in edges if self.forks[edge.input] > 1)
+        joins = tuple(edge for edge in edges if self.joins[edge.node] > 1)
+        for cut in filter(None, dict.fromkeys([penalties, forks, joins])):
+            residual = cut[0].op is ops.add and cut[0].input.ndim and self.forks[cut[0].input] > 1
             path = f"the {'direct (residual) ' if residual else ''}path from {{out}} back to {{x}}"
+            path = "the penalty's term" if cut == penalties else path
             for lost in self.tried(path + " is missing. The gradients of all paths add up", dict.fromkeys(cut), *cut):
                 yield lost._replace(path=partial(self.told, path, cut))
+
+    def of_rules(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
         rules = [wrong_rules(edge) | self.wrong_steps(edge) | self.too_early(edge) for edge in edges]
         for words in dict.fromkeys(itertools.chain(*rules)):
             changes = {edge: wrong[words] for edge, wrong in zip(edges, rules) if words in wrong}
             yield from self.tried(words, changes, *changes)
-        if len(edges) > 1 and edges[0].op.name not in ("add", "index"):  # for one edge, the factor −1 on its path does
+        if len(edges) > 1 and edges[0].op.name not in ("add", "index") and edges[0].other is not edges[0].input:
             changes = {edge: partial(lambda edge, g: -edge.rule(g), edge) for edge in edges}
             yield from self.tried("the sign is flipped in the derivative of {op} by {x}", changes, *edges)
 
     def wrong_steps(self, edge: Edge) -> WrongRules:
         """The rule, on a value of another time step."""
         is_product = edge.op.name in PRODUCTS and edge.position < 2
-        used = edge.inputs[1 - edge.position] if is_product else edge.node
-        later, earlier = self.loop.later, self.loop.earlier
-        if (not is_product and edge.op.name not in SLOPES) or not (used in later or used in earlier):
+        used = edge.other if is_product else edge.node
+        if (not is_product and edge.op.name not in SLOPES) or used not in self.lines:
             return {}
-        last = used
-        while last in later and later[last].born > last.born:
-            last = later[last]
-        others = {"one step too late": later.get(used, used), "one step too early": earlier.get(used, last)}
-        what = "{other}" if is_product else "{out}"
+        (t, line), what = self.lines[used], "{other}" if is_product else "{out}"
+        last = line[max(line)]
+        others = {"one step too late": line.get(t + 1, used), "one step too early": line.get(t - 1, last)}
         return {
             f"the derivative of {{op}} uses a value of the wrong time step: in place of {what}, that of {when}": (
-                _with_other(edge, x.data) if is_product else partial(edge.rule, out=x.data, operands=x.operands[:1])
+                with_other(edge, x.data) if is_product else partial(edge.rule, out=x.data, operands=[x.data])
             )
             for when, x in (others | {"the last step": last}).items()
         }
 
     def too_early(self, edge: Edge) -> WrongRules:
-        """dh in place of dz, in one of the products that make up z."""
-        z = edge.node
+        """In a product, z in place of h = f(z); or dh in place of dz, if the product is part of z."""
+        z, rules = edge.node, WrongRules()
         while (reader := self.reader.get(z)) and reader.op is ops.add and reader.node.shape == z.shape:
             z = reader.node
         if edge.op.name in PRODUCTS and reader and reader.op.name in (*SLOPES, *MASKS):
-            return {f"the gradient for {{x}} is taken from before the derivative of {reader.op.name}": reader.node}
-        return {}
+            rules[f"the gradient for {{x}} is taken from before the derivative of {reader.op.name}"] = reader.node
+        if edge.op.name in PRODUCTS and (idiom := self.graph.idioms.get(edge.other)) and idiom.kind in SLOPES:
+            rules["{other} is taken from before its activation"] = with_other(edge, idiom.input.data)
+        return rules
+
+    def of_sigmoids(self) -> Iterator[Mistake]:
+        """σ(−z) is 1 − σ(z), so a wrong sign inside a sigmoid and a gate that is swapped are one experiment."""
+        outputs = [idiom.output for idiom in self.graph.idioms.values() if idiom.kind.startswith("sigmoid")]
+        for gates in [*grouped(self.graph.line, outputs).values(), outputs] if outputs else ():
+            readers = [reader for gate in gates for reader, _ in self.graph.readers[gate]]
+            changing = [x for x in readers if x.op in (ops.subtract, ops.index, ops.reshape, ops.transpose)]
+            changes = self.walk.as_if(recompute(changing, {gate: 1 - gate.data for gate in gates}))
+            words, z = "the sign inside the sigmoid is wrong, which gives 1 − {0} for {0}", self.name(gates[0])
+            if any(x.op is ops.multiply and all(y.requires_grad for y in x.inputs) for x in readers):
+                words = "{0} and 1 − {0} are swapped in the gate"
+            yield from self.tried(words.format(z), changes)
+            yield from self.tried(words.format(z), {**changes, **dict.fromkeys(gates, np.negative)})
+
+    def of_updates(self, mine: Value) -> Iterator[Mistake]:
+        """A weight that has taken its step already, at the learning rate that suits the numbers best."""
+        products = (edge for edge in self.walk.edges if edge.op.name in MATRIX_PRODUCTS)
+        right = self.walk.gradients()[self.target]
+        for used in dict.fromkeys(edge.other for edge in products if mine.size > 1):
+            W = used.inputs[0] if used.op is ops.transpose else used
+            if W.op is None and W.requires_grad and W is not self.target:
+                slope = Walk(self.graph, [W, used]).gradients()
+                step = slope[W] if used is W else slope[W].T
+                change = self.walk.gradients(self.walk.as_if({used: used.data - step}))[self.target] - right
+                rate = np.vdot(mine - right, change) / np.vdot(change, change)
+                words = f"{self.name(W)} is updated before it is used. Find every gradient first, and then update"
+                if rate > 0 and np.linalg.matrix_rank(np.stack([np.ravel(change), np.ravel(right)])) == 2:
+                    yield Mistake(partial(str, words), right + rate * change)
 
     def of_loss(self) -> Iterator[Mistake]:
-        """Logits are known by their gradient, c·(p − one_hot), however the loss is written."""
-        reading = {edge.input: edge for edge in self.walk.edges if edge.op.name in READ_LOGITS and edge.input.ndim}
-        grads, changes = self.walk.gradients({}, of=reading) if reading else {}, {}
-        for (z, g), axis in itertools.product(grads.items(), (0, -1)):
-            p = ops.sigmoid(z.data)
-            if z.size > 1 and np.allclose(c := g / (p - (g < 0)), c.flat[0], 1e-3, 0):  # two classes, with one logit
-                changes[z] = partial(lambda p, g: p * g / (p - (g < 0)), p)
-            change = partial(_without_one_hot, ops.softmax(z.data, axis=axis), axis)
-            one_hot = (change(g) - g) / change(g).sum(axis, keepdims=True)
-            one_hot = one_hot[np.isfinite(one_hot)]  # a masked row has no gradient
-            if one_hot.size and np.allclose(one_hot, one_hot > 0.5, atol=1e-3) and one_hot.max() > 0.5:
-                changes[z] = change
-        if changes:
+        def without_target(z: Tensor, g: Value) -> Value:
+            loss = self.graph.losses[z]
+            p = ops.softmax(z.data, axis=loss.axis) if loss.kind == "softmax" else ops.sigmoid(z.data)
+            return np.nan_to_num(g * p / (p - loss.target))
+
+        if scores := [z for z in self.graph.losses if z in self.reader]:
             words = "the one-hot target is not subtracted: under cross-entropy the logits {x} get p − one_hot"
-            yield from self.tried(words, changes, *(reading[z] for z in changes))
+            yield from self.tried(words, {z: partial(without_target, z) for z in scores}, self.reader[scores[0]])
 
     @cached_property
     def uses(self) -> dict[Edge, Value]:
         """What each use of the target adds to its gradient."""
-        flows = grouped(lambda flow: flow[0], [flow for flow in self.walk.shares({}) if flow[0].input is self.target])
-        return {edge: sum(share for _, share in shares) for edge, shares in flows.items()}
+        uses = [edge for edge in self.walk.edges if edge.input is self.target]
+        if self.walk.lookback is None:
+            shares = self.walk.shares()
+            return {edge: shares[edge] for edge in uses if edge in shares}
+        return {edge: self.walk.gradients(dict.fromkeys(set(uses) - {edge}))[self.target] for edge in uses}
 
     def of_lookups(self) -> Iterator[Mistake]:
         if not (lookups := [edge for edge in self.uses if edge.op is ops.index]):
             return
-        grads = self.walk.gradients({}, of=[edge.node for edge in lookups])
+        grads = self.walk.gradients() | dict(self.walk.given)
         rest = sum(share for edge, share in self.uses.items() if edge.op is not ops.index)
         for edges in (lookups, lookups[::-1]):
             rows = np.zeros(self.target.shape)
@@ -263,32 +201,31 @@ class Mistakes:
                     yield Mistake(told, (terms @ kept).reshape(mine.shape))
 
     def of_lookback(self) -> Iterator[Mistake]:
-        walk = copy.copy(self.walk)
-        walk.states = walk.states or self.loop.states()
-        if (asked := walk.lookback) is not None:
-            walk.lookback = None
+        if (asked := self.walk.lookback) is not None:
             whole = f"yours is the full gradient, but lookback={asked} cuts it short"
-            yield Mistake(lambda: whole, walk.gradients({})[self.target])
-        for steps in range(min(len(walk.states) - 1, 10)):
-            walk.lookback = steps
-            words = f"errors go back only {steps} step(s)"
-            words = words if steps else "no gradient is passed back from one time step to the one before"
-            yield Mistake(partial(str, f"{words}, as with lookback={steps}"), walk.gradients({})[self.target])
+            yield Mistake(lambda: whole, replace(self.walk, lookback=None).gradients()[self.target])
+        loops = [
+            [[line[t] for line in loop.states if t in line] for t in range(1, len(loop.steps) + 1)]
+            for loop in self.graph.loops
+        ]
+        for states in [self.walk.through] if self.walk.through else filter(all, loops):
+            for steps in range(min(len(states) - 1, 10)):
+                walk = replace(self.walk, given={}, lookback=steps, through=states)
+                words = f"errors go back only {steps} step(s)"
+                words = words if steps else "no gradient is passed back from one time step to the one before"
+                yield Mistake(partial(str, f"{words}, as with lookback={steps}"), walk.gradients()[self.target])
 
     @cached_property
     def factors(self) -> dict[float, str]:
         """The constant factors that have a cause in this graph."""
-        shapes = {x.shape for x in self.walk.nodes}
-        counts = {int(np.prod(s[:i])) for s in shapes for i in range(len(s) + 1)} | {n for s in shapes for n in s}
-        left_out: dict[float, str] = {}
+        shapes, counts, left_out = {x.shape for x in self.walk.nodes}, self.walk.means(), dict[float, str]()
+        sums = {math.prod(s[:i]) for s in shapes for i in range(len(s) + 1)} | {n for s in shapes for n in s}
         for edge in self.walk.edges:
-            if edge.op.name in ("multiply", "divide") and (c := edge.inputs[1 - edge.position]).size == 1:
+            if edge.op.name in ("multiply", "divide") and (c := edge.other).size == 1 and c not in self.walk.between:
                 size = abs(c.item()) ** (-1 if edge.op is ops.multiply else 1) if c.item() else 1
-                if size > 1 and abs(size - round(size)) < 1e-9 and edge.node.size == 1 and edge.op is ops.divide:
-                    counts.add(round(size))
-                elif not c.requires_grad and size not in (1, 2, *left_out) and len(left_out) < 8:
+                if size not in (1, 2, *counts, *left_out) and len(left_out) < 8 and (edge.node.size > 1 or not c.op):
                     left_out[size] = f"a forgotten {number(abs(c.item()))} in {self.equation(edge.node)}"
-        return usual_factors({n for n in counts | {len(self.uses)} if n > 1}, left_out)
+        return usual_factors(counts, (sums | {len(self.uses)}) - {0, 1}, left_out)
 
     # Words
 
@@ -307,8 +244,7 @@ class Mistakes:
 
     def told(self, words: str, edges: tuple[Edge, ...]) -> str:
         edge = edges[0]
-        other = edge.inputs[min(1 - edge.position, len(edge.inputs) - 1)] if edge.position < 2 else edge.input
-        names = {"x": self.name(edge.input), "other": self.name(other), "out": self.name(edge.node)}
+        names = {"x": self.name(edge.input), "other": self.name(edge.other), "out": self.name(edge.node)}
         alike = f", and in {len(edges) - 1} more like it" if len(edges) > 1 else ""
         return f"{words.format(op=edge.op.name, **names)} (at the {edge.op.name} in {self.equation(edge.node)}{alike})"
 
@@ -317,3 +253,10 @@ class Mistakes:
         clear = {link.path[-1].node: label for link, label in labels.items() if not link.use}
         before, _, after = words.rpartition("{}")
         return before + "; ".join(clear.get(edge.node) or f"in {self.name(edge.node)}" for edge in edges) + after
+
+
+def _is_penalty(term: Tensor) -> bool:
+    """Such as 0.05·sum(W ⊙ W): a scalar made from arrays that never meet another array."""
+    nodes = ancestors(term) if term.size == 1 else []
+    apart = all(len({x for x in node.inputs if x.size > 1}) <= 1 and node.op is not ops.index for node in nodes)
+    return apart and any(node.size > 1 for node in nodes)

@@ -54,14 +54,14 @@ class Lookback:
         """The parts of the node's gradient that do not, each with the state that it began at."""
         return [(self.state(t), g) for t, g in self.parts[node].items() if t is not None and not self.reaches(x, t)]
 
-    def gradients(self) -> dict[Tensor, Value]:
+    def gradients(self, step: Any = pull_back) -> dict[Tensor, Value]:
         root = self.nodes[-1]
         self.parts[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
         for node, position, x in _edges(root, self.wrt):
             for origin, g in self.parts[node].items():
                 if self.reaches(x, origin):
                     parts, origin = self.parts[x], self.origin_at(x, origin)
-                    parts[origin] = parts.get(origin, 0) + pull_back(node, position, g)
+                    parts[origin] = parts.get(origin, 0) + step(node, position, g)
         unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if root in descendants([x], self.nodes)}
         return unreached | {x: sum(parts.values()) for x, parts in self.parts.items() if parts}
 

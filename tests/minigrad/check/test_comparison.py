@@ -75,7 +75,7 @@ def test_a_right_gradient_passes_and_prints_error_and_tolerance(regression, caps
 def test_the_usual_slips_alone_and_combined(regression, slip, expected):
     L, W, right = regression
     found = mistakes(L, W, slip(right))
-    assert len(found) == len(expected) and all(words in line for words, line in zip(expected, found))
+    assert len(found) == 1 and all(words in found[0] for words in expected)
 
 
 def test_an_unknown_slip_shows_where_it_differs_and_guesses_nothing(regression):
@@ -111,7 +111,7 @@ def test_repeated_rows_overwritten():
     for L in ((C[IDS] * Y).sum(), sum((C[i] * y).sum() for i, y in zip(IDS, Y))):
         text = complaint(L, C, mine)
         assert "repeated rows were overwritten" in text and "[‘the’, " in text
-        assert len(mistakes(L, C, -mine)) == 2
+        assert mistakes(L, C, -mine) == []  # one mistake is named, or none
 
 
 @pytest.mark.parametrize("lookback", range(6))
@@ -134,7 +134,7 @@ def test_missing_time_steps():
     assert "missing (step 3; step 1)" in mistakes(net.L, net.U, net.by_hand(9, skip=[1, 3]))[0]
     assert "only one of the 5 uses" in mistakes(net.L, net.U, net.by_hand(9, skip=[1, 2, 3, 4]))[0]
     assert "from one time step to the one before" in mistakes(net.L, net.U, net.by_hand(0))[0]
-    assert len(mistakes(net.L, net.U, -net.by_hand(9, skip=[2]).T / 5)) == 4
+    assert mistakes(net.L, net.U, -net.by_hand(9, skip=[2]).T / 5) == []
 
 
 def test_a_missing_time_step_under_lookback():
@@ -164,7 +164,7 @@ def test_a_plain_function_passes_where_its_gradient_is_zero():
 
 def test_misuse_gets_advice(regression):
     L, W, right = regression
-    with pytest.raises(TypeError, match="`return` missing"):
+    with pytest.raises(mg.GradientError, match="`return` missing"):
         mg.compare_gradient(L, W, None)
     with pytest.raises(ValueError, match="needs through="):
         mg.compare_gradient(L, W, right, lookback=1)
@@ -317,9 +317,9 @@ def test_keys_that_mean_nothing_are_refused(neuron):
     L = neuron["L"]
     for mine, error, words in [
         ({}, ValueError, "some gradients"),
-        ({"z": 1}, ValueError, "no tensor of this loss is named 'z'"),
+        ({"z": 1}, ValueError, "no tensor called 'z'"),
         ({"h": 1, neuron["h"]: 1}, ValueError, "one tensor"),
-        ({"h": None}, TypeError, "gradient of h"),
+        ({"h": "three"}, TypeError, "gradient of h"),
         ({mg.Tensor(1.0): 1}, mg.GraphError, "does not depend"),
     ]:
         with pytest.raises(error, match=words):

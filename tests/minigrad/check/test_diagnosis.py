@@ -12,6 +12,7 @@ from minigrad.check import diagnosis
 from minigrad.check.experiments import Walk
 from minigrad.check.marking import Answer, Marking
 from minigrad.check.mistakes import Mistakes
+from minigrad.graph import Graph
 from minigrad.show.derivation.chain import Chain
 
 
@@ -176,14 +177,14 @@ NOISES = [
 def test_no_diagnosis_for_200_random_answers_each(homework):
     """The experiments do not depend on the answer, so they are run once here."""
     (L, W, right), rng = done(homework), np.random.default_rng(1)
-    truth = Marking(None, None).by_walk(Walk(L, [W]), {W: right})[W]
-    mistakes = Mistakes(Chain(L, wrt=W), Walk(L, [W]))
+    truth = Marking(None, None).by_walk(Walk(Graph(L), [W]), {W: right})[W]
+    mistakes = Mistakes(Chain(L, wrt=W), Walk(Graph(L), [W]))
     experiments = list(mistakes)
     for i in range(200):
         answer = Answer(NOISES[i % 5](rng, right), truth.right, truth.rounding, False, None, None)
         tried = [*experiments, *mistakes.some_uses(answer.mine)]
-        found = diagnosis.Detective(answer, mistakes.factors).diagnose(tried)
-        assert not answer.is_right and not found.mistakes and not found.cut_short
+        found = diagnosis.MistakeFinder(answer, mistakes.factors).diagnose(tried)
+        assert not answer.is_right and not found.mistake and not found.cut_short
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):

@@ -118,3 +118,37 @@ def test_weights_in_a_dict_are_checked_or_named_as_unchecked():
 def test_a_backward_that_ignores_dout_is_told_so():
     with pytest.raises(mg.GradientError, match="does not use dout"):
         check_backward(lambda x: ((x**2).sum(), x), lambda dout, x: 2 * x, np.array([-1.0]))
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "The gradients are right"), (3, "the gradient is wrong")])
+def test_a_complaint_does_not_hide_the_verdict(factor, verdict):
+    with pytest.raises(mg.GradientError, match="writes into dout") as caught:
+        check_backward(lambda x: (2 * x, None), lambda dout, _: np.multiply(dout, factor, out=dout), GIVEN[2])
+    assert verdict in str(caught.value)
+
+
+def affine_tanh(x, w, b):
+    z = x @ w + b
+    h = np.tanh(z)
+    return h, (x, w, z, h)
+
+
+def at_the_input(dout, cache):
+    x, w, z, _ = cache
+    dz = dout * (1 - z**2)
+    return dz @ w.T, x.T @ dz, dz.sum(0)
+
+
+@pytest.mark.parametrize("inputs", [GIVEN, (arrays((5, 4)), *GIVEN[1:])], ids=["given", "drawn"])
+def test_the_line_and_the_mistake_are_named(inputs):
+    with pytest.raises(mg.GradientError, match="tanh is taken at its input") as caught:
+        check_backward(affine_tanh, at_the_input, inputs, examples=5)
+    assert caught.value.source == "dz = dout * (1 - z**2)" and caught.value.verdicts["w"] == "inherited"
+
+
+def test_a_backward_that_cannot_be_recorded_still_has_its_mistake_named():
+    def backward(dout, x):
+        return np.frompyfunc(lambda g: g, 1, 1)(dout).astype(float)
+
+    with pytest.raises(mg.GradientError, match="derivative of tanh is forgotten"):
+        check_backward(lambda x: (np.tanh(x), x), backward, GIVEN[0])

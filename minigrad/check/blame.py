@@ -1,0 +1,236 @@
+"""Which line of a backward pass is at fault? One is blamed only if mending it alone makes the gradients right."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core import Constant, Tensor, Value
+from ..graph import Graph, recompute
+from .edits import Edit, edits
+from .experiments import Walk, grouped
+from .marking import Answer
+from .pairing import Homework, Step, label
+
+SECONDS = 1.5  # of the processor's time, for the edits
+Values = Mapping[Step, Value]
+
+
+class Truth(NamedTuple):
+    """Something that a right backward pass may compute."""
+
+    value: Value
+    kind: str  # "gradient" of the tensor, a "term" of that, its "slope", or its "value"
+    tensor: Tensor
+    line: object  # the same at every time step
+
+
+class Truths:
+    def __init__(self, graph: Graph):
+        leaves = [x for x in graph.nodes if x.op is None and x.dtype.kind == "f"]
+        walk = Walk(graph, [x for x in leaves if x.shape or not isinstance(x, Constant)])
+        self.gradients = walk.gradients()
+        self.factors = [sign * n for n in (1, *sorted(walk.means())) for sign in (1, -1)]  # the conventions
+        self.closeness = 1e-3 if any(x.dtype == np.float32 for x in graph.nodes) else 1e-6
+        self.all = [
+            Truth(self.gradients[x], "gradient", x, graph.line(x)) for x in graph.nodes[::-1] if x in self.gradients
+        ]
+        for edge, share in walk.shares().items():
+            self.all.append(Truth(share, "term", edge.input, (graph.line(edge.node), edge.position)))
+        for edge in replace(walk, on_paper=True).edges:
+            if len(edge.inputs) == 1 and edge.input.shape == edge.node.shape:
+                self.all.append(Truth(edge.rule(np.ones(edge.node.shape)), "slope", edge.node, graph.line(edge.node)))
+        self.all += [Truth(x.data, "value", x, None) for x in graph.nodes]
+        self.sizes = np.array([np.abs(truth.value).sum() for truth in self.all])
+
+    def same(self, mine: Value, right: Value) -> bool:
+        mine = laid_out(mine, np.shape(right))
+        return mine is not None and bool(
+            np.all(np.abs(mine - right) <= self.closeness * np.max(np.abs(right), initial=0))
+        )
+
+    def factor(self, mine: Value, x: Tensor) -> float | None:
+        """The convention under which this is the gradient of x, if there is one."""
+        right = self.gradients[x]
+        size = np.abs(mine).sum() / np.abs(right).sum() if np.any(right) else 1
+        return next((c for c in self.factors if abs(abs(c) - size) < 0.1 and self.same(mine, c * right)), None)
+
+    def matching(self, mine: Value) -> Iterator[tuple[Truth, float]]:
+        size = np.abs(mine).sum()
+        for c in self.factors if size else ():
+            for i in np.flatnonzero(np.abs(self.sizes * abs(c) - size) < 0.01 * size):
+                if (c == 1 or self.all[i].kind in ("gradient", "term")) and self.same(mine, c * self.all[i].value):
+                    yield self.all[i], c
+
+
+def laid_out(mine: Value, shape: tuple[int, ...]) -> Value:
+    """In that shape, if it only has rows for columns or other axes of length 1."""
+    mine = np.asarray(mine, float)
+    fitting = (x for x in (mine, mine.T) if x.squeeze().shape == tuple(n for n in shape if n != 1))
+    return next((x.reshape(shape) for x in fitting), None)
+
+
+@dataclass
+class Repair:
+    """A change to one line, what the steps then give, and how many results and other named gradients are then right."""
+
+    steps: list[Step]
+    values: Values
+    score: tuple[int, int]
+    slip: str | None = None
+
+
+@dataclass
+class Blame:
+    homework: Homework
+    truths: Truths
+    paired: dict[Step, Tensor]
+    answers: dict[Step, Answer]  # of the results
+    factors: dict[Step, float]  # the convention of each result
+    trusted: set[Step] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.steps = self.homework.steps
+        self.wrong = [step for step, answer in self.answers.items() if not answer.is_right]
+        self.right = {step for step in self.paired if self.is_right(step, {}, False) and np.any(step.tensor.data)}
+        writing = {step for result in self.wrong for step in self._versions(result)}
+        terms = [
+            s for s in writing if any((t.kind, c) == ("term", 1) for t, c in self.truths.matching(self._added(s, {})))
+        ]
+        # What leads to a right gradient or term is right too, unless that is a sum in which its errors could cancel.
+        self.trusted, plausible = set(self.right), {step for step in self.steps if self.is_plausible(step, {})}
+        for step in reversed(self.steps):
+            for read in step.reads if step in self.trusted or step in terms else ():
+                shown = read in plausible or (read not in self.paired and read.tensor.size <= step.tensor.size)
+                self.trusted |= {read} if shown and read not in writing else set()
+        self.suspects = {step for result in self.wrong for step in result.upstream(self.trusted)}
+        self.runs = grouped(lambda step: (step.place, label(step.made)[0]), self.steps)
+
+    def is_right(self, step: Step, values: Values, any_factor: bool = True) -> bool:
+        value = np.asarray(values.get(step, step.tensor.data))
+        if step in self.answers and step not in values:
+            return self.answers[step].is_right
+        if step in self.answers:
+            return replace(self.answers[step], mine=value / self.factors[step]).is_right
+        factor = self.truths.factor(value, self.paired[step])
+        return factor == 1 or (any_factor and factor is not None)
+
+    def is_plausible(self, step: Step, values: Values) -> bool:
+        """Whether it is something that a right backward pass may compute, or adds such a thing to its variable."""
+        value, added = values.get(step, step.tensor.data), self._added(step, values)
+        if not step.reads and not step.before and not np.any(value):  # the zeros that a sum starts from
+            return True
+        return step.tensor.dtype.kind != "i" and any(next(self.truths.matching(x), None) for x in (value, added))
+
+    def _versions(self, step: Step) -> Iterator[Step]:
+        """The steps that built up this value of a variable."""
+        while not step.nodes and step.reads:
+            step = step.reads[0]
+        yield step
+        while step.before and step.before in step.reads:
+            yield (step := step.before)
+
+    def _added(self, step: Step, values: Values) -> Value:
+        now, before = values.get(step, step.tensor.data), step.before
+        is_sum = before and before in step.reads and before.tensor.shape == np.shape(now)
+        return now - values.get(before, before.tensor.data) if before and is_sum else now
+
+    def tried(self, steps: list[Step], given: Values, edit: Edit, slip: str | None = None) -> Repair | None:
+        """Run the backward pass again with a change, if that mends a result and spoils none."""
+        values: dict[Step, Value] = {}
+        for step in self.steps:
+            reads = {s.tensor: values[s] for s in (*step.reads, step.before) if s and s in values}
+            changes = {node: edit[node] for node in step.nodes if node in edit}
+            if step in given:
+                values[step] = given[step]
+            elif changes or any(s in values for s in step.reads):
+                try:
+                    values[step] = recompute(step.nodes, reads | changes).get(step.tensor, step.tensor.data)
+                except (ValueError, IndexError, TypeError):
+                    return None
+        right = {step for step in self.answers if self.is_right(step, values)}
+        if not right > self.answers.keys() - set(self.wrong):
+            return None
+        return Repair(steps, values, (len(right), sum(self.is_right(step, values) for step in self.paired)), slip)
+
+    def by_truths(self, among: set[Step]) -> Iterator[Repair]:
+        """Put right values in the place of a line's own."""
+        seen = {self.truths.factor(step.tensor.data, x) for step, x in self.paired.items()}
+        factors = [c for c in self.truths.factors if c > 0 or c in seen]
+        lines = grouped(lambda truth: (truth.kind, truth.line), [t for t in self.truths.all if t.kind != "value"])
+        for steps in self.runs.values():
+            if among.isdisjoint(steps) or not any(step.nodes or step.made.kind == "assigned" for step in steps):
+                continue
+            named = {step: self.truths.gradients[self.paired[step]] for step in steps if step in self.paired}
+            options = [(named, c) for c in self.truths.factors if named]
+            for truths in lines.values():
+                if len(truths) >= len(steps) and np.size(truths[0].value) == steps[0].tensor.size:
+                    options += [({step: truth.value for step, truth in zip(steps, truths)}, c) for c in factors]
+            for rights, c in options:
+                shaped = {step: laid_out(right, step.tensor.shape) for step, right in rights.items()}
+                given = {step: c * (rights[step] if x is None else x) for step, x in shaped.items()}
+                if repair := self.tried(steps, given, {}):
+                    yield repair
+
+    def by_edits(self, places: set[tuple[str, int]]) -> Iterator[Repair]:
+        deadline, updates = time.process_time() + SECONDS, list(self.homework.updates.values())
+        for steps in (steps for (place, _), steps in self.runs.items() if place in places):
+            for same in grouped(
+                lambda edit: edit[0], (edit for step in steps if step not in updates for edit in edits(step, updates))
+            ).values():
+                change = {node: how for _, _, edit in same for node, how in edit.items()}
+                if time.process_time() < deadline and (repair := self.tried(steps, {}, change, same[-1][1])):
+                    yield repair
+
+    def found(self) -> tuple[Repair, list[Step]]:
+        """The best repair, and a step of each line that may be at fault."""
+        repairs = list(self.by_truths(self.suspects))
+        if not any(
+            repair.score[0] == len(self.answers) for repair in repairs
+        ):  # a line that looks right may lack a step
+            others = {step for result in self.wrong for step in result.upstream()} - self.suspects
+            repairs += [repair for repair in self.by_truths(others) if repair.score[0] == len(self.answers)]
+        repairs = repairs or [Repair([self.wrong[0]], {}, (0, 0))]
+        complete = [repair for repair in repairs if repair.score[0] == len(self.answers)]
+        earliest = [repair for repair in repairs if repair.steps is repairs[0].steps]
+        best = max(complete or earliest, key=lambda repair: repair.score)
+        doubtful = self.doubtful(best)
+        writers = {step for suspect in doubtful for step in self._versions(suspect)}
+        edited = [r for r in self.by_edits({step.place for step in (*doubtful, *writers)}) if r.score >= best.score]
+        if edited:
+            best = max(edited, key=lambda repair: repair.score)
+            doubtful = [self.first_changed(repair) for repair in edited if repair.score == best.score]
+        return best, sorted({step.place: step for step in doubtful}.values(), key=lambda step: step.place)
+
+    def first_changed(self, repair: Repair) -> Step:
+        changed = (
+            s for s in repair.steps if s in repair.values and not self.truths.same(s.tensor.data, repair.values[s])
+        )
+        return next(changed, repair.steps[0])
+
+    def doubtful(self, repair: Repair) -> list[Step]:
+        """The repaired step, and those that cannot be told from it by their values."""
+        step = self.first_changed(repair)
+        sound = {s for s in self.suspects if s.place != step.place and self.is_plausible(s, repair.values)}
+        sound -= {s for s in self.paired if not self.is_right(s, repair.values)}
+        found = [s for s in step.upstream(self.trusted | sound) if s.nodes]
+        if self.is_plausible(step, {}) or (
+            step.before and not np.any(self._added(step, {}))
+        ):  # it is right as far as it goes, so what is missing may belong to a neighbour
+            found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.nodes]
+            found += [s for s in step.readers if s.before is step]
+            if step not in self.paired and len({reader.place for reader in step.readers}) == 1:
+                found += step.readers
+        calls = {s.made.call for s in repair.steps}
+        if step.made.call > self.homework.top and (
+            step.made.kind == "returned" or len(calls) > 1
+        ):  # it may have been given wrong values
+            alone: Any = {
+                s: repair.values[s] for s in repair.steps if s.made.call == step.made.call and s in repair.values
+            }
+            if (once := self.tried(repair.steps, alone, {})) and once.score[0] == repair.score[0]:
+                later = self.steps[self.steps.index(step) :]
+                found += [s for s in later if s.made.call < step.made.call][:1]
+        return [*found, step]

@@ -1,0 +1,212 @@
+"""`check_homework` checks a function that computes a loss and its gradients by hand, as it was written."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..capture import recording
+from ..core import Tensor, Value
+from ..functions import ops
+from ..graph import Graph
+from ..show.derivation import Chain
+from ..show.formula import printable
+from .blame import Blame, Repair, Truths, laid_out
+from .checking import CouldNotTell
+from .diagnosis import Diagnosis
+from .experiments import Walk, grouped
+from .feedback import Comparison, Verdicts, WrongGradient, convention, explained, failure, passed, reported, rows
+from .marking import Answer, Marking
+from .mistakes import Mistakes
+from .pairing import GRADIENT, Homework, Step, label
+
+
+class NoGradients(CouldNotTell):
+    """No variable could be paired with a value, so nothing was checked."""
+
+
+@reported
+def check_homework(
+    f: Callable[..., Any], /, *args: Any, reveal: bool = True, tolerance: float | None = None, **kwargs: Any
+) -> Comparison | WrongGradient:
+    """Call `f(*args, **kwargs)`, which is NumPy or PyTorch, and check the gradients that it computes by hand.
+
+    The gradient of W is known by its name: dW, grad_W, W_grad, grads["W"] or grads["dW"]. It prints a row for each.
+    If one is wrong or blank, a GradientError gives `.first`, `.line`, `.rule`, `.mistake` and `.verdicts`.
+    `reveal` and `tolerance` are as in `compare_gradient`. Nothing that f changes stays changed.
+    """
+    __tracebackhide__ = True
+    marked = MarkedHomework(Homework(recording(f, *args, **kwargs)), Marking(tolerance, None))
+    if isinstance(result := marked.result(reveal), WrongGradient):
+        print(*marked.table, sep="\n")
+    return result
+
+
+class MarkedHomework:
+    def __init__(self, homework: Homework, marking: Marking):
+        self.homework, self.marking, self.graph = homework, marking, Graph(homework.loss)
+        self.truths = Truths(self.graph)
+        self.paired = self._paired()
+        results = [step for step in self.paired if step.is_result]
+        if not results and not homework.blanks:
+            found = f" It could not pair {', '.join(homework.unpaired)}." * bool(homework.unpaired)
+            raise NoGradients(
+                f"check_homework found no gradient to check.{printable(found)} Name each after its value: "
+                "the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']."
+            )
+        self.factors = self._conventions(results)
+        self.answers = self._marked({step: _unclipped(step.tensor).data / self.factors[step] for step in results})
+        self.table: list[str] = []
+
+    def _paired(self) -> dict[Step, Tensor]:
+        """In a loop many values share a name. A gradient belongs to the one that it fits, or else to the next."""
+        paired, taken = {}, set()
+        for step in self.homework.steps:
+            xs, name = [x for x in step.named_after if x in self.truths.gradients], label(step.made)
+            xs = [x for x in xs if x.size == step.tensor.size] or xs[:1]
+            xs.sort(key=lambda x: (name, x) in taken)
+            fitting = (x for x in xs if len(xs) > 1 and self.truths.factor(step.tensor.data, x))
+            if xs:
+                paired[step] = next(fitting, xs[0])
+                taken.add((name, paired[step]))
+        return paired
+
+    def _conventions(self, results: list[Step]) -> dict[Step, float]:
+        """A weight's gradient may have a sign or a factor that its update undoes, and a δ one that the weights undo."""
+        fits = {step: self.truths.factor(step.tensor.data, self.paired[step]) for step in results}
+        weights, factor = [step for step in results if self.paired[step].op is None], 1.0
+        for step in weights if 1 not in map(fits.get, weights) else ():
+            if (update := self.homework.updates.get(self.paired[step])) and step.tensor.shape == update.tensor.shape:
+                adds = np.vdot(update.tensor.data - self.paired[step].data, step.tensor.data) > 0
+                divides = any(node.op is ops.divide for node in update.nodes)
+                sizes = [abs(c) for c in map(fits.get, weights) if c and divides]
+                factor = (-1 if adds else 1) * max(sizes, default=1)
+        undone = {earlier for step in weights if fits[step] == factor for earlier in step.upstream()}
+        return {step: factor if step in weights else (step in undone and fits[step]) or 1 for step in results}
+
+    def _marked(self, given: dict[Step, Value]) -> dict[Step, Answer]:
+        answers: dict[Step, Answer] = {}
+        while left := {self.paired[step]: step for step in given if step not in answers}:  # two may share a tensor
+            mine = {x: np.asarray(given[step]) for x, step in left.items()}
+            found = self.marking.by_walk(Walk(self.graph, list(left)), mine)
+            answers |= {step: found[x] for x, step in left.items()}
+        return {step: answers[step] for step in given}
+
+    def name(self, x: Tensor, step: Step) -> str:
+        """The tensor's name. One that has none takes it from its gradient's variable: dz gives z."""
+        if not x.name:
+            word = label(step.made)[0]
+            stem = match[1] or match[2] if (match := GRADIENT.fullmatch(word)) else word
+            x.name = word if stem in {y.name for y in self.graph.nodes} else stem
+        return x.name.removeprefix("self.")
+
+    def result(self, reveal: bool) -> Comparison | WrongGradient:
+        __tracebackhide__ = True
+        if all(answer.judged() for answer in self.answers.values()):
+            return self._none_wrong()
+        blame = Blame(self.homework, self.truths, self.paired, self.answers, self.factors)
+        repair, suspects = blame.found()
+        step, x, factor = self._first_wrong(blame, repair)
+        verdicts = self._verdicts(blame, repair, suspects) | {self.name(x, step): "wrong"}
+        self._tabulate(verdicts)
+
+        mine = step.tensor.data if step in self.answers else laid_out(step.tensor.data, x.shape)
+        mine = np.asarray((step.tensor.data if mine is None else mine) / factor)
+        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph.root, wrt=x)
+        diagnosis = (
+            self._diagnosis(chain, step, x, answer, blame, repair if len(suspects) == 1 else None) if reveal else None
+        )
+        story, facts = explained(chain, x, answer, diagnosis)
+        text = [printable(f"The first wrong gradient, going back from the loss, is that of {self.name(x, step)}.")]
+        if len(suspects) == 1:
+            made = suspects[0].made
+            facts |= {"file": made.file, "line": made.line, "source": made.source or None}
+        else:
+            text.append("The fault is in one of these lines:")
+        for made in (suspect.made for suspect in suspects):
+            text += [printable(f'  File "{made.file}", line {made.line}'), printable(f"    {made.source}")]
+        return failure(text + story, first=x, verdicts=verdicts, lines=tuple(s.made.line for s in suspects), **facts)
+
+    def _shown(self) -> list[Step]:
+        """The results, and the other named gradients, but for those of a helper that serves several layers."""
+        calls = grouped(lambda step: step.made.function, self.paired)
+        return [
+            s for s in self.paired if s.is_result or len({other.made.call for other in calls[s.made.function]}) == 1
+        ]
+
+    def _none_wrong(self) -> Comparison | WrongGradient:
+        factors = {
+            step: self.truths.factor(step.tensor.data, self.paired[step]) for step in self._shown()
+        } | self.factors
+        verdicts: Verdicts = {self.name(self.paired[step], step): "right" for step, c in factors.items() if c}
+        deltas = (step for step in self.homework.steps if label(step.made)[0].startswith(("delta", "δ")))
+        fits = (next((c for t, c in self.truths.matching(s.tensor.data) if t.kind == "gradient"), 1) for s in deltas)
+        notes = [convention(c) for c in (*factors.values(), *fits) if c and c != 1][:1]
+        self._tabulate(verdicts, notes)
+        if blanks := self.homework.blanks:
+            x, made = next(iter(blanks.items()))
+            text = [printable(f'The gradient of {x.name} is missing: "{made.file}", line {made.line}.')]
+            where = {"file": made.file, "line": made.line, "lines": (made.line,), "source": made.source or None}
+            return failure(text, first=x, verdicts=verdicts, **where)
+        return passed(
+            [*self.table, f"All {len(verdicts)} are right." if len(verdicts) > 1 else "It is right."],
+            verdicts,
+            list(self.answers.values()),
+        )
+
+    def _tabulate(self, verdicts: Verdicts, notes: list[str] = []) -> None:  # noqa: B006
+        verdicts |= {str(x.name): "missing" for x in self.homework.blanks}
+        answers = {self.name(self.paired[step], step): answer for step, answer in self.answers.items()}
+        self.table = rows(self.graph.root.name or "L", verdicts, answers) + notes
+        if unpaired := self.homework.unpaired:
+            self.table.append(printable(f"Not checked, since no value has the matching name: {', '.join(unpaired)}."))
+
+    def _first_wrong(self, blame: Blame, repair: Repair) -> tuple[Step, Tensor, float]:
+        """The first step that the repair turns into a gradient: that step, whose gradient, and in which convention."""
+        for step, value in repair.values.items():
+            if step in self.paired and blame.is_right(step, repair.values) and not blame.is_right(step, {}, False):
+                factor = self.factors.get(step) or self.truths.factor(value, self.paired[step]) or 1
+                if not self.truths.same(step.tensor.data, value) or step in self.answers:
+                    return step, self.paired[step], factor
+            elif step in repair.steps and len(step.readers) > 1 and not self.truths.same(step.tensor.data, value):
+                fits = [(t.tensor, c) for t, c in self.truths.matching(value) if t.kind == "gradient" and t.tensor.op]
+                if fits:
+                    return step, *fits[0]
+        return blame.wrong[0], self.paired[blame.wrong[0]], self.factors[blame.wrong[0]]
+
+    def _verdicts(self, blame: Blame, repair: Repair, suspects: list[Step]) -> Verdicts:
+        """A gradient is wrong in itself if the repair leaves it wrong, and it owes nothing to a doubtful line."""
+        verdicts: Verdicts = {}
+        sound = blame.trusted | {step for step in self.paired if blame.is_right(step, repair.values)}
+        doubted = {step.place for step in suspects}
+        for step in self._shown():
+            name, places = self.name(self.paired[step], step), {s.place for s in step.upstream(sound)}
+            if blame.is_right(step, {}, step in blame.trusted or step not in repair.values):
+                verdicts.setdefault(name, "right")
+            elif step in blame.suspects and step not in sound and doubted.isdisjoint(places):
+                verdicts[name] = "wrong"
+                doubted |= places
+            elif step in blame.suspects and verdicts.get(name) != "wrong":
+                verdicts[name] = "inherited"
+        return verdicts
+
+    def _diagnosis(
+        self, chain: Chain, step: Step, x: Tensor, answer: Answer, blame: Blame, repair: Repair | None
+    ) -> Diagnosis:
+        """The slip that an edit of the line mends, and the mistake in the calculus that gives the same numbers."""
+        sound = (s for s in step.upstream() if s is not step and (s in blame.trusted or s in self.paired))
+        known = {t.tensor for s in sound for t, _ in self.truths.matching(s.tensor.data) if t.kind == "gradient"}
+        walk = Walk(self.graph, [x], {y: self.truths.gradients[y] for y in known - {x}})
+        diagnosis = Mistakes(chain, walk).diagnose(answer, hurry=2)
+        if repair and repair.slip:
+            effect = f". In effect, {diagnosis.mistake}" * (diagnosis.sure and diagnosis.parts == 1)
+            return Diagnosis(repair.slip + effect, sure=True)
+        if not diagnosis.sure and not diagnosis.cut_short and walk.given:  # the line may not build on those before it
+            return Mistakes(chain, replace(walk, given={})).diagnose(answer, hurry=3)
+        return diagnosis
+
+
+def _unclipped(gradient: Tensor) -> Tensor:
+    """Clipping is a step of training, and no part of the derivative."""
+    return gradient.inputs[0] if gradient.op is ops.clip else gradient

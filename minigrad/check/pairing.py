@@ -1,0 +1,196 @@
+"""Reads a recorded piece of homework: which value is the loss, and which variable is the gradient of what."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ..capture import Assignment, Recording
+from ..capture.variables import Keys
+from ..core import Tensor, ancestors
+from ..functions import ops
+
+LOSS = re.compile(r"(?i:.*(loss|cost|nll|objective).*)|[LJE]")
+GRADIENT = re.compile(
+    r"(?:d(?:L|J|E|C|loss|cost)_?d_?|(?:grad(?:ient)?|nabla|d)_?)(\w+)|(\w+?)_?(?:[gG]rad(?:ient)?s?|bar)"
+)
+GRADIENTS = re.compile(r"(?i:.*(grad|deriv|nabla).*)")  # a dict of them, or the only one
+Label = tuple[str, tuple[object, ...]]  # hs[3] is ("hs", (3,)), and params["W"] is ("W", ())
+
+
+@dataclass(eq=False)
+class Step:
+    """One run of one assignment in the backward pass."""
+
+    made: Assignment
+    tensor: Tensor
+    nodes: list[Tensor]  # what it computed, oldest first
+    reads: list["Step"]
+    variables: dict[str, Tensor]  # what it could have read
+    before: "Step | None"  # the same variable's last value
+    readers: list["Step"] = field(default_factory=list)
+    named_after: list[Tensor] = field(default_factory=list)  # the values that it may be the gradient of, newest first
+    is_result: bool = False  # a gradient that is handed in, as against one that is only used on the way
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.made.file, self.made.line
+
+    def upstream(self, stop: set["Step"] | frozenset["Step"] = frozenset()) -> set["Step"]:
+        """This step and those that it was computed from, short of those in `stop`."""
+        found, waiting = {self}, [self]
+        while waiting:
+            new = [step for step in waiting.pop().reads if step not in found and step not in stop]
+            found.update(new)
+            waiting += new
+        return found
+
+
+class Homework:
+    """The loss and the gradient of each input are found by their names, unless they are given."""
+
+    def __init__(self, recording: Recording, loss: Tensor | None = None, gradients: dict[Tensor, Tensor] | None = None):
+        self.assignments = _at_call_sites(recording.assignments)
+        self.top = min((a.call for a in self.assignments if a.kind == "assigned"), default=0)  # past a lambda
+        self.loss = _loss(self.assignments, self.top) if loss is None else loss
+        self.forward = set(ancestors(self.loss))
+        self.values: dict[Label, dict[Tensor, int]] = defaultdict(dict)  # and the call in which each had that name
+        self.steps = self._steps()
+        self.updates = {step.tensor.inputs[0]: step for step in self.steps if self._is_update(step)}
+        self.unpaired: list[str] = []
+        self._pair()
+        if gradients is not None:
+            holding = {step.tensor: step for step in self.steps}
+            for step in self.steps:
+                step.is_result = False
+            for x, step in ((x, holding[gradient]) for x, gradient in gradients.items() if gradient in holding):
+                step.named_after, step.is_result = [x], True
+        last = {a.keys: a for a in self.assignments if a.kind != "argument" and self._is_kept(a)}
+        given = [x for step in self.steps if step.is_result for x in step.named_after]
+        blanks = ((a, x) for a in last.values() if a.tensor is None for x in self.named_after(a)[:1])
+        self.blanks = {x: a for a, x in blanks if x not in set(given)}
+
+    def _steps(self) -> list[Step]:
+        steps, done, named = list[Step](), set(self.forward), set[Tensor]()
+        holders, latest = defaultdict[Tensor, list[Step]](list), dict[tuple[Keys, int], Step]()
+        variables = defaultdict[int, dict[str, Tensor]](dict)
+        for a in self.assignments:
+            if (x := a.tensor) is None:
+                continue
+            if x.dtype.kind == "i" and x.op is None and not (a.kind != "argument" and self.named_after(a)):
+                continue  # a whole number matters only as a gradient, such as dW = 0
+            is_gradient = a.kind != "argument" and x in named and self.named_after(a)  # as in dy = p
+            if x in self.forward and not is_gradient:
+                self.values[label(a)].setdefault(x, a.call)
+            if x not in self.forward or (a.kind == "assigned" and x in named):
+                nodes = _new_ancestors(x, done)
+                inputs = dict.fromkeys(y for node in nodes for y in _inputs(node)) if nodes else [x]
+                words = set(re.findall(r"\w+", a.source))
+                typed = [[s for s in holders[y] if s.made.keys[0] in words and s.made.call == a.call] for y in inputs]
+                reads = [(chosen or holders[y])[-1] for y, chosen in zip(inputs, typed) if holders[y]]
+                numbers = [s for (keys, call), s in latest.items() if call == a.call and keys[0] in words]
+                reads += [s for s in numbers if s.tensor.dtype.kind == "i" and s.tensor.op is None]
+                step = Step(a, x, nodes, reads, dict(variables[a.call]), latest.get((a.keys, a.call)))
+                for read in reads:
+                    read.readers.append(step)
+                steps.append(step)
+                holders[x].append(step)
+                latest[a.keys, a.call] = step
+            named.add(x)
+            variables[a.call][a.name] = x
+        return steps
+
+    def named_after(self, a: Assignment) -> list[Tensor]:
+        """The values in the forward pass whose gradient this variable's name says that it is."""
+        (word, index), outer = label(a), [key for key in a.keys if isinstance(key, str)][:-1]
+        names = [word] if any(GRADIENTS.fullmatch(key) for key in outer) else []
+        names += [match[1] or match[2]] if (match := GRADIENT.fullmatch(word)) else []
+        names += [word[1:]] if word[:1] == "d" else outer[-1:] if word == "grad" else []  # dd is of d, and W.grad of W
+        for spelling in (str, lambda name: name.removesuffix("s"), lambda name: name.lower().replace("_", "")):
+            wanted = set(map(spelling, names))
+            alike = {key: xs for key, xs in self.values.items() if spelling(key[0]) in wanted} if names else {}
+            alike = {key: xs for key, xs in alike.items() if key[1] == index} or alike
+            if found := {x: call for xs in alike.values() for x, call in xs.items()}:
+                here = [x for x, call in found.items() if call == a.call]
+                return sorted(here or found, key=lambda x: -x.born)
+        return []
+
+    def _is_kept(self, a: Assignment) -> bool:
+        """Whether it is a variable of the function itself, or of an object, and so not a helper's own."""
+        return a.call <= self.top or a.keys[0] == "self"
+
+    def _is_update(self, step: Step) -> bool:
+        x = step.tensor
+        moved = x.op in (ops.add, ops.subtract) and x.inputs[0] in self.forward and x.inputs[0].op is None
+        return moved and (step.made.kind == "returned" or x.inputs[0] in self.values.get(label(step.made), {}))
+
+    def _pair(self) -> None:
+        replaced = {step.before: step for step in self.steps}
+        returned = {a.tensor for a in self.assignments if a.kind == "returned" and a.call <= self.top}
+        leaves = {a.tensor for a in self.assignments if a.kind == "argument" and a.tensor is not None} & self.forward
+        for step in self.steps:
+            a = step.made
+            if a.kind == "argument" or (step in replaced and set(step.readers) <= {replaced[step]}):
+                continue  # it is not finished yet
+            step.named_after = self.named_after(a)
+            is_only_gradient = GRADIENTS.fullmatch(label(a)[0]) and step.tensor not in self.forward
+            if not step.named_after and is_only_gradient and step.tensor in returned:  # `return loss, grad`
+                alike = [x for x in leaves if x.op is None and x.shape == step.tensor.shape]
+                step.named_after = alike if len(alike) == 1 else []
+        paired = [step for step in self.steps if step.named_after]
+        used = {earlier for step in paired for read in step.reads for earlier in read.upstream(frozenset(paired))}
+        last = {step.tensor: step for step in paired}
+        for step in paired:
+            kept = self._is_kept(step.made) and step not in replaced and step not in used
+            step.is_result = kept or (step.tensor in returned and last[step.tensor] is step)
+        checked = {step.tensor for step in paired}
+        for step in self.steps:
+            a, is_loose = step.made, step not in used and step.tensor not in checked and step not in replaced
+            is_gradient = GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name)
+            if is_loose and is_gradient and a.kind != "argument" and a.name not in self.unpaired:
+                self.unpaired += [a.name] if step.tensor in returned or not step.before else []
+
+
+def label(a: Assignment) -> Label:
+    at = max(i for i, key in enumerate(a.keys) if isinstance(key, str))
+    return str(a.keys[at]), tuple(a.keys[at + 1 :])
+
+
+def _at_call_sites(assignments: list[Assignment]) -> list[Assignment]:
+    """A helper's argument is the work of the line that calls it, which is the next to assign in the caller."""
+    found: list[Assignment] = []
+    for a in reversed(assignments):
+        site = (
+            next((later for later in reversed(found) if later.call < a.call), a)
+            if a.kind == "argument" and a.call
+            else a
+        )
+        found.append(a._replace(file=site.file, line=site.line, source=site.source))
+    return found[::-1]
+
+
+def _loss(assignments: list[Assignment], top: int) -> Tensor:
+    """The number that is returned, or else the one that is called loss, cost, L or J."""
+    numbers = [(a, a.tensor) for a in assignments if a.tensor is not None and a.tensor.op and a.tensor.size == 1]
+    gradients = {x for a, x in numbers if GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name)}
+    called = [x for a, x in numbers if LOSS.fullmatch(label(a)[0]) and x not in gradients]
+    returned = [x for a, x in numbers if a.kind == "returned" and a.call <= top and x not in gradients]
+    if found := [x for x in returned if x in set(called)] or returned[:1] + called[::-1]:
+        return found[0]
+    raise ValueError("check_homework found no loss. Let the function return it, or keep it in a variable called loss")
+
+
+def _inputs(node: Tensor) -> list[Tensor]:
+    """With the mask in x[x > 0]."""
+    key = node.params.get("key")
+    masks = (getattr(part, "node", None) for part in (key if isinstance(key, tuple) else [key]))
+    return [*node.inputs, *(mask for mask in masks if mask is not None)]
+
+
+def _new_ancestors(x: Tensor, done: set[Tensor]) -> list[Tensor]:
+    found, waiting = [], [x]
+    while waiting:
+        if (node := waiting.pop()) not in done:
+            done.add(node)
+            found.append(node)
+            waiting += _inputs(node)
+    return sorted(found, key=lambda node: node.born)
