@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..capture import catch_up, holders, index_name
-from ..core import Constant, GraphError, Tensor, Value, describe
+from ..capture import catch_up, holders, index_name, refuse_foreign
+from ..core import GraphError, Tensor, Value, describe, plain
 from .idioms import Idiom, find_idioms
 from .losses import LogLoss, find_losses
 from .names import Names
@@ -29,6 +29,7 @@ class Graph(Wiring):
         weights: Iterable[Tensor | str] | Tensor | None = None,
     ) -> None:
         if not isinstance(root, Tensor):
+            refuse_foreign(root)
             raise TypeError(f"expected the loss as a Tensor, not {type(root).__name__}; leave off .data and .item()")
         if names is not None and not isinstance(names, Mapping):
             raise TypeError(f"names= takes a dict of variables, such as locals(), not {type(names).__name__}")
@@ -44,11 +45,9 @@ class Graph(Wiring):
     # Names
 
     def _variable_holding(self, x: Tensor) -> str | None:
-        if isinstance(x, Constant) and not hasattr(x, "source"):
-            return self._only_variable_with(x.data)
         source = getattr(x, "source", None)
         name, value = self._variables.get(id(source() if source else x), (None, x))
-        return name if value is x or np.array_equal(value.astype(x.dtype), x.data) else None  # unless it was refilled
+        return name if value is x or np.array_equal(value.astype(x.dtype), plain(x)) else None  # unless it was refilled
 
     def index_name(self, node: Tensor, array: Value) -> str | None:
         """What the user called an array among the node's settings, such as y in P[rows, y]."""
@@ -59,7 +58,7 @@ class Graph(Wiring):
         arrays = [
             (name, x) for name, x in self._variables.values() if isinstance(x, np.ndarray) and name.isidentifier()
         ]
-        equal = [name for name, x in arrays if array.dtype.kind in (x.dtype.kind, "f") and np.array_equal(x, array)]
+        equal = [name for name, x in arrays if x.dtype.kind == array.dtype.kind and np.array_equal(x, array)]
         return equal[0] if len(equal) == 1 and array.ndim else None
 
     def find(self, x: Tensor | str) -> Tensor:

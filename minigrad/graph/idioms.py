@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Constant, GraphError, Tensor, Value
+from ..core import Constant, GraphError, Tensor, Value, plain
 from ..functions import activations, probabilities
 from .replay import recompute
 from .wiring import Wiring, key_parts
@@ -114,7 +114,7 @@ def _pieces(graph: Wiring, y: Tensor) -> Iterator[tuple[Tensor, list[Tensor]]]:
 def is_filler(x: Tensor) -> bool:
     """A number that was spread over an array, as np.zeros_like(z) is."""
     is_plain = isinstance(x, Constant) or getattr(x, "origin", None) == "made"
-    return is_plain and not x.name and x.size > 0 and bool(np.all(x.data == x.data.flat[0]))
+    return is_plain and not x.name and x.size > 0 and bool(np.all(plain(x) == plain(x).flat[0]))
 
 
 def _spelling(x: Tensor, nodes: Sequence[Tensor]) -> Hashable:
@@ -122,7 +122,7 @@ def _spelling(x: Tensor, nodes: Sequence[Tensor]) -> Hashable:
     places = {node: i for i, node in enumerate([x, *nodes])}
     steps = []
     for node in nodes:
-        inputs = tuple(places[a] if a in places else (a.shape, float(a.data.flat[0])) for a in node.inputs)
+        inputs = tuple(places[a] if a in places else (a.shape, float(plain(a).flat[0])) for a in node.inputs)
         is_opaque = any(isinstance(value, np.ndarray) for value in (*node.params.values(), *key_parts(node)))
         steps.append((node.op, inputs, id(node) if is_opaque else repr(node.params)))
     return x.shape, x.dtype, *steps
@@ -155,7 +155,7 @@ def _computes(got: Value, kind: str, settings: dict[str, Any], x: Value, scale: 
 def _possible_settings(x: Tensor, nodes: Sequence[Tensor]) -> dict[str, list[Any]]:
     """The axes and numbers that the nodes mention."""
     inside = {x, *nodes}
-    numbers = {float(a.data.flat[0]) for node in nodes for a in node.inputs if a not in inside}
+    numbers = {float(plain(a).flat[0]) for node in nodes for a in node.inputs if a not in inside}
     numbers |= {value for node in nodes for value in node.params.values() if isinstance(value, float)}
     mentioned = [node.params["axis"] for node in nodes if node.params.get("axis") is not None] if x.ndim else []
     groups = [sorted(axis % x.ndim - x.ndim for axis in np.ravel(axes).tolist()) for axes in mentioned]

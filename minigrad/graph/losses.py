@@ -4,20 +4,22 @@ We follow the scores z to a node that all their paths go through, take whatever 
 target, and run those nodes on fresh scores and targets beside the real thing.
 """
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from ..core import Constant, Tensor, Value
+from ..core import Constant, Tensor, Value, plain
 from ..functions import ops, probabilities
 from .idioms import LONGEST, Idiom, agree, fresh_values, is_filler, try_at
 from .wiring import Wiring, key_parts, op_name
 
 _SCALES = (1.0, 8.0, 300.0)
+Trial = tuple[float, dict[Tensor, Value]]  # the scale of the fresh scores, and the values that follow from them
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,9 @@ def find_losses(graph: Wiring, idioms: Mapping[Tensor, Idiom]) -> dict[Tensor, L
         nodes, ends = _onwards(graph, z) if z not in inside and z.size else ([], [])
         axes = [axis for axis in range(-1, -z.ndim - 1, -1) if z.shape[axis] > 1]
         for axis in (*axes, None) if ends else ():
-            if (loss := _recognise(graph, idioms, z, nodes, ends, axis)) and loss.output not in inside:
+            with np.errstate(all="ignore"):
+                loss = _recognise(graph, idioms, z, nodes, ends, axis)
+            if loss and loss.output not in inside:
                 found[z] = loss
                 inside.update(loss.nodes)
                 break
@@ -94,7 +98,7 @@ def _onwards(graph: Wiring, z: Tensor) -> tuple[list[Tensor], list[Tensor]]:
 
 def _beside(graph: Wiring, z: Tensor, nodes: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
     """What else the nodes read, oldest first: the values that it starts from, and what is made of them, as 1 − y is."""
-    inside, starts, made = {z, *nodes}, set(), set()
+    inside, starts, made = {z, *nodes}, set[Tensor](), set[Tensor]()
     for x in (x for node in nodes for x in graph.operands(node) if x not in inside):
         while x in graph.only_leaf and len(graph.operands(x)) == 1 and len(made) < LONGEST:
             made.add(x)
@@ -105,26 +109,24 @@ def _beside(graph: Wiring, z: Tensor, nodes: list[Tensor]) -> tuple[list[Tensor]
 
 def _targets(z: Tensor, nodes: list[Tensor], beside: list[Tensor], axis: int | None) -> Iterator[_Target]:
     for x in beside:
-        if x.size == z.size and np.all((x.data >= 0) & (x.data <= 1)):
-            target = np.reshape(x.data, z.shape).astype(float)
+        if x.size == z.size and np.all((plain(x) >= 0) & (plain(x) <= 1)):
+            target = np.reshape(plain(x), z.shape).astype(float)
             if axis is None or np.allclose(target.sum(axis), 1):
                 yield _Target(target, x)
     inputs = [x for node in nodes for x in node.inputs if isinstance(x, Constant)]
     if axis is None:
-        numbers = {float(x.data) for x in inputs if not x.ndim and 0 < x.data < 1}
+        numbers = {float(plain(x)) for x in inputs if not x.ndim and 0 < plain(x) < 1}
         yield from (_Target(np.full(z.shape, number)) for number in (1.0, 0.0, *numbers))
         return
     indices = [(part, None) for node in nodes for part in key_parts(node)[:: -1 if axis == -1 else 1]]
-    for classes, node in (*((x.data, x) for x in inputs), *indices):
-        numbers_, size = np.asarray(classes), z.shape[axis]
-        if numbers_.dtype.kind in "iu" and numbers_.size * size == z.size:
-            one_hot = np.reshape(numbers_ % size, (*np.delete(z.shape, axis), 1)) == np.arange(size)
+    for classes, node in (*((plain(x), x) for x in inputs), *indices):
+        flat, size = np.ravel(np.asarray(classes)), z.shape[axis]
+        if flat.dtype.kind in "iu" and flat.size * size == z.size:
+            one_hot = np.reshape(flat % size, (*np.delete(z.shape, axis), 1)) == np.arange(size)
             yield _Target(np.moveaxis(one_hot, -1, axis).astype(float), node, classes)
 
 
-def _trials(
-    z: Tensor, nodes: list[Tensor], starts: list[Tensor], axis: int | None
-) -> Iterator[tuple[float, dict[Tensor, Value]]]:
+def _trials(z: Tensor, nodes: list[Tensor], starts: list[Tensor], axis: int | None) -> Iterator[Trial]:
     """Other tensors get fresh values too, or a factor λ would pass for a number, and a target of 1 for no target."""
     rng = np.random.default_rng(1)
     far = np.full(z.shape, 300.0)  # on one side only, since a NaN from the other would hide a clipped probability
@@ -144,31 +146,38 @@ def _log_loss(z: Value, target: Value, axis: int | None) -> Value:
 def _recognise(
     graph: Wiring, idioms: Mapping[Tensor, Idiom], z: Tensor, nodes: list[Tensor], ends: list[Tensor], axis: int | None
 ) -> LogLoss | None:
-    starts, made = _beside(graph, z, nodes)
+    """The longest stretch of the nodes that is a log loss along this axis; with no axis, the sigmoid's."""
     kind = "sigmoid" if axis is None else "softmax"
-    p = next((x for x in nodes if (i := idioms.get(x)) and i.input is z and (i.kind, i.axis) == (kind, axis)), None)
+    inner = (idioms[x] for x in nodes if x in idioms and idioms[x].input is z)
+    p = next((idiom.output for idiom in inner if (idiom.kind, idiom.axis) == (kind, axis)), None)
+    starts, made = _beside(graph, z, nodes)
     targets = list(_targets(z, nodes, [*starts, *made], axis))
-    if axis is None and p is None and ends[0] is not nodes[0]:  # log(1 + exp z) has neither probability nor target
+    is_one_op = ends[0] is nodes[0] and len(nodes[0].inputs) > 1 and nodes[0].op is not ops.logaddexp
+    if axis is None and p is None and not is_one_op:  # log(1 + exp z) has neither a probability nor a target
         targets = [target for target in targets if target.node is not None and not is_filler(target.node)]
-    elif axis is None and p is None and len(nodes[0].inputs) == 1:
-        targets = [target for target in targets if target.node is not None]
-
-    factors: dict[tuple[Tensor, int], float | None] = {
-        (end, i): None for end in ends[::-1] for i in range(len(targets))
-    }
-    for scale, values in _trials(z, [*made, *nodes], starts, axis) if targets else ():
-        for (end, i), factor in list(factors.items()):
-            value, node, classes = targets[i]
-            if node is not None and node in values and classes is None:
-                value = np.reshape(values[node], z.shape)
-            expected = _log_loss(values[z], value, axis) if values else np.float64(np.nan)
-            expected, got = expected.sum() if end.size == 1 else expected, values.get(end, end.data)
-            factors[end, i] = factor = factor or float(got.sum() / expected.sum())
-            if not factor or not agree(got / factor, expected, scale, end.dtype):
-                del factors[end, i]
-        if not factors:
-            break
-    for (end, i), factor in factors.items():
-        assert factor
-        return LogLoss(kind, z, [x for x in nodes if x.born <= end.born], axis, float(f"{factor:.13g}"), *targets[i], p)
+    trials = _trials(z, [*made, *nodes], starts, axis)
+    for end, target in itertools.product(reversed(ends), targets):
+        trials, again = itertools.tee(trials)  # each is run once, and only if it is needed
+        if factor := _factor(z, end, target, axis, again):
+            stretch = [x for x in nodes if x.born <= end.born]
+            return LogLoss(kind, z, stretch, axis, factor, target.value, target.node, target.classes, p)
     return None
+
+
+def _factor(z: Tensor, end: Tensor, target: _Target, axis: int | None, trials: Iterable[Trial]) -> float | None:
+    """How many times the real log loss `end` is, if that is the same in every trial."""
+    factor = None
+    for scale, values in trials:
+        if end not in values:
+            return None
+        held = (
+            values.get(target.node, target.value)
+            if target.node is not None and target.classes is None
+            else target.value
+        )
+        expected = _log_loss(values[z], np.reshape(held, z.shape), axis)
+        expected = expected.sum() if end.size == 1 else expected
+        factor = factor or float(values[end].sum() / expected.sum())
+        if not factor or not agree(values[end] / factor, expected, scale, end.dtype):
+            return None
+    return float(f"{factor:.13g}")

@@ -265,7 +265,7 @@ def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
     last_read = {graph.original(x): node.born for node in graph.nodes for x in node.inputs}
     pieces: list[list[Tensor]] = [[]]
     needed_until = 0  # the birth of the last node that reads any so far
-    flowing = set()  # all but the weights, and what is made of one alone
+    flowing = set[Tensor]()  # all but the weights, and what is made of one alone
     for node in (x for x in graph.nodes if x.op and x not in graph.numbers):
         is_neuron = node.op is ops.multiply and not node.ndim and node in roles.before_activation  # w · 1.5
         is_data = node in roles.lookups or roles.sure(graph.only_leaf.get(node)) == "input"

@@ -1,10 +1,12 @@
 """Running a graph again at other values. The graph itself stays as it is."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from ..conditions import branches_of
 from ..core import GraphError, Tensor, Value, ancestors, describe, plain
 from .wiring import key_parts
 
@@ -14,12 +16,19 @@ class BranchError(GraphError):
 
 
 def replay(root: Tensor, values: Mapping[Tensor, Value]) -> dict[Tensor, Value]:
-    """Every node's value if some nodes held other values. Comparisons are made anew."""
+    """Every node's value if some nodes held other values. Comparisons are made anew, and so are Python's branches."""
     for x, value in values.items():
         if np.shape(value) != x.shape:
             raise ValueError(f"{describe(x)} cannot take values of shape {np.shape(value)}")
     nodes = ancestors(root)
     new = recompute(nodes, values)
+    with np.errstate(all="ignore"):
+        for comparison, outcome in branches_of(root):
+            if not np.array_equal(_follow(comparison, new), outcome):
+                raise BranchError(
+                    "at the new values the code would take another branch: a comparison that Python read, as in "
+                    "`if w > 0`, comes out differently. Compute the loss again, or write mg.where(w > 0, a, b)."
+                )
     return {node: new.get(node, plain(node)) for node in nodes}
 
 
@@ -52,14 +61,26 @@ def _compute(node: Tensor, new: dict[Tensor, Value], dtype: Value) -> None:
             )
 
 
+def _follow(comparison: Tensor, new: dict[Tensor, Value], dtype: Value = None) -> Value:
+    """The new value of a node beside the graph, which Python read or an index holds."""
+    oldest = min(map(attrgetter("born"), new), default=comparison.born)
+    found, waiting = set[Tensor](), [comparison]
+    while waiting:
+        if (x := waiting.pop()) not in found and x not in new and x.born > oldest:
+            found.add(x)
+            waiting += x.inputs
+    for x in sorted(found, key=attrgetter("born")):
+        _compute(x, new, dtype)
+    return new.get(comparison, plain(comparison))
+
+
 def _with_new_index(node: Tensor, new: dict[Tensor, Value], dtype: Value) -> dict[str, Any]:
     """The node's settings. An index that was computed from tensors, as in x[x > 0], is computed again."""
     parts = list(key_parts(node))
     for i, part in enumerate(parts):
-        if new and (source := getattr(part, "node", None)) is not None:
-            for x in ancestors(source, since=min(x.born for x in new)):
-                _compute(x, new, dtype)
-            parts[i] = np.asarray(new[source], part.dtype) if source in new else part
+        if (source := getattr(part, "node", None)) is not None:
+            index = _follow(source, new, dtype)
+            parts[i] = part if np.array_equal(index, plain(source)) else np.asarray(index, np.asarray(part).dtype)
     if all(part is old for part, old in zip(parts, key_parts(node))):
         return node.params
     return node.params | {"key": tuple(parts) if type(node.params["key"]) is tuple else parts[0]}

@@ -52,7 +52,7 @@ class Wiring:
         for x in self.nodes:
             if (array := getattr(x, "source", None)) is not None:
                 earlier = latest.get(id(array))
-                if earlier is not None and np.array_equal(earlier.data, x.data):  # the array may have been refilled
+                if earlier is not None and np.array_equal(plain(earlier), plain(x)):  # the array may have been refilled
                     originals[x] = earlier
                 else:
                     latest[id(array)] = x
