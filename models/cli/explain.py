@@ -32,6 +32,7 @@ OUTPUT = {
     "view": Annotated[str, flag("What --out shows: graph, layers, or flow (gradient size by layer).", metavar="KIND")],
     "lr": Annotated[float, flag("The learning rate of the page's update. Default: 0.1.", metavar="X")],
     "form": Annotated[str, flag("text (default), latex, or code: a NumPy program.", None, "--format", metavar="FORM")],
+    "brief": Annotated[bool, flag("Only the equations, for a slide.")],
     "as_json": Json,
 }
 
@@ -44,6 +45,7 @@ class Output:
     view: str | None = None
     lr: float | None = None
     form: str = "text"
+    brief: bool = False
     as_json: bool = False
 
     @property
@@ -68,13 +70,16 @@ class Output:
         """Weights that were chosen `by_hand`, with --wrt, are also the ones that the page's update moves."""
         if self.out:
             self._write(self.out, L, list(chosen.values()), by_hand)
-        derivations = {name: mg.explain(L, tensor) for name, tensor in chosen.items()}
+        derivations = {name: mg.explain(L, tensor, brief=self.brief) for name, tensor in chosen.items()}
         if self.as_json:
-            gradients = {name: {"value": np.asarray(d.value).tolist()} | _forms(d) for name, d in derivations.items()}
+            gradients = {
+                name: {"value": np.asarray(d.value).tolist(), "formula": d.formula} | {f: _form(d, f) for f in FORMS}
+                for name, d in derivations.items()
+            }
             say_json({"loss": L.item(), "gradients": gradients, **more})
         else:
-            opening = [f"{L.name} = {L:.6g}"] if self.form == "text" else []
-            say("\n\n".join([*opening, *(_forms(d)[self.form] for d in derivations.values())]))
+            opening = [f"{L.name} = {L:.6g}"] if self.form == "text" and not self.brief else []
+            say("\n\n".join([*opening, *(_form(d, self.form) for d in derivations.values())]))
         if self.out:
             tell(f"Wrote {self.out}.")
 
@@ -215,5 +220,5 @@ def _chosen(wrt: list[str] | None, tensors: Mapping[str, mg.Tensor]) -> dict[str
     return chosen
 
 
-def _forms(derivation: Any) -> dict[str, str]:
-    return {"text": str(derivation), "latex": derivation.latex, "code": derivation.code}
+def _form(derivation: Any, form: str) -> str:
+    return str(derivation if form == "text" else getattr(derivation, form))

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from ...capture import catch_up, index_name
-from ...core import Constant, GraphError, Tensor, Value, ancestors, broadcast_axes, describe
+from ...core import Constant, GraphError, Tensor, Value, ancestors, backpropagate, broadcast_axes, describe
 from ...functions import ops
-from ..formula.symbols import Symbol, call, constant, of_op, traced
+from ...graph import Graph, LogLoss, Names
+from ..formula.notation import counts_up, is_small
+from ..formula.symbols import Symbol, call, constant, count, exactly, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
-from .names import Names
+from .idioms import WRITTEN_OUT, as_single_ops, letters_for
 
 # How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
@@ -27,69 +29,96 @@ Place = tuple[Tensor, int]  # a node, and the position of one of its inputs
 class Chain:
     """One loss's graph, cut into equations. It changes nothing, and makes formulas on demand.
 
-    A *stop* is a node with a name in those equations: the root, the leaves, the named nodes, and unnamed ones that
-    are shared, leave a group or are too long to quote. Between stops the graph is a tree, so a derivation grows with
-    the graph and not with its paths.
+    The `variables` are the nodes with a name in those equations: the root, the leaves, the named nodes, and unnamed
+    ones that are shared, leave a group or are too long to quote. Between them the graph is a tree, so a derivation
+    grows with the graph and not with its paths. With `idioms`, a softmax or a norm layer is one op however it was
+    spelled. The nodes to `keep` become variables too, and each comes with a letter in case it has no name.
     """
 
     def __init__(
         self,
-        root: Tensor,
+        root: Tensor | Graph,
         names: Mapping[str, Any] | None = None,
         every_op: bool = False,
-        wrt: Tensor | None = None,
+        wrt: Tensor | str | None = None,
         lookback: int | None = None,
         through: States | None = None,
+        *,
+        weights: Iterable[Tensor | str] | Tensor | None = None,
+        idioms: bool = False,
+        keep: Mapping[Tensor, str] | None = None,
     ):
-        if not isinstance(root, Tensor):
-            raise TypeError(f"expected the loss as a Tensor, not {type(root).__name__}; leave off .data and .item()")
-        catch_up()
-        self.root, self.nodes = root, ancestors(root)
-        self.readers: dict[Tensor, list[Place]] = defaultdict(list)
-        for node in self.nodes:
-            for position, x in enumerate(node.inputs):
-                self.readers[x].append((node, position))
-        self._wrt = set() if wrt is None else {wrt}
+        self.graph = graph = root if isinstance(root, Graph) else Graph(root, names, weights)
+        self.root, self.kept = graph.root, keep or {}
+        self._wrt = set() if wrt is None else {graph.find(wrt)}
         is_cut = lookback is not None or through is not None
-        self.lookback = Lookback(self.nodes, self._wrt, lookback, through) if is_cut else None
-        self.names = Names(self.nodes, names)
-        self.scores = set(self._scores())
-        kept = {root, *self._wrt, *self.names.given, *self.scores, *(self.lookback.step_of if self.lookback else ())}
-        kept = set(self.nodes) if every_op else kept | self._too_long_or_shared(kept)
-        self.stops = [x for x in self.nodes if (x in kept if x.op else not self._is_literal(x))]
-        self._names = self.names.of_stops(self.stops, self.scores)
-        self.by_name = {name: x for x, name in self._names.items()}
+        self.lookback = Lookback(graph.nodes, self._wrt, lookback, through) if is_cut else None
+        needed = {*self._wrt, *self.kept, *(self.lookback.step_of if self.lookback else ())}
+        self._single = as_single_ops(graph, needed) if idioms else {}
+        self.readers: dict[Tensor, list[Place]] = defaultdict(list)
+        self.nodes = [x for x in reversed(graph.nodes) if self._is_read(x)][::-1]
+        self.letters = letters_for(graph, self.nodes, self._single) if idioms else {}
+        self.scores = {x: loss for loss in graph.losses.values() for x in [self._scores(loss)] if x in self.readers}
+        outputs = {
+            loss.probabilities: "ŷ" for loss in self.scores.values() if idioms and loss.probabilities is not None
+        }
+        needed |= {self.root, *graph.given, *self.scores, *outputs, *self.letters}
+        needed = set(self.nodes) if every_op else needed | self._too_long_or_shared(needed)
+        self.variables = [x for x in self.nodes if (x in needed if x.op else not self._is_literal(x))]
+        layers = {
+            x: "h" for run in (graph.layers if keep else ()) for line in run.states for x in line.values() if x.op
+        }
+        letters = dict.fromkeys(self.scores, "z") | outputs | layers | dict(self.kept) | self.letters
+        self.names = Names(graph, self.variables, letters)
+        self.by_name = {name: x for x, name in self.names.items()}
+        self.made_up_arrays: set[str] = set()  # the names that we gave to indices
         self.gradient = cache(self._gradient)
+        self._arrays: dict[tuple[str | None, str], str] = {}
         self._symbols: dict[Tensor, Symbol] = {}
         self._operands: dict[Tensor, list[Symbol]] = {}
         self._into: dict[Tensor, dict[Place, Link]] = {}
-        self._versions = {x: x.changed for x in self.nodes if x.op is None and not isinstance(x, Constant)}
+        self._versions = {x: x.changed for x in graph.nodes if x.op is None and not isinstance(x, Constant)}
+
+    @property
+    def stops(self) -> list[Tensor]:
+        return self.variables
+
+    def made(self, x: Tensor) -> Tensor:
+        """The tensor whose op, inputs and settings say how x was made: x itself, unless it ends an idiom."""
+        return self._single.get(x, x)
+
+    def edge(self, node: Tensor, position: int) -> Edge:
+        return Edge(node, position, self.made(node))
+
+    def _is_read(self, x: Tensor) -> bool:
+        """Asked of the newest node first. It enters x among the readers of its inputs."""
+        if x is not self.root and x not in self.readers:
+            return False
+        self.readers[x].reverse()
+        for position, source in reversed(list(enumerate(self.made(x).inputs))):
+            self.readers[source].append((x, position))
+        return True
 
     def check_fresh(self) -> None:
         """Formulas are made on demand, so after an update they would mix old values with new."""
         if any(x.changed != version for x, version in self._versions.items()):
             ancestors(self.root)  # raises, and names the tensor
 
-    def _scores(self) -> Iterator[Tensor]:
-        """The inputs of a softmax or sigmoid whose log is taken: where a textbook writes ŷ − y."""
-        for node in self.nodes:
-            if node.op is ops.log:
-                near = node.inputs
-                for _ in range(3):  # past the index in P[y] or the subtraction in 1 − p, and a reshape
-                    yield from (x.inputs[0] for x in near if x.op in (ops.softmax, ops.sigmoid))
-                    near = tuple(source for x in near for source in x.inputs)
-            elif node.op is ops.log_softmax or (node.op and node.op.name.endswith("cross_entropy")):
-                yield node.inputs[0]
+    def _scores(self, loss: LogLoss) -> Tensor:
+        """Where a book writes ŷ − y: at the loss's scores, or before them if they lie inside an idiom."""
+        ends = (x for x in loss.nodes if x in self._single and loss.scores not in self.readers)
+        return next((self.made(x).inputs[0] for x in ends), loss.scores)
 
     def _too_long_or_shared(self, kept: set[Tensor]) -> set[Tensor]:
         """The kept nodes, and those that need a name besides. `sizes` counts the ops in each node's formula."""
         stops = kept | {x for x, places in self.readers.items() if len(places) > 1}
         sizes: dict[Tensor, int] = {}
         for node in self.nodes:
-            size = 2 if node.op is ops.linear else 1
-            for x in node.inputs:
+            made = self.made(node)
+            size = 2 if made.op is ops.linear else 1
+            for x in made.inputs:
                 if x.op and x not in stops:
-                    quoted = x.op in _QUOTE_OUTPUT or not (node.op in _QUOTE_NO_INPUT or _is_scaling(node))
+                    quoted = self.made(x).op in _QUOTE_OUTPUT or not (made.op in _QUOTE_NO_INPUT or _is_scaling(made))
                     limit = UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR
                     if sizes[x] > limit or x.group is not node.group:
                         stops.add(x)
@@ -100,21 +129,22 @@ class Chain:
 
     def _is_literal(self, x: Tensor) -> bool:
         """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
-        if not isinstance(x, Constant) or x in self.names.given or x in self._wrt:
+        if not isinstance(x, Constant) or x in self.graph.given or x in self._wrt:
             return False
-        return x.size <= 4 or x.dtype.kind != "f" or self.names.complement(x.data) is not None
+        return x.size <= 4 or x.dtype.kind != "f" or constant(x.data).form in self._data
 
     # Gradients
 
     @cached_property
     def exact_grads(self) -> dict[Tensor, Value]:
-        """This loss's gradients, whatever .grad holds."""
-        if self.root.size != 1 or not (self.root.requires_grad or self._wrt):
+        """This loss's gradients, whatever .grad holds. A root that is an array starts from an arbitrary g."""
+        if not self._wrt and (self.root.size != 1 or not self.root.requires_grad):
             return {}
         with np.errstate(all="ignore"):
             if self.lookback:
                 return self.lookback.gradients()
-            return self.root.gradients(np.ones_like(self.root.data)[()], self._wrt)
+            start = np.cos(np.arange(self.root.size), dtype=self.root.dtype).reshape(self.root.shape)[()]
+            return backpropagate(self.root, start, self._wrt)
 
     @cached_property
     def grads(self) -> dict[Tensor, Value]:
@@ -135,32 +165,77 @@ class Chain:
 
     # Names and formulas
 
-    def name(self, stop: Tensor) -> str:
-        return self._names[stop]
+    def name(self, x: Tensor) -> str:
+        return self.names[x]
+
+    def find(self, x: Tensor | str) -> Tensor:
+        """The node that the user means, by a tensor, by its name, or by the name that we made up for it."""
+        return self.names.find(x) if isinstance(x, str) else self.graph.find(x)
+
+    def unused(self, name: str) -> str:
+        """This name, with primes if the graph has it already."""
+        return self.unused(name + "′") if name in self.names.taken else name
 
     def is_stop(self, x: Tensor) -> bool:
-        return x in self._names
+        return x in self.names
 
     def is_named(self, x: Tensor) -> bool:
-        return x in self.names.given
+        return x in self.graph.given
 
     def symbol(self, x: Tensor) -> Symbol:
-        """How x appears in other formulas: a stop by its name, anything else written out."""
+        """How x appears in other formulas: a variable by its name, anything else written out."""
         if x not in self._symbols:
-            if x in self._names:
+            if x in self.names:
                 self._symbols[x] = Symbol("name", [self.name(x)], x.data)
+            elif x.op or x.ndim:
+                self._symbols[x] = self.formula(x) if x.op else self._array(x.data, x.name)
             else:
-                self._symbols[x] = self.formula(x) if x.op else self.names.of_array(x.data, x.name)
+                is_count = x.data in self._counts and [n.op for n, i in self.readers[x] if i] == [ops.divide]
+                self._symbols[x] = count(x.data) if is_count else exactly(x.data, self._counts)
             self._symbols[x].labels = x.labels
         return self._symbols[x]
 
+    @cached_property
+    def _counts(self) -> set[int]:
+        """The numbers that may count examples or entries."""
+        return {n for shape in {x.shape for x in self.nodes} for n in (*shape, math.prod(shape)) if n > 2}
+
+    def _array(self, array: Value, name: str | None) -> Symbol:
+        """A plain array in a formula, such as an index: by the user's name, in full if it is small, or else as i₁."""
+        if not name and (complement := self._complement(array)) is not None:
+            return complement
+        if not name and (is_small(array) or counts_up(array)):
+            return constant(array)
+        if (key := (name, constant(array).form)) not in self._arrays:
+            if name in self.by_name and np.array_equal(self.by_name[name].data, array):
+                return constant(array, name)
+            if not name or name in self.names.taken:
+                name = self.names.fresh(name or ("mask" if array.dtype == bool else "i"))
+                self.made_up_arrays.add(name)
+            self._arrays[key] = name
+            self.names.taken.add(name)
+        return constant(array, self._arrays[key])
+
+    @cached_property
+    def _data(self) -> dict[str, Tensor]:
+        """The named plain arrays, by the form of 1 minus each."""
+        arrays = (x for x in self.nodes if isinstance(x, Constant) and self.is_named(x) and x.dtype.kind == "f")
+        return {constant(1 - x.data).form: x for x in arrays if x.ndim}
+
+    def _complement(self, array: Value) -> Symbol | None:
+        """NumPy computes 1 − y before the graph sees it, but it is still 1 − y."""
+        y = self._data.get(constant(array).form) if array.dtype.kind == "f" and self._data else None
+        return None if y is None else call(np.subtract, constant(1.0), self.symbol(y))
+
     def formula(self, x: Tensor) -> Symbol:
         """What x equals."""
-        return of_op(x.op, self.operands(x), self.settings(x), x.data) if x.op else constant(x.data)
+        if (op := self.made(x).op) in WRITTEN_OUT:
+            return traced(op.forward, op.name, self.operands(x), self.settings(x))
+        return of_op(op, self.operands(x), self.settings(x), x.data) if op else constant(x.data)
 
     def operands(self, node: Tensor) -> list[Symbol]:
         if node not in self._operands:
-            self._operands[node] = symbols = [self.symbol(x) for x in node.inputs]
+            self._operands[node] = symbols = [self.symbol(x) for x in self.made(node).inputs]
             words = (symbols[0].labels or {}).get(symbols[0].ndim - 1)
             if node.op is ops.cross_entropy and words and symbols[1].dtype.kind in "iu":
                 symbols[1].labels = {0: words}  # the targets are spelled with the words of the logits
@@ -174,32 +249,49 @@ class Chain:
                 return tuple(map(spelled, part))
             if (source := getattr(part, "node", None)) is not None:  # as in x[x > 0]
                 return replace(self.symbol(source), value=np.asarray(part))
-            return self.names.of_array(np.asarray(part), index_name(node, part)) if np.ndim(part) else part
+            if not np.ndim(part):
+                return part
+            array = np.asarray(part) if np.size(part) or isinstance(part, np.ndarray) else np.asarray(part, int)
+            return self._array(array, self.graph.index_name(node, part))
 
-        return {key: spelled(part) if key == "key" else part for key, part in node.params.items()}
+        return {key: spelled(part) if key == "key" else part for key, part in self.made(node).params.items()}
 
     def _gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
         """∂L/∂stop as it appears in other formulas."""
+        if stop is self.root and stop.size != 1:
+            return Symbol("name", [self.unused("g")], self.grads[stop])
         if stop is self.root and not name:
             return constant(np.ones_like(stop.data)[()])
         head, args = ("name", [name]) if name else ("gradient", [self.name(self.root), self.name(stop)])
         return Symbol(head, args, self.grads[stop], labels=stop.labels)
 
+    def trace(self, edge: Edge, g: Symbol) -> Symbol:
+        """What the gradient g at an op's output adds to one input's, as a formula: the very rule, run on symbols."""
+        args = [g, self.symbol(edge.node), *self.operands(edge.node)]
+        term = _summed_to(traced(edge.rule, f"{edge.op.name}′", args, self.settings(edge.node)), edge.input.shape)
+        if term.head is ops.scatter_add:
+            term.labels = edge.input.labels
+        return term
+
+    def flows(self, edge: Edge) -> bool:
+        ends = edge.node in self.grads and edge.input in self.grads and edge.op.rule(edge.position)
+        return bool(ends) and (not self.lookback or self.lookback.passes(edge.node, edge.input))
+
     # Links
 
     def inside(self, node: Tensor) -> Iterator[Place]:
         """Where this stop's equation reads another stop, in the order typed."""
-        waiting = [(node, position) for position in reversed(range(len(node.inputs)))]
+        waiting = [(node, position) for position in reversed(range(len(self.made(node).inputs)))]
         while waiting:
             node, position = waiting.pop()
-            if (x := node.inputs[position]) in self._names:
+            if (x := self.made(node).inputs[position]) in self.names:
                 yield node, position
             else:
-                waiting += [(x, position) for position in reversed(range(len(x.inputs)))]
+                waiting += [(x, position) for position in reversed(range(len(self.made(x).inputs)))]
 
     def links(self, stop: Tensor) -> list[Link]:
         """One for each use of a stop in this stop's equation, in the order typed."""
-        return [self.into(node.inputs[position])[node, position] for node, position in self.inside(stop)]
+        return [self.into(self.edge(*place).input)[place] for place in self.inside(stop)]
 
     def into(self, x: Tensor) -> dict[Place, Link]:
         """One link for each use of x, the latest equation first."""
@@ -215,9 +307,9 @@ class Chain:
         return self._into[x]
 
     def _path_to(self, node: Tensor, position: int) -> tuple[Edge, ...]:
-        path = [Edge(node, position)]
-        while path[-1].node not in self._names:
-            path.append(Edge(*self.readers[path[-1].node][0]))  # what has no name is read only once
+        path = [self.edge(node, position)]
+        while path[-1].node not in self.names:
+            path.append(self.edge(*self.readers[path[-1].node][0]))  # what has no name is read only once
         return tuple(reversed(path))
 
     def uses(self, target: Tensor) -> dict[Tensor, list[Link]]:
@@ -242,19 +334,11 @@ class Link:
 
     @property
     def flows(self) -> bool:
-        chain, last = self.chain, self.path[-1]
-        ends = last.node in chain.grads and self.input in chain.grads and last.op.rule(last.position)
-        return bool(ends) and (not chain.lookback or chain.lookback.passes(last.node, self.input))
+        return all(map(self.chain.flows, (self.path[0], self.path[-1])))
 
     def trace(self, g: Symbol) -> Symbol:
-        """What the gradient g at the output adds to the input's, as a formula: the very rules, run on symbols."""
-        for edge in self.path:
-            node, x = edge.node, edge.input
-            args = [g, self.chain.symbol(node), *self.chain.operands(node)]
-            g = _summed_to(traced(edge.rule, f"{edge.op.name}′", args, self.chain.settings(node)), x.shape)
-            if g.head is ops.scatter_add:
-                g.labels = x.labels
-        return g
+        """What the gradient g at the output adds to the input's, as a formula."""
+        return reduce(lambda g, edge: self.chain.trace(edge, g), self.path, g)
 
     @property
     def contribution(self) -> Value:

@@ -2,40 +2,45 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core import Tensor, Value
 from ...functions import ops
+from ...graph import split_subscript
 from ..formula.entries import products
-from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, with_stages
-from ..formula.notation import LISTED, is_small
-from ..formula.spelling import SUBSCRIPTS, shape, split_subscript
-from ..formula.symbols import Symbol, constant, equation, listed, number_in, words
+from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, with_stages, written
+from ..formula.notation import LISTED, Text, is_small
+from ..formula.spelling import SUBSCRIPTS, shape
+from ..formula.symbols import Labels, Symbol, constant, equation, listed, number_in, words
+from .alike import Forms, once_each, with_whole_sums
 from .chain import Chain, Link
+from .formulas import Algebra
 from .glossary import definitions, likewise, under
 from .gradients import norm
 from .remarks import remarks, step_label, use_labels
-from .repeats import Forms, once_each, with_whole_sums
-from .textbook import output_minus_target
 
 LONGEST_CHAIN = 8  # factors on one line; a longer chain is cut, and its first part named
 LARGEST = 3  # terms that are written out, of many alike
-_SEARCHED = 50  # in a derivation of fewer equations, each is tried for ŷ − y
 
 
 def derive(
-    chain: Chain, wrt: Tensor, index: tuple[int, ...] | None = None, numbers: bool = True, full: bool = False
+    chain: Chain,
+    wrt: Tensor,
+    index: tuple[int, ...] | None = None,
+    numbers: bool = True,
+    full: bool = False,
+    opening: Block | None = None,
 ) -> list[Block]:
-    """∂L/∂wrt in the form that suits it. The gradients and names that it quotes follow it."""
+    """∂L/∂wrt step by step, in the form that suits it. The gradients and names that it quotes follow it."""
     chain.check_fresh()
     uses = with_whole_sums(chain, chain.uses(wrt))
     if wrt is chain.root:
         return [[Line(Symbol("gradient", [chain.name(wrt)] * 2), "=", constant(1))]]
     form = EntryForm if index else MatrixForm if any(x.shape for x in uses) else ScalarForm
-    return form(chain, uses, index or (), numbers, full).blocks()
+    return form(chain, uses, index or (), numbers, full).blocks(opening or [])
 
 
 class Terms(NamedTuple):
@@ -56,9 +61,9 @@ class Derivation:
         self.target = next(reversed(uses))
         self.between = [x for x in uses if x is not chain.root and x is not self.target]
         self.forms = Forms(chain)
-        self.terms, self.textbook = cache(self._terms), cache(partial(output_minus_target, chain))
+        self.terms = cache(self._terms)
         self.deltas = self._deltas()
-        self.said: set[str] = set()  # the kinds of remark made so far, and the names defined in notes
+        self.said: set[str] = set()  # the kinds of remark made so far
 
     # What each form decides
 
@@ -78,11 +83,10 @@ class Derivation:
 
     # The whole
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, opening: Block) -> list[Block]:
+        """The `opening` states the result. It is left out if the first step says the same."""
         first = self.first_block()
-        if lookback := self.chain.lookback:
-            steps = f"{lookback.steps} step{'s' * (lookback.steps != 1)}"
-            first.append(Line(right=words(f"These gradients are truncated: each error goes back at most {steps}.")))
+        first += truncation(self.chain)
         derived = {self.route(link)[0].output for links in self.uses.values() for link in links} & set(self.between)
         starts = self.quoted(self.target) + self.needed(self.target)
         shown = once_each(starts, derived, self.form, self.quoted, self.needed)
@@ -92,7 +96,11 @@ class Derivation:
             met = [self.heading(y) for y in shown[x] if y in quoted]
             later.append(self.block(x) + likewise("The same steps give ", met, len(shown[x])))
         blocks = [first, *under(self.where, later)]
-        return blocks + definitions(self.chain, self.forms, blocks, self.numbers, self.full)
+        said, said_first = (written([block[:2]], Text(full=True))[0] for block in (opening, first))
+        is_sum = len(said_first) > 1 and said_first[1].sign in ("+", "−")
+        if said and (is_sum or len(said) > 1 or said[0].note or said[0].right != said_first[0].right.split(" = ")[0]):
+            blocks = [opening, *under("Step by step:", blocks)]
+        return blocks + definitions(self.chain, blocks, self.numbers, self.full)
 
     def form(self, x: Tensor) -> Hashable:
         """The same for gradients that are derived by the same steps."""
@@ -153,9 +161,13 @@ class Derivation:
                     terms.append((Symbol(np.negative, [part]), -last.pull(g)))
         return terms
 
+    @cached_property
+    def algebra(self) -> Algebra:
+        return Algebra(self.chain, self.target)
+
     def as_in_a_textbook(self, x: Tensor) -> Block:
-        found = self.textbook(x)
-        return [found.line(self.chain, self.gradient, self.said)] if found else []
+        found = self.algebra.at_scores(x) if x in self.chain.scores else None
+        return [] if found is None else [found]
 
 
 class ScalarForm(Derivation):
@@ -171,7 +183,7 @@ class ScalarForm(Derivation):
         for x in self.between:
             lengths[x] = lengths[self.uses[x][0].output] + 1
             serves_several = served[x] > 1 and self.sum_around(x) not in shared
-            is_score = x in self.chain.scores or (len(self.uses) < _SEARCHED and self.textbook(x))
+            is_score = x in self.chain.scores
             if x in shared or len(self.uses[x]) > 1 or serves_several or is_score or lengths[x] == LONGEST_CHAIN:
                 shared.add(x)
                 lengths[x] = 0
@@ -226,6 +238,8 @@ class MatrixForm(Derivation):
         chain, links, left_out = self.chain, self.terms(x).shown, self.left_out(x)
         in_steps, sized = len(set(map(step_label, self.uses[x]))) > 1, self.numbers and len(self.uses[x]) > 1
         terms, notes = [link.trace(self.gradient(link.output)) for link in links], []
+        if len(links) == len(self.uses[x]) > 1 and len({(k.output, t.form) for k, t in zip(links, terms)}) == 1:
+            links, terms, sized = links[:1], [len(terms) * terms[0]], False  # w · w gives 2·w
         for link, term in zip(links, terms):
             step = f"{step_label(link)}; " if in_steps and step_label(link) else ""
             size = words(_measured(link.contribution), "; ") if sized else ""
@@ -234,7 +248,7 @@ class MatrixForm(Derivation):
         notes += [_measured(value) if self.numbers else words() for _, value in left_out]
         stages = [sum_lines(terms + [term for term, _ in left_out], notes), self.as_in_a_textbook(x)]
         if self.numbers:
-            stages.append([Line(None, "=", _described(chain.grads[x], x))])
+            stages.append([Line(None, "=", described(chain.grads[x], x.labels))])
         block = with_stages(self.heading(x), stages)
         for kind, remark in remarks(links, self.uses[x]):
             if kind not in self.said:  # once is enough, however many steps repeat it
@@ -277,7 +291,23 @@ def _measured(x: Value) -> Symbol:
     return words("norm ", constant(norm(x))) if np.ndim(x) else words("value ", constant(x))
 
 
-def _described(grad: Value, x: Tensor) -> Symbol:
+def truncation(chain: Chain) -> Block:
+    steps = chain.lookback and f"{chain.lookback.steps} step{'s' * (chain.lookback.steps != 1)}"
+    return [Line(right=words(f"These gradients are truncated: each error goes back at most {steps}."))] if steps else []
+
+
+def by_use(chain: Chain, x: Tensor) -> Block:
+    """The gradient's value, and how much each use adds to it: all of a few, or the largest of many."""
+    links = [link for link in chain.into(x).values() if link.flows]
+    labels, sizes = use_labels(links), {link: norm(link.contribution) for link in links}
+    largest = set(sorted(links, key=lambda link: -sizes[link])[: LARGEST if len(links) > LISTED else None])
+    uses = [words(_measured(link.contribution), f" ({labels[link]})") for link in links if link in largest]
+    uses += [words(f"and {len(links) - len(uses):,} smaller terms")] * (len(links) > len(uses))
+    value = Line(chain.gradient(x), "=", described(chain.grads[x], x.labels))
+    return [value, Line(right=words("Its terms: ", listed(uses), "."))] if len(links) > 1 else [value]
+
+
+def described(grad: Value, labels: Labels = None) -> Symbol:
     """A small gradient in full; of a large one, its norm and its largest entries."""
     if grad.ndim <= 2 and is_small(grad):
         return constant(grad)
@@ -287,7 +317,7 @@ def _described(grad: Value, x: Tensor) -> Symbol:
         return words(f"{shape(grad.shape)} zeros")
     unsorted = touched[np.argpartition(-np.abs(flat[touched]), min(LARGEST, len(touched)) - 1)[:LARGEST]]
     largest = sorted(unsorted, key=lambda i: -abs(flat[i]))
-    places = [Symbol("place", np.unravel_index(i, grad.shape), labels=x.labels) for i in largest]
+    places = [Symbol("place", np.unravel_index(i, grad.shape), labels=labels) for i in largest]
     entries = listed([words(constant(flat[i]), " at ", place) for i, place in zip(largest, places)])
     if len(touched) <= LARGEST:
         return words(entries, ", and 0 elsewhere")

@@ -3,22 +3,30 @@
 import operator
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core import Tensor, Value, describe
+from ...core import GraphError, Tensor, Value, descendants, describe
+from ...graph import Graph
 from ..formula.entries import products
 from ..formula.latex import Latex
-from ..formula.lines import Block, Row, as_text, written
+from ..formula.lines import Block, Row, as_text, equations_alone, written
 from ..formula.notation import Text
 from ..formula.spelling import for_output, in_ascii
+from ..formula.symbols import equation
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
-from .derivation import derive
+from .derivation import by_use, derive, truncation
+from .formulas import Algebra
+from .glossary import definitions, under
 from .gradients import States
+from .jacobian import jacobian, jacobian_formula, jacobian_lines
 from .program import Program
+from .recurrence import Equations, Irregular, quoted_nodes
 from .remarks import use_labels
+
+_SLIDE = 7  # equations
 
 
 class Term:
@@ -36,17 +44,43 @@ class Term:
         return f"Term({self.label!r}, {Text().literal(self.value)})"
 
 
-class Explanation:
-    """A derivation. Print it, or read `.latex`, `.code`, `.value` and `.terms`."""
+class Style(NamedTuple):
+    numbers: bool
+    digits: int
+    full: bool
+    brief: bool
 
-    def __init__(self, chain: Chain, target: Tensor, index: Any, numbers: bool, digits: int, full: bool):
-        chain.require(target)
-        if not 1 <= digits <= 17:
-            raise ValueError(f"digits must be between 1 and 17, not {digits}")
-        self._chain, self._target, self._numbers, self._digits, self._full = chain, target, numbers, digits, full
+
+class Explanation:
+    """A derivation. Print it, or read `.formula`, `.latex`, `.code`, `.value` and `.terms`."""
+
+    def __init__(self, chains: Callable[..., Chain], target: Tensor, index: Any, style: Style):
+        self._chains, self._target, self._style = chains, target, style
+        self._short = chains(idioms=True)
+        self._chain = chains(keep=self._short.letters) if style.full else self._short
         self._index = None if index is None else _entry_of(target, index)
-        grad = chain.exact_grads[target]
-        self.value: Value = (grad[self._index] if self._index else grad).copy()
+        self.value: Value = self._value()
+
+    def _value(self) -> Value:
+        self._chain.require(self._target)
+        grad = self._chain.exact_grads[self._target]
+        return (grad[self._index] if self._index else grad).copy()
+
+    @property
+    def formula(self) -> str | None:
+        """The gradient in one line, in the forward pass's own names. None if no short formula was found."""
+        self._chain.check_fresh()
+        if not self._result:
+            return None
+        lines = [
+            equation(line.left, line.right) for line in self._result if line.left is not None and line.right is not None
+        ]
+        first, *meanings = map(Text(self._style.digits).formula, lines)
+        return f"{first}, with {' and '.join(meanings)}" if meanings else first
+
+    @cached_property
+    def _result(self) -> Block:
+        return Algebra(self._short, self._target).lines(self._index)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -61,14 +95,43 @@ class Explanation:
             return [Term(label, partial(np.float64, x.value)) for label, x in found]
         return [Term(label, partial(_contribution, link)) for link, label in labels.items()]
 
+    def _equations(self) -> tuple[Equations, list[Block]]:
+        """The δ equations: the target's, the others, and their names. None of them, unless they are few."""
+        chain = self._chains(idioms=True, keep=quoted_nodes(self._short, self._target))
+        equations = Equations(chain, self._target)
+        try:
+            return equations, [] if self._index else equations.blocks()
+        except Irregular:
+            return equations, []
+
     @cached_property
     def _blocks(self) -> list[Block]:
-        with np.errstate(all="ignore"):
-            return derive(self._chain, self._target, self._index, self._numbers, self._full)
+        chain, target, style = self._chain, self._target, self._style
+        if style.brief:
+            return [self._for_a_slide()]
+        if (chain.graph.loops or chain.graph.layers) and not (self._result or style.full):
+            equations, blocks = self._equations()
+            if blocks and equations.is_folded:
+                blocks = [blocks[0] + truncation(chain), *under("where", blocks[1:2]), *under("and", blocks[2:])]
+                blocks += [by_use(equations.chain, target)] if style.numbers else []
+                return blocks + definitions(equations.chain, blocks, style.numbers, False, equations.defined)
+        return derive(chain, target, self._index, style.numbers, style.full, self._result)
+
+    def _for_a_slide(self) -> Block:
+        chain, result = self._chain, self._result
+        if len(result) > 1 and (g := result[1].right) is not None and g.head == "gradient":
+            further = Algebra(chain, chain.by_name[g.args[1]]).lines()
+            return result + further if len(further) == 1 else result
+        _, blocks = self._equations()
+        lines = [line for block in blocks for line in block]
+        if result:
+            return result + lines if blocks and len(blocks[1]) > 1 and len(lines) < _SLIDE else result
+        return lines or equations_alone(derive(chain, self._target, self._index, numbers=False))
 
     def _written(self, printer: type[Text]) -> list[list[Row]]:
         self._chain.check_fresh()
-        return written(self._blocks, printer(self._digits, self._full))
+        with np.errstate(all="ignore"):
+            return written(self._blocks, printer(self._style.digits, self._style.full))
 
     def __str__(self) -> str:
         rows = self._written(Text)
@@ -89,33 +152,78 @@ class Explanation:
     def code(self) -> str:
         """A NumPy program that defines `gradient`, with the graph's named leaves as keyword arguments."""
         with np.errstate(all="ignore"):
-            return Program(self._chain).source(self._target, self._index)
+            return Program(self._chains()).source(self._target, self._index)
 
     @property
     def arguments(self) -> dict[str, Value]:
         """The recorded values of that program's arguments: `gradient(**d.arguments)` is `d.value`."""
-        return Program(self._chain).arguments
+        return Program(self._chains()).arguments
+
+
+class Jacobian(Explanation):
+    """The derivative of an array by an array. `.value` has the output's axes first, and then the input's."""
+
+    def _value(self) -> Value:
+        chain = self._chain
+        if self._index or chain.lookback:
+            raise ValueError("index= and lookback= need a scalar loss. For one row of a Jacobian, explain one output")
+        if chain.root not in descendants([self._target], chain.graph.nodes):
+            raise GraphError(f"{describe(chain.root)} does not depend on {describe(self._target)}")
+        return jacobian(chain.root, self._target)
+
+    @cached_property
+    def _result(self) -> Block:
+        return jacobian_formula(self._chain, self._target)
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        chain, style = self._chain, self._style
+        blocks = jacobian_lines(chain, self._target, self._result, self.value if style.numbers else None)
+        return (
+            [self._result or blocks[0]]
+            if style.brief
+            else blocks + definitions(chain, blocks, style.numbers, style.full)
+        )
+
+    @property
+    def terms(self) -> list[Term]:  # type: ignore[override]
+        return [Term("the whole matrix", self.value.copy)]
 
 
 def explain(
     loss: Tensor,
-    wrt: Tensor,
+    wrt: Tensor | str,
     index: int | tuple[int, ...] | None = None,
     *,
     names: Mapping[str, Any] | None = None,
     numbers: bool = True,
     digits: int = 4,
     full: bool = False,
+    brief: bool = False,
     lookback: int | None = None,
     through: States | None = None,
 ) -> Explanation:
-    """Derive ∂loss/∂wrt, or its entry at `index`, by the chain rule, from one named tensor to the next.
+    """Derive ∂loss/∂wrt, or its entry at `index`, by the chain rule. If `loss` is an array, that is its Jacobian.
 
-    `names=locals()` names tensors after their variables. What the graph repeats is shown once, unless `full`.
+    `wrt` is a tensor or its name. `names=locals()` names tensors after their variables.
+    What the graph repeats is shown once, unless `full`. `brief` gives the equations alone, for a slide.
     `lookback=k, through=states` sends each output's error back only k time steps; 0 is the output's own step.
     """
-    chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None, lookback=lookback, through=through)
-    return Explanation(chain, wrt, index, numbers, digits, full)
+    if not 1 <= digits <= 17:
+        raise ValueError(f"digits must be between 1 and 17, not {digits}")
+    if full and brief:
+        raise ValueError("full=True asks for every step and brief=True for the equations alone; give one of them")
+    graph = Graph(loss, names)
+    try:
+        target = graph.find(wrt)
+    except GraphError:
+        if not isinstance(wrt, str):
+            raise
+        target = Chain(graph, idioms=not full).find(wrt)  # a name that a derivation made up
+    if through is not None and not isinstance(through, Tensor):
+        through = [graph.find(step) if isinstance(step, str) else step for step in through]
+    chains = partial(Chain, graph, wrt=target, lookback=lookback, through=through)
+    return (Explanation if loss.size == 1 else Jacobian)(chains, target, index, Style(numbers, digits, full, brief))
 
 
 def _contribution(link: Link) -> Value:

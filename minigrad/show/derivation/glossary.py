@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -9,19 +10,22 @@ import numpy as np
 from ...core import Op, Tensor
 from ...functions import EXPORTED, ops
 from ..formula.lines import Block, Line, visible
-from ..formula.notation import LISTED, reads_rows
-from ..formula.symbols import Symbol, constant, equation, is_built_in, is_condition, listed, words
+from ..formula.notation import LISTED, is_small, reads_rows
+from ..formula.spelling import shape
+from ..formula.symbols import Symbol, constant, equation, guarded, is_built_in, is_condition, listed, words
+from .alike import Forms, once_each
 from .chain import Chain
 from .remarks import sentence
-from .repeats import Forms, once_each
 
 _FAMILIAR = {*EXPORTED, *dir(np), *dir(np.linalg)}
 
 
-def definitions(chain: Chain, forms: Forms, blocks: list[Block], numbers: bool, full: bool) -> list[Block]:
+def definitions(
+    chain: Chain, blocks: list[Block], numbers: bool, full: bool, defined: Collection[str] = ()
+) -> list[Block]:
     """What the blocks use and do not define."""
-    seen = visible(blocks, full)
-    names = _glossary(chain, forms, seen, numbers, full)
+    seen = [x for x in visible(blocks, full) if x.head != "name" or x.args[0] not in defined]
+    names = _glossary(chain, Forms(chain), seen, numbers, full)
     signs: dict[str, Line] = {}
     for x in seen + visible([names], full):
         if meaning := _meaning(x):
@@ -38,7 +42,7 @@ def _glossary(chain: Chain, forms: Forms, seen: list[Symbol], numbers: bool, ful
 
     def made_up(symbols: list[Symbol]) -> list[Tensor]:
         stops = (chain.by_name[x.args[0]] for x in symbols if x.head == "name" and x.args[0] in chain.by_name)
-        return [x for x in stops if not chain.is_named(x) and (x.op or numbers) and x is not chain.root]
+        return [x for x in stops if not chain.is_named(x) and x is not chain.root]
 
     @cache
     def inside(x: Tensor) -> list[Tensor]:
@@ -46,19 +50,30 @@ def _glossary(chain: Chain, forms: Forms, seen: list[Symbol], numbers: bool, ful
 
     quoted = made_up(seen)
     wanted = set(quoted)
-    for x in reversed(chain.stops):
+    for x in reversed(chain.variables):
         wanted.update(inside(x) if x in wanted else ())
     shown = once_each(quoted, wanted, lambda x: forms.equation(x) if x.op and not full else x, inside, lambda x: [])
     lines, scalars = [], []
-    for x in filter(shown.__contains__, chain.stops):
-        if x.op or x.ndim:
+    for x in filter(shown.__contains__, chain.variables):
+        if x.op:
             lines.append(Line(chain.symbol(x), "=", chain.formula(x)))
             lines += likewise("Likewise ", list(map(chain.symbol, shown[x])), len(shown[x]))
+        elif x.ndim:
+            lines.append(Line(chain.symbol(x), "=", chain.formula(x), _described(chain, x)))
+            if not numbers or not is_small(x.data):
+                lines[-1] = Line(right=words(chain.symbol(x), " is ", _described(chain, x), "."))
         else:
             scalars.append(equation(chain.symbol(x), chain.formula(x)))
     arrays = {x.args[0]: x for x in seen + visible([lines], full) if x.head == "constant" and x.args}
-    lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.names.made_up_arrays]
+    lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.made_up_arrays]
     return lines + [Line(right=listed(scalars[i : i + 6])) for i in range(0, len(scalars), 6)]
+
+
+def _described(chain: Chain, x: Tensor) -> Symbol:
+    """An unnamed array, by what the graph knows of it."""
+    kind, reader = chain.graph.role(x).kind, chain.readers[x][0][0]
+    what = f"the unnamed {kind if kind in ('weight', 'input', 'target') else 'array'} of shape {shape(x.shape)}"
+    return words(what, " in ", chain.formula(reader))
 
 
 def likewise(opening: str, named: list[Symbol], count: int) -> Block:
@@ -80,6 +95,10 @@ def _meaning(x: Symbol) -> str | None:
         return "[a; b] joins a and b end to end."
     if x.head == "gradient" and len(x.args) > 2:
         return "A small number after a derivative, as in {x}, marks the part that comes through one use alone."
+    if x.head is guarded and x.args[1].head is np.add and x.args[1].args[1].head is np.divide:
+        return "Where a maximum or a minimum is a tie, each side gets half of the gradient. Here there is no tie."
+    if x.head is np.ones:
+        return "ones(n) is an array of shape n that is 1 everywhere."
     if x.head == "opaque":
         return "{x} stands for an op's rule, given the gradient and its inputs. It leaves NumPy, so it has no formula."
     if isinstance(x.head, Op) and is_built_in(x.head) and x.head.name not in _FAMILIAR:

@@ -1,15 +1,16 @@
 """The numbers behind a derivation, where they are not quite the engine's: cut short in time, or cleared of noise."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
-from ...core import Op, Rule, Tensor, Value, ancestors, backpropagate, broadcast_axes, descendants, fitted, pull_back
+from ...core import Op, Rule, Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
 
 States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the next
+Step = Callable[[Tensor, int, Value], Value]
 Origin = int | None  # the time step at which an error entered the states; None until it has
 
 
@@ -54,16 +55,26 @@ class Lookback:
         """The parts of the node's gradient that do not, each with the state that it began at."""
         return [(self.state(t), g) for t, g in self.parts[node].items() if t is not None and not self.reaches(x, t)]
 
-    def gradients(self, step: Any = pull_back) -> dict[Tensor, Value]:
-        root = self.nodes[-1]
-        self.parts[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
-        for node, position, x in _edges(root, self.wrt):
-            for origin, g in self.parts[node].items():
-                if self.reaches(x, origin):
-                    parts, origin = self.parts[x], self.origin_at(x, origin)
-                    parts[origin] = parts.get(origin, 0) + step(node, position, g)
-        unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if root in descendants([x], self.nodes)}
+    def gradients(self, step: Step = pull_back) -> dict[Tensor, Value]:
+        self.parts = self.by_origin(step)
+        unreached = {x: np.zeros_like(x.data)[()] for x in self.wrt if self.nodes[-1] in descendants([x], self.nodes)}
         return unreached | {x: sum(parts.values()) for x, parts in self.parts.items() if parts}
+
+    def by_origin(self, step: Step) -> dict[Tensor, dict[Origin, Value]]:
+        """The backward walk gives the order. Its own sums are left at 0, since the parts must stay apart."""
+        root, found = self.nodes[-1], defaultdict[Tensor, dict[Origin, Value]](dict)
+        found[root][self.origin_at(root, None)] = np.ones_like(root.data)[()]
+
+        def each_part(node: Tensor, position: int, _: Value) -> Value:
+            x = node.inputs[position]
+            for origin, g in found[node].items():
+                if self.reaches(x, origin) and (term := step(node, position, g)) is not None:
+                    origin = self.origin_at(x, origin)
+                    found[x][origin] = found[x].get(origin, 0) + term
+            return 0.0
+
+        backpropagate(root, np.zeros_like(root.data)[()], self.wrt, each_part)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +83,15 @@ class Edge:
 
     node: Tensor
     position: int
+    made: Tensor  # the node itself; or, if it ends an idiom, an equal tensor that one op made
 
     @property
     def op(self) -> Op:
-        return cast(Op, self.node.op)
+        return cast(Op, self.made.op)
 
     @property
     def input(self) -> Tensor:
-        return self.node.inputs[self.position]
+        return self.made.inputs[self.position]
 
     @property
     def rule(self) -> Rule:
@@ -88,7 +100,7 @@ class Edge:
     def unsummed(self, g: Value) -> Value:
         """The rule's result, before broadcasting is undone."""
         with np.errstate(all="ignore"):
-            return self.rule(g, self.node.data, *self.node.operands, **self.node.params)
+            return self.rule(g, self.node.data, *self.made.operands, **self.made.params)
 
     def pull(self, g: Value) -> Value:
         """The rule's result in the input's shape. Where the sum that undoes broadcasting cancels, it is exactly 0."""
@@ -124,15 +136,9 @@ def cleaned(grads: dict[Tensor, Value], root: Tensor, wrt: set[Tensor]) -> dict[
     terms: dict[Tensor, Value] = {}
 
     def step(node: Tensor, position: int, g: Value) -> Value:
-        x, term = node.inputs[position], Edge(node, position).pull(_cleared(g, terms.get(node, 0)))
+        x, term = node.inputs[position], Edge(node, position, node).pull(_cleared(g, terms.get(node, 0)))
         terms[x] = terms.get(x, 0) + np.abs(term)
         return term
 
     with np.errstate(all="ignore"):
         return {x: _cleared(g, terms.get(x, 0)) for x, g in backpropagate(root, grads[root], wrt, step).items()}
-
-
-def _edges(root, wrt):  # type: ignore
-    nodes = ancestors(root)
-    wanted = descendants(wrt, nodes) if wrt else {node for node in nodes if node.requires_grad}
-    return [(n, i, x) for n in reversed(nodes) for i, x in enumerate(n.inputs) if x in wanted and n.op.rule(i)]

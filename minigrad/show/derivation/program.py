@@ -3,21 +3,26 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
-from ...core import Constant, Tensor
+from ...conditions import branches_of
+from ...core import Constant, Op, Tensor
 from ...nested import leaves
 from ..formula.python import Python
-from ..formula.symbols import Symbol, branches, call
+from ..formula.symbols import Symbol, branches, call, constant, of_op
 from .chain import Chain
 from .gradients import Origin
 
 _DOCSTRING = '''"""{result}, by backpropagation.
 
-    This replays one recorded run. Branches and loops of the Python that built it stay as they were taken,
-    and shapes, plain indices and arrays, class targets and unnamed values stay as they were.
+    This follows one recorded run, with its shapes and its plain data. At values where the Python that built it
+    would take another branch, it raises an error.
     """'''
+_JACOBIAN = """def jacobian(**arguments):
+    rows = [gradient(row.reshape({output}), **arguments) for row in np.eye({size})]
+    return np.reshape(rows, {output} + {input})"""
 _REFUSAL = 'raise ValueError("At these values {}, so this program does not hold. Explain the loss again.")'
 
 
@@ -25,7 +30,7 @@ class Program:
     def __init__(self, chain: Chain):
         chain.check_fresh()
         self.chain, self.write = chain, Python(self.variable)
-        inputs = [x for x in chain.stops if x.op is None and chain.is_named(x) and not isinstance(x, Constant)]
+        inputs = [x for x in chain.variables if x.op is None and chain.is_named(x) and not isinstance(x, Constant)]
         # Arguments choose first, and of those the ones whose names Python accepts as they are.
         order = sorted(chain.by_name, key=lambda s: (bool(chain.by_name[s].op), not s.isascii(), not s.isidentifier()))
         self.variables: dict[tuple[str, ...], str] = {(name,): self.write.fresh(name) for name in order}
@@ -34,7 +39,9 @@ class Program:
 
     def variable(self, *names: str) -> str:
         """The variable of x; of the pair L, x, which is dL_dx; or of the part of that which began at h."""
-        if names not in self.variables:
+        if names not in self.variables and len(names) == 1:
+            self.variables[names] = self.write.fresh(*names)
+        elif names not in self.variables:
             top, bottom, *origin = map(self.variable, names)
             self.variables[names] = self.write.fresh("_from_".join([f"d{top}_d{bottom}", *origin]))
         return self.variables[names]
@@ -44,10 +51,19 @@ class Program:
         result = self.variable(chain.name(chain.root), chain.name(target))
         result += f"[{', '.join(map(str, index))}]" if index else ""
         body = [f"{name} = np.asarray({name}, float)" for name in self.arguments]
-        body += ["", "# forward", *self.forward(), "", "# backward", *self.backward(target)]
-        signature = f"*, {', '.join(self.arguments)}" if self.arguments else ""
-        function = [f"def gradient({signature}):", _DOCSTRING.format(result=result), *body, f"return {result}"]
-        return re.sub(r" +\n", "\n", "\n\n\n".join([*self.write.preamble(), "\n    ".join(function)])) + "\n"
+        body += ["", "# forward", *self.forward(), *self.branches(), "", "# backward", *self.backward(target)]
+        signature = ["*", *self.arguments] if self.arguments else []
+        if chain.root.size != 1:  # one backward pass gives one row of the Jacobian
+            signature.insert(0, self.variable(*chain.gradient(chain.root).args))
+        function = [
+            f"def gradient({', '.join(signature)}):",
+            _DOCSTRING.format(result=result),
+            *body,
+            f"return {result}",
+        ]
+        rows = [_JACOBIAN.format(output=chain.root.shape, size=chain.root.size, input=target.shape)]
+        parts = [*self.write.preamble(), "\n    ".join(function), *rows[: chain.root.size != 1]]
+        return re.sub(r" +\n", "\n", "\n\n\n".join(parts)) + "\n"
 
     def forward(self) -> Iterator[str]:
         for name, x in self.chain.by_name.items():
@@ -56,6 +72,24 @@ class Program:
                     value = self.write.formula(self.chain.formula(x))
                 yield from self.checks(taken)
                 yield f"{self.variable(name)} = {value if x.op or x.shape else f'np.float64({value})'}"
+
+    def branches(self) -> Iterator[str]:
+        """Each comparison that Python read, as in `if w > 0`, must come out as it did."""
+        chain, known = self.chain, {x: self.chain.symbol(x) for x in self.chain.variables}
+        taken = branches_of(chain.root)
+        waiting, needed = [node for node, _ in taken], set()
+        while waiting:
+            if (x := waiting.pop()).op and x not in known and x not in needed:
+                needed.add(x)
+                waiting += x.inputs
+        for x in sorted(needed, key=lambda x: x.born):
+            inputs = [known[y] if y in known else constant(y.data) for y in x.inputs]
+            known[x] = Symbol("name", [chain.names.fresh("test")], x.data)
+            formula = of_op(cast(Op, x.op), inputs, chain.settings(x), x.data)
+            yield f"{self.write.formula(known[x])} = {self.write.formula(formula)}"
+        for node, outcome in taken:
+            yield f"if not np.array_equal({self.write.formula(known[node])}, {self.write.formula(constant(outcome))}):"
+            yield "    " + _REFUSAL.format("the code would take another branch")
 
     def backward(self, target: Tensor) -> Iterator[str]:
         """One line for each use. Under truncation, one for each use and each time step that its error began at."""

@@ -18,8 +18,8 @@ _WHY = {
     "outer": "Why a column times a row: each entry of {x} joins one entry of {other} to one output, so its gradient "
     "is that output's gradient times that entry.",
     "batch": "Why a transpose: {x} met every row of {other}, so the product sums over those rows.",
-    "transpose": "Why {turned}: going forward, {other} sums over the entries of {x}. Going back, each of those "
-    "collects from every output that it fed, so the sum runs along the other axis of {other}.",
+    "transpose": "Why {turned}: going forward, each output is a sum of entries of {x} times entries of {other}. Going "
+    "back, an entry of {x} collects from every output that it fed, so the sum runs along the other axis of {other}.",
 }
 
 
@@ -63,9 +63,11 @@ def _transpose(link: Link, edge: Edge) -> Iterator[Remark]:
         return
     partner = edge.node.inputs[1 - edge.position]
     x, other = link.chain.symbol(edge.input), link.chain.symbol(partner)
-    if (x.ndim, other.ndim) == (2, 1):
+    is_weight = link.chain.graph.role(edge.input).kind == "weight"
+    is_vector = other.ndim == 1 or (other.ndim == 2 and other.shape[1 - edge.position] == 1 and edge.op is ops.matmul)
+    if x.ndim == 2 and is_vector:
         kind = "outer"
-    elif (x.ndim, other.ndim, edge.position) == (2, 2, 1) and edge.input.op is None:
+    elif (x.ndim, other.ndim, edge.position) == (2, 2, 1) and is_weight:
         kind = "batch"
     elif other.ndim == 2 and (x.ndim == 1 if edge.op is ops.linear else x.ndim > 1 or edge.position):
         kind = "transpose"

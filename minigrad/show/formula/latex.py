@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core import Value
 from .notation import LISTED, Binding, Text, Written
-from .spelling import DIGITS, GREEK_NAMES, RAISED, printable
+from .spelling import DIGITS, GREEK_NAMES, RAISED, STEP, printable
 from .symbols import Symbol
 from .typesetting import width
 
@@ -20,21 +20,22 @@ _SIGNS = {
     **{"\\": r"\backslash ", "^": r"\hat{\ }", "~": r"{\sim}", "'": r"\text{'}", "-": r"\text{-}", '"': r'\texttt{"}'},
     **{"−": "-", "×": r"{\times}", "·": r"\cdot ", "→": r"\to ", "∂": r"\partial ", "ℓ": r"\ell ", "…": r"\dots "},
     **{"⊙": r"\odot ", "ᵀ": r"{}^{\top}", "′": "{}'", "∞": r"\infty ", "½": r"\tfrac{1}{2}"},
-    **{"`": r"\grave{\ }"},
+    **{"`": r"\grave{\ }", "≤": r"\le "},
 }
+_PHRASE = "[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?"
 _ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar"}
 
 
 class Latex(Text):
     """LaTeX that needs amsmath alone. What is wide is written so that a line can break inside it."""
 
-    dot, tight_dot, entrywise, minus = r" \cdot ", r" \cdot ", r" \odot ", "-"
+    dot, tight_dot, entrywise, minus, sigma = r" \cdot ", r" \cdot ", r" \odot ", "-", r"\sum\nolimits"
     relations = (">", "<", r"\ge", r"\le", "=", r"\ne")
 
     def words(self, text: str) -> str:
         """Any text, upright and inert, for maths mode."""
         pieces = []
-        for piece in re.findall(rf"[₀-₉]+|{RAISED}|[A-Za-z0-9](?:[A-Za-z0-9 .,]*[A-Za-z0-9])?|.", printable(text)):
+        for piece in re.findall(rf"[₀-₉]+|{RAISED}|.\u0302|{_PHRASE}|.", printable(text)):
             base, *marks = list(unicodedata.normalize("NFD", piece))
             if piece in _SIGNS:
                 pieces.append(_SIGNS[piece])
@@ -50,6 +51,8 @@ class Latex(Text):
 
     def name(self, name: str) -> str:
         """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
+        if step := re.fullmatch(f"(.+){STEP}", name):
+            return f"{{{self.name(step[1])}}}_{{{step[2].strip('{}').replace('−', '-')}}}"
         if raised := re.fullmatch(f"(.+?)({RAISED})", name):
             return self.name(raised[1]) + self.words(raised[2]).removeprefix("{}")
         match = re.fullmatch(r"([^\W\d_])(_hat)?(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)

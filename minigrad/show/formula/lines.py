@@ -7,6 +7,7 @@ from .notation import Text, Written
 from .symbols import Symbol, constant, equation
 
 SHORT_SUM = 3  # terms on one line
+_HAT = "\u0302"  # of x̂, which takes no room of its own
 _PROSE = 110  # characters on a line of the terminal
 _SIGNS = {"=": 0, "+": 1, "−": 1, "·": 2, "⊙": 2}  # and how bad a break before each is
 
@@ -54,6 +55,10 @@ def with_stages(left: Symbol, stages: Sequence[Block], total: Symbol | None = No
     return [lines[0]._replace(left=left), *lines[1:]]
 
 
+def equations_alone(blocks: Sequence[Block]) -> Block:
+    return [line._replace(note=None) for block in blocks for line in block if line.sign]
+
+
 def written(blocks: Sequence[Block], printer: Text) -> list[list[Row]]:
     def row(line: Line) -> Row:
         left, right, note = ("" if x is None else printer.formula(x) for x in (line.left, line.right, line.note))
@@ -81,10 +86,10 @@ def as_text(blocks: Sequence[Sequence[Row]], respelled: Callable[[str], str] = s
     paragraphs = []
     for block in blocks:
         rows = [Row(*map(respelled, row)) for row in block]
-        indent = max(len(row.left) for row in rows)
+        indent = max(len(row.left.replace(_HAT, "")) for row in rows)
         width = min(max((len(row.right) for row in rows if row.note), default=0), 60)
         lines = [
-            f"{row.left:{indent}} {row.sign} {row.right:{width}}    {row.note}".rstrip()
+            f"{row.left:{indent + row.left.count(_HAT)}} {row.sign} {row.right:{width}}    {row.note}".rstrip()
             if row.sign
             else "\n".join(broken(row.right, _PROSE))
             for row in rows

@@ -38,7 +38,7 @@ Written = tuple[str, Binding]
 class Text:
     """Plain text. The signs and the first few methods are all that another notation has to change."""
 
-    dot, tight_dot, entrywise, minus = " · ", "·", " ⊙ ", "−"
+    dot, tight_dot, entrywise, minus, sigma = " · ", "·", " ⊙ ", "−", "Σ"
     relations: Sequence[str] = (">", "<", "≥", "≤", "=", "≠")
 
     def __init__(self, digits: int = 4, full: bool = False):
@@ -82,7 +82,7 @@ class Text:
         return text + "ᵀ"
 
     def root(self, text: str) -> str:
-        return "√" + self.enclosed(text)
+        return "√" + (text if re.fullmatch(r"\d+|[^\W\d]", text) else self.enclosed(text))
 
     def matrix(self, rows: list[list[str]]) -> str:
         return self.enclosed(", ".join(self.enclosed(", ".join(row), "[]") for row in rows), "[]")
@@ -114,6 +114,11 @@ class Text:
                 return self.sum([("+", term) for term in x.args]), Binding.SUM
             case "place":
                 return self.enclosed(self.key(x.args, x.labels), "[]"), Binding.ATOM
+            case "series":
+                return (
+                    f"{self.sigma}_{self.name(x.args[0])} {self.formula(x.args[1], Binding.QUOTIENT)}",
+                    Binding.QUOTIENT,
+                )
             case "factors":
                 return self.factors(x.args)
         name = x.head.name if isinstance(x.head, Op) else x.head.__name__
@@ -122,7 +127,8 @@ class Text:
 
     def named(self, name: str) -> Written:
         """A name may be a formula itself, such as x1*w1 + b."""
-        return self.name(name), Binding.SUM if re.search(r"[-−+*/·^ ]|[²³]$", name) else Binding.ATOM
+        is_formula = re.search(r"[-−+*/·^ ]|[²³]$", re.sub(f"{spelling.STEP}$", "", name))
+        return self.name(name), Binding.SUM if is_formula else Binding.ATOM
 
     def atom(self, name: str) -> str:
         return self.formula(Symbol("name", [name]), Binding.ATOM)
@@ -140,7 +146,8 @@ class Text:
             case "multiply":
                 return self.product(a, b)
             case "matmul":
-                return self.formula(a, Binding.PRODUCT) + self.dot + self.formula(b, Binding.FRACTION), Binding.PRODUCT
+                binding = Binding.SIGN if self.written(a)[1] is Binding.SIGN and _is_negated(a) else Binding.PRODUCT
+                return self.formula(a, binding) + self.dot + self.formula(b, Binding.FRACTION), binding
             case "outer" if a.ndim == np.ndim(values(b)) == 1:
                 row = self.transposed(self.formula(constant(b), Binding.ATOM))
                 return self.formula(a, Binding.PRODUCT) + self.dot + row, Binding.PRODUCT
@@ -151,6 +158,8 @@ class Text:
             case "transpose" | "matrix_transpose" if is_transposed(x):
                 if is_transposed(a):
                     return self.written(a.T)
+                if a.head is np.negative:
+                    return self.written(Symbol(np.negative, [a.args[0].T], x.value))
                 return self.transposed(self.formula(a, Binding.ATOM)), Binding.POWER
             case "absolute":
                 return self.enclosed(self.formula(a), "||"), Binding.ATOM
@@ -165,8 +174,13 @@ class Text:
             case "concatenate" if x.kwargs.get("axis", 0) % x.ndim == 0 and len(x.args) > 1:
                 parts = map(self.formula, self.shortened(x.args, _GAP))
                 return self.enclosed("; ".join(parts), "[]"), Binding.ATOM
-            case "reshape" | "broadcast_to":
-                return self.call(name, [a, words(spelling.shape(x.shape))]), Binding.ATOM
+            case "broadcast_to":
+                ones = Symbol(np.ones, [words(spelling.shape(x.shape))], x.value)
+                return self.written(a if a.shape == x.shape else np.multiply(a, ones))
+            case "reshape" | "expand_dims" if a.ndim == 1 and x.shape == (a.size, 1):
+                return self.entry(a, (slice(None), None))
+            case "reshape" | "expand_dims":
+                return self.call("reshape", [a, words(spelling.shape(x.shape))]), Binding.ATOM
             case "cross_entropy" if a.ndim == 1 and b.dtype.kind in "iu":
                 probability = self.call("softmax", [a]) + self.enclosed(self.formula(b), "[]")
                 return self.minus + self.words("log") + self.enclosed(probability), Binding.SIGN
@@ -219,7 +233,8 @@ class Text:
         leads = a.head in (np.multiply, np.negative) or (a.head == "constant" and b.head != "constant")
         if binding < Binding.FRACTION and not (leads and binding in (Binding.SIGN, Binding.PRODUCT)):
             left, binding = self.enclosed(left), Binding.PRODUCT
-        right = self.formula(b, Binding.PRODUCT if b.head is np.multiply else Binding.FRACTION)
+        runs_on = b.head is np.multiply or (b.head in (np.matmul, np.outer) and b.ndim)  # 2·Xᵀ · r
+        right = self.formula(b, Binding.PRODUCT if runs_on else Binding.FRACTION)
         return left + (self.dot if "∂" in left + right else self.tight_dot) + right, min(binding, Binding.PRODUCT)
 
     def entry(self, x: Symbol, key: Any) -> Written:
@@ -312,6 +327,12 @@ def reads_rows(scattered: Symbol) -> bool:
         return False
     g = scattered.args[0]
     return np.ndim(key) <= 1 and scattered.ndim <= 2 and g.size > 0 and g.shape == np.shape(key) + scattered.shape[1:]
+
+
+def _is_negated(x: Symbol) -> bool:
+    """−A or (−A)ᵀ, whose sign may stand before a whole product."""
+    x = x.args[0] if is_transposed(x) else x
+    return x.head is np.negative and x.args[0].head == "name"
 
 
 def _terms(x: Symbol) -> list[tuple[str, Symbol]]:

@@ -31,7 +31,7 @@ class Python:
 
     def __init__(self, variable: Callable[..., str]):
         self.variable = variable
-        self.taken = {"np", "math", "gradient", "float", "ValueError"}
+        self.taken = {"np", "math", "gradient", "jacobian", "float", "ValueError"}
         self.imports = {"import numpy as np"}
         self.constants: dict[int, tuple[str, Value]] = {}
         self.helpers: dict[Any, tuple[str, str]] = {}  # the name of each, and its source

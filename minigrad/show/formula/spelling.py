@@ -11,6 +11,7 @@ from ...core import Value
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁽⁾]+"
+STEP = r"_([tl]|\{[tl][+−][0-9]+\})"  # the end of h_t or h_{t−1}
 DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
@@ -22,7 +23,7 @@ _ASCII = str.maketrans(
         **GREEK_NAMES,
         **{"∂": "d", "−": "-", "·": "*", "⊙": ".*", "×": "x", "ᵀ": "^T", "√": "sqrt", "′": "'", "…": "...", "∞": "inf"},
         **{"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "→": "->", "←": "<-", "ŷ": "y_hat", "½": "(1/2)", "∑": "sum"},
-        **{"‘": "'", "’": "'", "“": '"', "”": '"', "∇": "grad ", "ℓ": "l"},
+        **{"‘": "'", "’": "'", "“": '"', "”": '"', "∇": "grad ", "ℓ": "l", "\u0302": "_hat", "Σ": "sum"},
     }
 )
 
@@ -65,9 +66,3 @@ def for_output(text: str, stream: TextIO | None = None) -> str:
     except UnicodeEncodeError:
         return in_ascii(text).encode(encoding, "backslashreplace").decode(encoding)
     return text
-
-
-def split_subscript(name: str) -> tuple[str, str]:
-    """("h", "2") for h₂, h2, h_2 and h[2]; the second is empty if there is no number."""
-    match = re.fullmatch(r"(.*?[^\W\d_])(?:_?([0-9]+)|\[([0-9]+)\])", name.translate(DIGITS))
-    return (match[1], match[2] or match[3]) if match else (name, "")

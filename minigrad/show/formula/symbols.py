@@ -3,13 +3,16 @@ to it. So a rule that is run on symbols yields its own formula."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from fractions import Fraction
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -40,8 +43,8 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     """A formula `head(*args, **kwargs)` together with its value. The head is an Op, a function, or one of these words:
 
     "name" (x), "gradient" (∂L/∂x), "constant" (2), "opaque" (a rule that would not run on symbols); and for the lines
-    of a derivation "factors" (a · b · c), "terms" (a + b + c), "equation" (a = b), "place" ([2, 0]) and "words"
-    (prose around formulas).
+    of a derivation "factors" (a · b · c), "terms" (a + b + c), "equation" (a = b), "series" (Σ_t a), "place" ([2, 0])
+    and "words" (prose around formulas).
     """
 
     head: Any
@@ -54,6 +57,13 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         array = np.asarray(None if isinstance(self.value, tuple | list) else self.value)  # np.split gives several
         self.shape, self.ndim, self.size, self.dtype = array.shape, array.ndim, array.size, array.dtype
 
+    @cached_property
+    def form(self) -> str:
+        """The same for two formulas that are written alike, whichever way round their sums and products are."""
+        parts = [*map(_form, self.args), *(f"{key}={_form(x)}" for key, x in self.kwargs.items())]
+        parts = sorted(parts) if self.head is np.add or self.head is np.multiply else parts
+        return f"{self.head}({','.join(parts)}{_form(self.value) if self.head == 'constant' else ''})"
+
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
         value = op.forward(*values(inputs), **values(params))
@@ -62,6 +72,8 @@ class Symbol(Traced, NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
         if method != "__call__" or kwargs:
             raise Untraceable(ufunc.__name__)
+        if ufunc is np.divide and type(args[1]) is int and args[1] > 2:  # a rule's x.size
+            args = args[0], count(args[1])
         return _unpacked(_simplified(ufunc, [constant(x) for x in args]))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
@@ -97,7 +109,10 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         return call(np.matrix_transpose, self)
 
     def __getitem__(self, key: Any) -> Symbol:
-        return call(operator.getitem, self, key)
+        picked = call(operator.getitem, self, key)
+        if self.head is np.broadcast_to and not np.ndim(values(same := self.args[0])):  # all its entries are one number
+            return call(np.broadcast_to, same, picked.shape) if picked.ndim else constant(same)
+        return picked
 
     def __len__(self) -> int:
         return len(self.value)
@@ -126,6 +141,25 @@ def constant(x: Value, name: str | None = None) -> Symbol:
     return Symbol("constant", [name] if name else [], np.asarray(x) if isinstance(x, list | tuple) else x)
 
 
+def count(n: int) -> Symbol:
+    """A number of examples or entries. It keeps its meaning: 2/6 is not reduced to 1/3."""
+    return Symbol("constant", [], float(n), {"count": True})
+
+
+def exactly(x: Value, counts: Collection[int] = ()) -> Symbol:
+    """A number as it was probably typed: √2 for 1.414…, and 1/31 for 0.03226…."""
+    if np.ndim(x) or not 1e-6 < abs(x) < 1e3 or x.dtype.kind != "f" or type(x)(f"{x:.4g}") == x:
+        return constant(x)
+    precision = np.finfo(x.dtype)
+    for top, power in itertools.product((1, 2), (-1, 0.5, -0.5)):  # x is top times a whole number to this power
+        whole = round(n := (abs(float(x)) / top) ** (1 / power))
+        if 1 < whole < 10 ** (precision.precision / 3) and math.isclose(n, whole, rel_tol=4 * precision.eps):
+            factor = count(whole) if whole in counts and power == -1 else constant(float(whole))
+            factor = factor if power == -1 else call(np.sqrt, factor)
+            return Term(Fraction(top if x > 0 else -top), {"": (factor, 1 if power > 0 else -1)}).symbol()
+    return constant(x)
+
+
 def words(*parts: str | Symbol) -> Symbol:
     return Symbol("words", parts)
 
@@ -141,7 +175,36 @@ def equation(left: Symbol, right: Symbol) -> Symbol:
 
 def number_in(x: Symbol) -> float | None:
     """The number, if x is a plain one."""
-    return float(x.value) if x.head == "constant" and not x.ndim and not x.args else None
+    return float(x.value) if x.head == "constant" and not (x.ndim or x.args or x.kwargs) else None
+
+
+def _form(x: Any) -> str:
+    if type(x) in (list, tuple):
+        return f"[{','.join(map(_form, x))}]"
+    if isinstance(x, np.ndarray | np.generic | int | float):
+        return f"{np.shape(x)}{hash(np.asarray(x, float).tobytes())}"
+    return x.form if isinstance(x, Symbol) else repr(x)
+
+
+def parts(x: Any) -> Iterator[Symbol]:
+    """The formula and all the formulas in it."""
+    if isinstance(x, Symbol):
+        yield x
+        x = [*x.args, *x.kwargs.values()]
+    for part in x if type(x) in (list, tuple) else ():
+        yield from parts(part)
+
+
+def evaluated(x: Any, known: Callable[[Symbol], Value]) -> Any:
+    """The formula's value, if its names and gradients had the `known` values."""
+    if type(x) in (list, tuple):
+        return type(x)(evaluated(part, known) for part in x)
+    if not isinstance(x, Symbol) or x.head == "constant":
+        return values(x)
+    if isinstance(x.head, str):
+        return known(x)
+    settings = {key: evaluated(part, known) for key, part in x.kwargs.items()}
+    return np.asarray(x.head(*evaluated(list(x.args), known), **settings), x.dtype)[()]
 
 
 def values(x: Any) -> Any:
@@ -157,7 +220,9 @@ def substituted(x: Any, old: Symbol, new: Symbol) -> Any:
     """The same formula with one part in place of another."""
     if type(x) in (list, tuple):
         return type(x)(substituted(part, old, new) for part in x)
-    return new if x is old else replace(x, args=substituted(x.args, old, new)) if isinstance(x, Symbol) else x
+    if not isinstance(x, Symbol):
+        return x
+    return new if x.form == old.form else replace(x, args=substituted(x.args, old, new))
 
 
 def is_transposed(x: Symbol) -> bool:
@@ -213,7 +278,7 @@ def traced(function: Callable[..., Value], label: str, args: Sequence[Symbol], p
 
 
 def guarded(plain: Value, safe: Value) -> Value:
-    """A rule may write x + [x = 0] to avoid log 0. A program keeps that; where nothing is 0, the text shows x."""
+    """A rule may add [x = 0] to avoid log 0, or a term for ties. A program keeps it; the text, only if it happens."""
     return safe
 
 
@@ -233,7 +298,7 @@ def _simplified(ufunc: np.ufunc, args: list[Symbol]) -> Symbol:
         return constant(call(ufunc, *args).value)
     if ufunc in (np.add, np.subtract) and a.dtype.kind == "f" and _is_zero(b):
         return a
-    if ufunc is np.add and b.head in (np.equal, np.bitwise_and) and not np.any(b.value):
+    if ufunc is np.add and any(f.head in (np.equal, np.bitwise_and) and not np.any(f.value) for f, _ in factors(b)):
         return call(guarded, a, call(ufunc, a, b))
     if ufunc is np.power and number_in(b) == 1:
         return a
@@ -266,44 +331,56 @@ def _is_zero(x: Symbol) -> bool:
     return number_in(x) == 0 or (x.head is np.bitwise_and and any(map(_is_zero, x.args)))
 
 
-def _factors(x: Symbol, power: int) -> list[tuple[Symbol, int]]:
+def factors(x: Symbol, power: int = 1) -> list[tuple[Symbol, int]]:
     """A nest of products and quotients as one list of factors, each with the power 1 or −1."""
     if x.head is np.negative:
-        return [(constant(-1.0), 1), *_factors(x.args[0], power)]
+        return [(constant(-1.0), 1), *factors(x.args[0], power)]
     if x.head is np.multiply or x.head is np.divide:
-        return _factors(x.args[0], power) + _factors(x.args[1], power if x.head is np.multiply else -power)
+        return factors(x.args[0], power) + factors(x.args[1], power if x.head is np.multiply else -power)
     return [(x, power)]
 
 
 def _product(x: Symbol) -> Symbol:
     """Gather a product's numbers in front and its divisors behind, so that ½·2·x¹·1 is x."""
-    factors = _factors(x, 1)
-    lean = _unstretched([f for f, _ in factors])
-    factors = [pair for f, (_, n) in zip(lean, factors) for pair in _factors(f, n)]
-    numbers = {1: 1.0, -1: 1.0}
-    powers: dict[tuple[int, int], tuple[Symbol, int]] = {}
-    for f, n in factors:
-        if (number := number_in(f)) is not None:
-            numbers[n] *= number
-        else:
-            key = id(f), n if f.ndim else 0  # only scalars cancel: an array also carries the shape
-            powers[key] = f, powers.get(key, (f, 0))[1] + n
-    top, bottom = numbers[1], numbers[-1]
-    if bottom and top.is_integer() and bottom.is_integer():
-        common = math.copysign(math.gcd(int(top), int(bottom)), bottom)
-        top, bottom = top / common, bottom / common
-    result = _multiplied(top, [(f, n) for f, n in powers.values() if n > 0])
-    below = [(f, -n) for f, n in powers.values() if n < 0]
-    return call(np.divide, result, _multiplied(bottom, below)) if below or bottom != 1 else result
+    found = factors(x)
+    lean = _unstretched([f for f, _ in found])
+    return Term.of([pair for f, (_, n) in zip(lean, found) for pair in factors(f, n)], arrays_cancel=False).symbol()
+
+
+class Term(NamedTuple):
+    """A number times factors, each to a power."""
+
+    number: Fraction | float
+    powers: dict[str, tuple[Symbol, int]]  # by the factor's form
+
+    @staticmethod
+    def of(found: Iterable[tuple[Symbol, int]], number: Fraction | float = 1, arrays_cancel: bool = True) -> Term:
+        """An array also carries the product's shape, which x/x would lose by cancelling."""
+        powers: dict[str, tuple[Symbol, int]] = {}
+        for f, n in found:
+            if (value := number_in(f)) is not None and math.isfinite(value) and (value or n > 0):
+                number *= (Fraction(value) if value.is_integer() and abs(value) < 1e9 else value) ** n
+            else:
+                key = f.form if arrays_cancel or not f.ndim else f"{f.form}{n}"
+                powers[key] = f, powers.get(key, (f, 0))[1] + n
+        for key, (f, n) in list(powers.items()):
+            if not n or (f.kwargs.get("count") and n < 0 and not number % f.value**-n):
+                number *= Fraction(f.value) ** n if n else 1
+                del powers[key]
+        return Term(number, powers)
+
+    def symbol(self) -> Symbol:
+        top, bottom = self.number.as_integer_ratio() if isinstance(self.number, Fraction) else (self.number, 1)
+        result = _multiplied(float(top), [(f, n) for f, n in self.powers.values() if n > 0])
+        below = [(f, -n) for f, n in self.powers.values() if n < 0]
+        return call(np.divide, result, _multiplied(float(bottom), below)) if below or bottom != 1 else result
 
 
 def _multiplied(number: float, powers: list[tuple[Symbol, int]]) -> Symbol:
-    factors = [f if n == 1 else call(np.power, f, constant(n)) for f, n in powers]
-    if not factors:
+    found = [f if n == 1 else call(np.power, f, constant(n)) for f, n in powers]
+    if not found:
         return constant(number)
-    if abs(number) != 1 or factors[0].dtype.kind != "f":  # truth values need a number to make them numbers
-        factors.insert(0, constant(abs(number)))
-    result = factors[0]
-    for factor in factors[1:]:
-        result = call(np.multiply, result, factor)
+    if abs(number) != 1 or found[0].dtype.kind != "f":  # truth values need a number to make them numbers
+        found.insert(0, constant(abs(number)))
+    result = reduce(lambda a, b: call(np.multiply, a, b), found)
     return call(np.negative, result) if number < 0 else result

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core import Tensor, pull_back
+from ...graph import split_subscript
 from ..derivation import Chain, norm
-from ..formula.spelling import number, split_subscript
+from ..formula.spelling import number
 from .canvas import SLIDE, Drawing
 from .layers.network import ACTIVATIONS, Layer, Network, op_name
 from .layers.symbols import Symbols

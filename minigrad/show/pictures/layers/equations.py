@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ....core import Constant, Tensor
+from ....graph import split_subscript
 from ...formula import Binding, Symbol, Text, number, shape
-from ...formula.spelling import split_subscript
 from ...formula.symbols import constant, of_op
 from ..folding import enclosing
 from ..lettering import ABOVE, UPRIGHT, raised, symbol, width, word

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
 from ....core import Tensor
-from ...formula.spelling import SUBSCRIPTS, SUPERSCRIPTS, split_subscript
+from ....graph import split_subscript
+from ...formula.spelling import SUBSCRIPTS, SUPERSCRIPTS
 from .network import Layer, Network, op_name
 
 

@@ -1,5 +1,6 @@
 """A reader of printed derivations, which knows the notation as a student does and shares no code with the printers."""
 
+import itertools
 import operator
 import re
 import unicodedata
@@ -8,11 +9,11 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from minigrad.core import pull_back
+from minigrad.core import backpropagate, pull_back
 from minigrad.functions import ops
 from minigrad.show.derivation import Chain
 
-NAME = r"[A-Za-zδŷ][A-Za-z0-9_₀-₉′]*"
+NAME = r"[A-Za-zδŷσ][A-Za-z0-9_₀-₉′\u0302]*"
 TOKEN = re.compile(rf"\d+(?:×\d+)+|\d+\.?\d*(?:e−?\d+)?|{NAME}|'[^']*'|[⁻⁰¹²³⁴-⁹]+|[₀-₉]+|\.\.\.|==|\S")
 RELATIONS = {">": np.greater, "<": np.less, "≥": np.greater_equal, "≤": np.less_equal, "=": np.equal, "≠": np.not_equal}
 WORDS = {"None": None, "True": True, "False": False, "...": ..., "scalar": (), "∞": np.inf}
@@ -21,7 +22,7 @@ IN_WORDS = re.compile(r"values of|\d zeros|scalar zeros|elsewhere|^\S+ at |…|s
 
 def plain(name):
     """h₁, h1 and LaTeX's h_{1} are one name."""
-    return unicodedata.normalize("NFKC", name).replace("_", "")
+    return unicodedata.normalize("NFKC", name.replace("_hat", "\u0302")).replace("_", "")
 
 
 class Row:
@@ -175,7 +176,7 @@ class Formula:
                 args.append(self.condition())
             self.take(",")
         if name == "one_hot":
-            return np.eye(self.classes)[args[0]]
+            return np.eye(next(self.classes))[args[0]]
         args = [np.asarray(x)[()] if type(x) is float else x for x in args]
         functions = [getattr(module, name) for module in (ops, np, np.linalg) if hasattr(module, name)]
         if len(functions) > 1 and isinstance(args[0], str | tuple):
@@ -189,7 +190,16 @@ def from_latex(latex):
     latex = re.sub(r"\{\\times\}10\^\{(-?\d+)\}", r"e\1", latex)
     tokens = iter(re.findall(r"\\(?:begin|end)\{bmatrix\}|\\text\{[^{}]*\}|\\[A-Za-z]+|\\.|.", latex))
     signs = {r"\cdot": "·", r"\odot": "⊙", r"\partial": "∂", r"\top": "ᵀ", r"\times": "×", r"\infty": "∞", "-": "−"}
-    signs |= {r"\ge": "≥", r"\le": "≤", r"\ne": "≠", r"\lvert": "|", r"\rvert": "|", r"\delta": "δ", r"\dots": "…"}
+    signs |= {
+        r"\ge": "≥",
+        r"\le": "≤",
+        r"\ne": "≠",
+        r"\lvert": "|",
+        r"\rvert": "|",
+        r"\delta": "δ",
+        r"\sigma": "σ",
+        r"\dots": "…",
+    }
     signs |= {r"\ ": " ", r"\_": "_", r"\to": "→", r"\sqrt": "√", "&": ",", r"\\": "], ["}
     signs |= {r"\begin{bmatrix}": "[[", r"\end{bmatrix}": "]]"}
     signs |= dict.fromkeys([r"\left", r"\right", r"\biggl", r"\biggr", r"\scriptstyle"], "")
@@ -217,7 +227,7 @@ def from_latex(latex):
 def lines_of_text(text):
     """(formula, note) for each line."""
     for line in text.splitlines():
-        formula, _, note = re.sub(r"^(\S*) +([=+−] )", r"\1 \2", line).partition("    ")
+        formula, _, note = re.sub(r"^(\S*|δ\S* = \S+) +([=+−] )", r"\1 \2", line).partition("    ")
         yield formula, note.strip()
 
 
@@ -247,10 +257,35 @@ def split_outside_brackets(text, separator):
     return parts
 
 
+def at_each_step(lines):
+    """A line that holds for t = 1, …, 4 as four lines, and Σ_t as a sum of four terms."""
+
+    def put_in(text, t):
+        text = re.sub(r"_(?:[tl]\b|[tl](?=ᵀ|²)|\{[tl]([+−]\d+)\})", lambda m: lowered(t + offset(m[1])), text)
+        return re.sub(r"\b[tl]([+−]\d+)?\b", lambda m: str(t + offset(m[1])), text)
+
+    offset = lambda text: int((text or "0").replace("−", "-"))  # noqa: E731
+    lowered = lambda n: "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in str(n))  # noqa: E731
+    for formula, note in lines:
+        if not (found := re.fullmatch(r"for [tl] = ([\d, …]+)", note)):
+            yield formula, note
+            continue
+        spans = re.findall(r"(\d+)(?:, …, (\d+))?", found[1])
+        steps = [t for first, last in spans for t in range(int(first), int(last or first) + 1)]
+        left, sigma, term = re.split("(Σ_[tl] )|$", formula, maxsplit=1)
+        items = split_outside_brackets(formula.partition(" = ")[2], ", ")
+        if sigma:
+            yield left + " + ".join(f"({put_in(term, t)})" for t in steps), ""
+        elif len(items) > 1:
+            yield from ((f"{put_in(formula.split()[0], t)} = {item}", "") for t, item in zip(steps, items, strict=True))
+        else:
+            yield from ((put_in(formula, t), "") for t in reversed(steps))
+
+
 def claims(lines):
     """Each run of formulas that the derivation says are equal, with definitions before their uses."""
     said, from_notes, open_ended, sentence = [], [], False, ""
-    for formula, note in lines:
+    for formula, note in at_each_step(lines):
         if sentence or formula.lstrip().startswith(
             "The same steps"
         ):  # it says what some δs are, and may run over a line
@@ -266,21 +301,22 @@ def claims(lines):
     from_notes = list(dict.fromkeys(from_notes))
     equations = [part for text in from_notes + said for part in re.split(r", (?=x[₀-₉]+ = )", re.sub(" +", " ", text))]
     runs = [[stage.strip() for stage in split_outside_brackets(text, " = ")] for text in equations]
-    return sorted(runs, key=lambda run: not re.match("δ|ŷ|y|i₁|mask", run[0]))
+    return sorted(runs, key=lambda run: not re.match("δ|ŷ|y|i₁|mask|[gGσ]′*$", run[0]))
 
 
-def facts(L, wrt, names):
+def facts(L, wrt, names, idioms):
     """The engine's numbers under the derivation's names."""
-    chain = Chain(L, names, wrt=wrt)
+    chain = Chain(L, names, wrt=wrt, idioms=True)
+    chain = chain if idioms else Chain(L, names, wrt=wrt, keep=chain.letters)
     known = {plain(name): x for name, x in (names or {}).items() if isinstance(x, np.ndarray)}
-    known |= {plain(chain.name(x)): x.data for x in chain.stops}
-    for link in (link for x in chain.stops for link in chain.links(x) if link.flows and link.is_scalar):
+    known |= {plain(chain.name(x)): x.data for x in chain.variables}
+    for link in (link for x in chain.variables for link in chain.links(x) if link.flows and link.is_scalar):
         names = plain(chain.name(link.output)), plain(chain.name(link.input))
-        slope = reduce(lambda g, edge: pull_back(edge.node, edge.position, g), link.path, np.float64(1))
+        slope = reduce(lambda g, edge: pull_back(edge.made, edge.position, g), link.path, np.float64(1))
         known[(*names, link.use)] = known[(*names, link.use or 1)] = slope
-    gradients = L.gradients(np.ones_like(L.data), [wrt])
+    gradients = backpropagate(L, np.ones_like(L.data), [wrt])
     return known | {
-        (plain(chain.name(L)), plain(chain.name(x)), 0): gradients[x] for x in chain.stops if x in gradients
+        (plain(chain.name(L)), plain(chain.name(x)), 0): gradients[x] for x in chain.variables if x in gradients
     }
 
 
@@ -290,7 +326,8 @@ def evaluated(stage, known):
     if "one_hot" not in stage and not any(isinstance(x, list) for x in known.values()):
         return [Formula(stage, known, None).value]
     found = []
-    for classes in range(1, 10):
+    for sizes in itertools.product(range(1, 10), repeat=2 if stage.count("one_hot") == 2 else 1):
+        classes = itertools.cycle(sizes)
         try:
             at_size = {
                 key: Formula(x[0], known, classes).value if isinstance(x, list) else x for key, x in known.items()
@@ -327,7 +364,8 @@ def read_back():
     """`read_back(d, (L, wrt), (L, wrt) at fresh values)` checks each printed line, and gives how many it could."""
 
     def check(explanation, recorded, fresh, media=("text", "latex"), names=None):
-        worlds, counts = [(facts(*recorded, names), True), (facts(*fresh, names), False)], []
+        idioms = not explanation._style.full
+        worlds, counts = [(facts(*recorded, names, idioms), True), (facts(*fresh, names, idioms), False)], []
         for medium in media:
             lines = lines_of_text(str(explanation)) if medium == "text" else lines_of_latex(explanation.latex)
             runs = claims(lines)

@@ -9,7 +9,7 @@ import pytest
 
 import minigrad as mg
 import minigrad_models as mm
-from minigrad.show.derivation import Chain, replay
+from minigrad.graph import replay
 
 HOSTILE = [
     "<unk>",
@@ -33,6 +33,11 @@ def lines(text):
     return dedent(text).strip("\n")
 
 
+def steps(explanation):
+    """What follows the formula."""
+    return str(explanation).rpartition("Step by step:\n")[2]
+
+
 def program_of(explanation):
     namespace = {}
     exec(explanation.code, namespace)
@@ -54,11 +59,14 @@ def test_the_neuron_reads_as_in_the_lecture():
     o = mg.tanh(a)
     L = 0.5 * (y - o) ** 2
     assert str(mg.explain(L, w1, names=locals())) == lines("""
+        ∂L/∂w1 = −(y − o)·(1 − o²)·w2·(1 − h²)·x
+
+        Step by step:
         ∂L/∂w1 = ∂L/∂o · ∂o/∂a · ∂a/∂h · ∂h/∂b · ∂b/∂w1
                = −(y − o) · (1 − o²) · w2 · (1 − h²) · x
                = (−1.188) · 0.9646 · (−0.3) · 0.5966 · 1.5 = 0.3077
     """)
-    assert str(mg.explain(L, w2, names=locals(), numbers=False)) == lines("""
+    assert steps(mg.explain(L, w2, names=locals(), numbers=False)) == lines("""
         ∂L/∂w2 = ∂L/∂o · ∂o/∂a · ∂a/∂w2
                = −(y − o) · (1 − o²) · h
     """)
@@ -67,7 +75,7 @@ def test_the_neuron_reads_as_in_the_lecture():
 
 def test_the_two_step_rnn_reads_as_in_the_lecture():
     net = mm.two_step_rnn()
-    assert str(mg.explain(net.L, net.W_e)) == lines("""
+    assert steps(mg.explain(net.L, net.W_e)) == lines("""
         ∂L/∂W_e = δ₂ · ∂z₂/∂a · ∂a/∂W_e + δ₁ · ∂z₁/∂W_e
                 = δ₂ · c₂ + δ₁ · c₁
                 = (−1.006)·(−0.5) + 0.3105·1
@@ -91,7 +99,7 @@ def test_the_two_step_rnn_reads_as_in_the_lecture():
 def test_the_feed_forward_model_in_matrix_form():
     model = mm.FeedForward(VOCAB, embedding=4, hidden=5)
     L = model.loss("the cat the", "dog")
-    of_W, of_C = str(mg.explain(L, model.W)), mg.explain(L, model.C)
+    of_W, of_C = steps(mg.explain(L, model.W)), mg.explain(L, model.C)
     assert of_W.startswith("∂L/∂W = ∂L/∂z · h₁ᵀ    (5×1) · (1×12) → 5×12")
     for line in (
         "= softmax(s) − one_hot(‘dog’)",
@@ -103,7 +111,7 @@ def test_the_feed_forward_model_in_matrix_form():
         assert line in of_W
     assert "The row ‘the’ was read 2 times" in str(of_C)
     assert [term.label for term in of_C.terms] == ["in c₃", "in c₂", "in c₁"]
-    assert str(mg.explain(L, model.W, index=(2, 0))).startswith("∂L/∂W[2, 0] = ∂L/∂z[2] · h₁[0]\n")
+    assert steps(mg.explain(L, model.W, index=(2, 0))).startswith("∂L/∂W[2, 0] = ∂L/∂z[2] · h₁[0]\n")
 
 
 def test_a_shared_weight_splits_by_time_step():
@@ -181,18 +189,28 @@ def test_an_op_outside_numpy_has_a_derivation_but_no_program():
         _ = d.code
 
 
-def test_the_program_keeps_the_branch_taken_and_says_so():
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x**2 if x > 0 else -x,
+        lambda x: x**2 if mg.exp(x) - 1 > 0 else -x,
+        lambda x: max(x, 0 * x) ** 2,
+        lambda x: L if (L := x**2) * x > 0 else -x,
+    ],
+)
+def test_the_program_refuses_values_at_which_python_would_take_another_branch(f):
     x = mg.Tensor(3.0, name="x")
-    d = mg.explain(x**2 if x > 0 else -x, x)
-    assert program_of(d)(x=-5.0) == -10
-    assert "Branches" in program_of(d).__doc__
+    gradient = program_of(mg.explain(f(x), x))
+    assert gradient(x=5.0) == 10
+    with pytest.raises(ValueError, match="would take another branch"):
+        gradient(x=-5.0)
 
 
 def test_names_come_from_variables_and_list_items():
     w = mg.Tensor(0.5)
     hs = [mg.tanh(w)]
     hs.append(mg.tanh(hs[0]))
-    text = str(mg.explain(hs[1] ** 2, w, names={"_": hs[0], "Out": {1: hs[1]}, "w": w, "hs": hs}))
+    text = steps(mg.explain(hs[1] ** 2, w, names={"_": hs[0], "Out": {1: hs[1]}, "w": w, "hs": hs}))
     assert text.startswith("∂L/∂w = ∂L/∂hs[1] · ∂hs[1]/∂hs[0] · ∂hs[0]/∂w\n")
 
 
@@ -200,21 +218,21 @@ def test_a_plain_array_takes_its_variables_name_and_stays_a_constant():
     X, other, w = np.array([[1, 2], [3, 4]]), np.zeros((2, 2)), mg.Tensor([1, 1], dtype=np.float32)
     z = X @ w
     d = mg.explain((z**2).sum(), w, names=locals())
-    assert str(d).startswith("∂L/∂w = Xᵀ · ∂L/∂z")
+    assert steps(d).startswith("∂L/∂w = Xᵀ · ∂L/∂z")
     assert program_of(d)(w=[1, 0]).tolist() == [20, 28]
 
 
 def test_a_direct_use_is_told_apart_from_the_total():
     w = mg.Tensor(0.5, name="w")
     L = mg.tanh(w).named("h") + w**2
-    assert str(mg.explain(L, w)).startswith("∂L/∂w = (∂L/∂w)₁ + ∂L/∂h · ∂h/∂w\n")
+    assert steps(mg.explain(L, w)).startswith("∂L/∂w = (∂L/∂w)₁ + ∂L/∂h · ∂h/∂w\n")
 
 
 def test_repeated_names_are_numbered():
     w = h = mg.Tensor(0.5, name="w")
     for _ in range(2):
         h = mg.tanh(h).named("h")
-    assert str(mg.explain(h**2, w)).startswith("∂L/∂w = ∂L/∂h₂ · ∂h₂/∂h₁ · ∂h₁/∂w\n")
+    assert steps(mg.explain(h**2, w)).startswith("∂L/∂w = ∂L/∂h₂ · ∂h₂/∂h₁ · ∂h₁/∂w\n")
 
 
 def test_inner_nodes_untracked_inputs_and_the_loss_itself_have_gradients():
@@ -253,7 +271,7 @@ def test_formulas_in_remarks_are_typeset_like_the_rest():
     r, W_h = mg.Tensor(2.0, name="r"), mg.Tensor(np.eye(2), name="W_h")
     h = (mg.sqrt(r) + np.ones(2)).named("h")
     d = mg.explain((W_h @ h).sum(), r)
-    assert "\n√(r) was broadcast from scalar to 2" in str(d) and "Why W_hᵀ" in str(d)
+    assert "\n√r was broadcast from scalar to 2" in str(d) and "Why W_hᵀ" in str(d)
     assert r"\sqrt{r}\ \text{was broadcast" in d.latex and r"\text{Why}\ {{W}_{h}}^{\top}" in d.latex
     assert d.latex.isascii()
 
@@ -262,7 +280,7 @@ def test_latex_with_and_without_numbers():
     net = mm.neuron()
     d, bare = mg.explain(net.L, net.w1), mg.explain(net.L, net.w1, numbers=False)
     assert r"\frac{\partial L}{\partial {w}_{1}}" in bare.latex
-    assert "0.3077" in d.latex and not re.search(r"\d\.\d", bare.latex)
+    assert "0.3077" in d.latex and not re.search(r"\d\.\d(?!ex)", bare.latex)
     assert d._repr_latex_() == d.latex
 
 
@@ -271,8 +289,8 @@ def test_mistakes_get_advice():
     L = (w**2).sum()
     with pytest.raises(mg.GraphError, match=r"does not depend on the scalar v.*re-ran"):
         mg.explain(L, v)
-    with pytest.raises(ValueError, match=r"scalar loss.*sum"):
-        mg.explain(w * 2, w)
+    with pytest.raises(ValueError, match=r"scalar loss"):
+        mg.explain(w * 2, w, index=0)
     with pytest.raises(TypeError, match=r"leave off \.data"):
         mg.explain(L, w.data)
     for index in (2, (0, 0), 0.5, slice(None)):
@@ -344,7 +362,7 @@ def test_terms_that_cancel_give_zero_and_not_rounding_noise(named):
     L = -mg.log((e / e.sum(axis=1, keepdims=True))[[0, 1], [0, 2]]).mean()
     L.backward()
     assert 0 < np.abs(m.grad).max() < 1e-15
-    d = mg.explain(L, logits)
+    d = mg.explain(L, logits, full=True)
     assert "e−1" not in str(d) and "norm 0;" in str(d)
     assert sorted(term.value.any() for term in d.terms) == [False, True]
 
@@ -352,7 +370,7 @@ def test_terms_that_cancel_give_zero_and_not_rounding_noise(named):
 def test_a_small_gradient_is_not_taken_for_noise():
     b = mg.Tensor(0.0, name="b")
     h = (np.array([1.0, 2.0]) + b).named("h")
-    assert str(mg.explain((1e-30 * h).sum(), b)).splitlines()[1].endswith("= 2e−30")
+    assert steps(mg.explain((1e-30 * h).sum(), b)).splitlines()[1].endswith("= 2e−30")
 
 
 def test_the_program_decides_comparisons_anew():
@@ -365,21 +383,21 @@ def test_the_program_decides_comparisons_anew():
 def test_running_a_graph_again_decides_comparisons_anew():
     w = mg.Tensor(0.02)
     L = mg.where(w > 0, w * 3, w * -5)
-    assert replay(Chain(L).nodes, {w: np.float64(-0.28)})[L] == pytest.approx(1.4)
+    assert replay(L, {w: np.float64(-0.28)})[L] == pytest.approx(1.4)
     assert L.item() == pytest.approx(0.06)
 
 
 def test_a_mask_is_followed_while_it_picks_as_many_entries_and_refused_after():
     x = mg.Tensor([1.0, -2.0, 3.0], name="x")
     L = (x[x > 0] ** 2).mean()
-    d, nodes = mg.explain(L, x), Chain(L).nodes
+    d = mg.explain(L, x)
     assert "x[x > 0]" in str(d)
     assert program_of(d)(x=[-1, 2, 4]).tolist() == [0, 2, 4]
-    assert replay(nodes, {x: np.array([-1.0, 2, 4])})[L] == 10
+    assert replay(L, {x: np.array([-1.0, 2, 4])})[L] == 10
     with pytest.raises(ValueError, match="another number of entries"):
         program_of(d)(x=[1, 2, 4])
     with pytest.raises(mg.GraphError, match="another number of entries"):
-        replay(nodes, {x: np.array([1.0, 2, 4])})
+        replay(L, {x: np.array([1.0, 2, 4])})
 
 
 def test_data_that_serves_only_as_a_mask_keeps_its_name():
@@ -443,7 +461,7 @@ def test_indices_and_data_keep_their_names_and_are_never_listed():
     with mg.naming():
         rows = table[ids]
         L = (rows * X).sum() + (rows**2 * X).sum()
-    text = str(mg.explain(L, table))
+    text = steps(mg.explain(L, table))
     assert text.startswith("∂L/∂table = one_hot(ids)ᵀ · ∂L/∂rows") and "X₁" not in text
     assert "rows = table[ids]" in str(mg.explain(table[ids].named("rows").sum(), table, names={"ids": ids}))
     unnamed = str(mg.explain(table[ids].named("rows").sum(), table))
@@ -470,7 +488,7 @@ def test_output_that_is_not_unicode_keeps_its_exponents(monkeypatch):
     x = mg.Tensor(2, name="x")
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
     assert str(mg.explain(x**5, x)) == "dL/dx = 5*x^4\n      = 80"
-    assert str(mg.explain(x**-1, x, numbers=False)) == "dL/dx = -x^(-2)"
+    assert steps(mg.explain(x**-1, x, numbers=False)) == "dL/dx = -x^(-2)"
 
 
 @pytest.mark.parametrize(

@@ -69,9 +69,11 @@ def test_more_time_steps_add_no_lines_unless_you_ask(shape):
 def test_what_is_shown_of_many_steps_is_true_and_holds_the_largest_terms(read_back):
     recorded, fresh = rnn(12)[:2], rnn(12, seed=1)[:2]
     d = mg.explain(*recorded, digits=17)
-    read_back(d, recorded, fresh)
+    read_back(d, recorded, fresh, media=["text"])
     largest = max(d.terms, key=lambda term: np.linalg.norm(term.value))
-    assert f"{largest.label}; norm {np.linalg.norm(largest.value):.4g};" in str(mg.explain(*recorded))
+    assert f"norm {np.linalg.norm(largest.value):.4g} ({largest.label})" in str(mg.explain(*recorded)).replace(
+        "\n", " "
+    )
 
 
 def test_two_kinds_of_many_terms_are_told_apart_and_no_number_is_said_twice():
@@ -93,7 +95,7 @@ def test_work_grows_as_the_graph_does():
         assert length(mg.explain(stack(*(w * i for i in range(n))).sum(), w)) < 20
         return count[0] - n  # beyond the one backward pass
 
-    assert calls(300) == calls(30)
+    assert calls(1000) == calls(400)
 
 
 def truncated_by_hand(W, steps, lookback, every_output):
@@ -122,7 +124,9 @@ def test_truncated_backpropagation_through_time(lookback, shape, every_output):
     np.testing.assert_allclose(sum(term.value for term in d.terms), d.value)
     assert len(d.terms) == (4 if every_output else min(4, lookback + 1))
     assert f"at most {lookback} step" in str(d)
-    assert ("goes no further" in str(d)) == (every_output and lookback in (1, 2))
+    is_cut = every_output and lookback in (1, 2)
+    assert ("goes no further" in str(mg.explain(L, W, lookback=lookback, through=states, full=True))) == is_cut
+    assert (f"for τ − {lookback} ≤ t < τ" in str(d)) == is_cut
     namespace, other = {}, mg.Tensor(W.data + 0.3)
     exec(d.code, namespace)
     expected = truncated_by_hand(other, 4, lookback, every_output)

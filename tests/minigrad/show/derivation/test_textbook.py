@@ -41,11 +41,11 @@ TRUE = {
     "binary, of one number": (lambda S: binary(S[0, 0], mg.Tensor(1, name="t")), "p − t"),
     "binary, of a column": (
         lambda S: -(t * mg.log((p := mg.sigmoid(S[:, :1]))[:, 0]) + (1 - t) * mg.log(1 - p[:, 0])).mean(),
-        "(p − reshape(t, 4×1))/4",
+        "(p − t[:, None])/4",
     ),
     "of sequences": (
         lambda S: -mg.log(mg.softmax(S.reshape(2, 2, 3)).reshape(4, 3)[ROWS, y]).mean(),
-        "(ŷ − one_hot(reshape(y, 2×2)))/4",
+        "(ŷ − one_hot(y))/4",
     ),
     "binary on logits": (lambda S: mg.binary_cross_entropy_with_logits(S[:, 0], t), "(ŷ − t)/4"),
 }

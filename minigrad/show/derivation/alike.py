@@ -1,4 +1,4 @@
-"""Finding what a graph repeats (examples, neurons, time steps), so that it can be shown once."""
+"""Equations that read alike, as those of many examples or neurons do, so that one can be shown for all."""
 
 import re
 from collections import Counter, defaultdict, deque
@@ -31,7 +31,7 @@ class Forms:
         return self.stem(x) if self.chain.is_stop(x) else self.equation(x) if x.op else None
 
     def equation(self, node: Tensor) -> int:
-        if node not in self._equations:
+        if (node := self.chain.made(node)) not in self._equations:
             inputs: Hashable = tuple(map(self._operand, node.inputs))
             if node.op is ops.add:
                 inner = (self._terms.get(x) if not self.chain.is_stop(x) else None for x in node.inputs)
@@ -106,13 +106,13 @@ def repeats(chain: Chain) -> list[list[Tensor]]:
     """All the stops, in classes that have the same equation at the same depth: the neurons of one layer, say."""
     forms, kinds = Forms(chain), dict[Tensor, Hashable]()
     written_in: dict[Tensor, list[Tensor]] = defaultdict(list)
-    for x in chain.stops:
+    for x in chain.variables:
         inputs = [node.inputs[position] for node, position in chain.inside(x)]
         for source in inputs:
             written_in[source].append(x)
         sources = frozenset(kinds[source] for source in inputs)
         kinds[x] = forms.number((forms.stem(x), x.requires_grad, forms.equation(x), sources))
-    for x in reversed(chain.stops):
+    for x in reversed(chain.variables):
         if x.op is None:  # leaves are told apart by what reads them
             kinds[x] = kinds[x], frozenset(kinds[reader] for reader in written_in[x])
         elif x.op is ops.add and [node.op for node, _ in chain.readers[x]] == [ops.add]:
@@ -120,6 +120,6 @@ def repeats(chain: Chain) -> list[list[Tensor]]:
             if total.op is ops.add or not chain.is_named(x):  # a piece of a long sum goes with the whole
                 kinds[x] = kinds[total]
     classes = defaultdict(list)
-    for x in chain.stops:
+    for x in chain.variables:
         classes[kinds[x]].append(x)
     return list(classes.values())

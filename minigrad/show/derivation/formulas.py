@@ -1,0 +1,241 @@
+"""The steps of the chain rule put together into one formula, which is tried against the engine before it is shown."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from ...core import Constant, Tensor, Value, backpropagate, descendants, fitted
+from ...functions import ops
+from ...graph import recompute, split_subscript, subscript
+from ..formula.algebra import length, term
+from ..formula.entries import entry
+from ..formula.lines import Block, Line
+from ..formula.rewrites import Rewriter
+from ..formula.symbols import Symbol, call, constant, equation, evaluated, factors, listed, parts, substituted, words
+from .chain import Chain
+from .gradients import Edge, Origin
+from .idioms import normalised
+
+LONGEST = 24  # names and numbers in a short formula
+DEEPEST = 3  # matrix products that it goes back through
+FEWEST_STEPS = 3  # of a loop that is written with t
+_MOST_STEPS = 300  # no formula is sought on a longer way back
+_OUTPUTS = (ops.softmax, ops.sigmoid)
+_REFUSALS = (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError)  # of ops that are given other values
+
+
+class Algebra:
+    """Tidy formulas for the gradients on the way from the loss to one tensor. The `kept` names are never opened."""
+
+    def __init__(self, chain: Chain, target: Tensor, kept: Collection[Tensor] = ()):
+        self.chain, self.target, self.kept = chain, target, {*kept, *chain.letters, chain.root}
+        self.ends = frozenset(chain.letters) - {target, chain.root}  # a formula starts afresh from their gradients
+        self.rewriter = Rewriter(self._meaning, self._is_unnamed, self._is_data)
+        self.edges: dict[Tensor, list[Edge]] = {}  # the uses of each node on the way, newest node first
+        below = descendants([target], chain.graph.nodes)
+        for x in filter(below.__contains__, reversed(chain.nodes)):
+            uses = (chain.edge(*place) for place in chain.readers[x])
+            found = [edge for edge in uses if edge.node in self.edges and chain.flows(edge)]
+            if found or x is chain.root:
+                self.edges[x] = found
+        self.lengths: dict[Tensor, int] = {}  # of each node's formula, with unnamed values written out
+        for x in chain.nodes:
+            inputs = (1 if chain.is_named(y) or y in self.kept else self.lengths[y] for y in chain.made(x).inputs)
+            self.lengths[x] = min(sum(inputs), LONGEST) or 1
+        self._known: dict[Tensor, Symbol | None] = {}
+        self._worlds: dict[tuple[float, int], World] = {}
+
+    # What the rewrites may know about a name
+
+    def _meaning(self, x: Symbol) -> Symbol:
+        node = self.chain.by_name.get(x.args[0]) if x.head == "name" else None
+        return self.chain.formula(node) if node is not None and node.op and self.lengths[node] < LONGEST else x
+
+    def _is_unnamed(self, x: Symbol) -> bool:
+        node = self.chain.by_name.get(x.args[0], self.target)
+        return not self.chain.is_named(node) and node not in self.kept and self._meaning(x) is not x
+
+    def _is_data(self, x: Symbol) -> bool:
+        node = self.chain.by_name.get(x.args[0], self.target) if x.head == "name" else self.target
+        return node not in self.edges and (node.op is None or node.op is ops.one_hot or self._is_picked(node))
+
+    def _is_picked(self, node: Tensor) -> bool:
+        return node.op is ops.index and node.inputs[0].op is None
+
+    # Putting the steps together
+
+    def term(self, edge: Edge, g: Symbol) -> Symbol:
+        """What one use adds to a gradient, given the gradient g at its output."""
+        if edge.op is ops.add and edge.node.shape == edge.input.shape:
+            return g
+        for x in self.chain.operands(edge.node):
+            if (x := self._meaning(x) if x.head == "name" else x).head is np.subtract:
+                self.rewriter.typed.add(self.rewriter.tidy(x).form)
+        return self.rewriter.whole(self.chain.trace(edge, g))
+
+    def total(self, terms: list[Symbol], x: Tensor) -> Symbol:
+        result = terms[0] if terms else constant(0.0)
+        for other in terms[1:]:
+            result = call(np.add, result, other)
+        return self.rewriter.whole(result, x.shape)
+
+    def gradient(self, x: Tensor) -> Symbol | None:
+        """∂L/∂x, put together from the loss or from the nearest letter. None if that is long."""
+        waiting = [x]
+        while waiting:
+            node = waiting.pop()
+            if node not in self._known:
+                if unknown := [edge.node for edge in self.edges[node] if edge.node not in self._known]:
+                    waiting += [node, *unknown]
+                else:
+                    self._known[node] = self._put_together(node)
+        return self._known[x]
+
+    def _put_together(self, x: Tensor) -> Symbol | None:
+        chain, edges = self.chain, self.edges[x]
+        if x is chain.root or x in self.ends:
+            return chain.gradient(x)
+        if len(edges) > LONGEST or any(self._known[edge.node] is None for edge in edges):
+            return None
+        try:
+            found = self.total([self.term(edge, g) for edge in edges if (g := self._known[edge.node]) is not None], x)
+        except _REFUSALS:
+            return None
+        return found if length(found) <= 2 * LONGEST else None  # it may still cancel
+
+    def lines(self, index: tuple[int, ...] | None = None) -> Block:
+        """The target's gradient as one formula, and then what its own letters mean. Empty if there is no short one."""
+        chain, target = self.chain, self.target
+        with np.errstate(all="ignore"):
+            if (right := self._shortest()) is None or not self.holds(right, target):
+                return []
+            right = self.rewriter.whole(entry(right, index)) if index else right
+        left = Symbol("gradient", [chain.name(chain.root), chain.name(target)], target.data)
+        quoted, meanings = {x.args[1]: x for x in parts(right) if x.head == "gradient"}, []
+        for name, gradient in quoted.items():
+            letter = chain.unused("g" if chain.made(chain.by_name[name]).op is normalised else "G")
+            right = substituted(right, gradient, Symbol("name", [letter], gradient.value))
+            meanings.append(Line(Symbol("name", [letter]), "=", gradient))
+        for x in self.made_up(right):
+            meanings.append(Line(chain.symbol(x), "=", self.definition(x)))
+            if not self.kept.issuperset([x, *self.made_up(self.definition(x))]):
+                return []
+        if spread := [x for x in parts(right) if x.head is np.sqrt and np.var in [y.head for y in parts(x)]][:1]:
+            sigma = Symbol("name", [chain.unused("σ")], spread[0].value)  # no node holds it
+            meanings = [line._replace(right=substituted(line.right, spread[0], sigma)) for line in meanings]
+            right, meanings = substituted(right, spread[0], sigma), [*meanings, Line(sigma, "=", spread[0])]
+        first = Line(left[index] if index else left, "=", right, self.proviso(right))
+        return [first, *meanings] if len(quoted) < 2 else []
+
+    def _shortest(self) -> Symbol | None:
+        """From the gradient at a softmax or a norm layer; or all the way from the loss, if a softmax's rule cancels."""
+        found = []
+        for ends in dict.fromkeys(
+            [frozenset(x for x in self.ends if self.chain.made(x).op is not ops.softmax), self.ends]
+        ):
+            self.ends, self._known = ends, {}
+            found.append(self.gradient(self.target) if self._is_shallow() else None)
+        short = [x for x in found if x is not None and length(x) <= LONGEST]
+        return min(short, key=lambda x: length(x) + 1.5 * any(y.head == "gradient" for y in parts(x)), default=None)
+
+    def _is_shallow(self) -> bool:
+        """A deep network has no short formula, and neither has a loop of many steps."""
+        depths: dict[Tensor, int] = {}
+        for x, edges in self.edges.items():
+            below = (depths[edge.node] + (edge.op in (ops.matmul, ops.linear) and edge.node.ndim > 0) for edge in edges)
+            depths[x] = 0 if x in self.ends else max(below, default=0)
+        steps = {self.chain.graph.step(x) for x in depths if x is not self.target} - {None}
+        is_short = len(depths) <= _MOST_STEPS and len(steps) < FEWEST_STEPS
+        return is_short and depths.get(self.target, DEEPEST + 1) <= DEEPEST
+
+    def definition(self, x: Tensor) -> Symbol:
+        return self.rewriter.whole(self.chain.formula(x))
+
+    def made_up(self, formula: Symbol) -> Iterator[Tensor]:
+        named = dict.fromkeys(self.chain.by_name.get(x.args[0]) for x in parts(formula) if x.head == "name")
+        return (x for x in named if x is not None and x.op and not self.chain.is_named(x) and x is not self.chain.root)
+
+    def proviso(self, formula: Symbol) -> Symbol | None:
+        """What the formula takes for granted about the data."""
+        used = {x.args[0] for x in parts(formula) if x.head == "name"}
+        found = [x for name, x in self.rewriter.distributions.items() if name in used]
+        return words("as the probabilities in ", listed(found), " sum to 1") if found else None
+
+    def at_scores(self, z: Tensor) -> Line | None:
+        """A log loss's gradient by its scores, in one step. An unnamed output becomes ŷ, and an unnamed one-hot y."""
+        if (right := self.gradient(z)) is None or not self.holds(right, z):
+            return None
+        difference = next(
+            (f for f, _ in term(right).powers.values() if f.head is np.subtract and f.shape == z.shape), z
+        )
+        if difference is z or self.rewriter.tidy(self._meaning(difference.args[0])).head not in _OUTPUTS:
+            return Line(None, "=", right) if length(right) < LONGEST / 2 else None
+        (output, target), number, said = difference.args, split_subscript(self.chain.name(z))[1], []
+        if (p := self.chain.scores[z].probabilities) in self.chain.names and p.shape == z.shape:
+            right, output = substituted(right, output, self.chain.symbol(p)), self.chain.symbol(p)
+        is_unnamed = any(x.head is ops.one_hot and not x.args[0].args for x, _ in factors(target))
+        for part, letter in [(output, "ŷ")] * (output.head != "name") + [(target, "y")] * is_unnamed:
+            name = self.chain.unused(letter + (subscript(int(number)) if number else ""))
+            self.chain.names.taken.add(name)
+            right = substituted(right, part, Symbol("name", [name], part.value))
+            said += [" and " if said else ", with ", equation(Symbol("name", [name]), part)]
+        said = said if (proviso := self.proviso(right)) is None else [", ", proviso, *said]
+        return Line(None, "=", right, words("output minus target", *said))
+
+    # Trying it
+
+    def holds(self, formula: Symbol, x: Tensor, origin: Origin = None) -> bool:
+        """Whether the engine gives x this gradient at fresh values; or at small ones, if those saturate a sigmoid."""
+        for scale in (1.0, 0.02):
+            try:
+                if (key := (scale, len(self.rewriter.distributions))) not in self._worlds:
+                    self._worlds[key] = World(self, scale)
+                if self._worlds[key].agrees(formula, x, origin):
+                    return True
+            except _REFUSALS:
+                continue
+        return False
+
+
+class World:
+    """The graph's values, and the engine's gradients, when every tensor that is not plain data has fresh values."""
+
+    def __init__(self, algebra: Algebra, scale: float):
+        self.chain = chain = algebra.chain
+        rng, fresh = np.random.default_rng(0), {}
+        held = [chain.by_name[name] for name in algebra.rewriter.distributions]
+        held = {y for x in held for y in (x, *x.inputs)}
+        for x in chain.nodes:
+            if x.op is None and not isinstance(x, Constant) and x not in held and x not in chain.graph.numbers:
+                fresh[x] = (scale * np.where(x.data, x.data, 0.5) * rng.uniform(0.5, 1, x.shape)).astype(x.dtype)[()]
+        self.values = recompute(chain.graph.nodes, fresh)
+        start = chain.gradient(chain.root).value
+        if chain.lookback:
+            self.parts = chain.lookback.by_origin(self._step)
+            self.grads = {x: sum(by_origin.values()) for x, by_origin in self.parts.items()}
+        else:
+            self.grads = backpropagate(chain.root, start, [algebra.target, *fresh], self._step)
+
+    def _step(self, node: Tensor, position: int, g: Value) -> Value:
+        inputs = [self.values.get(x, operand) for x, operand in zip(node.inputs, node.operands)]
+        term = Edge(node, position, node).rule(g, self.values.get(node, node.data), *inputs, **node.params)
+        return fitted(term, node, node.inputs[position])
+
+    def agrees(self, formula: Symbol, x: Tensor, origin: Origin) -> bool:
+        """Under truncation, an `origin` asks about the error that began at that step alone."""
+
+        def gradient(y: Tensor) -> Value:
+            if origin is None:
+                return self.grads[y]
+            return self.parts[y].get(origin, self.parts[y].get(None, np.zeros_like(y.data)))
+
+        def known(symbol: Symbol) -> Value:
+            if symbol.head == "opaque":
+                raise TypeError("this rule has no formula")
+            if (y := self.chain.by_name.get(symbol.args[-1])) is None:
+                return symbol.value  # the g that a Jacobian's backward pass starts from
+            return gradient(y) if symbol.head == "gradient" else self.values.get(y, y.data)
+
+        ours, engines = evaluated(formula, known), gradient(x)
+        tolerance = np.finfo(x.dtype).eps ** 0.6 * (np.abs(engines).max(initial=0) + 1e-6)
+        return np.shape(ours) == x.shape and bool(np.all(np.abs(ours - engines) <= tolerance))
