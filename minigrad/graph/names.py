@@ -104,13 +104,15 @@ class Names(Mapping[Tensor, str]):
             pattern = next(p for p in patterns if self.taken.isdisjoint(subscript(t).join(p) for t in line))
             for t, x in line.items():
                 self._give(x, subscript(t).join(pattern))
-        if len(rest) == 1 and stem not in self.taken and (is_given or stem not in "vx"):
+        is_start = is_given and bool(rest) and rest[0] is nodes[0] and stem + "₀" not in self.taken
+        if len(rest) == 1 and lines and is_start:
+            self._give(rest[0], stem + "₀")
+        elif len(rest) == 1 and stem not in self.taken and (is_given or stem not in "vx"):
             self._give(rest[0], stem)
         elif rest:
-            starts_from_a_leaf = is_given and sum(x.op is None for x in rest) == 1 and rest[0].op is None
-            if lines and not (starts_from_a_leaf and len(rest) == 1 and stem + "₀" not in self.taken):
-                stem = "".join(next(patterns))
-            self._names |= {x: self.fresh(stem, 0 if starts_from_a_leaf else 1) for x in rest}
+            first = 0 if is_start and [x.op for x in rest].count(None) == 1 and not rest[0].op else 1
+            stem = "".join(next(patterns)) if lines else stem
+            self._names |= {x: self.fresh(stem, first) for x in rest}
 
     def _patterns(self, stem: str, is_given: bool) -> Iterator[tuple[str, str]]:
         """What stands before and after the step's number: h₂, then h′₂, h′′₂ and h₂⁽⁴⁾ for other lines called h."""

@@ -82,7 +82,9 @@ class Steps:
         for node in self.graph.nodes:
             behind[node] = reduce(or_, (behind[x] for x in node.inputs), 0)
             factors = self.graph.operands(node)[:2] if op_name(node) in PRODUCTS else []
-            fixed = {self.graph.only_leaf.get(x, x) for x in factors if x in self.graph.only_leaf or not behind[x]}
+            leaves = [self.graph.only_leaf.get(x) for x in factors]  # W.T is W, but a mask's row M[t] is not M
+            fixed = {leaf for x, leaf in zip(factors, leaves) if leaf is not None and leaf.size == x.size}
+            fixed |= {x for x, leaf in zip(factors, leaves) if leaf is None and not behind[x]}
             for x in fixed if len(factors) > 1 or not node.ndim else ():
                 bit = bits.setdefault((x, node.op), 1 << len(bits))
                 if behind[node] & bit and (node.op is not ops.multiply or self.roles.sure(x) != "input"):

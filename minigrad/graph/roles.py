@@ -67,7 +67,7 @@ class Roles:
             if self.tables.get(x):
                 self._decide(x, "weight", "use")
         self._spread("use")
-        self._read_the_rest(bool(predictions))
+        self._read_the_rest()
         still_open = [x for x in self.leaves if x not in self.of and x not in self.data]
 
         # 3. The lectures' letters.
@@ -188,7 +188,7 @@ class Roles:
                     if self._kind(bias) in ("unknown", "weight") and (axis := uses.axis_of_features(node, bias)):
                         features |= dict.fromkeys(inputs, axis)
 
-    def _read_the_rest(self, has_prediction: bool) -> None:
+    def _read_the_rest(self) -> None:
         """Where the user gives the inputs as plain values, a tensor in the model is there to be learned."""
         graph, undecided = self.graph, {x for x in self.leaves if x not in self.of}
         has_plain_input = any(role == ("input", "told") and plain(x).any() for x, role in self.of.items())
@@ -198,7 +198,7 @@ class Roles:
             readers = [node for node, _ in graph.readers[x]]
             only_scales = all(node.op in (ops.multiply, ops.divide) and not node.ndim for node in readers)
             if x not in self.before_activation:
-                is_penalty = has_prediction and only_scales and self.active.isdisjoint(readers)  # λ · sum(W²)
+                is_penalty = only_scales and self.active and self.active.isdisjoint(readers)  # λ · sum(W²)
                 self._decide(x if is_penalty else None, "constant", "use")
             elif x not in doubtful and not hasattr(x, "origin"):  # record() tracks every array, unasked
                 self._decide(x if has_plain_input or has_words or only_scales else None, "weight", "use")

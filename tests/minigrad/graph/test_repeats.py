@@ -5,6 +5,7 @@ import minigrad as mg
 from minigrad.graph import Graph
 
 X = np.random.default_rng(1).normal(size=(5, 3))
+MASK = mg.Tensor(X > 0)
 
 
 def weights(*shapes):
@@ -38,6 +39,7 @@ def test_a_step_holds_what_feeds_it_and_what_it_alone_feeds():
         lambda h, t, W, U: np.tanh(W @ np.concatenate([h[:2], X[t, :1]])),
         lambda h, t, W, U: np.tanh(h @ W + (X @ U)[t]),
         lambda h, t, W, U: h + 0.1 * np.tanh((0.5 * W) @ h),
+        lambda h, t, W, U: MASK[t] * np.tanh(W @ h) + (1 - MASK[t]) * h,
         lambda h, t, W, U: np.tanh(X[:3] @ h + W[0]),
         lambda h, t, W, U: (z := mg.sigmoid(U @ X[t])) * h + (1 - z) * (W @ X[t]),
     ],
@@ -46,6 +48,13 @@ def test_loops_as_people_write_them(step):
     W, U, h = weights((3, 3), (3, 3), 3)
     hs = [h := step(h, t, W, U) for t in range(5)]
     assert numbers(Graph(h.sum()), hs) == [1, 2, 3, 4, 5]
+
+
+def test_a_first_step_with_another_equation_is_the_start():
+    W, U = weights((3, 3), (3, 3))
+    h = None
+    hs = [h := np.tanh(U @ x if h is None else W @ h + U @ x) for x in X]
+    assert numbers(Graph(h.sum()), hs) == [0, 1, 2, 3, 4]
 
 
 def test_weights_that_were_joined_before_the_loop():
