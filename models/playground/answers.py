@@ -3,8 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,13 +11,17 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.check.comparison import diagnose_entry
-from minigrad.core import Constant, Value, ancestors
+from minigrad.core import Value, ancestors, plain
 from minigrad.show.pictures import picture
 from minigrad.show.stepper import Steps
 
-from .program import Mistake, Output, Place, Program, Run, located
+from .homework import find_mistake
+from .mistakes import Mistake, NothingToDraw, located
+from .new_numbers import is_usually_pinned, new_numbers
+from .program import Program
+from .surroundings import Output
+from .survey import Result, Survey
 
-MOST_NUMBERS = 20_000  # in all inputs and weights, since the address holds them
 HUGE = 1e30  # a weight of this size has diverged, and is about to overflow
 
 
@@ -28,6 +31,8 @@ class Request:
     language: str = "python"
     values: dict[str, Value] = field(default_factory=dict)  # those that differ from the program's, by name
     learns: dict[str, bool] = field(default_factory=dict)  # likewise
+    pins: dict[str, bool] = field(default_factory=dict)  # likewise; New numbers leaves a pinned value alone
+    starts: dict[str, str] = field(default_factory=dict)  # a mark of what the program gave when each value was set
     lr: float = 0.1
     view: str | None = "graph"
     direction: str | None = None
@@ -44,16 +49,6 @@ class Request:
     guess: tuple[int, float] | None = None  # a frame of practice, and what was typed there
 
 
-@dataclass
-class Given:
-    """An input or a weight, as the program gives it."""
-
-    place: Place
-    start: Value
-    labels: Mapping[int, Any] | None = None
-    learns: bool | None = None  # None: it has no gradient
-
-
 def lay_out_with(viz: Callable[[str], str]) -> None:
     """A browser has no Graphviz to start, so Viz.js turns DOT into SVG there."""
 
@@ -65,64 +60,84 @@ def lay_out_with(viz: Callable[[str], str]) -> None:
     picture._run_graphviz = run_graphviz
 
 
+_surveys: dict[tuple[str, str], Survey] = {}  # of the latest program alone
+
+
 def answer(text: str) -> str:
     """JSON in, and JSON out."""
     output = Output()
     try:
         with located(), np.errstate(all="ignore"):
-            reply = Work(Request(**json.loads(text)), output).reply()
+            reply = _reply(Request(**json.loads(text)), output)
     except Mistake as mistake:
-        reply = {"error": {"message": str(mistake), "line": mistake.line, "column": mistake.column}}
-    written = json.dumps(reply | {"printed": output.getvalue()}, default=lambda array: array.tolist())
+        kind = "notice" if isinstance(mistake, NothingToDraw) else "error"
+        reply = {kind: {"message": str(mistake), **vars(mistake)}}
+    written = json.dumps({"printed": output.text()} | reply, default=lambda array: array.tolist())
     if "NaN" in written or "Infinity" in written:  # JavaScript reads neither
         return json.dumps(json.loads(written, parse_constant=lambda _: None))
     return written
 
 
+def _reply(request: Request, output: Output) -> dict[str, Any]:
+    key = request.code, request.language
+    if key not in _surveys or request.tab == "mistake":
+        _surveys.clear()
+        if request.tab == "mistake":
+            return {"homework": find_mistake(Program(*key), output)}
+        _surveys[key] = Survey(Program(*key), output)
+    return Work(request, _surveys[key], output).reply()
+
+
 class Work:
-    def __init__(self, request: Request, output: Output) -> None:
-        self.request, self.output = request, output
-        self.program, self.given = _surveyed(request.code, request.language, output)
-        self.values = {name: value for name, value in request.values.items() if name in self.given}
-        for name, value in self.values.items():
-            if np.shape(value) != (shape := np.shape(self.given[name].start)):
+    def __init__(self, request: Request, survey: Survey, output: Output) -> None:
+        self.request, self.survey, self.output, self.given = request, survey, output, survey.given
+        # A value whose name the program does not use just now is kept: the next edit may bring it back.
+        self.marks = request.starts | {name: given.mark for name, given in self.given.items()}
+        self.values = {n: x for n, x in request.values.items() if request.starts.get(n) in (None, self.marks.get(n))}
+        for name in self.values.keys() & self.given.keys():
+            if np.shape(self.values[name]) != (shape := self.given[name].start.shape):
                 raise Mistake(f"The link gives {name} another shape than {shape}. Press Reset, then Run.")
-        tracked = {name: given.learns for name, given in self.given.items() if given.learns is not None}
+        tracked = {name: given.role == "weight" for name, given in self.given.items() if given.is_tracked}
         self.learns = {name: bool(request.learns.get(name, usually)) for name, usually in tracked.items()}
-        self.run = self._run(self.values, named=not (request.train or request.shuffle))
+        self.pins = {name: bool(request.pins.get(name, is_usually_pinned(x))) for name, x in self.given.items()}
+        self.result = self._at({})
 
-    def _run(self, values: Mapping[str, Value], *, named: bool) -> Run:
-        places = {self.given[name].place: value for name, value in values.items()}
-        return self.program.run(places, self.output, named=named)
+    def _at(self, values: dict[str, Value]) -> Result:
+        return self.survey.at(self.values | values, self.output)
 
-    def _weights(self) -> dict[str, mg.Tensor]:
+    def _weights(self, leaves: dict[Any, mg.Tensor]) -> dict[str, mg.Tensor]:
         """Those that learn. With these values, an `if` may have left some out."""
         places = {name: self.given[name].place for name, learns in self.learns.items() if learns}
-        return {name: self.run.made[place] for name, place in places.items() if place in self.run.made}
+        return {name: leaves[place] for name, place in places.items() if place in leaves}
 
     def reply(self) -> dict[str, Any]:
         request = self.request
+        if request.shuffle:
+            free = [name for name, is_pinned in self.pins.items() if not is_pinned]
+            self.values |= new_numbers({name: self.values.get(name, self.given[name].start) for name in free}, self._at)
+            self.result = self._at({})
+        losses, diverged = self._train(request.train)
+        self.L, named = self.result.named
+        self.names, self.weights = named.variables, self._weights(named.leaves)
         if request.save:
             worksheet = request.tab == "practise"
             return {"svg": self._svg(values=False, gradients=False) if worksheet else self._svg(view=request.view)}
         if request.guess:
             return {"diagnosis": self._diagnosis(*request.guess)}
-        if request.shuffle:
-            self._shuffle()
-        losses, diverged = self._train(request.train)
-        if request.train or request.shuffle:
-            self.run = self._run(self.values, named=True)
         return {
             **({"layers": self._svg(view="layers")} if request.quick else self._everything()),
+            "printed": self.result.printed,
             "values": self.values,
+            "starts": {name: self.marks[name] for name in self.values if name in self.marks},
             "losses": losses,
             "diverged": diverged,
-            "trained": "L" if self.run.trained is self.run.L else "training_loss",
-            "plots": [plot() for plot in self.run.plots] if request.tab == "train" else [],
+            "trained": self.result.trained_name,
+            "trainsItself": bool(self._updated()),
+            "plots": [plot() for plot in self.result.execution.plots] if request.tab == "train" else [],
         }
 
     def _svg(self, **options: Any) -> str:
-        return str(mg.draw(self.run.L, names=self.run.variables, **options).pipe(format="svg", encoding="utf-8"))
+        return str(mg.draw(self.L, names=self.names, **options).pipe(format="svg", encoding="utf-8"))
 
     def _everything(self) -> dict[str, Any]:
         steps = self._steps()
@@ -135,9 +150,9 @@ class Work:
         }
 
     def _steps(self) -> Steps:
-        request, used = self.request, set(ancestors(self.run.L))
-        update = [weight for weight in self._weights().values() if weight in used]
-        return Steps(self.run.L, names=self.run.variables, lr=request.lr, update=update, direction=request.direction)
+        request, used = self.request, set(ancestors(self.L))
+        update = [weight for weight in self.weights.values() if weight in used]
+        return Steps(self.L, self.names, request.lr, update, direction=request.direction, rate_set_by="under Train")
 
     def _controls(self, steps: Steps) -> list[dict[str, Any]]:
         chain = steps.chain
@@ -147,6 +162,8 @@ class Work:
                 "start": given.start,
                 "labels": given.labels,
                 "learns": self.learns.get(name),
+                "unknown": given.role == "unknown" and given.is_tracked and name not in self.request.learns,
+                "pinned": self.pins[name],
                 "boxes": [id for id, tensor in steps.tensors.items() if not tensor.op and chain.name(tensor) == name],
             }
             for name, given in self.given.items()
@@ -155,77 +172,48 @@ class Work:
     def _derivation(self, steps: Steps) -> dict[str, Any]:
         """Of the chosen value, or else of the first weight."""
         chain, request = steps.chain, self.request
-        tensors = {chain.name(t): t for t in chain.stops if t in chain.grads}
-        name = next(name for name in (request.chosen, *self._weights(), *tensors) if name in tensors)
+        tensors = {chain.name(t): t for t in chain.variables if t in chain.grads}
+        name = next(name for name in (request.chosen, *self.weights, *tensors) if name in tensors)
         cell = tuple(request.cell or ()) if name == request.chosen else ()
-        latex = mg.explain(self.run.L, tensors[name], cell or None, names=self.run.variables)._repr_latex_()
-        pages = re.findall(r"\\begin{align\*}.*?\\end{align\*}", latex, re.DOTALL)
+        explanation = mg.explain(self.L, tensors[name], cell or None, names=self.names)
+        pages = re.findall(r"\\begin{align\*}.*?\\end{align\*}", explanation._repr_latex_(), re.DOTALL)
         boxes = [id for id, tensor in steps.tensors.items() if tensor is tensors[name]]
         return {"names": list(tensors), "name": name, "boxes": boxes, "pages": pages}
 
     def _train(self, steps: int) -> tuple[list[float], bool]:
         """The loss now and after each step, and whether it diverged. The values stay at the last that worked."""
-        losses = [self.run.trained.item()]
-        if steps and not self._weights():
-            raise Mistake("Nothing can learn. Tick “learns” beside a weight.")
+        losses = [self.result.trained.item()]
         for _ in range(steps):
-            grads = self.run.trained.gradients(np.ones_like(self.run.trained.data))
-            moved = {name: w.data - self.request.lr * grads[w] for name, w in self._weights().items() if w in grads}
-            if not (all(np.all(abs(w) < HUGE) for w in moved.values()) and self._try(self.values | moved)):
+            moved = self._updated() or self._descended()
+            if not (all(np.all(abs(w) < HUGE) for w in moved.values()) and self._try(moved)):
                 return losses, True
-            losses.append(self.run.trained.item())
+            losses.append(self.result.trained.item())
         return losses, False
 
-    def _try(self, values: dict[str, Value]) -> bool:
-        """Take these values, if they give a loss that is a number."""
-        run = self._run(values, named=False)
-        if works := math.isfinite(run.trained.item()):
-            self.values, self.run = values, run
-        return works
+    def _updated(self) -> dict[str, Value]:
+        """Where a program that trains itself has left its weights. Its next step is to run again from there."""
+        leaves = {name: self.result.execution.leaves.get(given.place) for name, given in self.given.items()}
+        return {name: np.array(plain(t)) for name, t in leaves.items() if t in self.result.updated}
 
-    def _shuffle(self) -> None:
-        """New weights and inputs, short enough to work by hand. Labels of 0 or 1 and tables of data stay."""
-        rng, now = np.random.default_rng(), {name: given.start for name, given in self.given.items()} | self.values
-        fresh = [name for name, x in now.items() if self.learns.get(name) or (not np.ndim(x) and x not in (0, 1))]
-        for attempt in range(20):
-            # A logarithm or a root may refuse negative numbers, so later attempts keep the signs.
-            signs = {n: rng.choice([-1, 1], np.shape(now[n])) if attempt < 10 else np.sign(now[n]) for n in fresh}
-            with suppress(Mistake):
-                if self._try(self.values | {n: s * rng.integers(2, 10, np.shape(s)) / 10 for n, s in signs.items()}):
-                    return
-        raise Mistake("No new numbers were found that give this program a finite loss. Type some under Values.")
+    def _descended(self) -> dict[str, Value]:
+        loss, weights = self.result.trained, self._weights(self.result.execution.leaves)
+        if not weights:
+            raise Mistake("Nothing can learn. Tick “learns” beside a weight.")
+        grads = loss.gradients(np.ones_like(loss.data))
+        return {name: plain(w) - self.request.lr * grads[w] for name, w in weights.items() if w in grads}
+
+    def _try(self, moved: dict[str, Value]) -> bool:
+        """Take these values, if they give a loss that is a number. If they do not, the step was too long."""
+        try:
+            result = self._at(moved)
+        except Mistake:
+            return False
+        if works := math.isfinite(result.trained.item()):
+            self.values, self.result = self.values | moved, result
+        return works
 
     def _diagnosis(self, frame: int, typed: float) -> str | None:
         if not (asked := self._steps().asked(frame)):
             return None
         tensor, index, is_whole_gradient = asked
-        return diagnose_entry(self.run.L, tensor, index, typed, self.run.variables) if is_whole_gradient else None
-
-
-_survey: dict[tuple[str, str], tuple[Program, dict[str, Given]]] = {}
-
-
-def _surveyed(code: str, language: str, output: Output) -> tuple[Program, dict[str, Given]]:
-    """The program, and what it gives when it is left alone."""
-    if (code, language) not in _survey:
-        program = Program(code, language)
-        _survey[code, language] = program, _given(program, program.run({}, output))
-    return _survey[code, language]
-
-
-def _given(program: Program, run: Run) -> dict[str, Given]:
-    steps = Steps(run.L, names=run.variables)
-    used, weights = set(ancestors(run.L)), set(steps.update)
-    given = {
-        steps.chain.name(t): Given(place, t.data.copy(), t.labels, t in weights if t.requires_grad else None)
-        for place, t in run.made.items()
-        if t in used
-    }
-    constants = [node.data for node in used if isinstance(node, Constant) and node.dtype.kind == "f"]
-    for name in program.plain_variables:
-        x = run.variables.get(name)
-        if isinstance(x, int | float | np.ndarray) and any(np.array_equal(x, constant) for constant in constants):
-            given.setdefault(name, Given(name, np.array(x, float)))
-    if (count := sum(np.size(each.start) for each in given.values())) > MOST_NUMBERS:
-        raise Mistake(f"The inputs and weights are {count:,} numbers, and the playground holds {MOST_NUMBERS:,}.")
-    return given
+        return diagnose_entry(self.L, tensor, index, typed, self.names) if is_whole_gradient else None

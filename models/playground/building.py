@@ -10,6 +10,7 @@ import tempfile
 import tomllib
 import zipfile
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import minigrad
@@ -43,6 +44,8 @@ def build(folder: Path) -> None:
         raise InputError(f"{folder} is in use. Give a new or empty folder, or one that holds a playground.")
     if not (npm := shutil.which("npm")):
         raise OSError("Building the playground needs npm, which comes with Node.js (https://nodejs.org).")
+    if not find_spec("pip"):
+        raise OSError(f"Building the playground needs pip in this Python. Add it with: {sys.executable} -m ensurepip")
     with tempfile.TemporaryDirectory() as work:
         _download(npm, Path(work))
         site = _assemble(npm, Path(work))
@@ -65,8 +68,9 @@ def _index(folder: Path) -> str:
 def _download(npm: str, work: Path) -> None:
     write(work / "package.json", (HERE / "site" / "package.json").read_bytes())
     pip = [sys.executable, "-m", "pip", "download", "--dest", "wheels", "--no-deps", "--retries", "1"]
+    options = ["--include=dev", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"]
     failure = "could not download what the playground needs. Building it takes a network connection"
-    _run([npm, "install", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"], work, f"npm {failure}")
+    _run([npm, "install", *options], work, f"npm {failure}")
     _run([*pip, "--only-binary=:all:", *PLATFORM, *WHEELS], work, f"pip {failure}")
 
 

@@ -3,209 +3,204 @@
 A drag runs all of it again, so an `if`, a `print` and a plot follow the new value just as the graph does.
 """
 
+import __future__
+
 import ast
-import io
-import itertools
 import linecache
-import random
-import sys
-import traceback
-import warnings
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr, redirect_stdout
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from minigrad import naming
-from minigrad.core import Op, Tensor, Value
-from minigrad.functions import ops
+from minigrad.core import Tensor, Value, plain
+from minigrad.modes import switched, watching
 from minigrad.show.formula.parser import FormulaError, Formulas
 
 from . import plots
+from .mistakes import FILE, Mistake, NothingToDraw, located
+from .surroundings import Output, printing_to, repeatable
 
-FILE = "<your program>"
-ENGINE = ("minigrad.core", "minigrad.fast", "minigrad.conditions")  # the tensors made there are computed, not given
-RULES = {op: dict(vars(op)) for op in vars(ops).values() if isinstance(op, Op)}
-LONGEST_OUTPUT = 20_000  # characters
+_PYTHON = re.compile(r"^\s*(import|from|def|class|for|while|with|print)\b|\b(np|mg|mm|torch)\.\w", re.MULTILINE)
+_CHANGED_INSIDE = (
+    "a function changes a tensor used here after making it, so the page cannot give it other values. "
+    "Press Reset, or make it with its starting value, as in mg.Tensor(0.1 * W)."
+)
 
 # Where a value is given: (the statement, how many tensors it had made before), or the name of a plain variable.
 Place = tuple[int, int] | str
 Statement = tuple[int, Callable[[], object]]  # its line, and what it does
 
 
-class Mistake(Exception):
-    """Something wrong in the program. The line counts from 1, and the column from 0."""
-
-    def __init__(self, message: str, line: int | None = None, column: int | None = None) -> None:
-        super().__init__(message)
-        self.line, self.column = line, column
+class _LossReached(BaseException):
+    """It ends a run early. No `except Exception` in the program catches it."""
 
 
-class Output(io.StringIO):
-    """What a program prints. An endless loop must not fill the memory with it."""
+class Execution:
+    """One run of a program. It is shown each new tensor, and gives the leaves the values that the student has set."""
 
-    def write(self, text: str) -> int:
-        if (room := LONGEST_OUTPUT - self.tell()) >= 0:
-            super().write(text if len(text) <= room else text[:room] + "\n… and more")
-        return len(text)
+    def __init__(self, variables: dict[str, Any], values: Mapping[Place, Value], last_op: int | None) -> None:
+        self.variables, self._values, self._last_op = variables, values, last_op
+        self.plots: list[Callable[[], dict[str, Any]]] = []
+        self.leaves: dict[Place, Tensor] = {}
+        self.starts: dict[Tensor, Value] = {}  # each leaf's value when it was first used
+        self.births: list[int] = []  # of the ops, in order
+        self.newest: Tensor | None = None  # of the scalars with a graph,
+        self._differentiated: Tensor | None = None  # and the last on which backward() was called
+        self._unused: dict[Tensor, Place] = {}
+        self._next = (0, 0)
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with watching(self._note), switched(on_leaf=self._give):
+            yield
 
-@dataclass
-class Run:
-    variables: dict[str, Any]
-    made: dict[Place, Tensor] = field(default_factory=dict)
-    plots: list[Callable[[], dict[str, Any]]] = field(default_factory=list)
-    L: Tensor = field(init=False)
+    def _note(self, node: Tensor, *_: object) -> None:
+        for x in node.inputs:
+            if place := self._unused.pop(x, None):
+                self.starts[x] = np.array(plain(x))
+                if place in self._values and not same(x, self._values[place]):
+                    raise ValueError(_CHANGED_INSIDE)
+        self.births.append(node.born)
+        if _is_loss(node):
+            self._differentiated, self.newest = self.differentiated, node
+        if len(self.births) == self._last_op:
+            raise _LossReached
+
+    def _give(self, leaf: Tensor) -> None:
+        statement, count = place = self._next
+        self.leaves[place], self._unused[leaf], self._next = leaf, place, (statement, count + 1)
+        if place in self._values:
+            leaf.data = self._values[place]
+
+    def end_statement(self, assigned: list[str]) -> None:
+        """A line such as `W.data *= 0.1` belongs to the starting value, which the student's value replaces."""
+        self._next = (self._next[0] + 1, 0)
+        for leaf, place in self._unused.items():
+            if place in self._values and not same(leaf, self._values[place]):
+                leaf.data = self._values[place]
+        for name in self._values.keys() & assigned:
+            value = self._values[name]
+            self.variables[str(name)] = np.array(value) if np.ndim(value) else float(value)
 
     @property
-    def trained(self) -> Tensor:
-        """A model's picture shows one example, while it learns from all of them."""
-        return self.variables.get("training_loss", self.L)  # type: ignore[no-any-return]
+    def differentiated(self) -> Tensor | None:
+        return self.newest if self.newest is not None and self.newest.grad is not None else self._differentiated
+
+    def updated(self) -> set[Tensor]:
+        """The leaves that the program changed after using them, as a training loop does."""
+        return {leaf for leaf, start in self.starts.items() if not same(leaf, start)}
 
 
 class Program:
     def __init__(self, code: str, language: str) -> None:
         self.code, self.is_python = code, language == "python"
-        self._compiled: list[tuple[int, CodeType]] = []
-        self.plain_variables: list[str] = []  # those that are set once, at the top level
-        if self.is_python:
-            with located():
-                self._compile()
+        self.tree = self._parsed() if self.is_python else ast.Module([], [])
+        with located():
+            flags = __future__.annotations.compiler_flag * ("__future__" in code)  # it holds for all statements
+            self._compiled = [compile(ast.Module([s], []), FILE, "exec", flags) for s in self.tree.body]
+        counts = Counter(_names_set(self.tree))
+        self.assigned = {  # by statement, the variables that are set there and nowhere else
+            i: [name for name in _names_set(statement) if counts[name] == 1]
+            for i, statement in enumerate(self.tree.body)
+            if isinstance(statement, ast.Assign | ast.AnnAssign)
+        }
 
-    def _compile(self) -> None:
-        linecache.cache[FILE] = (len(self.code), None, self.code.splitlines(keepends=True), FILE)
-        tree = ast.parse(self.code, FILE)
-        self._compiled = [(s.lineno, compile(ast.Module([s], []), FILE, "exec")) for s in tree.body]
-        assignments = [statement for statement in tree.body if isinstance(statement, ast.Assign)]
-        counts = Counter(_names_set(tree))
-        self.plain_variables = [name for a in assignments for name in _names_set(a) if counts[name] == 1]
+    def _parsed(self) -> ast.Module:
+        with located():
+            try:
+                return ast.parse(self.code, FILE)
+            except SyntaxError as error:
+                with suppress(FormulaError):
+                    Formulas().read("\n".join(line for _, line in self._lines()))
+                    raise Mistake("This looks like formulas. Choose Formulas, above it.", error.lineno) from error
+                raise
 
-    def run(self, values: Mapping[Place, Value], output: Output, *, named: bool = True) -> Run:
-        """Run it from the top, with `values` in place of those that it gives. Naming its tensors takes time."""
+    def _lines(self) -> list[tuple[int, str]]:
+        return list(enumerate((line.partition("#")[0] for line in self.code.split("\n")), start=1))
+
+    def run(
+        self, values: Mapping[Place, Value], output: Output, *, named: bool = False, last_op: int | None = None
+    ) -> Execution:
+        """Run it from the top, with `values` in place of those that it gives, and perhaps only up to one op."""
         reader = Formulas()
-        run = Run({"__name__": "__main__"} if self.is_python else reader.tensors)
+        execution = Execution({"__name__": "__main__"} if self.is_python else reader.tensors, values, last_op)
         statements: list[Statement]
         if self.is_python:
-            statements = [(n, partial(exec, code, run.variables)) for n, code in self._compiled]
+            linecache.cache[FILE] = (len(self.code), None, self.code.splitlines(keepends=True), FILE)
+            lines = (statement.lineno for statement in self.tree.body)
+            statements = [(n, partial(exec, code, execution.variables)) for n, code in zip(lines, self._compiled)]
         else:
-            statements = [(n, partial(reader.read, line.partition("#")[0])) for n, line in self._lines()]
-        plots.wanted = run.plots
-        with _repeatable(), _printing_to(output):
+            statements = [(n, partial(self._read, reader, n, line)) for n, line in self._lines()]
+        plots.wanted = execution.plots
+        with repeatable(), printing_to(output), suppress(_LossReached):
             for index, (line, statement) in enumerate(statements):
                 with located(line):
-                    _perform(statement, _giving(values, index, run.made), named and self.is_python)
-                    _restore(values, run)
-        run.L = self._loss(run)
-        return run
+                    if not _perform(statement, execution.watching(), named):
+                        break
+                    execution.end_statement(self.assigned.get(index, []))
+        return execution
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        return enumerate(self.code.split("\n"), start=1)
+    def _read(self, reader: Formulas, number: int, line: str) -> None:
+        try:
+            reader.read(line)
+        except FormulaError as error:
+            if any(_PYTHON.search(text) for _, text in self._lines()):
+                raise Mistake("This looks like Python. Choose Python, above it.", number) from error
+            raise
 
-    def _loss(self, run: Run) -> Tensor:
-        name = "L" if self.is_python else next(reversed(run.variables), "L")
-        if name not in run.variables:
-            raise Mistake("There is no loss to draw. Call it L, as in L = (y - w * x) ** 2.")
-        for checked in {name, "training_loss"} & run.variables.keys():
-            if not isinstance(L := run.variables[checked], Tensor):
-                problem = f"is a {type(L).__name__}, which has no graph. Compute it from values made by mg.Tensor(…)"
-            elif L.size != 1:
-                problem = f"has shape {L.shape}, but a loss is one number. Take its sum or its mean"
-            else:
-                continue
-            lines = [n for n, line in self._lines() if line.partition("=")[0].strip() == checked]
-            raise Mistake(f"{checked} {problem}.", max(lines, default=None))
-        return run.variables[name]  # type: ignore[no-any-return]
+    def loss(self, execution: Execution) -> tuple[str, Tensor]:
+        """L; or else `loss`, what backward() was last called on, or the last scalar that is no constant."""
+        variables = execution.variables
+        held = sorted(filter(_is_loss, variables.values()), key=lambda t: -t.born)
+        others = [variables.get("loss") if self.is_python else None, execution.differentiated]
+        if "L" in variables:
+            L = variables["L"]
+            if _is_loss(L) or (isinstance(L, Tensor) and L.size != 1):
+                return "L", self.checked("L", L)
+            held = [] if self.is_python and not isinstance(L, int) else held
+        if not self.is_python and (formulas := [t for t in variables.values() if t.op and t.requires_grad]):
+            held = [self.checked(str(formulas[-1].name), formulas[-1])]
+        for loss in filter(_is_loss, others + held):
+            return next((name for name, x in variables.items() if x is loss), loss.name or "L"), loss
+        if "L" in variables:
+            return "L", self.checked("L", variables["L"])
+        raise NothingToDraw("There is no loss to draw. Call it L, as in L = (y - w * x) ** 2.")
+
+    def checked(self, name: str, L: object) -> Tensor:
+        if not isinstance(L, Tensor) or not L.requires_grad:
+            problem = "has no graph to draw. Compute it from values made by mg.Tensor(…), outside no_grad()"
+        elif L.size != 1:
+            problem = f"has shape {L.shape}, but a loss is one number. Take its sum or its mean"
+        else:
+            return L
+        lines = [n for n, line in self._lines() if line.partition("=")[0].strip() == name]
+        raise NothingToDraw(f"{name} {problem}.", max(lines, default=None))
 
 
-def _perform(statement: Callable[[], object], giving: AbstractContextManager[None], named: bool) -> None:
-    """A function of its own, since `naming` would also take names from the variables of the one around it."""
-    with naming() if named else nullcontext(), giving:
-        statement()
+def _perform(statement: Callable[[], object], watched: AbstractContextManager[None], named: bool) -> bool:
+    """Whether the program goes on. A function of its own, since `naming` reads the variables of the one around it."""
+    try:
+        with naming() if named else nullcontext(), watched:
+            statement()
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        return False
+    return True
+
+
+def same(t: Tensor, value: Value) -> bool:
+    return np.array_equal(plain(t), np.asarray(value, t.dtype), equal_nan=True)
+
+
+def _is_loss(x: object) -> bool:
+    return isinstance(x, Tensor) and x.op is not None and x.requires_grad and x.size == 1
 
 
 def _names_set(tree: ast.AST) -> list[str]:
     return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-
-
-@contextmanager
-def located(line: int | None = None) -> Iterator[None]:
-    """Turn any error into a Mistake, at the innermost line of the program that led to it."""
-    try:
-        yield
-    except Mistake:
-        raise
-    except FormulaError as error:
-        raise Mistake(error.message, line, error.position) from error
-    except (Exception, SystemExit) as error:
-        if isinstance(error, SyntaxError) and error.filename == FILE:
-            raise Mistake(f"{type(error).__name__}: {error.msg}", error.lineno, (error.offset or 1) - 1) from error
-        own = [n for frame, n in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE]
-        message = f"{type(error).__name__}: {error}"
-        if isinstance(error, ModuleNotFoundError) and error.name:
-            message = f"The playground has Python, NumPy and minigrad, but no {error.name}."
-        raise Mistake(message, own[-1] if own else line) from error
-
-
-@contextmanager
-def _giving(values: Mapping[Place, Value], statement: int, made: dict[Place, Tensor]) -> Iterator[None]:
-    """Note each tensor that a statement makes, even deep inside a model, and give it its value at once."""
-    initialise, count = Tensor.__init__, itertools.count()
-
-    def make(tensor: Tensor, *arguments: Any, **options: Any) -> None:
-        initialise(tensor, *arguments, **options)
-        if not sys._getframe(1).f_globals["__name__"].startswith(ENGINE):
-            made[place := (statement, next(count))] = tensor
-            if place in values:
-                tensor.data = values[place]
-
-    with _replaced(Tensor, "__init__", make):
-        yield
-
-
-def _restore(values: Mapping[Place, Value], run: Run) -> None:
-    """A statement such as `W.data *= 0.1` must not change a value that the student has set."""
-    for place, value in values.items():
-        if isinstance(place, str):
-            if place in run.variables:
-                run.variables[place] = np.array(value) if np.ndim(value) else float(value)
-        elif place in run.made:
-            tensor = run.made[place]
-            if not np.array_equal(tensor.data, np.asarray(value, tensor.dtype), equal_nan=True):
-                tensor.data = value
-
-
-@contextmanager
-def _printing_to(output: Output) -> Iterator[None]:
-    """A run's output replaces that of the run before. A warning is one plain line."""
-    output.seek(0)
-    output.truncate()
-    with redirect_stdout(output), redirect_stderr(output), warnings.catch_warnings(action="default"):
-        warnings.showwarning = lambda message, *_, **__: print(message)
-        yield
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """The same rules and random numbers in every run, and for everyone who opens the same link."""
-    for op, as_released in RULES.items():  # an earlier program may have edited one
-        vars(op).update(as_released)
-    random.seed(0)
-    np.random.seed(0)
-    generator, seeds = np.random.default_rng, itertools.count()
-    with _replaced(np.random, "default_rng", lambda seed=None: generator(next(seeds) if seed is None else seed)):
-        yield
-
-
-@contextmanager
-def _replaced(owner: object, name: str, stand_in: object) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, stand_in)
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)

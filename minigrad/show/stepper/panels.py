@@ -53,7 +53,7 @@ class Panel:
 class Panels:
     def __init__(self, story: Story) -> None:
         self.story, self.chain, self.terms = story, story.chain, story.terms
-        self._roomy, self._cells_left = len(story.chain.stops) <= _ROOMY, _CELLS
+        self._roomy, self._cells_left = len(story.chain.variables) <= _ROOMY, _CELLS
         self._numbers, self._numbers_left = Numbers(min(self.terms.digits, 3)), _NUMBERS
 
     def about(self, box: Box) -> Panel:

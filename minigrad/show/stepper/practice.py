@@ -31,7 +31,7 @@ class Practice:
 
     def __init__(self, terms: Terms) -> None:
         self.terms, self.chain = terms, terms.chain
-        self._shown = self._replayed(self.chain.nodes, {t: self._rounded(t.data) for t in self.chain.stops})
+        self._shown = self._replayed(self.chain.nodes, {t: self._rounded(t.data) for t in self.chain.variables})
 
     def _rounded(self, x: Value) -> Value:
         if np.size(x) > 64 or np.asarray(x).dtype.kind != "f":  # the page shows only part of so large an array

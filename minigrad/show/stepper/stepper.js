@@ -144,6 +144,7 @@ class Stepper {
   jump(index) {
     this.pause();
     this.$("#answer").value = this.$(".verdict").textContent = "";
+    this.$("#caption").scrollTop = 0;
     this.go(index);
   }
 
@@ -232,9 +233,9 @@ class Stepper {
     if (kind !== "wrong") this.answered.add(this.at);
     this.go(this.at);
     Object.assign(this.$(".verdict"), { className: `verdict ${kind}`, textContent: words });
-    this.$("#caption").scrollTop = 0;
     this.$("#answer").select();
     this.$("#answer").focus();
+    this.$(".question").scrollIntoView({ block: "nearest" }); // with all of a long hint, on a phone
   }
 
   // A box's panel

@@ -223,7 +223,7 @@ class Story:
             self.after = replay(root, self.after)
         except (GraphError, ValueError) as error:
             words = f"{self._moves} The new loss is not known: {self.terms.write.words(str(error))}"
-            given = {t: t.data for t in self.chain.stops if not t.op}
+            given = {t: t.data for t in self.chain.variables if not t.op}
             return Frame("update", "The new loss", words, row, self._values(given | self.after), lit)
         old, new = root.item(), np.ravel(self.after[root])[0]
         if new < old:

@@ -1,7 +1,7 @@
 // The address holds a student's work, so a reload keeps it and a link shares it.
 
-const TABS = ["derivation", "steps", "practise", "train"];
-export const BLANK = { values: {}, learns: {}, lr: 0.1, tab: "derivation", step: 0, view: null, chosen: null };
+const TABS = ["derivation", "steps", "practise", "train", "mistake"];
+export const BLANK = { values: {}, starts: {}, learns: {}, pins: {}, lr: 0.1, tab: "derivation", step: 0, view: null, chosen: null };
 
 export function addressOf({ code, language, ...settings }) {
   const parts = [[language === "python" ? "code" : "formulas", code]];
@@ -23,7 +23,7 @@ export function workIn(address) {
   if (["graph", "layers"].includes(parts.get("view"))) work.view = parts.get("view");
   if (isRate(Number(parts.get("lr")))) work.lr = Number(parts.get("lr"));
   try {
-    for (const key of ["values", "learns"]) work[key] = { ...JSON.parse(parts.get(key)) };
+    for (const key of ["values", "starts", "learns", "pins"]) work[key] = { ...JSON.parse(parts.get(key)) };
   } catch {
     work.damaged = true;
   }

@@ -1,4 +1,4 @@
-// The derivation of one gradient, typeset from the LaTeX of `mg.explain`.
+// The derivation of one gradient, typeset from the LaTeX of `mg.explain`, which opens with the final formula.
 
 import katex from "katex";
 import "katex/dist/katex.css";

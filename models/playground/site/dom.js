@@ -19,6 +19,16 @@ export function saveSvg(svg, download) {
   element("a", { href: URL.createObjectURL(new Blob([text], { type: "image/svg+xml" })), download }).click();
 }
 
+export async function copy(link, button) {
+  try {
+    await navigator.clipboard.writeText(link);
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = "Copy link"), 2000);
+  } catch {
+    prompt("Copy this link:", link); // only a page on https may use the clipboard
+  }
+}
+
 /** Four digits, or a whole number, as in the pictures. */
 export const short = (x) => (Math.abs(x) > 1e3 ? Math.round(x) : Number(x.toPrecision(4)));
 export const written = (x) => (Math.abs(x) >= 1e6 ? x.toExponential(2) : String(short(x))).replace("-", "−");

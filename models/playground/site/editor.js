@@ -4,7 +4,16 @@ import { defaultKeymap, history, historyKeymap, indentWithTab } from "@codemirro
 import { python } from "@codemirror/lang-python";
 import { bracketMatching, defaultHighlightStyle, indentUnit, syntaxHighlighting } from "@codemirror/language";
 import { lintGutter, setDiagnostics } from "@codemirror/lint";
-import { EditorView, keymap, lineNumbers } from "@codemirror/view";
+import { StateEffect, StateField } from "@codemirror/state";
+import { Decoration, EditorView, keymap, lineNumbers } from "@codemirror/view";
+
+// The marked line. It moves with its text, and page.css writes its rule beside it.
+const setMarked = StateEffect.define();
+const marked = StateField.define({
+  create: () => Decoration.none,
+  update: (old, { effects, changes }) => effects.find((effect) => effect.is(setMarked))?.value ?? old.map(changes),
+  provide: (field) => EditorView.decorations.from(field),
+});
 
 export class Editor {
   constructor(parent, { onEdit, onRun }) {
@@ -15,6 +24,7 @@ export class Editor {
       parent,
       extensions: [
         lintGutter(),
+        marked,
         lineNumbers(),
         history(),
         python(), // formulas look enough like it
@@ -37,12 +47,13 @@ export class Editor {
   }
 
   /** Mark an error at its line, or with no line, take the mark away. */
-  mark({ message, line, column } = {}) {
+  mark({ message, line, column, rule } = {}) {
     const { state } = this.view;
-    if (!(line >= 1 && line <= state.doc.lines)) return this.view.dispatch(setDiagnostics(state, []));
-    const { from, to } = state.doc.line(line);
-    const start = Math.max(from, Math.min(from + (column ?? 0), to - 1));
-    const marked = setDiagnostics(state, [{ from: start, to, message, severity: "error" }]);
-    this.view.dispatch(marked, { effects: EditorView.scrollIntoView(start, { y: "nearest", yMargin: 40 }) });
+    if (!(line >= 1 && line <= state.doc.lines)) return this.view.dispatch(setDiagnostics(state, []), { effects: setMarked.of(Decoration.none) });
+    const { from, to, text } = state.doc.line(line);
+    const start = Math.max(from, Math.min(from + (column ?? text.search(/\S/)), to - 1));
+    const whole = Decoration.line({ class: "marked", attributes: rule ? { "data-rule": rule } : {} }).range(from);
+    const effects = [setMarked.of(Decoration.set(whole)), EditorView.scrollIntoView(start, { y: "nearest", yMargin: 60 })];
+    this.view.dispatch(setDiagnostics(state, [{ from: start, to, message, severity: "error" }]), { effects });
   }
 }

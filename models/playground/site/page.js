@@ -2,22 +2,23 @@
 
 import { BLANK, addressOf, isRate, remembered, workIn } from "./address.js";
 import { showDerivation } from "./derivation.js";
-import { $, harmless, saveSvg } from "./dom.js";
+import { $, copy, harmless, saveSvg } from "./dom.js";
 import { Editor } from "./editor.js";
 import { examples } from "./examples.json";
+import { showHomework } from "./homework.js";
 import "./page.css";
 import "./stepper.css";
-import { curve, regions } from "./plots.js";
+import { showTraining } from "./plots.js";
 import { Python, Stopped } from "./python.js";
 import { Values } from "./values.js";
 
 const PATIENCE = 600; // milliseconds before Stop shows
 const PACE = 90; // milliseconds between pictures while training, so that the eye can follow
-const HOPELESS = 1e9; // a loss that has grown this many times over has diverged
 const narrow = matchMedia("(max-width: 800px)");
 
 let work; // the program with its values and settings, as in the address
-let shown = null; // the last reply, if it was about this work
+let hasRun = false; // a program from a link has not, until Run is pressed
+let shown = null; // the last reply, if it was about this work and had a picture
 let language; // of the text in the editor, which may be newer than the work
 let pending = null; // what is wished, and not yet asked
 let busy = null; // a promise, while Python is being asked
@@ -33,14 +34,14 @@ const python = new Python((fraction) => {
 const editor = new Editor($("editor"), { onEdit: edited, onRun: run });
 const values = new Values({
   onSet: (name, value) => ask({ edits: { ...pending?.edits, [name]: value } }),
-  onLearn: (name, learns) => change({ learns: { ...work.learns, [name]: learns } }),
+  onTick: (kind, name, isTicked) => change({ [kind]: { ...work[kind], [name]: isTicked } }),
   onChoose: choose,
 });
 const stepper = new Stepper($("picture"), {
   onChoose: (name) => choose(name, null),
   onChange: stepped,
   diagnose: async (frame, typed) => (await request({ ...work, guess: [frame, typed] })).diagnosis,
-  newNumbers: () => ask({ shuffle: true }),
+  newNumbers: () => ask({ ...editedProgram(), shuffle: true }),
 });
 
 // Asking Python
@@ -62,7 +63,7 @@ async function fulfilAll() {
     const takesLong = () => (wish.program && pending?.program ? python.restart() : ($("stop").hidden = false));
     const timer = setTimeout(takesLong, PATIENCE);
     pending = null;
-    if (wish.program || shown) await fulfil(wish).catch(broken); // only Run starts a program
+    if (wish.program || hasRun) await fulfil(wish).catch(broken); // only Run starts a program
     clearTimeout(timer);
     $("stop").hidden = true;
     if (wish.program && shown?.isPartial) pending ??= {}; // it failed, and the picture that stays must catch up
@@ -73,33 +74,41 @@ async function fulfilAll() {
 }
 
 async function fulfil({ program, reset, edits, train = 0, shuffle = false, layout = false }) {
-  const asked = work, began = performance.now();
-  const isNew = program && differs(program);
-  const kept = isNew ? { values: {}, learns: {} } : { values: { ...(reset ? {} : work.values), ...edits } };
-  const start = { ...program, ...kept };
-  const shape = program || layout ? null : shown.picture.shape;
-  const quick = isPlaying && !program && stepper.viewName === "layers";
+  const asked = work, began = performance.now(), { tab } = work;
+  const start = { ...program, values: { ...(reset ? {} : work.values), ...edits } };
+  const shape = program || layout ? null : shown?.picture.shape;
+  const quick = isPlaying && !program && Boolean(shown) && stepper.viewName === "layers";
 
   const reply = await request({ ...work, ...start, train, shuffle, shape, quick });
   if (asked !== work) return; // another example was opened meanwhile
-  $("printed").textContent = reply.printed;
-  if (reply.error) return fail(reply.error, program ?? work);
+  if (program || !reply.error) $("printed").textContent = reply.printed;
+  if (reply.error) return fail(reply.error, program ?? work, tab);
 
-  const step = isNew ? 0 : work.step, startsAfresh = isNew || reset || edits || shuffle;
-  losses = [...(startsAfresh ? [] : losses.slice(0, -1)), ...reply.losses];
-  Object.assign(work, start, { values: reply.values });
+  const step = program && differs(program) ? 0 : work.step, isFirstPicture = !shown;
+  Object.assign(work, start, reply.values && { values: reply.values, starts: reply.starts });
+  if (program) remembered("ran", work.code);
+  hasRun = true;
+  if (!isEdited()) report({});
+  if (!reply.losses) return showWithoutPicture(reply);
+  const goesOn = !(reset || edits || shuffle) && reply.losses[0] === losses.at(-1); // as after an edit to a comment
+  losses = [...(goesOn ? losses.slice(0, -1) : []), ...reply.losses];
   show(quick ? withLayers(reply) : reply);
-  if (program) {
-    showTab(step);
-    remembered("ran", work.code);
-  }
-  if (program || ((startsAfresh || train) && editor.text === work.code)) report({});
+  if (program || isFirstPicture) showTab(step);
   if (train) setTimeout(keepPlaying, began + PACE - performance.now());
 }
 
-/** A changed program starts again from its own values. A stray space or empty line at its end is no change. */
+/** A stray space or empty line at its end is no change. */
 function differs({ code, language }) {
   return code.trimEnd() !== work.code.trimEnd() || language !== work.language;
+}
+
+function isEdited() {
+  return differs({ code: editor.text, language });
+}
+
+/** What is trained or renumbered is the program in the editor, so that must run first. */
+function editedProgram() {
+  return isEdited() ? { program: { code: editor.text, language } } : {};
 }
 
 function run() {
@@ -119,10 +128,20 @@ function choose(chosen, index) {
 function change(settings) {
   const isNewTab = settings.tab && settings.tab !== work.tab;
   Object.assign(work, settings);
+  if (isNewTab) play(false);
   if (isNewTab) showTab();
   showSettings();
   keep();
   ask();
+}
+
+/** Check the program in the editor. An example has no homework in it, so it gives way to the one that has. */
+function findMistake() {
+  if ($("examples").value) return openExample(examples.find(({ tab }) => tab === "mistake"));
+  language = "python";
+  hidePicture();
+  change({ tab: "mistake" });
+  run();
 }
 
 // Showing
@@ -133,10 +152,31 @@ function withLayers(reply) {
   return { ...shown, ...reply, isPartial: true, svg: null, picture: { ...shown.picture, layers } };
 }
 
+function hidePicture() {
+  shown = null;
+  delete document.body.dataset.shown;
+  $("homework").hidden = true;
+}
+
+/** The program ran, but it is homework to be checked, or it has no loss to draw. */
+function showWithoutPicture({ homework, notice }) {
+  play(false);
+  hidePicture();
+  showSettings();
+  keep();
+  if (notice) {
+    const advice = /\bminigrad/.test(work.code) || work.language !== "python" ? "" : " To check gradients written in NumPy, press Find my mistake.";
+    return wait(`The program ran. ${notice.line ? `Line ${notice.line}: ` : ""}${notice.message}${advice}`);
+  }
+  const mark = showHomework(homework);
+  if (!isEdited()) editor.mark(mark);
+}
+
 function show(reply) {
   const { picture, svg, controls, derivation } = reply;
   shown = null; // loading a picture is no choice of view by the student
-  document.body.dataset.shown = "";
+  Object.assign(document.body.dataset, { shown: "", trainsItself: reply.trainsItself });
+  $("homework").hidden = true;
   for (const key of picture.layers ? ["svg", "after"] : []) picture.layers[key] = harmless(picture.layers[key]);
   if (svg) stepper.load(picture, harmless(svg));
   shown = reply;
@@ -144,23 +184,14 @@ function show(reply) {
   else stepper.renumber(picture);
   values.show(controls, { ...work.values, ...pending?.edits });
   if (derivation) showDerivation(derivation);
-  showTraining(reply);
+  if (showTraining(losses, reply)) play(false);
   showSettings();
   keep();
 }
 
-function showTraining(reply) {
-  const [first, last] = [losses[0], losses.at(-1)];
-  const diverged = reply.diverged || Math.abs(last) > HOPELESS * Math.max(Math.abs(first), 1);
-  if (diverged) play(false);
-  const verdict = diverged ? "It diverged" : last > first ? "The loss is higher than at the start" : "";
-  $("verdict").textContent = verdict && `${verdict}. Reset, and try a smaller rate.`;
-  $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map(regions));
-}
-
 function showTab(step = 0) {
   document.body.dataset.tab = work.tab;
-  play(false);
+  if (work.tab !== "mistake") $("homework").hidden = true;
   if (!shown) return;
   stepper.jump(step);
   stepper.practise(work.tab === "practise");
@@ -193,6 +224,7 @@ function showSettings() {
   if (document.activeElement !== $("lr-slider")) $("lr-slider").value = Math.log10(work.lr);
   $("reset").disabled = !Object.keys(work.values).length;
   $("save").disabled = !shown;
+  $("outdated").hidden = !isEdited() || !(shown || !$("homework").hidden);
   $("examples").value = examples.find(({ code }) => code === editor.text)?.title ?? "";
 }
 
@@ -203,12 +235,14 @@ function report(error, program) {
   editor.mark(program?.code === editor.text ? error : {});
 }
 
-function fail(error, program) {
+function fail(error, program, tab) {
   report(error, program);
   if (!pending?.program) pending = null;
   play(false);
+  if (tab === "mistake") hidePicture();
   if (shown) values.show(shown.controls, work.values);
   else wait("Change the program, and press Run.");
+  showSettings();
 }
 
 function broken(error) {
@@ -239,7 +273,7 @@ function play(on) {
 
 function step() {
   play(false);
-  ask({ train: (pending?.train ?? 0) + 1 });
+  ask({ ...editedProgram(), train: (pending?.train ?? 0) + 1 });
 }
 
 function reset() {
@@ -250,14 +284,13 @@ function reset() {
 
 /** The first steps are shown one by one, and later ones several at a time. */
 function keepPlaying() {
-  if (isPlaying) ask({ train: Math.min(1 + Math.floor(losses.length / 10), 6) });
+  if (isPlaying) ask({ ...editedProgram(), train: Math.min(1 + Math.floor(losses.length / 10), 6) });
 }
 
 // Keeping and sharing
 
 function address() {
-  const program = { code: editor.text, language };
-  return addressOf({ ...work, ...program, ...(differs(program) && { values: {}, learns: {} }) });
+  return addressOf({ ...work, code: editor.text, language });
 }
 
 /** Browsers refuse to change an address many times a second. */
@@ -271,6 +304,7 @@ function keepNow() {
 }
 
 function edited() {
+  if (isEdited()) play(false);
   showSettings();
   keep();
 }
@@ -279,8 +313,10 @@ function edited() {
 function open({ title, damaged, ...opened }, isTrusted) {
   saving = clearTimeout(saving);
   work = { ...BLANK, ...opened };
-  [shown, pending, losses, language] = [null, null, [], work.language];
-  delete document.body.dataset.shown;
+  [hasRun, losses, language] = [false, [], work.language];
+  play(false);
+  pending = null;
+  hidePicture();
   editor.text = work.code;
   $("printed").textContent = "";
   report({ message: damaged && "The link was cut short, so its values are lost." });
@@ -303,17 +339,6 @@ async function save() {
   else saveSvg(svg, "minigrad.svg");
 }
 
-async function share() {
-  keepNow();
-  try {
-    await navigator.clipboard.writeText(location.href);
-    $("share").textContent = "Copied";
-    setTimeout(() => ($("share").textContent = "Copy link"), 2000);
-  } catch {
-    prompt("Copy this link:", location.href); // only a page on https may use the clipboard
-  }
-}
-
 // Events
 
 $("run").onclick = run;
@@ -329,13 +354,21 @@ $("lr").onblur = () => ($("lr").value = work.lr);
 $("lr-slider").oninput = () => change({ lr: Number((10 ** $("lr-slider").value).toPrecision(2)) });
 $("chosen").onchange = () => choose($("chosen").value, null);
 $("examples").onchange = () => openExample(examples.find(({ title }) => title === $("examples").value));
+$("enlarge").onclick = () => {
+  $("enlarge").ariaPressed = $("enlarge").ariaPressed !== "true";
+  $("derivation").scrollIntoView({ block: "nearest" });
+};
 $("save").onclick = save;
-$("share").onclick = share;
+$("share").onclick = () => {
+  keepNow();
+  copy(location.href, $("share"));
+};
 for (const button of $("tabs").children) {
   button.onclick = () => {
-    change({ tab: button.dataset.tab });
+    if (button.dataset.tab === "mistake") findMistake();
+    else change({ tab: button.dataset.tab });
     if (narrow.matches) $("tabs").scrollIntoView();
-    else if (!isOverview()) $(work.tab === "steps" ? "next" : "answer").focus(); // ready for the keys
+    else if (["steps", "practise"].includes(work.tab)) $(work.tab === "steps" ? "next" : "answer").focus(); // ready for the keys
   };
 }
 for (const button of $("languages").children) {
@@ -347,7 +380,10 @@ for (const button of $("languages").children) {
   };
 }
 narrow.onchange = () => ask({ layout: true });
-addEventListener("pagehide", () => remembered("work", address())); // the address may be a moment behind
+addEventListener("pagehide", () => {
+  remembered("work", address()); // the address may be a moment behind
+  remembered("losses", JSON.stringify(losses));
+});
 addEventListener("hashchange", ({ newURL }) => {
   const linked = workIn(new URL(newURL).hash);
   if (linked) open(linked, false);
@@ -360,3 +396,4 @@ const isReload = performance.getEntriesByType("navigation")[0]?.type === "reload
 const earlier = workIn((isReload && remembered("work")) || location.hash);
 if (earlier) open(earlier, isReload && earlier.code === remembered("ran"));
 else open(examples[0], true);
+if (isReload) losses = JSON.parse(remembered("losses")) ?? [];

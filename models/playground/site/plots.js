@@ -1,7 +1,8 @@
 // The loss curve, and the decision regions of plots.py.
 
-import { element, written } from "./dom.js";
+import { $, element, written } from "./dom.js";
 
+const HOPELESS = 1e9; // a loss that has grown this many times over has diverged
 const figure = (className, title, ...parts) => element("figure", { className }, element("figcaption", {}, title), ...parts);
 const percent = (fraction) => `${100 * fraction}%`;
 
@@ -11,7 +12,17 @@ function dot(x, y, className) {
   return made;
 }
 
-export function curve(losses, name) {
+/** The plots and a word on them. It tells whether training has diverged. */
+export function showTraining(losses, reply) {
+  const [first, last] = [losses[0], losses.at(-1)];
+  const diverged = reply.diverged || Math.abs(last) > HOPELESS * Math.max(Math.abs(first), 1);
+  const verdict = diverged ? "It diverged: the steps were too long" : last > first ? "The loss is higher than at the start" : "";
+  $("verdict").textContent = verdict && `${verdict}. Reset, and try a smaller learning rate.`;
+  $("plots").replaceChildren(curve(losses, reply.trained), ...reply.plots.map(regions));
+  return diverged;
+}
+
+function curve(losses, name) {
   const known = losses.filter(Number.isFinite), now = losses.at(-1), steps = losses.length - 1;
   const least = known.reduce((a, b) => Math.min(a, b), Infinity), most = known.reduce((a, b) => Math.max(a, b), -Infinity);
   const isLog = least > 0 && most > 100 * losses[0]; // else a runaway would flatten everything before it
@@ -34,7 +45,7 @@ export function curve(losses, name) {
   );
 }
 
-export function regions({ title, plane, points }) {
+function regions({ title, plane, points }) {
   const canvas = element("canvas", { width: plane.length, height: plane.length }), pen = canvas.getContext("2d");
   const [zero, one] = ["--negative", "--positive"].map((name) => getComputedStyle(document.body).getPropertyValue(name));
   plane.forEach((row, y) => row.forEach((p, x) => {

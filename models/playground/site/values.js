@@ -16,8 +16,8 @@ export class Values {
   #values = {};
   #fields = []; // each input, with the name and the index of its number
 
-  constructor({ onSet, onLearn, onChoose }) {
-    Object.assign(this, { onSet, onLearn, onChoose });
+  constructor({ onSet, onTick, onChoose }) {
+    Object.assign(this, { onSet, onTick, onChoose });
     $("picture").addEventListener("pointerdown", (event) => this.#drag(event), { capture: true });
   }
 
@@ -29,7 +29,9 @@ export class Values {
     if (!isSame) {
       const focused = document.activeElement.ariaLabel;
       this.#fields = [];
-      $("values").replaceChildren(...controls.map((control) => this.#row(control)));
+      const unknown = controls.filter((control) => control.unknown).map(({ name }) => name).join(", ");
+      const advice = unknown && element("p", { className: "remark" }, `Nothing tells whether these are weights: ${unknown}. Tick those that learn.`);
+      $("values").replaceChildren(advice, ...controls.map((control) => this.#row(control)));
       [...$("values").querySelectorAll("input")].find((input) => input.ariaLabel === focused)?.focus();
     }
     this.#fill();
@@ -78,19 +80,23 @@ export class Values {
   }
 
   #row(control) {
-    const { name, start, learns } = control, shape = shapeOf(start);
+    const { name, start, learns, pinned } = control, shape = shapeOf(start);
     const title = element("b", { title: name }, name);
-    const tick = element("input", { type: "checkbox", checked: learns, ariaLabel: `${name} learns` });
-    tick.onchange = () => this.onLearn(name, tick.checked);
-    const learning = learns === null ? "" : element("label", { className: "learns" }, tick, "learns");
+    const tick = (kind, checked, words, title) => {
+      const box = element("input", { type: "checkbox", checked, ariaLabel: `${name} ${words}` });
+      box.onchange = () => this.onTick(kind, name, box.checked);
+      return element("label", { className: kind, title }, box, words);
+    };
+    const learning = learns === null ? "" : tick("learns", learns, "learns", "Training moves it");
+    const ticks = element("div", { className: "ticks" }, learning, tick("pins", pinned, "pin", "New numbers leaves it alone"));
     if (!shape.length) {
       const slider = this.#field(control, [], { type: "range", step: 0.01, ariaLabel: `${name} slider` });
-      return element("div", {}, title, slider, this.#field(control, []), learning);
+      return element("div", {}, title, slider, this.#field(control, []), ticks);
     }
     const size = element("span", { className: "remark" }, shape.join(" × "));
     const open = this.#controls.find((other) => Array.isArray(other.start)) === control;
     const table = element("details", { open }, element("summary", {}, title, size), this.#table(control, shape));
-    return element("div", {}, table, learning);
+    return element("div", {}, table, ticks);
   }
 
   #table(control, shape) {

@@ -27,6 +27,12 @@ def test_without_npm_it_says_so(minigrad, monkeypatch):
     assert run.status == 1 and "needs npm" in run.err and not Path("site").exists()
 
 
+def test_without_pip_it_says_so(minigrad, offline, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pip", None)
+    run = minigrad("playground --out site")
+    assert run.status == 1 and "needs pip" in run.err and "network" not in run.err
+
+
 def test_a_failed_download_says_so_and_leaves_nothing(minigrad, monkeypatch):
     monkeypatch.setattr(building.shutil, "which", lambda _: sys.executable)  # which fails at `install`
     run = minigrad("playground --out site")

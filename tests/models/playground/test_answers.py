@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 import tomllib
+from contextlib import suppress
 from importlib.resources import files
+from textwrap import indent
 
 import numpy as np
 import pytest
@@ -121,16 +123,139 @@ def test_random_numbers_are_the_same_in_every_run():
         ("def f():\n    return 1 / 0\nf()", 3, "ZeroDivisionError"),
         ("\nmg.Tensor([1, 2]) @ mg.Tensor([1, 2, 3])", 3, "(3,)"),
         ("import no_such_package", 2, "no no_such_package"),
-        ("raise SystemExit", 2, "SystemExit"),
+        ("raise SystemExit('no data')", 2, "SystemExit: no data"),
+        ("w = mg.Tensor(1.0)\nfor i in range(3):\n    (w * w).backward()\n    w -= w.grad", 5, ".data -="),
+    ],
+)
+def test_a_mistake_in_python_has_its_line(code, line, words):
+    error = python(code)["error"]
+    assert error["line"] == line and words in error["message"]
+
+
+@pytest.mark.parametrize(
+    "code, line, words",
+    [
         ("L = 3.0", 2, "no graph"),
         ("L = mg.Tensor([1, 2])", 2, "one number"),
         ("x = 1", None, "no loss"),
         ("L = mg.Tensor(np.ones(30_000)).sum()", None, "30,000 numbers"),
     ],
 )
-def test_a_mistake_in_python_has_its_line(code, line, words):
-    error = python(code)["error"]
-    assert error["line"] == line and words in error["message"]
+def test_a_program_with_nothing_to_draw_still_runs(code, line, words):
+    reply = python(code + "\nprint('done')")
+    assert reply["notice"]["line"] == line and words in reply["notice"]["message"] and reply["printed"] == "done\n"
+
+
+DESCENT = """
+w, x = mg.Tensor([0.5, -0.3]), np.array([1.5, 2.0])
+for step in range(5):
+    L = ((w * x).sum() - 1) ** 2
+    L.backward()
+    w.data -= 0.05 * w.grad
+    w.grad = None
+print(w, L.item())
+"""
+OWN_PROGRAMS = {
+    "by hand": DESCENT,
+    "in a function": f"def main():{indent(DESCENT, '    ')}if __name__ == '__main__':\n    raise SystemExit(main())",
+    "with new tensors": DESCENT.replace("w.data -= 0.05 * w.grad", "w = mg.Tensor(w.data - 0.05 * w.grad)"),
+    "entry by entry": DESCENT.replace("w.data -= 0.05 * w.grad", "w.data[0] -= 0.05 * w.grad[0]"),
+    "with an optimiser": """
+rng = np.random.default_rng(0)
+x = rng.normal(size=(64, 1))
+net = mg.nn.Sequential(mg.nn.Linear(1, 16, seed=rng), mg.nn.Tanh(), mg.nn.Linear(16, 1, seed=rng))
+optimizer = mg.optim.Adam(net.parameters(), lr=0.02)
+for _ in range(20):
+    optimizer.zero_grad()
+    cost = mg.mse(net(x), np.sin(x))
+    cost.backward()
+    optimizer.step()
+print(mg.mse(net(x), 0 * x).item(), cost.item())
+""",
+}
+
+
+@pytest.mark.parametrize("code", OWN_PROGRAMS.values(), ids=OWN_PROGRAMS)
+def test_a_program_that_trains_itself_runs_as_on_a_computer(code, capsys):
+    with suppress(SystemExit):
+        exec(IMPORTS + code, {"__name__": "__main__"})
+    printed, reply = capsys.readouterr().out, python(code)
+    last = float(printed.split()[-1])
+    assert (reply["printed"], reply["losses"]) == (printed, [last])
+    assert f"{last:.4g}" in str(reply["picture"]["grids"]) and reply["derivation"]["pages"]
+
+
+def test_a_step_of_such_a_program_is_to_go_on_from_where_it_ended():
+    ten = python(DESCENT.replace("range(5)", "range(10)"))["losses"]
+    assert python(DESCENT, train=1)["losses"][1:] == ten
+    assert python(DESCENT, values={"w": [0, 0]})["losses"] == python(DESCENT.replace("0.5, -0.3", "0, 0"))["losses"]
+
+
+def test_annotations_from_the_future_hold_for_the_whole_program():
+    code = f"from __future__ import annotations\n{IMPORTS}def f(x: Later): return x * x\nL = f(mg.Tensor(3.0))"
+    assert ask(code=code)["losses"] == [9]
+
+
+def test_a_value_that_a_function_would_change_is_refused():
+    code = "def f():\n    w = mg.Tensor(3.0)\n    w.data *= 0.1\n    return w * 2\nL = f()"
+    assert python(code, values={"w": 5})["error"]["line"] == 5
+
+
+def kept(reply):
+    return {key: reply[key] for key in ("values", "starts")}
+
+
+@pytest.mark.parametrize(
+    "old, new, staying",
+    [
+        ("b = w1 x", "b = w1 x  # a remark", "w1 w2"),
+        ("x = 1.5", "x = 2;  unused = 1", "w1 w2"),
+        ("w1 = 0.5", "w1 = 0.6", "w2"),
+        ("w1 = 0.5", "w1 = [0.5]", "w2"),
+    ],
+)
+def test_a_trained_weight_stays_unless_the_edit_changes_it(old, new, staying):
+    trained = kept(ask(**NEURON, train=3))
+    edited = ask(**NEURON | {"code": NEURON["code"].replace(old, new)}, **trained)
+    assert edited["values"] == {name: trained["values"][name] for name in staying.split()}
+
+
+def test_a_weight_that_an_edit_leaves_out_comes_back_with_the_next():
+    trained = ask(**NEURON, train=3)
+    without = ask(**NEURON | {"code": NEURON["code"].replace("w2 h", "h")}, **kept(trained))
+    assert ask(**NEURON, **kept(without))["losses"] == trained["losses"][-1:]
+
+
+@pytest.mark.parametrize("ending", ["L = (w x)^2\neta = 0.1", "E = (w x)^2\neta = 1/10", "L = (w x)^2\nhalf = L/2"])
+def test_the_loss_is_the_formula_called_L_or_the_last_that_is_no_constant(ending):
+    assert ask(code="w = 2; x = 3\n" + ending, language="formulas")["losses"] == [36]
+
+
+def test_only_values_that_enter_the_loss_have_sliders():
+    code = """
+hidden, lr, half, x, n = 2, 0.5, 0.5, 1.5, 3
+w = mg.Tensor(np.ones(hidden))
+L = half * sum((w * x).sum() ** 2 for _ in range(n)) / n
+"""
+    assert list(learners(python(code))) == ["w", "half", "x"]
+
+
+@pytest.mark.parametrize(
+    "code, language, words",
+    [
+        (EXAMPLES["XOR"]["code"], "formulas", "looks like Python"),
+        ("w = mg.Tensor(2.0)\nL = w * w", "formulas", "looks like Python"),
+        (NEURON["code"], "python", "looks like formulas"),
+    ],
+)
+def test_the_other_language_is_recognised(code, language, words):
+    assert words in ask(code=code, language=language)["error"]["message"]
+
+
+@pytest.mark.parametrize("loss", ["exp(w^2)", "log(w) + w^2", "w^40"])
+def test_a_rate_that_breaks_the_formula_has_diverged(loss):
+    reply = ask(code=f"w = 2\nL = {loss}", language="formulas", lr=1e9, train=5)
+    assert reply["diverged"] and "error" not in reply
 
 
 def test_a_mistake_in_a_formula_has_its_line_and_column():
@@ -140,7 +265,9 @@ def test_a_mistake_in_a_formula_has_its_line_and_column():
 
 def test_what_was_printed_before_a_mistake_is_kept_but_not_without_end():
     printed = python("for i in range(100_000):\n    print(i)\n1 / 0")["printed"]
-    assert printed.startswith("0\n1\n") and printed.endswith("and more") and len(printed) < 21_000
+    assert (
+        printed.startswith("0\n1\n") and printed.endswith("99999\n") and "and more" in printed and len(printed) < 21_000
+    )
 
 
 def test_a_value_of_another_shape_is_refused():
@@ -159,6 +286,80 @@ def test_new_numbers_are_short_and_fit_the_program():
     for reply in replies:
         assert set(reply["values"]) == {"w", "x"}
         assert all(0 < x == round(x, 1) for x in reply["values"].values())
+
+
+def shuffled(code, **request):
+    return [ask(code=code, language="formulas", shuffle=True, **request) for _ in range(5)]
+
+
+def test_new_numbers_leave_labels_exponents_sizes_and_pinned_values():
+    code = "w = 0.5; b = 0.1; x = 2; y = 3; n = 2; N = 4\nL = (y - tanh(w x + b))^n / N"
+    assert {frozenset(reply["values"]) for reply in shuffled(code)} == {frozenset("wbx")}
+    assert {frozenset(reply["values"]) for reply in shuffled(code, pins={"x": True, "y": False})} == {frozenset("wby")}
+    assert "pinned" in shuffled(code, pins=dict.fromkeys("wbx", True))[0]["error"]["message"]
+
+
+@pytest.mark.parametrize("loss", ["log(w - 6) x", "sqrt(w^2 - 40) + w x", "(relu(w x - 0.6) - 1)^2"])
+def test_new_numbers_give_a_loss_and_a_gradient(loss):
+    for reply in shuffled(f"w = 7; x = 2\nL = {loss}"):
+        moved = ask(code=f"w = 7; x = 2\nL = {loss}", language="formulas", lr=1e-4, train=1, **kept(reply))
+        assert reply["values"] != {"w": 7, "x": 2} and moved["losses"][1] < moved["losses"][0]
+
+
+HOMEWORK = EXAMPLES["Find my mistake: NumPy homework"]["code"]
+SCRIPT = """import numpy as np
+x, y = np.array([1.0, 2.0]), np.array([0.5, -1.0])
+W = np.array([[0.1, 0.2], [0.3, -0.4]])
+z = W @ x
+h = np.tanh(z)
+loss = 0.5 * np.sum((h - y) ** 2)
+dh = h - y
+dz = dh * (1 - z**2)
+dW = np.outer(dz, x)
+print(loss)
+"""
+TWO_FUNCTIONS = """import numpy as np
+def forward(W, x, y):
+    z = W @ x
+    h = np.tanh(z)
+    return 0.5 * np.sum((h - y) ** 2), (z, h)
+def backward(x, y, cache):
+    z, h = cache
+    dh = h - y
+    dz = dh * (1 - z**2)
+    return np.outer(dz, x)
+x, y = np.array([1.0, 2.0]), np.array([0.5, -1.0])
+W = np.array([[0.1, 0.2], [0.3, -0.4]])
+loss, cache = forward(W, x, y)
+dW = backward(x, y, cache)
+"""
+HOMEWORKS = {
+    "a function": HOMEWORK,
+    "a script": SCRIPT,
+    "two functions": TWO_FUNCTIONS,
+    "a helper that is right": SCRIPT.replace(
+        "loss = 0.5 * np.sum((h - y) ** 2)\ndh = h - y",
+        """def squared(h, y):
+    loss, dh = 0.5 * np.sum((h - y) ** 2), h - y
+    return loss, dh
+loss, dh = squared(h, y)""",
+    ),
+    "a loop": HOMEWORK + "for _ in range(9):\n    W1 -= 0.1 * homework(W1, W2, x, y)[1]",
+    "its own check": HOMEWORK + "import minigrad as mg\nmg.check_homework(homework, W1, W2, x, y)",
+}
+
+
+@pytest.mark.parametrize("code", HOMEWORKS.values(), ids=HOMEWORKS)
+def test_the_wrong_line_of_homework_is_found(code):
+    found = ask(code=code, tab="mistake")["homework"]
+    assert "z**2" in code.split("\n")[found["line"] - 1] and found["verdicts"]["z"] == "wrong" and "∂" in found["rule"]
+    mended = ask(code=code.replace("z**2", "h**2"), tab="mistake")["homework"]
+    assert not mended.get("line") and set(mended["verdicts"].values()) <= {"right"}
+
+
+def test_homework_that_cannot_be_checked_is_told_why():
+    assert "call it" in ask(code=HOMEWORK.partition("rng =")[0], tab="mistake")["error"]["message"]
+    assert ask(code=SCRIPT.replace("h - y\n", "h - t\n"), tab="mistake")["error"]["line"] == 7
 
 
 def test_a_wrong_answer_gets_the_checkers_diagnosis():

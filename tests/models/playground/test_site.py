@@ -34,7 +34,9 @@ class BareServer(SimpleHTTPRequestHandler):
 def site(browser, program, tmp_path_factory):
     program("npm")
     root = tmp_path_factory.mktemp("host")
-    build(root / "a class" / "week 3")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NODE_ENV", "production")  # npm then leaves out its tools, unless it is asked for them
+        build(root / "a class" / "week 3")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(BareServer, directory=root)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/a%20class/week%203/"
@@ -159,6 +161,7 @@ def test_an_error_shows_at_its_line_and_keeps_the_picture(page, expect):
     expect(press(page, "Run").get_by_role("alert")).to_contain_text("Line 2: zebra has no value")
     expect(page.locator(".cm-lintRange-error")).to_have_text("zebra")
     expect(picture(page)).to_contain_text("0.3077")
+    expect(page.locator("#outdated")).to_be_visible()
 
 
 def test_an_endless_loop_can_be_stopped_and_a_link_opened_meanwhile_still_waits(page, site, expect):
@@ -206,7 +209,9 @@ def test_a_stray_empty_line_loses_no_values(page):
     assert values_in(link(page))["w1"] == values_in(link(press(page, "Run")))["w1"] == 7
 
 
-@pytest.mark.parametrize("work", MENU, ids=lambda work: work["title"])
+@pytest.mark.parametrize(
+    "work", [work for work in MENU if work.get("tab") != "mistake"], ids=lambda work: work["title"]
+)
 def test_each_example_trains_to_the_numbers_of_cpython(page, work):
     example(page, work["title"])
     assert picture(press(page, "Derivation")).count() == 1 and not page.locator(".katex-error").count()
@@ -359,9 +364,125 @@ def test_it_works_by_keyboard(page, expect):
 @pytest.mark.parametrize("width, height", [(1280, 720), (390, 844)])
 def test_it_fits_a_projector_and_a_phone(page, width, height):
     page.set_viewport_size({"width": width, "height": height})
-    for name in ("Derivation", "Steps", "Practise", "Train"):
+    for name in ("Derivation", "Steps", "Practise", "Train", "Find my mistake"):
         size = press(page, name).evaluate("[document.body.scrollWidth, document.body.scrollHeight]")
         assert size[0] <= width and (size[1] <= height or width < height)
+
+
+def curve(page):
+    return page.locator(".curve figcaption")
+
+
+def run(page, code, language="Python"):
+    write(page, code)
+    return press(press(page, language), "Run")
+
+
+LOOP = """import numpy as np, minigrad as mg
+rng = np.random.default_rng(0)
+x = rng.normal(size=(64, 1))
+net = mg.nn.Sequential(mg.nn.Linear(1, 16, seed=rng), mg.nn.Tanh(), mg.nn.Linear(16, 1, seed=rng))
+optimizer = mg.optim.Adam(net.parameters(), lr=0.02)
+for _ in range(200):
+    optimizer.zero_grad()
+    loss = mg.mse(net(x), np.sin(x))
+    loss.backward()
+    optimizer.step()
+print(f"{loss.item():.4g}")
+"""
+BY_HAND = "for p in net.parameters(): p.data -= 0.05 * p.grad"
+
+
+@pytest.mark.parametrize("code", [LOOP, LOOP.replace("optimizer.step()", BY_HAND)], ids=["optimiser", "by hand"])
+def test_a_program_that_trains_itself_shows_its_last_loss(page, expect, capsys, code):
+    exec(code, {})
+    last = capsys.readouterr().out.strip()
+    expect(run(page, code).locator("#printed")).to_have_text(last)
+    expect(curve(press(page, "Train"))).to_contain_text(f"loss = {last} ")
+    assert float(press(page, "One step").inner_text("#printed")) < float(last)
+
+
+def test_a_program_without_a_loss_prints_and_shows_no_other_programs_picture(page, expect):
+    expect(run(page, "print(6 * 7)").locator("#printed")).to_have_text("42")
+    expect(page.locator("#status")).to_contain_text("The program ran")
+    assert not picture(page).count() and not page.get_by_role("alert").count()
+
+
+def test_training_outlives_an_edit_a_failed_run_and_a_reload_until_reset(page, expect):
+    (code,) = (work["code"] for work in MENU if work["title"] == "Feed-forward language model")
+    first = curve(example(page, "Feed-forward language model")).inner_text()
+    trained = curve(press(press(page, "One step"), "One step")).inner_text()
+    edited = code.replace('start = "students', 'start = "teachers') + "# a remark"
+    assert curve(run(page, edited)).inner_text() == trained != first
+    assert "teachers" in picture(page).text_content()
+    run(page, edited + "\n(").reload()
+    page.get_by_text("Read the program, and press Run.").wait_for()
+    assert curve(run(page, edited)).inner_text() == trained
+    assert curve(press(page, "Reset")).inner_text() == first
+
+
+def test_train_waits_for_a_program_that_runs(page, expect):
+    before = curve(press(page, "Train")).inner_text()
+    run(page, "w = 3\nL = w^2 +", "Formulas")
+    for button in ("One step", "Play"):
+        assert curve(press(page, button)).inner_text() == before and page.get_by_role("alert").is_visible()
+    write(page, "w = 3\nL = w^2")
+    expect(curve(press(page, "One step"))).to_have_text("L = 5.76 after 1 step")
+    assert page.locator("#outdated").is_hidden()
+
+
+def test_a_constant_is_neither_the_loss_nor_a_slider(page, expect):
+    expect(curve(press(run(page, "w = 3\nE = w^2\neta = 0.1", "Formulas"), "Train"))).to_contain_text("E = 9 ")
+    run(page, "import minigrad as mg\nsize, lr, x = 2, 0.5, 1.5\nL = 0.5 * (mg.Tensor([1] * size) * x).sum() ** 2")
+    assert [slider.get_attribute("aria-label") for slider in page.locator("#values [type=range]").all()] == ["x slider"]
+
+
+def test_new_numbers_keep_the_label_and_what_is_pinned_and_a_link_keeps_the_pins(page, expect):
+    press(run(page, "w = 1.5; x = 2; y = 3; n = 2\nL = (y - w x)^n", "Formulas"), "Practise")
+    page.get_by_label("x pin").check()
+    settled(page).locator("#scrub").press("End")
+    address = link(press(page, "New numbers"))
+    assert set(values_in(address)) == {"w"} and "pins=" in address
+    expect(page.locator("#answer")).to_be_visible()
+
+
+def test_advice_fits_the_mistake(page, expect):
+    expect(run(page, SQUARE, "Formulas").get_by_role("alert")).to_contain_text("This looks like Python")
+    press(run(page, "w = 2\nL = exp(w^2)", "Formulas"), "Train").locator("#lr").fill("1000")
+    expect(press(settled(page), "One step").locator("#verdict")).to_contain_text("smaller learning rate")
+    assert not page.get_by_role("alert").count()
+
+
+def test_on_a_phone_the_question_and_the_hint_are_in_view(page, expect):
+    page.set_viewport_size({"width": 390, "height": 664})
+    for title in ("The neuron", "XOR"):
+        press(example(page, title), "Practise").locator("#answer").fill("77")
+        expect(page.locator("#caption")).to_be_in_viewport(ratio=0.99)
+        press(press(page, "Backward"), "Next →").locator("#answer").fill("77")
+        expect(press(page, "Check").locator(".question .verdict")).to_contain_text("Not yet")
+        for part in (".asked", "#answer", ".question .verdict"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+
+
+def test_the_derivation_opens_with_its_formula_and_can_be_enlarged(page, expect):
+    run(page, "W = [[1, 2], [3, 4]]; x = [5, 6]; y = [1, 0]\nL = 0.5 sum((W x - y)^2)", "Formulas")
+    opening = page.locator("#typeset annotation").first.text_content().split("Step by step")[0]
+    assert opening.count("partial") == 2 and "x^{\\top}" in opening  # ∂L/∂W, and no other gradient
+    assert press(page, "Enlarge").locator("#typeset").bounding_box()["height"] > 600
+    expect(picture(press(page, "Enlarge"))).to_be_visible()
+
+
+def test_find_my_mistake_marks_the_line_and_a_link_carries_it(page, site, expect):
+    marked = press(page, "Find my mistake").locator(".cm-line.marked")
+    expect(marked).to_have_text("dz = dh * (1 - z**2)")
+    expect(marked).to_have_attribute("data-rule", re.compile("∂.*/∂z = "))
+    fragment = urlsplit(link(page)).fragment
+    follow(example(page, "XOR"), site, fragment)
+    expect(press(page, "Run").locator("#homework h2")).to_have_text("The mistake is in line 12")
+    mended = parse_qs(fragment)["code"][0].replace("z**2", "h**2")
+    write(example(page, "The neuron"), mended)
+    expect(press(page, "Find my mistake").locator("#homework h2")).to_have_text("No mistake was found")
+    assert not marked.count()
 
 
 def test_the_licences_are_there(page, site):
