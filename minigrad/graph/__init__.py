@@ -14,12 +14,10 @@ names.py    what each node is called
 from .graph import Graph
 from .idioms import Idiom
 from .losses import LogLoss
-from .names import Names, split_subscript, subscript
+from .names import Names, as_typed, split_subscript, subscript
 from .repeats import Place, Repeat
 from .replay import BranchError, recompute, replay
 from .roles import Role
 
-__all__ = [
-    *("BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"),
-    *("recompute", "replay", "split_subscript", "subscript"),
-]
+__all__ = ["BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"]
+__all__ += ["as_typed", "recompute", "replay", "split_subscript", "subscript"]

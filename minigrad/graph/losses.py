@@ -170,11 +170,9 @@ def _factor(z: Tensor, end: Tensor, target: _Target, axis: int | None, trials: I
     for scale, values in trials:
         if end not in values:
             return None
-        held = (
-            values.get(target.node, target.value)
-            if target.node is not None and target.classes is None
-            else target.value
-        )
+        held = target.value
+        if target.node is not None and target.node in values and target.classes is None:
+            held = values[target.node]
         expected = _log_loss(values[z], np.reshape(held, z.shape), axis)
         expected = expected.sum() if end.size == 1 else expected
         factor = factor or float(values[end].sum() / expected.sum())

@@ -131,7 +131,7 @@ class Names(Mapping[Tensor, str]):
         nodes = {own: self.graph.original(x) for x, own in self.items()}
         if name in nodes:
             return nodes[name]
-        alike = [own for own in nodes if _as_typed(own) == _as_typed(name)]
+        alike = [own for own in nodes if as_typed(own) == as_typed(name)]
         if len(alike) == 1:
             return nodes[alike[0]]
         if alike := alike or [own for own, x in nodes.items() if self.graph.given.get(x) == name]:
@@ -146,7 +146,8 @@ class Names(Mapping[Tensor, str]):
         raise GraphError(f"the loss depends on no tensor called {name!r}. {advice}")
 
 
-def _as_typed(name: str) -> str:
+def as_typed(name: str) -> str:
+    """The same for W₁, W1, W_1 and W[1], which look alike."""
     return re.sub(r"[_\[\]\"]", "", unicodedata.normalize("NFKC", name).replace("′", "'"))
 
 

@@ -177,3 +177,26 @@ def test_a_tensor_is_no_part_of_the_factor():
     z = scores()
     inner = mg.cross_entropy(z, y)
     assert Graph(mg.Tensor(2.0) * inner).losses[z].output is inner
+
+
+def test_a_spelling_is_tried_once_however_often_a_loop_repeats_it():
+    calls = []
+    squash = mg.Op("squash", lambda x: calls.append(1) or np.tanh(x), lambda g, out, x: g * (1 - out**2))
+
+    def calls_to_recognise(steps):
+        W, h = mg.Tensor(np.eye(2)), mg.Tensor([1.0, 2.0])
+        for _ in range(steps):
+            h = squash(W @ h)
+        calls.clear()
+        assert [idiom.kind for idiom in Graph(h).idioms.values()] == ["tanh"] * steps
+        return len(calls)
+
+    assert calls_to_recognise(2) == calls_to_recognise(200)
+
+
+def test_reading_a_graph_draws_no_random_number_and_sets_no_gradient():
+    z, state = scores(), np.random.get_state()[1].copy()
+    graph = Graph(mg.cross_entropy(np.tanh(z), y))
+    assert graph.losses and graph.idioms and len(graph.weights + graph.unknown) == 2
+    assert all(x.grad is None for x in graph.nodes)
+    np.testing.assert_array_equal(np.random.get_state()[1], state)
