@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Constant, GraphError, Op, Tensor, Traced, Value, plain, rules
+from ..functions import ops
 from ..nested import leaves, rebuilt
 from .translation import Function, Output, as_tensor, is_in_graph, on_tensors, places_in, put, without_rule
 from .variables import Attribute, Keys, spelled
@@ -69,13 +70,10 @@ class RecordedArray(Traced):
                 self._seen = self._parent._node
                 self._node = self._ours(self._seen)
         elif np.asarray(self._value).tobytes() != self._contents:
-            if not self._is_new:
-                raise GraphError(
-                    f"{self._log.where()}\nAn array was changed here in a way that record cannot follow: by a function "
-                    "that works in place, or through another array that shares its memory. Work on a copy."
-                )
-            self._node = Found(self._value, self._node.keys, "made")  # as after `x = np.zeros(5); x[2] = 1`
-            self._contents = self._value.tobytes()
+            raise GraphError(
+                f"{self._log.where()}\nAn array was changed here in a way that record cannot follow: by a function "
+                "that works in place, or through another array that shares its memory. Work on a copy."
+            )
         return self._node
 
     def as_node(self) -> Value:
@@ -84,6 +82,11 @@ class RecordedArray(Traced):
         return node
 
     # Writing
+
+    def _renew(self) -> None:
+        """A new array that is filled with plain numbers stays a leaf, as after `x = np.zeros(5); x[2] = 1`."""
+        if (owner := self._owner())._is_new and not self._log.is_over:
+            owner._node, owner._contents = Found(owner._value, owner._node.keys, "made"), owner._value.tobytes()
 
     def _before_writing(self) -> Value:
         """What it holds. Zeros that were made only to be filled are no leaf of the graph."""
@@ -114,6 +117,7 @@ class RecordedArray(Traced):
         """Run `real(array, *args)`, which assigns `new(node, *args)` at the key."""
         if self._log.is_over or (self._owner()._is_new and not any(map(is_in_graph, leaves([args, key])))):
             real(self._value, *values(args))
+            self._renew()
         else:
             node = new(self._before_writing(), *map(as_tensor, args))
             real(self._value, *values(args))
@@ -127,7 +131,8 @@ class RecordedArray(Traced):
 
     def _update(self, name: str, other: Value) -> Value:
         if not isinstance(self._value, np.ndarray):  # a number is never changed in place
-            return call(getattr(operator, name), self, other)
+            is_start = self._is_new and isinstance(other, RecordedArray) and self._value == 0  # of a sum
+            return call(getattr(operator, name), self._value if is_start else self, other)
         return self._change(getattr(operator, f"i{name}"), getattr(operator, name), other)
 
     def fill(self, value: Value) -> None:
@@ -194,6 +199,9 @@ class RecordedArray(Traced):
     def __float__(self) -> float:
         return float(self.__array__().item())
 
+    def __hash__(self) -> int:
+        return hash(self._value if isinstance(self._value, np.ndarray) else float(self))  # a cache may answer for it
+
     def __bool__(self) -> bool:
         return bool(self != 0)
 
@@ -203,7 +211,7 @@ class RecordedArray(Traced):
     __class__ = property(lambda self: type(self._value))  # type: ignore[assignment]  # for isinstance(x, np.ndarray)
 
 
-for _function in (len, int, hash, str, repr, format, round, math.floor, math.ceil, math.trunc):
+for _function in (len, int, str, repr, format, round, math.floor, math.ceil, math.trunc):
     setattr(RecordedArray, f"__{_function.__name__}__", partialmethod(RecordedArray._on_value, _function))
 
 
@@ -229,6 +237,19 @@ class _Method:
         return getattr(array, self.__name__)(*args, **kwargs)
 
 
+class PlainArray(np.ndarray):
+    """An array without a node, such as one of integers. NumPy's own X.dot(W) would never ask W what to do."""
+
+    def dot(self, other: Value, out: Value = None) -> Value:  # type: ignore[override]
+        return np.dot(self, other, out=out)
+
+    def __array_wrap__(self, array: Value, context: Any = None, return_scalar: bool = False) -> Value:
+        return array[()] if return_scalar else array.view(PlainArray)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 def is_float(x: Value) -> bool:
     return isinstance(x, float) or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f")
 
@@ -242,7 +263,13 @@ def node_in(x: Value) -> Tensor | None:
 def values(tree: Value) -> Value:
     """The same structure around real arrays."""
     if type(tree) in (list, tuple, dict):
-        return rebuilt(tree, map(values, leaves(tree))) if any(map(is_in_graph, leaves(tree))) else tree
+        return (
+            rebuilt(tree, map(values, leaves(tree)))
+            if any(isinstance(x, np.ndarray) or is_in_graph(x) for x in leaves(tree))
+            else tree
+        )
+    if type(tree) is PlainArray:
+        return np.asarray(tree)
     if isinstance(tree, Traced):
         return tree._value if isinstance(tree, RecordedArray) else plain(tree)
     return np.asarray(tree)[()] if is_in_graph(tree) else tree
@@ -272,12 +299,14 @@ def call(function: Function, /, *args: Value, **kwargs: Any) -> Value:
     first, real = given[0], function(*values(args), **values(kwargs))
     if first._log.is_over:
         return real
+    if real is None and len(given) == 1 and isinstance(first._value, np.ndarray):
+        first._renew()
     for x in given:
         x._peek()  # it complains if the function worked in place
     if real is first._value:
         return first
-    if type(real) in (list, tuple) and any(map(is_float, real)):  # as from np.split
-        return type(real)(call(Output(function, i), *args, **kwargs) for i in range(len(real)))
+    if isinstance(real, list | tuple) and any(map(is_float, leaves(real))):  # as from np.split
+        return getattr(real, "_make", type(real))(call(Output(function, i), *args, **kwargs) for i in range(len(real)))
     node = _node_for(function, args, kwargs, real, first._log)
     if not isinstance(node, Tensor):
         return node
@@ -302,6 +331,8 @@ def _node_for(function: Function, args: Sequence[Value], kwargs: dict[str, Any],
         if not isinstance(node, Tensor) or not is_float(real):
             return node if not isinstance(node, Tensor) and is_in_graph(node) and agree(node, real, 0) else real
         node = node.reshape(()) if node.shape and not np.shape(real) else node  # float([[0.3]])
+        if node.op in (ops.reshape, ops.squeeze) and node.shape == node.inputs[0].shape:  # it did nothing
+            node = node.inputs[0]
         if agree(node, real, log.tolerance):
             return node
         reason = "minigrad would compute something else for these arguments"
@@ -311,8 +342,10 @@ def _node_for(function: Function, args: Sequence[Value], kwargs: dict[str, Any],
         is_float(x) or np.asarray(x).dtype.kind == "c" or getattr(x, "dtype", None) == "O" for x in leaves(real)
     ):
         return real
+    if is_special := (isinstance(real, np.ndarray) and type(real) is not np.ndarray) or not is_float(real):
+        reason = "record follows plain arrays of floats, and no matrix, complex numbers or arrays of objects"
     complaint = GraphError(f"{log.where()}\nThe gradient cannot pass {getattr(function, '__name__', 'this')}: {reason}")
-    if not is_float(real) or (type(real) is not np.ndarray and np.ndim(real)):  # such as a matrix
+    if is_special:
         raise complaint
     log.without_rule[node := without_rule(function, args, kwargs, complaint)] = complaint
     return node

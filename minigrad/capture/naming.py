@@ -183,14 +183,18 @@ def _variable(variables: Mapping[str, Any], value: object, typed: str | None) ->
 
 def _view(variables: Mapping[str, Any], value: Value) -> str | None:
     """An array that is another look at a variable's memory, such as xs[2] or y.ravel(), in Python's words."""
-    for name, x in variables.items() if type(value) is np.ndarray and value.base is not None else ():
-        if type(x) is np.ndarray and x.ndim and is_variable(name) and np.may_share_memory(x, value):
+    for name, x in variables.items() if _is_array(value) and value.base is not None else ():
+        if _is_array(x) and x.ndim and is_variable(name) and np.may_share_memory(x, value):
             row = (value.ctypes.data - x.ctypes.data) // (x.strides[0] or 1)
             if 0 <= row < len(x) and _same_memory(x[row, ...], value):
                 return f"{name}[{row}]"
             if x.size == value.size and x.shape != value.shape and _same_memory(x.reshape(value.shape), value):
                 return f"{name}.reshape({','.join(map(str, value.shape))})"
     return None
+
+
+def _is_array(x: object) -> bool:
+    return issubclass(type(x), np.ndarray)  # a recorded array only says that it is one
 
 
 def _same_memory(a: Value, b: Value) -> bool:

@@ -3,6 +3,7 @@
 This file and its two neighbours are imported only if the user has imported PyTorch.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
@@ -153,10 +154,18 @@ class PyTorchTracer(Tracer):
         return self.arrays[id(t)][1]
 
     def names_in_modules(self) -> dict[Found, str]:
-        """As named_parameters has them: fc1.weight. Of several modules, each keeps its variable in front."""
-        held = {x: x.keys for x, t in self.found.items() if len(x.keys) > 1 and isinstance(x.keys[-1], Attribute)}
-        start = len({keys[0] for keys in held.values()}) == 1
-        return {x: ".".join(map(str, keys[start and isinstance(keys[1], str) :])) for x, keys in held.items()}
+        """As named_parameters has them: fc1.weight. The module's variable stays in front where others need that."""
+        held = {x: x.keys for x in self.found if len(x.keys) > 1 and isinstance(x.keys[-1], Attribute)}
+        owners = defaultdict(set)  # of each path
+        for owner, *path in held.values():
+            owners[tuple(path)].add(owner)
+        is_alone = len({keys[0] for x, keys in held.items() if x.requires_grad}) == 1
+
+        def name(keys: Keys) -> str:
+            is_clear = len(owners[keys[1:]]) == 1 and isinstance(keys[1], str) and (is_alone or len(keys) > 2)
+            return ".".join(map(str, keys[1:] if is_clear else keys))
+
+        return {x: name(keys) for x, keys in held.items()}
 
     # The calls
 

@@ -49,11 +49,11 @@ def _extreme(function: Function, of_two: Function, find: Function) -> Function:
     def extreme(x: Value, dim: Value = None, keepdim: bool = False) -> Value:
         if not isinstance(dim, int):
             return function(x) if dim is None else of_two(x, dim)
-        best, at = function(x, dim, keepdims=True), find(x, dim)
-        if np.sum(plain(x) == plain(best)) > best.size:  # PyTorch gives a tie's gradient to the first
-            best = np.take_along_axis(x, np.expand_dims(at, dim), dim)
-            return best if keepdim else best.squeeze(dim), at
-        return function(x, dim, keepdims=keepdim), at
+        at = find(x, axis=dim, keepdims=keepdim)
+        if np.sum(plain(x) == function(plain(x), dim, keepdims=True)) == at.size:
+            return function(x, dim, keepdims=keepdim), at
+        first = np.take_along_axis(x, at if keepdim else np.expand_dims(at, dim), dim)  # of a tie, as in PyTorch
+        return first.reshape(at.shape), at
 
     return extreme
 

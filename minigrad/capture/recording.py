@@ -39,7 +39,10 @@ def record(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
     f runs more than once. Its arguments, objects, globals and random generators are left as they were.
     """
-    return recording(f, *args, **kwargs).result
+    run = recording(f, *args, **kwargs)
+    if not run.leaves and not run.lines:
+        raise ValueError("record found nothing to differentiate. It follows floats, so write 2.0 in place of 2.")
+    return run.result
 
 
 def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
@@ -110,7 +113,7 @@ def _with_tensors(value: Any, tracer: Tracer, depth: int = 0) -> Any:
     if (node := tracer.result_of(value)) is not None:
         return node
     if is_float(value) or isinstance(value, np.ndarray):
-        return Tensor(values(value), requires_grad=False) if is_float(value) else value.copy()
+        return Tensor(values(value), requires_grad=False) if is_float(value) else np.array(value)
     if depth > DEEPEST or callable(value):
         return value
     if isinstance(value, list | tuple):
@@ -186,5 +189,5 @@ _DIFFERENT = (
 )
 _LOST = (
     "A value leaves the graph on this line and is used again, so its gradient would be lost. It goes to a function "
-    "that record cannot follow, or into an array that no variable holds. Write this line with NumPy's own functions."
+    "that record cannot follow, or into an array that no variable holds. Use NumPy's own functions, as in np.dot(a, b)."
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import call
+from .arrays import PlainArray, call
 
 _MODULES = ("math", "numpy", "scipy.special")
 _TYPES = (float, np.float32, np.float64)
@@ -78,7 +78,8 @@ class _Function:
         function = {np.empty: np.zeros, np.empty_like: np.zeros_like}.get(self.__wrapped__, self.__wrapped__)
         if function in _IN_PLACE:
             return _IN_PLACE[function](*args, **kwargs)
-        return call(function, *map(_real, args), **{key: _real(x) for key, x in kwargs.items()})
+        result = call(function, *map(_real, args), **{key: _real(x) for key, x in kwargs.items()})
+        return result.view(PlainArray) if type(result) is np.ndarray else result
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)

@@ -66,6 +66,8 @@ _BY_NAME: dict[str, Function] = {  # where NumPy has no function of that name, o
     "transpose": lambda x, *order, axes=None: np.transpose(x, order[0] if len(order) == 1 else order or axes),
     "flatten": np.ravel,
     "full": lambda shape, fill_value, dtype=None: np.broadcast_to(fill_value, shape),
+    "full_like": lambda a, fill_value, dtype=None: np.broadcast_to(fill_value, np.shape(a)),
+    "heaviside": lambda x, at_zero: (x > 0) + at_zero * (x == 0),
     "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
     "nan_to_num": lambda x, **limits: np.where(np.isfinite(plain(x)), x, np.nan_to_num(plain(x), **limits)),
     "as_strided": _as_strided,
@@ -108,7 +110,10 @@ def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]
     if isinstance(function, Op) or getattr(function, "__module__", "") in ("operator", "_operator"):
         return function(*args, **kwargs)
     ours = _BY_NAME.get(name) or rules.NUMPY.get(function)
-    if not ours and name in _MOVING:
+    in_columns = name in ("reshape", "ravel", "flatten") and "F" in [
+        x for x in [*args, *kwargs.values()] if type(x) is str
+    ]
+    if in_columns or (not ours and name in _MOVING):
         return args[0].reshape(-1)[function(places_in(args[0]), *args[1:], **kwargs)]
     if not (ours := ours or rules.NUMPY.get(vars(np).get(name))):
         raise TypeError("minigrad has no derivative rule for it")

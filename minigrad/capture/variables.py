@@ -17,7 +17,7 @@ from ..core import Traced
 Keys = tuple[Any, ...]  # the way from a variable to a thing: ("self", Attribute("layers"), 0) is self.layers[0]
 DEEPEST = 8  # lists and objects inside each other
 _SEARCHED = 100_000  # values, so that a corpus among the variables costs little
-_HEAP_TYPE = 1 << 9
+_BUILT_IN = 1 << 8  # the flag of a class that cannot be changed
 _LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen")
 
 
@@ -39,8 +39,8 @@ def is_library(file: str | None) -> bool:
 def is_users(x: type | ModuleType) -> bool:
     if isinstance(x, ModuleType):
         return not is_library(vars(x).get("__file__", "<frozen>"))
-    is_written_in_python = x.__flags__ & _HEAP_TYPE
-    return bool(is_written_in_python) and not is_library(getattr(sys.modules.get(x.__module__), "__file__", None))
+    file = None if x.__module__ == "__main__" else getattr(sys.modules.get(x.__module__), "__file__", None)
+    return not x.__flags__ & _BUILT_IN and not is_library(file)
 
 
 def has_attributes(x: Any) -> bool:

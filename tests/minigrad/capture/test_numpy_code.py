@@ -1,6 +1,7 @@
 """Plain NumPy, as people write it. Each gradient is compared with finite differences of the plain function."""
 
 import copy
+import functools
 import math
 import random
 import statistics
@@ -136,6 +137,12 @@ def joined(W):
     return np.r_[wide[0], np.vectorize(lambda x: x if x > 0 else x**2)(np.delete(W, 1, 0))[1]]
 
 
+def integers_on_the_left(W):
+    X, y = np.array([[0, 1, 1], [1, 0, 2]]), np.array([2, 0])
+    assert type(y.sum()) is np.int_ and y.max() == 2
+    return X.dot(W) * np.eye(3)[y].dot(W) + X.T[0].dot(W[:2]) + W.reshape((2, 6), order="F")[:, :4] * W.flatten("F")[1]
+
+
 def sampling(W):
     p = np.exp(W[0]) / np.exp(W[0]).sum()
     word = np.random.RandomState(0).choice(4, p=p)
@@ -147,7 +154,7 @@ def sampling(W):
     "f",
     [
         *(by_index, through_views, into_the_argument, repeated_places, overlapping, python_numbers, makers),
-        *(imports_inside, masks, windows, joined, sampling),
+        *(imports_inside, masks, windows, joined, integers_on_the_left, sampling),
     ],
 )
 def test_gradients_are_those_of_the_plain_function(f):
@@ -310,6 +317,32 @@ def hidden_number(W, row):
     return total + 2 * statistics.fmean([total, 1])  # here
 
 
+def written_by_a_function(W, row):
+    out = np.zeros(3)
+    np.put(out, [1], W[0, :1])  # here
+    return out.sum()
+
+
+def made_together(W, row):
+    whole, part = (zeros := np.zeros(6)), zeros[:4]
+    part[:] = W[1]
+    return whole.sum()  # here
+
+
+def several_results(W, row):
+    values = np.linalg.eigh(W @ W.T).eigenvalues  # here
+    return values[0]
+
+
+@functools.cache
+def remembered(x):
+    return x * x
+
+
+def cached(W, row):
+    return W.sum() + remembered(W[0, 0])  # here
+
+
 def no_rule(W, row):
     h = np.sinc(W)  # here
     return h.sum()
@@ -321,7 +354,13 @@ def exact_type(W, row):
     return W.sum()
 
 
-@pytest.mark.parametrize("f", [shares_memory, in_place, leaves_the_graph, hidden_number, no_rule, exact_type])
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(shares_memory, in_place, leaves_the_graph, hidden_number, written_by_a_function, made_together),
+        *(several_results, cached, no_rule, exact_type),
+    ],
+)
 def test_what_cannot_be_followed_is_an_error_that_names_the_line(f):
     W, before = numbers(3, 4), sys.gettrace()
     with pytest.raises(mg.GraphError, match=r"line \d+: .*# here" if f is not shares_memory else "shares its memory"):
@@ -341,6 +380,8 @@ def test_the_functions_own_errors_pass_through():
         mg.record(lambda a: a @ a, numbers(2, 3))
     with pytest.raises(TypeError, match="calls a function"):
         mg.record(1.0)
+    with pytest.raises(ValueError, match=r"write 2\.0"):
+        mg.record(lambda w, x: w * x, 2, 3)
 
 
 def test_float32_and_second_derivatives():

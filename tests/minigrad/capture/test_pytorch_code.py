@@ -111,7 +111,7 @@ def shapes(W):
 
 
 def statistics(W):
-    tied = (W * 0 + 1).relu().max(1).values + W.relu().min(dim=1)[0] + W.clamp(min=0).max()
+    tied = (W * 0 + 1).relu().max(1).values + W.relu().min(dim=1)[0] + W.clamp(min=0).max(1, keepdim=True)[0].max()
     return tied + W.var(1) + W.std(dim=1, unbiased=False) + W.softmax(0).logsumexp(1) + W.norm() + W.sort()[0][:, 0]
 
 
@@ -178,8 +178,8 @@ def test_a_training_step_changes_nothing_and_its_graph_has_names_and_groups():
 
 def test_a_module_is_a_function_and_one_may_be_made_inside():
     def two(x):
-        encoder, head = Net(), nn.Linear(3, 1)
-        return head(encoder(x))
+        encoder, decoder, head = Net(), Net(), nn.Linear(3, 1)
+        return head(encoder(x) + decoder(x))
 
     assert {"fc1.weight", "x"} <= recording(Net(), torch.randn(4)).leaves.keys()
     assert {"encoder.fc1.weight", "head.bias"} <= recording(two, torch.randn(4)).leaves.keys()
