@@ -27,7 +27,8 @@ from .spellings import hint
 from .transforms import grad, jacobian, value_and_grad
 
 if TYPE_CHECKING:
-    from .capture import naming, record
+    from .capture.naming import naming
+    from .capture.recording import record
     from .check.comparison import compare_gradient, compare_gradients
     from .check.homework import check_homework
     from .show.derivation.explanation import explain

@@ -92,6 +92,9 @@ class Outcome:
     def transpose(self, *axes: Any) -> Value:
         return _outcome_of(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
+    def dot(self, other: Value) -> Value:
+        return np.dot(self, other)
+
     def flatten(self, order: Any = "C") -> Value:
         return _outcome_of(np.ravel, self.copy(), order=order)
 

@@ -203,12 +203,12 @@ class RecordedArray(Traced):
         return hash(self._value if isinstance(self._value, np.ndarray) else float(self))  # a cache may answer for it
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(call(operator.ne, self, 0))
 
     def _on_value(self, function: Function, *args: Any) -> Any:
         return function(self._value, *args)
 
-    __class__ = property(lambda self: type(self._value))  # type: ignore[assignment]  # for isinstance(x, np.ndarray)
+    __class__ = property(lambda self: type(self._value))  # for isinstance(x, np.ndarray)
 
 
 for _function in (len, int, str, repr, format, round, math.floor, math.ceil, math.trunc):
@@ -240,7 +240,7 @@ class _Method:
 class PlainArray(np.ndarray):
     """An array without a node, such as one of integers. NumPy's own X.dot(W) would never ask W what to do."""
 
-    def dot(self, other: Value, out: Value = None) -> Value:  # type: ignore[override]
+    def dot(self, other: Value, out: Value = None) -> Value:
         return np.dot(self, other, out=out)
 
     def __array_wrap__(self, array: Value, context: Any = None, return_scalar: bool = False) -> Value:

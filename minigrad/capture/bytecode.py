@@ -21,9 +21,9 @@ def _variables_in(step: dis.Instruction) -> tuple[str, ...]:
 @lru_cache(maxsize=256)
 def names_by_line(code: CodeType) -> Mapping[int | None, list[str]]:
     """The variables that each line reads or assigns."""
-    found = defaultdict(list)
+    found: dict[int | None, list[str]] = defaultdict(list)
     for step in dis.get_instructions(code):
-        line = found[step.positions and step.positions.lineno]
+        line = found[step.positions.lineno if step.positions else None]
         line += [name for name in _variables_in(step) if name not in line]
     return found
 
@@ -33,6 +33,22 @@ def stores(code: CodeType) -> list[tuple[int, str]]:
     """Where in the code each variable is assigned."""
     steps = [step for step in dis.get_instructions(code) if step.opname.startswith("STORE_")]
     return [(step.offset, name) for step in steps for name in _variables_in(step)[:1]]
+
+
+@lru_cache(maxsize=256)
+def pauses(code: CodeType) -> dict[int, str | None]:
+    """Where a line goes on after an assignment, as at the semicolon of `w = 0.5; h = w * x`.
+
+    From Python 3.13, one instruction may assign w and read it. Then the pause comes too late, and has that name.
+    """
+    steps, found = list(dis.get_instructions(code)), {}
+    for before, store, after in zip(steps, steps[1:], steps[2:]):
+        lines = {step.positions and step.positions.lineno for step in (store, after)}
+        if store.opname.startswith("STORE_") and len(lines) == 1 and before.opname != "FOR_ITER":
+            is_late = "_LOAD_" in store.opname and len(set(store.argval)) == 1
+            if "_LOAD_" in store.opname or after.opname.startswith(("LOAD_", "PUSH_")):
+                found[after.offset] = store.argval[0] if is_late else None
+    return found
 
 
 @lru_cache(maxsize=256)

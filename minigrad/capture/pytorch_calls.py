@@ -33,7 +33,7 @@ def box(name: str, compute: Function) -> Op:
         return as_array(compute(*(torch.tensor(np.array(x)) for x in arrays)))
 
     def rule(g: Value, out: Value, *inputs: Value, position: int) -> Value:
-        @torch.enable_grad()  # type: ignore[untyped-decorator]
+        @torch.enable_grad()
         def pull_back(g: torch.Tensor, *xs: torch.Tensor) -> torch.Tensor:
             x = xs[position] if xs[position].requires_grad else xs[position].detach().requires_grad_()
             if not (result := compute(*xs[:position], x, *xs[position + 1 :])).requires_grad:
@@ -49,7 +49,8 @@ class Call:
     """A call as it can be made again: with the same settings, and the same random draws."""
 
     def __init__(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]):
-        self.function, self.arguments = function, [args, kwargs]
+        self.function = function
+        self.arguments: Any = [args, kwargs]
         self.tensors, self.random_state = tensors_in(self.arguments), torch.get_rng_state()
         # x.T and x.data arrive as the __get__ of a property.
         is_property = function.__name__ in ("__get__", "__set__")

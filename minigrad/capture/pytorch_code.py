@@ -108,6 +108,7 @@ class PyTorchTracer(Tracer):
                 array = self.array_of(value, keys, origin)
             if not isinstance(array, RecordedArray):
                 self.known.setdefault(id(array), spelled(keys, str))
+                self.undo.kept[id(array)] = array  # so that no other array gets its id
             elif isinstance(array._node, Found) and (
                 array._is_new or isinstance(value, torch.nn.Parameter) or not array._node.keys
             ):
@@ -123,7 +124,7 @@ class PyTorchTracer(Tracer):
     def result_of(self, value: Any) -> Tensor | None:
         if isinstance(value, torch.Tensor) and value.is_floating_point():
             return self.node_of(value) if id(value) in self.arrays else Tensor(as_array(value), requires_grad=False)
-        return self.items[id(value)][2] if id(value) in self.items else None
+        return self.items[id(value)][2] if id(value) in self.items else super().result_of(value)
 
     def array_of(self, t: torch.Tensor, keys: Keys = (), origin: str = "made") -> Any:
         """What stands for a tensor now. A weight that has been updated is a new leaf."""

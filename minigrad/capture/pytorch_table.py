@@ -160,7 +160,8 @@ def _lstm_cell(x: Value, state: Value, *weights: Value) -> Value:
 def _recurrent(cell: Function, x: Value, start: Value, weights: Sequence[Value], *settings: Any) -> Value:
     _, layers, dropout, training, both_ways, batch_first = settings
     is_lstm, runs = isinstance(start, list | tuple), layers * (1 + both_ways)
-    each, last = len(weights) // runs, []
+    each = len(weights) // runs
+    last: list[list[Value]] = []  # each run's last state
     steps = [x[:, t] if batch_first else x[t] for t in range(x.shape[batch_first])]
     for layer in range(layers):
         if layer and dropout and training:
@@ -297,10 +298,11 @@ TABLE: dict[str, Callable[..., Value]] = {
     "scaled_dot_product_attention": _scaled_dot_product,
     "multi_head_attention_forward": _multi_head,
 }
-for _name, _cell in {
+_CELLS: dict[str, Function] = {
     "rnn_tanh": partial(_rnn_cell, np.tanh),
     "rnn_relu": partial(_rnn_cell, mg.relu),
     "gru": _gru_cell,
     "lstm": _lstm_cell,
-}.items():
+}
+for _name, _cell in _CELLS.items():
     TABLE |= {_name: partial(_recurrent, _cell), f"{_name}_cell": _cell}

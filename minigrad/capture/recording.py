@@ -55,7 +55,8 @@ def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
     with _quietly():
         if not had_torch and "torch" in sys.modules:  # f imported it
             tracer, result = run(_first_tracer)
-        if not tracer.lines or not tracer.leaves:  # no PyTorch was called, so that was the plain run
+        is_on_tensors = any(isinstance(x, Tensor) and x.op for x in _numbers(result).values())
+        if not is_on_tensors and not (tracer.lines and tracer.leaves):  # nor PyTorch's, so that was the plain run
             tracer, result = _numpy_run(run, tracer, result)
     give_names(tracer)
     return Recording(result, {str(x.name): x for x in tracer.leaves if x.name}, tracer.assignments, tracer.lines)

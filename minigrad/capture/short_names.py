@@ -24,10 +24,10 @@ def give_names(tracer: Tracer) -> None:
             x.name = next((name for name in _endings(keys) if len(users[name]) == 1), spelled(keys, str))
     for x, name in tracer.names_in_modules().items():
         x.name = name
-    for x, (_, keys) in tracer.best.items():
+    for node, (_, keys) in tracer.best.items():
         names = [name for name in _endings(keys) if name not in users or len(keys) == 1]
-        if x.name is None and names and not names[0].startswith("return"):
-            x.name = names[0]
+        if node.name is None and names and not names[0].startswith("return"):
+            node.name = names[0]
 
 
 def _endings(keys: Keys) -> list[str]:

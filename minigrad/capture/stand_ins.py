@@ -75,7 +75,7 @@ class _Function:
             self.dtype = np.dtype(function)  # so that NumPy still takes it as a type
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function = {np.empty: np.zeros, np.empty_like: np.zeros_like}.get(self.__wrapped__, self.__wrapped__)
+        function: Any = {np.empty: np.zeros, np.empty_like: np.zeros_like}.get(self.__wrapped__, self.__wrapped__)
         if function in _IN_PLACE:
             return _IN_PLACE[function](*args, **kwargs)
         result = call(function, *map(_real, args), **{key: _real(x) for key, x in kwargs.items()})

@@ -11,10 +11,10 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .. import nn
-from ..core import Constant, Tensor
+from ..core import Constant, GraphError, Tensor
 from ..modes import switched
 from .arrays import Found
-from .bytecode import borrowed, is_comprehension, names_by_line
+from .bytecode import borrowed, is_comprehension, names_by_line, pauses
 from .naming import Namer
 from .undoing import Undo, assign
 from .variables import DEEPEST, Keys, is_library, is_variable, parts, spelled
@@ -46,6 +46,12 @@ class _Call:
     names: list[str] = field(default_factory=list)  # the variables of that line
     held: Held = field(default_factory=dict)  # by those, before it ran
     seen: set[Keys] = field(default_factory=set)
+    replacements: dict[str, Any] = field(default_factory=dict)
+
+    def replace(self) -> None:
+        """A trace function may assign variables. It must do so last: before Python 3.13, a read would undo it."""
+        self.frame.f_locals.update(self.replacements)
+        self.replacements.clear()
 
 
 class Tracer:
@@ -89,6 +95,7 @@ class Tracer:
         def block(_call: Callable[[], Any], _tracer: Tracer) -> Any:  # the namer passes over variables with underscores
             _namer, _before = Namer(sys._getframe(), _tracer.known), sys.gettrace()
             with switched(recording=True, watchers=(_namer, _tracer.note)):
+                sys._getframe().f_trace_opcodes = True  # or Python 3.12 would report none, in any frame
                 sys.settrace(_tracer.on_call)
                 try:
                     return _call()
@@ -110,40 +117,47 @@ class Tracer:
         self.undo.keep(frame.f_globals)
         frame.f_globals.setdefault("float", float)  # where it can be replaced
         self.calls.append(call := _Call(frame, next(self.numbers), Constant(0.0).born, frame.f_lineno))
-        self.log(call, self.look(frame, list(frame.f_locals), "global"), "argument")
+        self.log(call, self.look(call, list(frame.f_locals), "global"), "argument")
+        call.replace()
+        frame.f_trace, frame.f_trace_opcodes = self.on_line, bool(pauses(frame.f_code))
         return self.on_line
 
     def on_line(self, frame: FrameType, event: str, result: Any) -> Any:
         """Compare what the variables of the last line held before and after it, and look at those of the next."""
-        if event == "exception":
+        if event == "exception" or (event == "opcode" and frame.f_lasti not in pauses(frame.f_code)):
             return self.on_line
         call = self.calls[-1]
-        for keys, (value, node) in self.look(frame, call.names, "made").items():
+        for keys, (value, node) in self.look(call, call.names, "made").items():
             if keys not in call.held or node is not call.held[keys][1]:
                 in_place = keys in call.held and value is call.held[keys][0]
                 self.log(call, {keys: (value, node)}, "changed" if in_place else "assigned")
-        if event == "line":
+        if event == "opcode" and pauses(frame.f_code)[frame.f_lasti] in call.replacements:
+            raise GraphError(f"{self.where()}\nPut these statements on lines of their own, so that record can follow.")
+        if event != "return":
             call.line, call.names = frame.f_lineno, names_by_line(frame.f_code)[frame.f_lineno]
             self.path.append(self.line())
-            call.held = self.look(frame, call.names, "global")
+            call.held = self.look(call, call.names, "global")
             self.log(call, {keys: x for keys, x in call.held.items() if keys not in call.seen}, "argument")
         else:
-            self.visit(result, ("return",), None, returned := {}, set())
+            returned: Held = {}
+            self.visit(result, ("return",), None, returned, set())
             self.log(call, returned if result is not None else {}, "returned")
             self.calls.pop()
+        call.replace()
         return self.on_line
 
-    def look(self, frame: FrameType, names: list[str], origin: str) -> Held:
-        """Visit these variables. A trace function may assign to f_locals, and the running code then sees that."""
+    def look(self, call: _Call, names: list[str], origin: str) -> Held:
+        """Visit these variables."""
         held: Held = {}
-        code, own, hidden = frame.f_code, frame.f_locals, borrowed(frame)
+        frame, code = call.frame, call.frame.f_code
+        own, hidden = {**frame.f_locals, **call.replacements}, borrowed(frame)
         for name in names:
             is_local = name in code.co_varnames or name in code.co_cellvars
             variables = own if is_local or name in code.co_freevars else frame.f_globals
             if name in variables:
                 old, found = variables[name], {} if name in hidden else held
                 if (new := self.visit(old, (name,), "made" if is_local else origin, found, set())) is not old:
-                    variables[name] = new
+                    (call.replacements if variables is own else variables)[name] = new
         return held
 
     def visit(self, value: Any, keys: Keys, origin: str | None, held: Held, around: set[int]) -> Any:
@@ -200,4 +214,4 @@ def untrack(leaves: Iterable[Tensor], nodes: Iterable[Tensor]) -> None:
     for x in leaves:
         x.requires_grad = False
     for node in nodes:
-        node.requires_grad &= any(x.requires_grad and node.op.rule(i) is not None for i, x in enumerate(node.inputs))
+        node.requires_grad &= any(x.requires_grad and node.op and node.op.rule(i) for i, x in enumerate(node.inputs))

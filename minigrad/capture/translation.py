@@ -54,7 +54,8 @@ def _insert(x: Value, obj: Value, values: Value, axis: int | None = None) -> Val
 
 def _correlate(a: Value, v: Value, mode: str = "valid") -> Value:
     n = len(v)
-    padded = np.pad(a, {"valid": 0, "full": n - 1, "same": (n // 2, (n - 1) // 2)}[mode]) if mode != "valid" else a
+    widths: Any = {"valid": 0, "full": n - 1, "same": (n // 2, (n - 1) // 2)}[mode]
+    padded = np.pad(a, widths) if widths else a
     return padded[np.arange(len(padded) - n + 1)[:, None] + np.arange(n)] @ v
 
 
@@ -66,6 +67,8 @@ _BY_NAME: dict[str, Function] = {  # where NumPy has no function of that name, o
     "transpose": lambda x, *order, axes=None: np.transpose(x, order[0] if len(order) == 1 else order or axes),
     "flatten": np.ravel,
     "full": lambda shape, fill_value, dtype=None: np.broadcast_to(fill_value, shape),
+    **dict.fromkeys(["zeros_like", "empty_like"], np.zeros_like),
+    "ones_like": np.ones_like,
     "full_like": lambda a, fill_value, dtype=None: np.broadcast_to(fill_value, np.shape(a)),
     "heaviside": lambda x, at_zero: (x > 0) + at_zero * (x == 0),
     "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
@@ -97,7 +100,7 @@ def as_tensor(x: Value) -> Value:
     """A recorded array's node, or a list of them stacked as NumPy would. Anything else stays as it is."""
     if type(x) in (list, tuple) and any(isinstance(item, Traced) for item in leaves(x)):
         return np.stack([as_tensor(item) for item in x])
-    return x.as_node() if isinstance(x, Traced) and not isinstance(x, Tensor) else x
+    return x.as_node() if isinstance(x, Traced) and hasattr(type(x), "as_node") else x
 
 
 def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]) -> Value:
@@ -109,13 +112,11 @@ def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]
     args, kwargs = [as_tensor(x) for x in args], {key: as_tensor(x) for key, x in kwargs.items()}
     if isinstance(function, Op) or getattr(function, "__module__", "") in ("operator", "_operator"):
         return function(*args, **kwargs)
-    ours = _BY_NAME.get(name) or rules.NUMPY.get(function)
-    in_columns = name in ("reshape", "ravel", "flatten") and "F" in [
-        x for x in [*args, *kwargs.values()] if type(x) is str
-    ]
-    if in_columns or (not ours and name in _MOVING):
+    words = [x for x in [*args, *kwargs.values()] if type(x) is str]
+    if (name in _MOVING and function not in rules.NUMPY) or (name in ("reshape", "ravel", "flatten") and "F" in words):
         return args[0].reshape(-1)[function(places_in(args[0]), *args[1:], **kwargs)]
-    if not (ours := ours or rules.NUMPY.get(vars(np).get(name))):
+    numpys = function if function in rules.NUMPY else vars(np).get(name)  # np.exp for math.exp, np.sum for x.sum()
+    if not (ours := _BY_NAME.get(name) or rules.NUMPY.get(numpys)):
         raise TypeError("minigrad has no derivative rule for it")
     return ours(*args, **kwargs)
 

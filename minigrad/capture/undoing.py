@@ -75,6 +75,9 @@ def _refill_array(array: Any, old: Any) -> None:
 
 
 def _refill(holder: Any, old: Any) -> None:
+    if isinstance(holder, dict):  # it may be a module's globals, which are better never empty
+        for key in holder.keys() - old.keys():
+            del holder[key]
     if not isinstance(holder, dict) or list(holder) != list(old):
         holder.clear()
     (holder.update if isinstance(holder, dict | set) else holder.extend)(old)

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import operator
 import random
 import statistics
 import sys
@@ -117,7 +118,7 @@ def imports_inside(W):
 
 def masks(W):
     slope = (W > 0).astype(float)
-    slope *= W
+    slope *= W + (W < 0).dot(W.T).sum()
     slope[np.arange(3), W.argmax(1)] = -W[:, 0]
     return slope + np.divide(1, W, out=np.zeros_like(W), where=W > 0.5) + W[np.nonzero(W > 0)].sum()
 
@@ -287,6 +288,37 @@ def test_each_assignment_is_known_with_its_line():
     assert steps[6].tensor.data[0] == steps[5].tensor.data[0] + 1
 
 
+def test_a_number_is_one_leaf_from_its_assignment_on():
+    def f(x):
+        w = 0.5
+        row, out = x[0], np.zeros(2)
+        x *= 2
+        out[0] += w * row[0]
+        return out.sum()
+
+    run = recording(f, numbers(2, 2))
+    assert {step.tensor for step in run.assignments if step.name == "w"} == {run.leaves["w"]}
+    assert run.leaves["w"] in set(ancestors(run.result))
+
+
+def test_statements_on_one_line():
+    exec(
+        "def f(x):\n w = 0.5; out = np.zeros(2); h = np.tanh(w); out[0] = h * x; return out[0] * w", made := {"np": np}
+    )
+    run = recording(made["f"], 2.0)
+    run.result.backward()
+    assert run.leaves["w"].grad == pytest.approx(2 * np.tanh(0.5) + 1 / np.cosh(0.5) ** 2)
+
+
+def test_code_on_tensors_is_only_named():
+    def f(x):
+        scale, w = 0.5, mg.Tensor(x)
+        L = (scale * w).sum()
+        return L
+
+    assert names_in(mg.record(f, numbers(2))) == {"scale", "w", "L", None}
+
+
 def test_code_without_a_file():
     variables = {}
     exec("from numpy import *\nw = 0.5\ndef f(x):\n    o = tanh(w * x)\n    return float(o ** 2)", variables)
@@ -324,7 +356,7 @@ def written_by_a_function(W, row):
 
 
 def made_together(W, row):
-    whole, part = (zeros := np.zeros(6)), zeros[:4]
+    whole, part = operator.itemgetter(..., slice(4))(np.zeros(6))
     part[:] = W[1]
     return whole.sum()  # here
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import minigrad as mg
-from minigrad.capture import recording, refuse_foreign
+from minigrad.capture import recording
 from minigrad.core import ancestors
 
 torch = pytest.importorskip("torch")
@@ -221,9 +221,10 @@ def test_what_changes_pytorchs_gradient_unseen_is_an_error():
         mg.record(penalty, w)
 
 
-def test_a_bare_loss_is_told_what_to_write():
+@pytest.mark.parametrize("view", [mg.draw, mg.explore, lambda L: mg.explain(L, "w")])
+def test_a_bare_loss_is_told_what_to_write(view):
     with pytest.raises(TypeError, match=r"mg\.record"):
-        refuse_foreign(torch.ones(()))
+        view(torch.ones((), requires_grad=True) * 2)
 
 
 def test_pytorch_is_not_imported_for_numpy_code():
