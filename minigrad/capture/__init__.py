@@ -4,6 +4,7 @@ naming.py        `with mg.naming():`, for code that is written on tensors
 recording.py     `mg.record(f, *args)`, for code that is not. It runs f under one of two tracers:
 numpy_code.py    which swaps f's arrays for those of arrays.py, and its `np` for that of stand_ins.py
 pytorch_code.py  which watches PyTorch's calls. translation.py and pytorch_table.py have our op for each call
+                 (pytorch_calls.py makes a box of any other)
 tracing.py       what the two share: following f line by line. undoing.py puts back what f changed
 variables.py, bytecode.py, short_names.py
                  what variables hold, which of them a line uses, and what a tensor is called after them
@@ -16,6 +17,6 @@ from .tracing import Assignment
 from .variables import holders, is_variable
 
 __all__ = [
-    *("Assignment", "Found", "Recording", "record", "recording", "refuse_foreign"),
-    *("catch_up", "holders", "index_name", "is_variable", "naming"),
-]
+    "Assignment", "Found", "Recording", "catch_up", "holders", "index_name", "is_variable", "naming", "record",
+    "recording", "refuse_foreign",
+]  # fmt: skip
