@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..core import Op, Value, describe
+from ..core import Op, Traced, Value, describe
 from ..core.dispatch import outer
 from ..core.kernels import Result, kernel_of
 from ..core.rules import matmul, rows
@@ -36,7 +36,7 @@ linear_ = Op(
 
 def linear(x: Value, W: Value, b: Value = None) -> Value:
     """x Wᵀ + b, for W of shape (outputs, inputs) and any batch of x. b is one row, or has a row for each of x's."""
-    x, W = as_floats(x), as_floats(W)
+    x, W = as_array(x) if isinstance(W, Traced) else as_floats(x), as_floats(W)  # a copy of x would lose its name
     if len(shape := W.shape) != 2 or (batch := x.shape)[-1:] != shape[1:]:
         raise ValueError(
             f"linear cannot take {describe(x)} with {describe(W)}: the weights are outputs × inputs, "

@@ -186,6 +186,13 @@ def test_equal_arrays_keep_their_own_names_and_equal_rows_their_own_numbers():
     assert leaves_of(L) == ["W", "h", "b", None, "rows[1]", None]
 
 
+def test_an_array_of_integers_keeps_its_name():
+    W, X = mg.Tensor(np.eye(2)), np.eye(2, dtype=int)
+    with mg.naming():
+        L = mg.linear(X, W)
+    assert leaves_of(L) == ["W", "X"]
+
+
 PROGRAM = """
 w, xs, rows = mg.Tensor(0.5), [mg.Tensor(1.0), mg.Tensor(2.0)], np.eye(2)
 with mg.naming():
