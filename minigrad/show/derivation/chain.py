@@ -13,11 +13,11 @@ import numpy as np
 
 from ...core import Constant, GraphError, Tensor, Value, ancestors, backpropagate, broadcast_axes, describe
 from ...functions import ops
-from ...graph import Graph, LogLoss, Names
+from ...graph import Graph, LogLoss, Names, split_subscript, subscript
 from ..formula.notation import counts_up, is_small
 from ..formula.symbols import Symbol, call, constant, count, exactly, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
-from .idioms import WRITTEN_OUT, as_single_ops, letters_for
+from .idioms import WRITTEN_OUT, as_single_ops, letters_for, read_from_buffers
 
 # How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
@@ -55,6 +55,7 @@ class Chain:
         self.lookback = Lookback(graph.nodes, self._wrt, lookback, through) if is_cut else None
         needed = {*self._wrt, *self.kept, *(self.lookback.step_of if self.lookback else ())}
         self._single = as_single_ops(graph, needed) if idioms else {}
+        self._single |= read_from_buffers(graph) if idioms and keep is not None else {}
         self.readers: dict[Tensor, list[Place]] = defaultdict(list)
         self.nodes = [x for x in reversed(graph.nodes) if self._is_read(x)][::-1]
         self.letters = letters_for(graph, self.nodes, self._single) if idioms else {}
@@ -70,7 +71,8 @@ class Chain:
         }
         letters = dict.fromkeys(self.scores, "z") | outputs | layers | dict(self.kept) | self.letters
         self.names = Names(graph, self.variables, letters)
-        self.by_name = {name: x for x, name in self.names.items()}
+        self._renumbered = self._as_the_user_counts() if keep else {}
+        self.by_name = {self.name(x): x for x in self.variables}
         self.made_up_arrays: set[str] = set()  # the names that we gave to indices
         self.gradient = cache(self._gradient)
         self._arrays: dict[tuple[str | None, str], str] = {}
@@ -166,7 +168,18 @@ class Chain:
     # Names and formulas
 
     def name(self, x: Tensor) -> str:
-        return self.names[x]
+        return self._renumbered.get(x) or self.names[x]
+
+    def _as_the_user_counts(self) -> dict[Tensor, str]:
+        """If the user's names count the time steps from 0, as hs[0] does, the names that we make up do too."""
+        steps = {x: place.number for x in self.variables if x.op and (place := self.graph.step(x))}
+        stems = {x: split_subscript(self.names[x]) for x in steps}
+        typed = {x: stems[x][1] for x in steps if stems[x][1] and self.graph.given.get(x) == self.names[x]}
+        from_zero = [number == str(steps[x] - 1) for x, number in typed.items()]
+        ours = (x for x in steps if not self.is_named(x) and stems[x][1] == str(steps[x]))
+        found = {x: stems[x][0] + subscript(steps[x] - 1) for x in ours}
+        others = {self.names[x] for x in self.variables if x not in found}
+        return found if from_zero and all(from_zero) and others.isdisjoint(found.values()) else {}
 
     def find(self, x: Tensor | str) -> Tensor:
         """The node that the user means, by a tensor, by its name, or by the name that we made up for it."""

@@ -238,8 +238,11 @@ class MatrixForm(Derivation):
         chain, links, left_out = self.chain, self.terms(x).shown, self.left_out(x)
         in_steps, sized = len(set(map(step_label, self.uses[x]))) > 1, self.numbers and len(self.uses[x]) > 1
         terms, notes = [link.trace(self.gradient(link.output)) for link in links], []
-        if len(links) == len(self.uses[x]) > 1 and len({(k.output, t.form) for k, t in zip(links, terms)}) == 1:
-            links, terms, sized = links[:1], [len(terms) * terms[0]], False  # w · w gives 2·w
+        copies = Counter((link.output, term.form) for link, term in zip(links, terms))
+        if len(copies) < len(links) == len(self.uses[x]):  # w · w gives 2·w
+            once = {(link.output, term.form): (link, term) for link, term in zip(links[::-1], terms[::-1])}
+            links, terms = [once[key][0] for key in copies], [n * once[key][1] for key, n in copies.items()]
+            sized = False
         for link, term in zip(links, terms):
             step = f"{step_label(link)}; " if in_steps and step_label(link) else ""
             size = words(_measured(link.contribution), "; ") if sized else ""

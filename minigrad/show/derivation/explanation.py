@@ -97,7 +97,7 @@ class Explanation:
 
     def _equations(self) -> tuple[Equations, list[Block]]:
         """The δ equations: the target's, the others, and their names. None of them, unless they are few."""
-        chain = self._chains(idioms=True, keep=quoted_nodes(self._short, self._target))
+        chain = self._chains(idioms=True, keep=quoted_nodes(self._chains(idioms=True, keep={}), self._target))
         equations = Equations(chain, self._target)
         try:
             return equations, [] if self._index else equations.blocks()

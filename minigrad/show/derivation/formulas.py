@@ -68,7 +68,11 @@ class Algebra:
         """What one use adds to a gradient, given the gradient g at its output."""
         if edge.op is ops.add and edge.node.shape == edge.input.shape:
             return g
-        for x in self.chain.operands(edge.node):
+        idiom, chain = self.chain.graph.idioms.get(edge.node), self.chain
+        is_relu = idiom and idiom.kind == "relu" and len(idiom.nodes) == 1 and np.all(edge.input.data)
+        if is_relu and chain.is_named(edge.node) and edge.input not in self.kept and not chain.is_named(edge.input):
+            return self.rewriter.whole(g * (chain.symbol(edge.node) > 0))  # the same test, on what has a name
+        for x in chain.operands(edge.node):
             if (x := self._meaning(x) if x.head == "name" else x).head is np.subtract:
                 self.rewriter.typed.add(self.rewriter.tidy(x).form)
         return self.rewriter.whole(self.chain.trace(edge, g))

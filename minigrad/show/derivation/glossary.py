@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 
+from ...capture.translation import put
 from ...core import Op, Tensor
 from ...functions import EXPORTED, ops
 from ..formula.lines import Block, Line, visible
@@ -97,6 +98,8 @@ def _meaning(x: Symbol) -> str | None:
         return "A small number after a derivative, as in {x}, marks the part that comes through one use alone."
     if x.head is guarded and x.args[1].head is np.add and x.args[1].args[1].head is np.divide:
         return "Where a maximum or a minimum is a tie, each side gets half of the gradient. Here there is no tie."
+    if x.head is put:
+        return "put(x, new, key=i) is x after the assignment x[i] = new."
     if x.head is np.ones:
         return "ones(n) is an array of shape n that is 1 everywhere."
     if x.head == "opaque":

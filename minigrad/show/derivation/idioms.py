@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.translation import put
 from ...core import Op, Tensor, Value
 from ...functions import ops
 from ...graph import Graph, Idiom
@@ -88,3 +89,17 @@ def letters_for(graph: Graph, nodes: list[Tensor], single: dict[Tensor, Tensor])
     """What a book names, because its rule uses it several times: x̂, σ, and a softmax such as attention's."""
     in_losses = {x for loss in graph.losses.values() for x in loss.nodes}  # there the softmax's rule cancels
     return {x: _LETTERS[op] for x in nodes if (op := single.get(x, x).op) in _LETTERS and x not in in_losses}
+
+
+def read_from_buffers(graph: Graph) -> dict[Tensor, Tensor]:
+    """After H[t] = h, H[t] is h. For each such reading, a tensor that comes straight from h."""
+    single, filled = {}, dict[Tensor, dict[str, Tensor]]()
+    for x in graph.nodes:
+        place = repr(x.params.get("key")) if x.op in (put, ops.index) else ""
+        if x.op is put:
+            filled[x] = filled.pop(x.inputs[0], {})
+            filled[x][place] = x.inputs[1]
+        elif x.op is ops.index and (h := filled.get(x.inputs[0], {}).get(place)) is not None:
+            with switched(recording=True, watchers=()):
+                single |= {x: ops.identity(h)} if np.array_equal(h.data, x.data) else {}
+    return single

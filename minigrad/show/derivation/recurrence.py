@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.translation import put
 from ...core import Constant, Tensor, descendants
 from ...functions import ops
 from ...graph import split_subscript, subscript
@@ -48,7 +49,7 @@ def quoted_nodes(chain: Chain, target: Tensor) -> dict[Tensor, str]:
     lines = set()
     for x in nodes:
         made = chain.made(x)
-        forks = len({y for y in made.inputs if y in below}) > 1 and x.op not in (ops.stack, ops.concatenate)
+        forks = len({y for y in made.inputs if y in below}) > 1 and x.op not in (ops.stack, ops.concatenate, put)
         forks = forks and not all(reader.op in _PRODUCTS for reader, _ in chain.readers[x])  # Wᵀ·δ is short
         is_gate = x.op is ops.index and "slice" in repr(x.params["key"]) and len(chain.readers[x.inputs[0]]) > 1
         if forks or is_gate or x.op in _PRODUCTS:
@@ -91,7 +92,7 @@ class Equations:
         algebra, root = self.algebra, self.chain.root
         known, rights = {root: self.chain.gradient(root)}, {}
         for x, edges in algebra.edges.items():
-            terms = [algebra.term(edge, known[edge.node]) for edge in edges if passes(edge)]
+            terms = [self._term(edge, known[edge.node]) for edge in edges if passes(edge)]
             if x is self.target:
                 return rights, terms
             if x is not root:
@@ -101,6 +102,11 @@ class Equations:
                 if x in self.quoted:
                     rights[x], known[x] = known[x], self.chain.gradient(x)
         raise Irregular
+
+    def _term(self, edge: Edge, g: Symbol) -> Symbol:
+        """A buffer is usually filled once in each place, so the zeros that its rule puts in are never read."""
+        is_buffer = edge.op is put and not edge.position and edge.input.op is put
+        return g if is_buffer else self.algebra.term(edge, g)
 
     def blocks(self) -> list[Block]:
         """The target's equation, the equations that it needs, and what their names mean."""
@@ -238,8 +244,8 @@ class Equations:
             return None
         stem, offset = last
         if found[0] != last:
-            name = stem + subscript(cases[0][0] + offset)
-            if name in self.chain.by_name or cases[0][0] + offset < 0:
+            name = stem + (subscript(n) if (n := cases[0][0] + offset) >= 0 else f"_{{−{-n}}}")
+            if name in self.chain.by_name:
                 return None
             self.starts[name] = cases[0][1]
         return self._indexed(stem, offset)

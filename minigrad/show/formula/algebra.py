@@ -6,7 +6,6 @@ No rewrite knows a loss. p − y comes out of a log loss because multiplying out
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 
 import numpy as np
 
@@ -135,7 +134,7 @@ def _joined(a: Term, b: Term, tidy: Callable[[Symbol], Symbol]) -> Term | None:
     shared = Term.of([(f, min(n, m, key=abs)) for f, n, m in powers if n * m > 0], number)
     if a.number < 0 and b.number < 0:
         shared = negated(shared)
-    if shared.powers or (isinstance(number, Fraction) and number.denominator > 1):
+    if shared.powers or number < 1:
         inverse = Term.of([(f, -n) for f, n in shared.powers.values()], 1 / shared.number)
         return times(shared, term(tidy(total([times(a, inverse), times(b, inverse)]))))
     (p, x), (q, y) = (

@@ -16,6 +16,7 @@ from .symbols import Labels, Symbol, constant, is_built_in, is_condition, is_tra
 
 LISTED = 8  # terms, arguments or entries that are written out; of more, the middle is left out
 _Plain = int | float | str | None
+_PRODUCTS = (np.matmul, np.outer, ops.outer, ops.scatter_add, np.broadcast_to)  # written with a dot
 _GAP = words("…")
 
 
@@ -228,7 +229,12 @@ class Text:
             return self.written(b)
         left, binding = self.written(a)
         if a.ndim and b.ndim:
-            left = left if binding is Binding.ENTRYWISE or binding >= Binding.FRACTION else self.enclosed(left)
+            is_scaled = binding is Binding.PRODUCT and all(f.head not in _PRODUCTS for f, _ in symbols.factors(a))
+            left = (
+                left
+                if is_scaled or binding is Binding.ENTRYWISE or binding >= Binding.FRACTION
+                else self.enclosed(left)
+            )
             return left + self.entrywise + self.formula(b, Binding.FRACTION), Binding.ENTRYWISE
         leads = a.head in (np.multiply, np.negative) or (a.head == "constant" and b.head != "constant")
         if binding < Binding.FRACTION and not (leads and binding in (Binding.SIGN, Binding.PRODUCT)):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ...capture.translation import put
 from ...functions import ops
 from .algebra import collected, factored, is_sum, length, multiplied_out, negated, product, split, term, terms, times
 from .algebra import total as added
@@ -21,6 +22,7 @@ from .symbols import RELATIONS, Symbol, Term, call, constant, guarded, number_in
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.positive)
 _RESHAPES = (np.reshape, np.expand_dims, np.squeeze, np.ravel, ops.reshape, ops.expand_dims, ops.squeeze)
 _TRANSPOSES = (np.transpose, np.matrix_transpose, ops.transpose)
+_OPPOSITE = dict(zip(RELATIONS, (np.less_equal, np.greater_equal, np.less, np.greater, np.not_equal, np.equal)))
 _MIRRORED = dict(zip(RELATIONS, (np.less, np.greater, np.less_equal, np.greater_equal, np.equal, np.not_equal)))
 
 
@@ -61,13 +63,17 @@ class Rewriter:
         if head is np.where and 0 in (found := [number_in(constant(part)) for part in x.args[1:]]):
             test, a, b = map(constant, x.args)
             if np.isin(test.value, (0, 1)).all():
-                return self.tidy(test * a if found[1] == 0 else (1.0 - test) * b)
+                opposite = call(_OPPOSITE[test.head], *test.args) if test.head in RELATIONS else 1.0 - test
+                return self.tidy(test * a if found[1] == 0 else opposite * b)
         if head in _RESHAPES or (head is operator.getitem and _keeps_order(x.args[0].shape, x.args[1])):
             return self._reshaped(self.whole(x.args[0]), x.shape)
         if head in _TRANSPOSES and _swaps_last_axes(x):
             return self._transposed(self.whole(x.args[0]))
         if head in (np.sum, ops.sum) and x.args[0].ndim and x.args[0].size and len(x.args) == 1:
             return self._summed(x.args[0], x.kwargs.get("axis"), x.kwargs.get("keepdims", False))
+        is_masked = head is put and np.shape(values(x.kwargs["key"])) == x.shape and x.kwargs["key"].dtype == bool
+        if is_masked and not x.args[1].ndim:  # h[h < 0] = 0
+            return self.tidy(np.where(x.kwargs["key"], x.args[1], x.args[0]))
         if head is ops.scatter_add:
             return self._scattered(x)
         if head in (np.einsum, ops.einsum) and (same := _as_matrix_product(x)) is not None:
@@ -103,11 +109,20 @@ class Rewriter:
     def _signed(self, x: Symbol) -> Symbol:
         """−(y − p)·a is (p − y)·a."""
         t = term(x)
-        f, n = next(((f, n) for f, n in t.powers.values() if n > 0), (x, 0))
-        if t.number >= 0 or n != 1 or f.head is not np.subtract or f.form in self.typed:
-            return x
-        turned = added([negated(part) for part in terms(f)])
-        return product(Term.of([(turned if g is f else g, n) for g, n in t.powers.values()], -t.number))
+        turned = self._turned(negated(t)) if t.number < 0 else None
+        return x if turned is None else turned
+
+    def _turned(self, t: Term) -> Symbol | None:
+        """−t with no sign before it, if t starts with a difference that the user did not type."""
+        f, n = next(((f, n) for f, n in t.powers.values() if n > 0 and f.head != "constant"), (None, 0))
+        if f is None or n != 1 or f.form in self.typed:
+            return None
+        options = [added([negated(part) for part in terms(f)])] if f.head is np.subtract else []
+        for i, side in enumerate(f.args if f.head in (np.matmul, np.outer) else ()):
+            if (inner := self._turned(term(side))) is not None:
+                options.append(call(f.head, *f.args[:i], inner, *f.args[i + 1 :]))
+        found = [(options[0] if g is f else g, n) for g, n in t.powers.values()] if options else None
+        return None if found is None else product(Term.of(found, t.number))
 
     def _scaled(self, scalars: Term, x: Symbol) -> Symbol:
         return self._signed(product(times(scalars, term(x))))
