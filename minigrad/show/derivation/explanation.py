@@ -186,7 +186,7 @@ class Jacobian(Explanation):
         )
 
     @property
-    def terms(self) -> list[Term]:  # type: ignore[override]
+    def terms(self) -> list[Term]:
         return [Term("the whole matrix", self.value.copy)]
 
 

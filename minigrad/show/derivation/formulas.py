@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from ...capture.translation import put
 from ...core import Constant, Tensor, Value, backpropagate, descendants, fitted
 from ...functions import ops
 from ...graph import recompute, split_subscript, subscript
@@ -56,11 +57,11 @@ class Algebra:
         return not self.chain.is_named(node) and node not in self.kept and self._meaning(x) is not x
 
     def _is_data(self, x: Symbol) -> bool:
-        node = self.chain.by_name.get(x.args[0], self.target) if x.head == "name" else self.target
-        return node not in self.edges and (node.op is None or node.op is ops.one_hot or self._is_picked(node))
-
-    def _is_picked(self, node: Tensor) -> bool:
-        return node.op is ops.index and node.inputs[0].op is None
+        """Whether x may be a softmax's target, or rows of one, which a book takes to sum to 1."""
+        graph, node = self.chain.graph, self.chain.by_name.get(x.args[0]) if x.head == "name" else None
+        if node is None or node in self.edges or not (graph.losses or self.chain.letters):
+            return False
+        return not any(y.op for y in node.inputs) and node.op in (None, ops.index, ops.one_hot, put)
 
     # Putting the steps together
 
@@ -68,10 +69,11 @@ class Algebra:
         """What one use adds to a gradient, given the gradient g at its output."""
         if edge.op is ops.add and edge.node.shape == edge.input.shape:
             return g
-        idiom, chain = self.chain.graph.idioms.get(edge.node), self.chain
-        is_relu = idiom and idiom.kind == "relu" and len(idiom.nodes) == 1 and np.all(edge.input.data)
-        if is_relu and chain.is_named(edge.node) and edge.input not in self.kept and not chain.is_named(edge.input):
-            return self.rewriter.whole(g * (chain.symbol(edge.node) > 0))  # the same test, on what has a name
+        chain, a, h = self.chain, edge.input, edge.node
+        is_layer = a.op in (ops.add, ops.matmul, ops.linear) and a not in self.kept and not chain.is_named(a)
+        is_relu = (idiom := chain.graph.idioms.get(h)) and idiom.kind == "relu" and len(idiom.nodes) == 1
+        if is_layer and is_relu and chain.is_named(h) and np.all(a.data):
+            return self.rewriter.whole(g * (chain.symbol(h) > 0))  # the same test, on what has a name
         for x in chain.operands(edge.node):
             if (x := self._meaning(x) if x.head == "name" else x).head is np.subtract:
                 self.rewriter.typed.add(self.rewriter.tidy(x).form)
@@ -128,7 +130,7 @@ class Algebra:
             sigma = Symbol("name", [chain.unused("σ")], spread[0].value)  # no node holds it
             meanings = [line._replace(right=substituted(line.right, spread[0], sigma)) for line in meanings]
             right, meanings = substituted(right, spread[0], sigma), [*meanings, Line(sigma, "=", spread[0])]
-        first = Line(left[index] if index else left, "=", right, self.proviso(right))
+        first = Line(left[index] if index else left, "=", right, self.proviso())
         return [first, *meanings] if len(quoted) < 2 else []
 
     def _shortest(self) -> Symbol | None:
@@ -159,11 +161,10 @@ class Algebra:
         named = dict.fromkeys(self.chain.by_name.get(x.args[0]) for x in parts(formula) if x.head == "name")
         return (x for x in named if x is not None and x.op and not self.chain.is_named(x) and x is not self.chain.root)
 
-    def proviso(self, formula: Symbol) -> Symbol | None:
-        """What the formula takes for granted about the data."""
-        used = {x.args[0] for x in parts(formula) if x.head == "name"}
-        found = [x for name, x in self.rewriter.distributions.items() if name in used]
-        return words("as the probabilities in ", listed(found), " sum to 1") if found else None
+    def proviso(self) -> Symbol | None:
+        """What the formulas take for granted about the data."""
+        found = list(self.rewriter.distributions.values())
+        return words("as the probabilities in ", listed(found[:3]), " sum to 1") if found else None
 
     def at_scores(self, z: Tensor) -> Line | None:
         """A log loss's gradient by its scores, in one step. An unnamed output becomes ŷ, and an unnamed one-hot y."""
@@ -174,8 +175,9 @@ class Algebra:
         )
         if difference is z or self.rewriter.tidy(self._meaning(difference.args[0])).head not in _OUTPUTS:
             return Line(None, "=", right) if length(right) < LONGEST / 2 else None
-        (output, target), number, said = difference.args, split_subscript(self.chain.name(z))[1], []
-        if (p := self.chain.scores[z].probabilities) in self.chain.names and p.shape == z.shape:
+        (output, target), number = difference.args, split_subscript(self.chain.name(z))[1]
+        said: list[Symbol | str] = []
+        if (p := self.chain.scores[z].probabilities) is not None and p in self.chain.names and p.shape == z.shape:
             right, output = substituted(right, output, self.chain.symbol(p)), self.chain.symbol(p)
         is_unnamed = any(x.head is ops.one_hot and not x.args[0].args for x, _ in factors(target))
         for part, letter in [(output, "ŷ")] * (output.head != "name") + [(target, "y")] * is_unnamed:
@@ -183,7 +185,7 @@ class Algebra:
             self.chain.names.taken.add(name)
             right = substituted(right, part, Symbol("name", [name], part.value))
             said += [" and " if said else ", with ", equation(Symbol("name", [name]), part)]
-        said = said if (proviso := self.proviso(right)) is None else [", ", proviso, *said]
+        said = said if (proviso := self.proviso()) is None else [", ", proviso, *said]
         return Line(None, "=", right, words("output minus target", *said))
 
     # Trying it
@@ -207,8 +209,7 @@ class World:
     def __init__(self, algebra: Algebra, scale: float):
         self.chain = chain = algebra.chain
         rng, fresh = np.random.default_rng(0), {}
-        held = [chain.by_name[name] for name in algebra.rewriter.distributions]
-        held = {y for x in held for y in (x, *x.inputs)}
+        held = {y for x in map(chain.by_name.__getitem__, algebra.rewriter.distributions) for y in (x, *x.inputs)}
         for x in chain.nodes:
             if x.op is None and not isinstance(x, Constant) and x not in held and x not in chain.graph.numbers:
                 fresh[x] = (scale * np.where(x.data, x.data, 0.5) * rng.uniform(0.5, 1, x.shape)).astype(x.dtype)[()]

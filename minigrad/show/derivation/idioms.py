@@ -93,7 +93,7 @@ def letters_for(graph: Graph, nodes: list[Tensor], single: dict[Tensor, Tensor])
 
 def read_from_buffers(graph: Graph) -> dict[Tensor, Tensor]:
     """After H[t] = h, H[t] is h. For each such reading, a tensor that comes straight from h."""
-    single, filled = {}, dict[Tensor, dict[str, Tensor]]()
+    single, filled = dict[Tensor, Tensor](), dict[Tensor, dict[str, Tensor]]()
     for x in graph.nodes:
         place = repr(x.params.get("key")) if x.op in (put, ops.index) else ""
         if x.op is put:

@@ -52,7 +52,7 @@ def jacobian_lines(chain: Chain, x: Tensor, formula: Block, value: Value) -> lis
     text = "Row i holds the derivatives of entry i of {output}, and column j those by entry j of {x}."
     text += " An array with several axes is read row by row." * (max(x.ndim, output.ndim) > 1)
     first.append(Line(right=sentence(text, output=output, x=chain.symbol(x))))
-    if len(back := Algebra(chain, x).lines()) != 1:
+    if len(back := Algebra(chain, x).lines()) != 1 or back[0].right is None:
         return [first]
     text = "Backpropagation never builds this matrix. If a loss has the gradient {g} by {output}, then by {x} it has"
     said = sentence(

@@ -50,7 +50,7 @@ def quoted_nodes(chain: Chain, target: Tensor) -> dict[Tensor, str]:
     for x in nodes:
         made = chain.made(x)
         forks = len({y for y in made.inputs if y in below}) > 1 and x.op not in (ops.stack, ops.concatenate, put)
-        forks = forks and not all(reader.op in _PRODUCTS for reader, _ in chain.readers[x])  # Wᵀ·δ is short
+        forks = forks and [reader.op in _PRODUCTS for reader, _ in chain.readers[x]] != [True]  # Wᵀ·δ is short
         is_gate = x.op is ops.index and "slice" in repr(x.params["key"]) and len(chain.readers[x.inputs[0]]) > 1
         if forks or is_gate or x.op in _PRODUCTS:
             lines.add(graph.line(tops[x]))
@@ -90,7 +90,7 @@ class Equations:
     def walk(self, passes: Callable[[Edge], bool] = lambda edge: True) -> tuple[dict[Tensor, Symbol], list[Symbol]]:
         """Each quoted gradient in terms of the next ones, and the terms of the target's."""
         algebra, root = self.algebra, self.chain.root
-        known, rights = {root: self.chain.gradient(root)}, {}
+        known, rights = {root: self.chain.gradient(root)}, dict[Tensor, Symbol]()
         for x, edges in algebra.edges.items():
             terms = [self._term(edge, known[edge.node]) for edge in edges if passes(edge)]
             if x is self.target:

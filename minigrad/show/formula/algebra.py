@@ -87,7 +87,7 @@ def total(terms: Sequence[Term]) -> Symbol:
     result = product(first)
     for t in terms:
         if t is not first:
-            result = call(np.add if t.number > 0 else np.subtract, result, product(Term(abs(t.number), t.powers)))
+            result = call(np.add if t.number > 0 else np.subtract, result, product(t if t.number > 0 else negated(t)))
     return result
 
 
@@ -130,7 +130,7 @@ def factored(terms: list[Term], tidy: Callable[[Symbol], Symbol]) -> list[Term]:
 def _joined(a: Term, b: Term, tidy: Callable[[Symbol], Symbol]) -> Term | None:
     """c·x + c·y is c·(x + y), and likewise on either side of a matrix product."""
     powers = ((f, n, b.powers[key][1]) for key, (f, n) in a.powers.items() if key in b.powers)
-    number = abs(a.number) if abs(a.number) == abs(b.number) else 1
+    number = max(a.number, -a.number) if a.number in (b.number, -b.number) else 1
     shared = Term.of([(f, min(n, m, key=abs)) for f, n, m in powers if n * m > 0], number)
     if a.number < 0 and b.number < 0:
         shared = negated(shared)

@@ -177,7 +177,7 @@ class Text:
                 return self.enclosed("; ".join(parts), "[]"), Binding.ATOM
             case "broadcast_to":
                 ones = Symbol(np.ones, [words(spelling.shape(x.shape))], x.value)
-                return self.written(a if a.shape == x.shape else np.multiply(a, ones))
+                return self.written(a if a.shape == x.shape else a * ones)
             case "reshape" | "expand_dims" if a.ndim == 1 and x.shape == (a.size, 1):
                 return self.entry(a, (slice(None), None))
             case "reshape" | "expand_dims":

@@ -102,7 +102,7 @@ class Rewriter:
     def _opened(self, x: Symbol) -> Symbol:
         """Another way to write a factor, which may let it cancel."""
         if x.head is ops.sigmoid and (inner := term(x.args[0])).number < 0:
-            return 1.0 - ops.sigmoid(_stretched(product(negated(inner)), x.shape))
+            return constant(1.0 - ops.sigmoid(_stretched(product(negated(inner)), x.shape)))
         meaning = self.meaning(x)
         return self.tidy(meaning) if meaning.head in _ARITHMETIC and length(meaning) <= 2 else x
 
@@ -271,12 +271,13 @@ def _one_hot(x: Symbol) -> Symbol | None:
         if classes.dtype.kind in "iu" and classes.size * size == x.size and not _counts_rows(classes, axis, x):
             labels = (x.labels or {}).get(axis)
             named = replace(constant(part), labels={0: labels} if labels else None)
-            named = np.reshape(named, x.shape[:-1]) if axis == x.ndim - 1 and classes.shape != x.shape[:-1] else named
+            if axis == x.ndim - 1 and classes.shape != x.shape[:-1]:
+                named = call(np.reshape, named, x.shape[:-1])
             found = ops.one_hot(named, size=size)
             found = found.T if classes.ndim == 1 and not axis and x.ndim == 2 else found
             found = found if found.shape == x.shape else call(np.reshape, found, x.shape)
             if np.array_equal(found.value, ops.scatter_add(1.0, key=values(key), shape=x.shape)):
-                return found  # type: ignore[no-any-return]
+                return constant(found)
     return None
 
 

@@ -226,6 +226,11 @@ def test_targets_that_do_not_sum_to_one_get_no_y_minus_t():
     assert mg.explain(*graph(doubled, 1)).formula == "∂L/∂W3 = (sum(t)·y − t) · xᵀ"
 
 
+def test_numbers_that_happen_to_sum_to_one_stay_in_the_formula():
+    w, x = mg.Tensor(2.0, name="w"), mg.Tensor([0.5, 0.5], name="x")
+    assert mg.explain((w * x).sum(), w).formula == "∂L/∂w = sum(x)"
+
+
 def test_a_tie_that_happens_stays_in_the_formula():
     a = mg.Tensor([0.0, 2.0], name="a")
     assert "[0 = a]" in str(mg.explain(np.maximum(0, a).sum(), a))
