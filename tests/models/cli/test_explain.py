@@ -25,6 +25,12 @@ def test_one_gradient_in_each_form(minigrad, form, part):
     assert run.out.count(part) >= 1 and "0.728" not in run.out
 
 
+def test_brief_gives_the_formula_alone(minigrad):
+    formula = "∂L/∂w1 = −(y − o)·(1 − o²)·w2·(1 − h²)·x"
+    assert minigrad(f"{AT} --wrt w1 --brief", NEURON).out.strip() == formula
+    assert minigrad(f"{AT} --wrt w1 --json", NEURON).json["gradients"]["w1"]["formula"] == formula
+
+
 @pytest.mark.parametrize("file", ["g.svg", "g.html"])
 def test_a_picture_or_a_page(minigrad, file):
     assert minigrad(f"{AT} --out {file}", NEURON).status == 0
