@@ -8,7 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...files import FilePath, check_writable, write
-from .lettering import FONT, lines
+from ..formula import broken
+from .lettering import FONT, width
 from .painting import painted
 from .palette import HIGHLIGHT, PAPER
 from .shapes import Label, Rect, Shape, moved
@@ -58,7 +59,7 @@ class Drawing:
         self, hidden: Collection[tuple[str, str]] = (), lit: Collection[str] = (), caption: Sequence[str] = ()
     ) -> Drawing:
         """A copy without the `hidden` pairs (id, "value" or "gradient"), with a marker behind the `lit` ids."""
-        below = [line for text in caption for line in lines(text, self.width - 20) or [""]]
+        below = [line for text in caption for line in broken(text, self.width - 20, width)]
         staged = replace(self, height=self.height + LINE_HEIGHT * len(below), groups={})
         for (kind, id), group in self.groups.items():
             if id in lit and kind in ("node", "edge") and not isinstance(first := group[""][0], Label):

@@ -1,5 +1,7 @@
 """`draw`: a graph as a picture, for a notebook, a slide or a worksheet."""
 
+from collections.abc import Iterable
+
 from ...core import Tensor
 from ...files import FilePath
 from ..derivation import Chain
@@ -8,6 +10,7 @@ from .cards import Style
 from .figure import Figure, Moment
 from .flow import Flow
 from .layers import Layers
+from .layers.symbols import WordLists
 from .picture import Picture, checked_output
 from .scene import Names, Scene
 
@@ -21,7 +24,9 @@ def draw(
     *,
     view: str = "graph",
     names: Names = None,
-    wrt: Tensor | None = None,
+    weights: Iterable[Tensor | str] | None = None,
+    words: WordLists = None,
+    wrt: Tensor | str | None = None,
     boxes: str = "equations",
     steps: str | None = None,
     values: bool = True,
@@ -38,7 +43,9 @@ def draw(
     view:        "graph", every equation, as a graphviz.Digraph (which .dot also takes); "layers", the diagram that
                  textbooks draw; or "flow", the gradient's size at each layer or time step
     names:       a dict such as locals(), to label tensors by their variables
-    wrt:         highlight the paths from L back to this tensor
+    weights:     the tensors that are weights, or their names, where the code does not tell them from the inputs
+    words:       for the layers view, the vocabulary; or a dict with a list for each table, such as {"C": words}
+    wrt:         highlight the paths from L back to this tensor, or to the one of this name
     boxes:       one box for each of the "equations", "ops" or "modules"
     steps:       an RNN's steps, or other repeats, "open" or "folded" into one box; by default open while they fit
     values:      False leaves the computed values blank, to be filled in
@@ -54,25 +61,27 @@ def draw(
         raise ValueError(f"view is one of {', '.join(VIEWS)}, not {view!r}")
     file = checked_output(path, (*FORMATS, ".dot") if view == "graph" else FORMATS, dpi)
     style = Style(digits, direction, values, gradients, derivatives, sizes=sizes)
+    weights = [weights] if isinstance(weights, Tensor | str) else weights and list(weights)
+    wrt = Chain(L, names).find(wrt) if isinstance(wrt, str) else wrt
     picture: Picture | Drawing
     if view == "graph":
-        figure = Figure(Scene(L, names, boxes, steps, limit, keep=wrt), style)
+        figure = Figure(Scene(L, names, boxes, steps, limit, wrt, weights), style)
         if figure.layout.is_too_broad and steps is None and boxes == "equations":
-            figure = Figure(Scene(L, names, boxes, "folded", limit, keep=wrt), style)
+            figure = Figure(Scene(L, names, boxes, "folded", limit, wrt, weights), style)
         picture = figure.picture(_finished(figure, wrt), dpi)
     elif (boxes, steps, derivatives, direction) != ("equations", None, None, None):
         raise ValueError(f'boxes, steps, derivatives and direction are options of view="graph", not of "{view}"')
     else:
-        chain = Chain(L, names)
-        picture = Flow(chain).drawing if view == "flow" else _layers(chain, style, wrt, limit)
+        chain = Chain(L, names, weights=weights)
+        picture = Flow(chain).drawing if view == "flow" else _layers(chain, style, wrt, limit, words)
         picture.dpi = dpi
     if file:
         picture.write(file)
     return picture
 
 
-def _layers(chain: Chain, style: Style, wrt: Tensor | None, limit: int) -> Drawing:
-    layers = Layers(chain, digits=style.digits, limit=limit)
+def _layers(chain: Chain, style: Style, wrt: Tensor | None, limit: int, words: WordLists) -> Drawing:
+    layers = Layers(chain, digits=style.digits, limit=limit, words=words)
     drawing = layers.drawing
     if wrt is not None:
         chain.require(wrt)

@@ -7,19 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core import Tensor, pull_back
+from ...core import Tensor, Value
 from ...graph import split_subscript
 from ..derivation import Chain, norm
 from ..formula.spelling import number
 from .canvas import SLIDE, Drawing
-from .layers.network import ACTIVATIONS, Layer, Network, op_name
+from .layers.network import Layer, Network
+from .layers.operations import looked_up
 from .layers.symbols import Symbols
 from .lettering import ABOVE, UPRIGHT, symbol, width, word
 from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
 from .shapes import Label, Line, Rect, Shape
 
 FLAT = 0.05  # a unit is saturated where its slope is under this part of its function's steepest
-_STEEPEST = {"tanh": 1, "sigmoid": 0.25}  # the functions that saturate; the others are flat on one side
+_EDGE = math.acosh(FLAT**-0.5)  # tanh′(z) = 1/cosh²(z), and sigmoid′(z) = tanh′(z/2)/4
+_FLAT_WHERE: dict[str, tuple[str, Callable[[Value], Value]]] = {
+    "tanh": ("saturated", lambda z: np.abs(z) > _EDGE),
+    "sigmoid": ("saturated", lambda z: np.abs(z) > 2 * _EDGE),
+    "sigmoid_of_negative": ("saturated", lambda z: np.abs(z) > 2 * _EDGE),
+    "relu": ("dead", lambda z: z <= 0),
+}
 _FAULTS = {
     "saturated": f"Saturated: slope under {FLAT:.0%} of its steepest.",
     "dead": "Dead: off for every example given.",
@@ -33,15 +40,16 @@ class Station:
 
     name: str
     sizes: dict[str, float]  # the gradient's norm, for each curve
-    stuck: float | None  # the part of its units that are saturated or dead; None if it has no activation
+    stuck: float | None  # the part of its units that are saturated or dead; None if it has no known activation
 
 
 class Flow:
     @np.errstate(all="ignore")
     def __init__(self, chain: Chain) -> None:
         chain.require(chain.root)
-        self._network = network = Network(chain)
-        self._names, self._in_time = Symbols(network).names, network.in_time
+        self._network = network = Network(chain.graph)
+        self._names, self._in_time = Symbols(network, chain).names, network.in_time
+        self._grads = chain.grads
         layers = [layer for layer in network.layers.values() if layer.kind in ("hidden", "output")]
         self._faults: set[str] = set()  # those that its activations can have
         self.stations = self._steps(layers) if self._in_time else self._depths(layers)
@@ -50,7 +58,7 @@ class Flow:
         self._draw_units()
 
     def _size(self, tensors: Iterable[Tensor]) -> float:
-        grads = self._network.chain.grads
+        grads = self._grads
         return norm(np.array([norm(grads[t]) for t in set(tensors) if t in grads]))
 
     def _depths(self, layers: list[Layer]) -> list[Station]:
@@ -64,23 +72,23 @@ class Flow:
             sizes = {"of the layer’s values": self._size(layer.tensor for layer in level)}
             if weights := [w for layer in level for w in self._network.weights(layer.nodes) if w.requires_grad]:
                 sizes["of its weights"] = self._size(weights)
-            name = symbol(self._names[level[0].tensor]) if len({x.role for x in level}) == 1 else str(n)
+            name = symbol(self._names[level[0].tensor]) if len({x.line for x in level}) == 1 else str(n)
             stations.append(Station("out" if level[0].kind == "output" else name, sizes, self._stuck(level)))
         return stations
 
     def _steps(self, layers: list[Layer]) -> list[Station]:
         """A curve for each state, which is what the next step reads."""
-        states = {x.role for layer in layers for x in layer.sources if x.loop == layer.loop and x.step < layer.step}
+        states = {x.line for layer in layers for x in layer.sources if x.loop == layer.loop and x.step < layer.step}
         names: dict[Hashable, str] = {}
         steps = defaultdict(list)
         for layer in (layer for layer in layers if layer.loop):
             steps[layer.step].append(layer)
-            if (layer.role in states or not states) and layer.role not in names:
+            if (layer.line in states or not states) and layer.line not in names:
                 name = "of " + symbol(split_subscript(self._names[layer.tensor])[0], "t")
-                names[layer.role] = name + "′" * sum(known.startswith(name) for known in names.values())
+                names[layer.line] = name + "′" * sum(known.startswith(name) for known in names.values())
         stations = []
         for _, level in sorted(steps.items()):
-            held = {name: [x.tensor for x in level if x.role == role] for role, name in names.items()}
+            held = {name: [x.tensor for x in level if x.line == role] for role, name in names.items()}
             sizes = {name: self._size(tensors) for name, tensors in held.items() if tensors}
             if sizes:  # the last step may end before its state
                 stations.append(Station(self._word(level), sizes, self._stuck(level)))
@@ -88,26 +96,22 @@ class Flow:
 
     def _word(self, step: list[Layer]) -> str:
         """The one that a time step reads, or else the step's number."""
-        for t in (x.tensor for layer in step for x in layer.sources if x.kind == "word"):
-            if t.ndim == 1 and 0 in (labels := t.inputs[0].labels or {}):
-                return word(labels[0][t.params["key"]], 84)
+        t, *others = {x.tensor for layer in step for x in layer.sources if x.kind == "word"} or [None]
+        if t is not None and not others and t.ndim == 1 and 0 in (labels := t.inputs[0].labels or {}):
+            return word(labels[0][int(looked_up(t))], 84)
         return str(step[0].step)
 
     def _stuck(self, layers: list[Layer]) -> float | None:
-        """The slopes come from each op's own rule. A ReLU unit is dead only if it is flat for every example."""
+        """A ReLU unit is dead only if it is flat for every example. An unknown activation counts for nothing."""
         network, flat = self._network, defaultdict(list)
         for layer in layers:
-            for i, t in enumerate(t for t in layer.nodes if op_name(t) in ACTIVATIONS):
-                position = next(k for k, x in enumerate(t.inputs) if x in network.active)
-                if t.inputs[position].shape == t.shape:
-                    slopes = network.rows(t, np.abs(pull_back(t, position, np.ones_like(t.data))))
-                    flat[op_name(t), layer.role, i].append(slopes < FLAT * _STEEPEST.get(op_name(t), 1))
-        self._faults.update("saturated" if name in _STEEPEST else "dead" for name, _, _ in flat)
-        units = [
-            np.concatenate(rows).mean(axis=0) if name in _STEEPEST else np.concatenate(rows).all(axis=0)
-            for (name, _, _), rows in flat.items()
-        ]
-        return float(np.concatenate(units).mean()) if units else None
+            units = network.reach([layer.tensor], set(layer.nodes).__contains__)
+            for i, t in enumerate(t for t in units if network.op(t) in _FLAT_WHERE):
+                fault, is_flat = _FLAT_WHERE[network.op(t)]
+                flat[fault, layer.line, i].append(network.rows.of(t, is_flat(network.inputs(t)[0].data)))
+        self._faults.update(fault for fault, _, _ in flat)
+        parts = [(np.all if fault == "dead" else np.mean)(np.concatenate(x), axis=0) for (fault, *_), x in flat.items()]
+        return float(np.concatenate(parts).mean()) if parts else None
 
     def _across(self, plot: Rect) -> list[float]:
         """Draw the axis along the bottom, and give each station's place on it."""
@@ -177,7 +181,7 @@ class Flow:
 
     def _draw_units(self) -> None:
         faults = [fault for fault in _FAULTS if fault in self._faults]
-        title = f"{' or '.join(faults).capitalize()} units" if faults else "No activation here can saturate or die"
+        title = f"{' or '.join(faults).capitalize()} units" if faults else "No tanh, sigmoid or ReLU found"
         shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
         shapes += [Label(_UNITS.x - 50, 46 + 24 * i, _FAULTS[x], MUTED, 0) for i, x in enumerate(faults)]
         bottom, pitch = _UNITS.y + _UNITS.height, _UNITS.width / len(self.stations)
@@ -188,7 +192,15 @@ class Flow:
                 across, height = min(0.7 * pitch, 44), max(station.stuck * _UNITS.height, 1.5)
                 shapes.append(Rect(x - across / 2, bottom - height, across, height, tint(POSITIVE, 0.75)))
                 shapes += [Label(x, bottom - height - 11, f"{station.stuck:.0%}", INK)] * (pitch > 44)
-        if faults and not any(station.stuck for station in self.stations):
+            else:
+                shapes.append(Label(x, bottom - 11, "–", MUTED))
+        if any(station.stuck is None for station in self.stations) and len(faults) < 2:
+            shapes.append(Label(_UNITS.x - 50, 46 + 24 * len(faults), "A dash: not measured in this layer.", MUTED, 0))
+        if (
+            faults
+            and all(station.stuck == 0 for station in self.stations[:-1] or self.stations)
+            and not self.stations[-1].stuck
+        ):
             shapes.append(Label(_UNITS.x + _UNITS.width / 2, bottom - 36, "none", MUTED))
         self.drawing.add("bars", "units", shapes)
 

@@ -1,11 +1,11 @@
 """Groups in a graph: which are the time steps of one loop, and which stops to fold away when there are too many."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ...core import Tensor
+from ...graph import Graph
 from ...modes import Group
 from ..derivation import Chain, repeats
 from ..formula import Text
@@ -37,19 +37,14 @@ def common_group(groups: Iterable[Group | None]) -> Group | None:
     return next((group for group in first if all(group in other for other in others)), None)
 
 
-def time_steps(nodes: list[Tensor]) -> list[Group]:
-    """The longest run of groups that are alike and use the same weight: `step 1`, `step 2: keys`, or one module."""
-    weights: dict[Group, set[Tensor]] = {}
-    for node in nodes:
-        if node.group and node.op:
-            for group in enclosing(node.group):
-                weights.setdefault(group, set()).update(x for x in node.inputs if x.requires_grad and not x.op)
-    runs = defaultdict(list)
-    for group, used in weights.items():
-        kind = re.sub(r"\d+|:.*", "", group.label, flags=re.DOTALL) if group.module is None else id(group.module)
-        for weight in used:
-            runs[group.parent, kind, weight].append(group)
-    longest = max(runs.values(), key=len, default=[])
+def step_frames(graph: Graph) -> list[Group]:
+    """The longest run of groups that hold the same equation with the same weight, as `step 1` and `step 2` do."""
+    weights = {*graph.weights, *graph.unknown}
+    runs: dict[tuple[Group | None, int], dict[Group, None]] = defaultdict(dict)
+    for node in (node for node in graph.nodes if not weights.isdisjoint(node.inputs)):
+        for group in enclosing(node.group):
+            runs[group.parent, graph.line(node)][group] = None
+    longest = list(max(runs.values(), key=len, default={}))
     return longest if len(longest) > 1 else []
 
 
@@ -65,14 +60,14 @@ def _equations(chain: Chain, stops: list[Tensor]) -> list[str]:
 
 def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Tensor]]) -> Fold:
     """One box for all the steps, with the equations of the last. `inputs` has the stops in each stop's equation."""
-    earlier, last = set(members(chain.stops, steps[:-1])), members(chain.stops, steps[-1:])
+    earlier, last = set(members(chain.variables, steps[:-1])), members(chain.variables, steps[-1:])
     inside = earlier | set(last)
-    for t in chain.stops:  # the nameless pieces of a long sum over the steps go with them
+    for t in chain.variables:  # the nameless pieces of a long sum over the steps go with them
         if t.op and t is not chain.root and not chain.is_named(t) and inside.issuperset(inputs[t]):
             inside.add(t)
     lines = [f"the last is “{steps[-1].label}”", *_equations(chain, last)]
     loops = any(x in earlier for t in last for x in inputs[t])
-    held = [t for t in chain.stops if t in inside]
+    held = [t for t in chain.variables if t in inside]
     lines += [] if held[-1] is last[-1] else [f"{chain.name(held[-1])} combines the steps"]
     return Fold(held, f"{len(steps):,} steps", lines, steps[0].parent, steps=True, loops=loops)
 
@@ -99,7 +94,7 @@ def fold_innermost(chain: Chain, stops: list[Tensor]) -> list[Fold]:
         if t.op and t.group:
             inside[t.group].append(t)
     outer = {around for group in inside for around in enclosing(group.parent)}
-    outer.update(enclosing(common_group(t.group for t in chain.stops if t.op)))
+    outer.update(enclosing(common_group(t.group for t in chain.variables if t.op)))
     return [
         Fold(held, group.label, _equations(chain, held) if group.module is None else [], group.parent, source=group)
         for group, held in inside.items()

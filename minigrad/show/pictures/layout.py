@@ -13,7 +13,7 @@ DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}
 _SHELF = 7  # shared weights in one row
 _MANY_STEPS = 3  # from here on, steps stand as columns, and not as rows
 _LONG, _TANGLE = 4, 100  # ranks: an arrow that is long, and so much long arrow in all that it hides the boxes
-_PAGE = 1400  # points: a longer graph is wrapped, and a broader one folded
+_PAGE = 1300  # points: a longer graph is wrapped, and a broader one folded
 
 
 class Layout:

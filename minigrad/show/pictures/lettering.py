@@ -71,7 +71,7 @@ def word(text: str, room: float = 120) -> str:
 
 def symbol(name: str, index: str = "") -> str:
     """A name as mathematics: W_h, h1 and h₁ get a subscript, to which `index` is added."""
-    name = word(name, 200)
+    name = word(name, 200).replace("″", "ʹʹ").replace("′", "ʹ")
     if not (match := re.fullmatch(rf"([^\W\d_]ʹ*)(?:_([^\W_]{{1,3}}|\w?\*)|([0-9]+|{_LOWERED}))?({_RAISED})?", name)):
         return raised(name) + (BELOW + index + UPRIGHT if index else "")
     below = ",".join(filter(None, [match[2] or unicodedata.normalize("NFKC", match[3] or ""), index]))
@@ -84,15 +84,3 @@ def raised(text: str) -> str:
         pieces = enumerate(re.split(f"({letters})", text))
         text = "".join(style + unicodedata.normalize("NFKC", p) + UPRIGHT if i % 2 else p for i, p in pieces)
     return text
-
-
-def lines(text: str, room: float, most: int = 99) -> list[str]:
-    """Broken at spaces to fit `room` points; a formula, before a sign if it can be. Past `most`, the middle goes."""
-    found: list[str] = []
-    for term in re.split(r" (?=[+−=] )", text):
-        for piece in term.split(" ") if width(term) > room - SIZE else [term]:
-            if found and width(f"{found[-1]} {piece}") <= room - SIZE * (len(found) > 1):  # later ones may be indented
-                found[-1] += f" {piece}"
-            else:
-                found.append(piece)
-    return found if len(found) <= most else [*found[: most - 2], "…", found[-1]]

@@ -3,7 +3,7 @@
 import html
 import re
 
-from ..formula import printable
+from ..formula import broken, printable
 
 
 def text(words: str, colour: str | None = None, *, size: int | None = None, bold: bool = False) -> str:
@@ -42,29 +42,9 @@ def shortened(words: str, width: int) -> str:
     return words if len(words) <= width else f"{words[: width * 2 // 3]}…{words[-(width // 3 - 1) :]}"
 
 
-def _halved(formula: str, width: int) -> list[str]:
-    """Cut before a sign or after a comma, near the middle and outside brackets if it can be, until the parts fit."""
-    cuts = [match.start() for match in re.finditer(r" (?=[+−⊙·] |at )|(?<=[=,;]) ", formula)]
-    cuts = [cut for cut in cuts if 3 < cut < len(formula) - 4 or formula[cut - 1] == "="]
-    if len(formula) <= width or not cuts:
-        return [shortened(formula, 48)]
-
-    def cost(cut: int) -> int:
-        depth = sum((c in "([") - (c in ")]") for c in formula[:cut])
-        return max(cut, len(formula) - cut) + 6 * depth + 3 * (formula[cut + 1 : cut + 2] == "·")
-
-    cut = min(cuts, key=cost)
-    return _halved(formula[:cut], width) + _halved(formula[cut + 1 :], width)
-
-
 def wrapped(formula: str, width: int, most: int = 4) -> list[str]:
     """A formula in at most `most` lines: of about `width` characters if it can be, else longer, else with a gap."""
-    lines: list[str] = []
-    for piece in _halved(shortened(formula, 400), width):
-        if lines and len(lines[-1]) + len(piece) < width:
-            lines[-1] += f" {piece}"
-        else:
-            lines.append(piece)
-    if len(lines) <= most:
-        return lines
-    return wrapped(formula, width + 4, most) if width < 40 else [*lines[: most - 2], "…", lines[-1]]
+    for room in range(width, max(width, 40) + 4, 4):
+        if len(lines := [shortened(line, 48) for line in broken(shortened(formula, 400), room)]) <= most:
+            return lines
+    return [*lines[: most - 2], "…", lines[-1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from ...core import Constant, Tensor, Value, backpropagate, descendants, pull_ba
 from ...modes import Group
 from ..derivation import Chain, Link
 from ..formula import shape
-from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, time_steps
+from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, step_frames
 
 Names = Mapping[str, Any] | None
 Use = tuple[Tensor, Tensor]  # an input, and the output whose equation reads it
@@ -55,7 +55,14 @@ class Scene:
     """`steps` is "open" or "folded"; None folds them only past `limit` boxes. `keep` is never hidden."""
 
     def __init__(
-        self, root: Tensor, names: Names, boxes: str, steps: str | None, limit: int, keep: Tensor | None = None
+        self,
+        root: Tensor,
+        names: Names,
+        boxes: str,
+        steps: str | None,
+        limit: int,
+        keep: Tensor | None = None,
+        weights: Iterable[Tensor | str] | None = None,
     ) -> None:
         if boxes not in ("equations", "ops", "modules"):
             raise ValueError(f"boxes is one of equations, ops, modules, not {boxes!r}")
@@ -63,11 +70,12 @@ class Scene:
             raise ValueError(f"limit is the most boxes to show, a whole number from 2 up, not {limit!r}")
         if steps not in (None, "open", "folded"):
             raise ValueError(f"steps is one of open, folded, not {steps!r}")
-        self.chain = chain = Chain(root, names, every_op=boxes == "ops", wrt=keep if isinstance(keep, Tensor) else None)
+        wrt = keep if isinstance(keep, Tensor) else None
+        self.chain = chain = Chain(root, names, every_op=boxes == "ops", wrt=wrt, weights=weights)
         if keep is not None:
             chain.require(keep)
         self.notices: list[str] = []
-        self.steps = time_steps(chain.nodes)
+        self.steps = step_frames(chain.graph)
         self._keep = {chain.root, keep}
         self._trace_uses()
         folds = self._chosen_folds(limit, steps, modules=boxes == "modules")
@@ -78,7 +86,7 @@ class Scene:
 
     def _trace_uses(self) -> None:
         """Find the stop that each node is written into, and the stops in each one's equation. No formula is made."""
-        self._written_in = {t: t for t in self.chain.stops}
+        self._written_in = {t: t for t in self.chain.variables}
         self._inputs: dict[Tensor, list[Tensor]] = defaultdict(list)
         for node in reversed(self.chain.nodes):
             stop = self._written_in[node]
@@ -87,7 +95,7 @@ class Scene:
                     self._inputs[stop].append(x)
 
     def _chosen_folds(self, limit: int, steps: str | None, modules: bool) -> list[Fold]:
-        stops = self.chain.stops
+        stops = self.chain.variables
         crowded = steps is None and not modules and len(stops) > limit
         if self.steps and (steps == "folded" or crowded):
             if crowded:
@@ -109,7 +117,7 @@ class Scene:
     def _cut(self, folds: list[Fold], limit: int) -> list[Fold]:
         """Keep the boxes nearest the result, and fold all others into one."""
         folded = {t: fold for fold in folds for t in fold.members}
-        count = len(self.chain.stops) - len(folded) + len(folds)
+        count = len(self.chain.variables) - len(folded) + len(folds)
         if count <= limit:
             return folds
         queue = [t for t in (self.chain.root, *self._keep) if t is not None]
@@ -125,14 +133,14 @@ class Scene:
             f"Cut to the {shown:,} boxes nearest {self.chain.name(self.chain.root)}, of {count:,}. "
             "Gradients are those of the whole graph. Raise limit= to see more."
         )
-        rest = Fold([t for t in self.chain.stops if t not in kept], f"{count - shown:,} more boxes", ["not shown"])
+        rest = Fold([t for t in self.chain.variables if t not in kept], f"{count - shown:,} more boxes", ["not shown"])
         return [*(fold for fold in folds if fold.members[0] in kept), rest]
 
     def _place(self, folds: list[Fold]) -> None:
         folded = {t: fold for fold in folds for t in fold.members}
         self.boxes: list[Box] = []
         self.box_of: dict[Tensor, Box] = {}
-        for t in self.chain.stops:
+        for t in self.chain.variables:
             if t in self.box_of:
                 continue
             id = f"b{len(self.boxes)}"
@@ -146,7 +154,12 @@ class Scene:
     def kind(self, t: Tensor) -> str:
         if t.op:
             return "result" if t is self.chain.root else "computed"
-        return "parameter" if t.requires_grad else "constant" if isinstance(t, Constant) else "input"
+        role = self.chain.graph.role(t)
+        if t.requires_grad and (role.kind in ("weight", "unknown") or role.reason == "letter"):
+            return "parameter"
+        return (
+            "constant" if role.kind == "constant" or (isinstance(t, Constant) and role.kind == "unknown") else "input"
+        )
 
     def home(self, node: Tensor) -> Box:
         """The box whose equation holds a node."""

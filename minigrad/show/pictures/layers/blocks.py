@@ -105,7 +105,7 @@ class Strip(Block):
         self.cell = NUMBERED if size * NUMBERED <= room and size <= 8 else CELL if room > 4 * CELL else 14
         self.cells = _first(size, min(16, max(3, int(room // self.cell))))
         self.width = self.cell * len(self.cells)
-        self.height = 24 if self.cell == NUMBERED else CELL
+        self.height = 24 if self.cell == NUMBERED else 16 if self.part.is_position else CELL
 
     def draw(self, drawing: Drawing) -> None:
         value, frame = self.part.shown, self.bounds
@@ -188,7 +188,10 @@ class State(Block):
     """A recurrent state stands upright, which leaves room for the arrow to the next."""
 
     def fit(self, room: float) -> None:
-        self.cells = _first(self.part.value.size, 6)
+        self.show(6)
+
+    def show(self, cells: int) -> None:
+        self.cells = _first(self.part.value.size, cells)
         self.width, self.height = CELL, 16 * max(3, len(self.cells))
 
     def draw(self, drawing: Drawing) -> None:
@@ -231,7 +234,7 @@ class Neurons(Block):
 
     def draw(self, drawing: Drawing) -> None:
         part, around, symbol = self.part, self.bounds._replace(radius=self.height / 2), self.symbol_at_left()
-        if part.layer.loop or part.layer.starts:  # an arrow comes in from the left
+        if part.layer.loop or part.layer.starts is not None:  # an arrow comes in from the left
             symbol = [Label(around.x + 6, self.y - 6, self.symbols[0], anchor=1)]
         drawing.add("node", part.id, [around, *symbol])
         for i, x in enumerate(part.shown):
@@ -251,8 +254,8 @@ class Bars(Block):
 
     def fit(self, room: float) -> None:
         part, self.wide = self.part, room > 280
-        crowded = any(x.layer.loop or x.is_position for x in part.sources)
-        count = 3 if not self.wide else 4 if crowded else 5
+        crowded = any(x.layer.loop for x in part.sources)
+        count = 3 if not self.wide or any(x.is_position for x in part.sources) else 4 if crowded else 5
         self.cells = self._likeliest(part.shown, count)
         self._words = max(width(part.entry(i)) for i in self._likeliest(part.value, count)) + 16  # in every frame
         self.width, self.height = self._words + 236 if self.wide else max(room, 76), 20 * len(self.cells) + 8
@@ -287,7 +290,7 @@ class Bars(Block):
                 name = word(text, self._words - 15)
                 labels = [Label(start - 8, y, name, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
-                labels = [Label(start + 3, y, word(f"{rank}. " * is_far + text, room - 3), ink, 0)]
+                labels = [Label(start + 3, y, word(f"#{rank} " * is_far + text, room - 3), ink, 0)]
                 labels += [Label(frame.right - 2, self.y - 12, _short_of_one(p, brief(p)), ink, 1)] * is_target
             drawing.add("node", part.id, [bar, *labels], "value")
 

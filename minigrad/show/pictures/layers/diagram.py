@@ -1,7 +1,6 @@
 """The layers view put together: blocks and arrows, equations at the side, and a key below."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,17 +8,18 @@ import numpy as np
 
 from ....core import Tensor, Value
 from ...derivation import Chain, norm
+from ...formula import broken
 from ..canvas import LINE_HEIGHT, SLIDE, Drawing
-from ..folding import enclosing
-from ..lettering import lines, symbol, width, word
+from ..lettering import symbol, width
 from ..palette import FAINT, GROUP, INK, MUTED, NEGATIVE, POSITIVE, TARGET, Scale, tint
-from ..shapes import Label, Rect, arrow
+from ..shapes import Label, Rect, Shape, arrow
 from .arrows import Wiring, find_arrows
 from .blocks import Bars, Block, Gates, Neurons, OneHot
 from .equations import Equations
 from .grid import Grid
 from .network import Network
 from .parts import Selection
+from .symbols import WordLists, Words
 
 _MARGIN, _GUTTER, _KEY = 10, 18, 38  # points: around the picture, before the equations, and for the key
 _TITLES = 104  # points to the left of a Transformer's blocks
@@ -33,15 +33,27 @@ class Remark(NamedTuple):
     colour: str = INK
 
 
+def _lines(text: str, room: float) -> list[str]:
+    """At most four, of which the later ones are indented."""
+    lines = [text] if width(text) <= room else broken(text, room - 16, width)
+    return lines if len(lines) <= 4 else [*lines[:2], "…", lines[-1]]
+
+
 class Layers:
     """`values` are drawn in place of the tensors' own, in the same layout and without gradients."""
 
     @np.errstate(all="ignore")  # a picture of NaN is no reason for a warning
     def __init__(
-        self, chain: Chain, values: Mapping[Tensor, Value] | None = None, *, digits: int = 4, limit: int = 150
+        self,
+        chain: Chain,
+        values: Mapping[Tensor, Value] | None = None,
+        *,
+        digits: int = 4,
+        limit: int = 150,
+        words: WordLists = None,
     ) -> None:
-        self._selection = selection = Selection(Network(chain), limit, values)
-        self._equations = equations = Equations(selection)
+        self._selection = selection = Selection(Network(chain.graph), limit, values, Words(chain, words))
+        self._equations = equations = Equations(selection, chain)
         self._grid = grid = Grid(equations)
         self.parts, self.arrows = selection.parts, find_arrows(equations, grid)
         sizes = [norm(a.flow) for a in self.arrows if a.flow is not None]
@@ -76,53 +88,68 @@ class Layers:
         groups = (group[""] for (kind, _), group in self.drawing.groups.items() if kind != "key")
         labels = [shape for shapes in groups for shape in shapes if isinstance(shape, Label)]
         for id, t in self.weights.items():
-            written = re.compile(rf"(?<!\w){re.escape(symbol(self._equations.names[t]))}(?!\w)")
+            forms = [symbol(self._equations.names[t], index) for index in ("i", "")]  # P_i is a row of P
+            written = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, forms if t.ndim > 1 else forms[1:]))})(?!\w)")
             for label, mention in ((x, found) for x in labels for found in written.finditer(x.text)):
                 x = label.bounds.x + width(label.text[: mention.start()])
                 self.drawing.add("weight", id, [Rect(x - 2, label.y - 10, width(mention[0]) + 4, 22)])
 
     def _remarks(self, row: list[Block]) -> Iterator[Remark]:
-        """One equation stands for a row: its last step's, since the first starts from h₀."""
+        """One equation stands for all the blocks that it computes: the last one's, since the first starts from h₀."""
         equations = self._equations
-        general = len(row[-1].part.alike) > 1
-        block = row[-1] if general else row[0]
-        for part in reversed(block.parts):
-            what = "one-hot, a 1 for each word" if isinstance(block, OneHot) else "the input"
-            yield Remark(part.id, equations.equation(part, general) + f": {what}" * (part.kind == "input"))
-        if not isinstance(block, Gates | Neurons) and (note := equations.note(block.part)):
-            yield Remark(block.part.id, note, MUTED)
+        lasts = {block.part.alike[0]: block for block in row if block.part.layer.starts is None}
+        blocks = list(lasts.values())[: 1 if self._grid.has_neurons else 3]
+        is_brief = sum(isinstance(block, Gates) for block in self._grid.blocks if block.part is block.part.alike[0]) > 1
+        for block in blocks:
+            what = ": one-hot" if isinstance(block, OneHot) else ": the input" * (block.part.kind == "input")
+            parts = [
+                x for x in block.parts[::-1] if not is_brief or x is block.part or equations.network.is_state(x.tensor)
+            ]
+            lines = {line: part for part in parts for line in equations.lines(part)}
+            yield from (Remark(part.id, line + what) for line, part in lines.items())
+        if is_brief and isinstance(blocks[-1], Gates):
+            yield Remark(blocks[-1].part.id, "the gates’ equations are left out", MUTED)
+        if not isinstance(block := blocks[-1], Gates | Neurons) and (note := equations.note(block.part)):
+            yield from [Remark(block.part.id, note, MUTED)] * (len(blocks) == 1)
 
     def _place(self, side: list[list[Remark]]) -> None:
         """The diagram gets what the equations leave of a slide, and at least what it needs."""
         grid, narrowest = self._grid, self._grid.narrowest()
         equations = max(width(remark.text) for remarks in side for remark in remarks if remark.colour == INK)
-        room = SLIDE[0] - 2 * _MARGIN - _GUTTER - 24 - _TITLES * bool(self._selection.network.attention)
+        room = (
+            SLIDE[0]
+            - 2 * _MARGIN
+            - _GUTTER
+            - 24
+            - _TITLES * (self._selection.has_positions and bool(self._selection.network.skips))
+        )
         room -= 100 * grid.has_neurons  # for the arrows at the left
-        grid.place_across(max(narrowest, min(640, room - float(np.clip(equations, 240, 400)))))
+        room = min(640, room - float(np.clip(equations, 240, 400)))
+        grid.place_across(max(narrowest, room))
+        if (excess := np.ptp([x.x for x in grid.blocks]) + 30 - room) > 0:  # some blocks have stepped aside
+            grid.place_across(max(narrowest, room - excess))
         top = grid.rows[-1][0]
         above = 22 * (top.part.is_distribution and not (isinstance(top, Bars) and top.wide))
         below = max(64 if isinstance(block, OneHot) else 54 if block.part.word else 0 for block in grid.rows[0])
         grid.place_up(SLIDE[1] - 2 * _MARGIN - _KEY - above - below)
 
     def _draw_frames(self) -> None:
-        """Around each of a Transformer's blocks: a module whose first row attends."""
-        rows = defaultdict(list)
-        for row in self._grid.rows[1:] if self._selection.network.attention else ():
-            rows[next(enclosing(row[0].part.tensor.group), None)].append(row)
+        """Around each of a Transformer's blocks: a row that attends, and the residual row after it."""
+        rows, skips = self._grid.rows, self._selection.network.skips
         left = min(block.bounds.x for block in self._grid.blocks) - _TITLES - 28
-        right = max(block.bounds.right for row in self._grid.rows[:-1] or self._grid.rows for block in row) + 14
-        counts = Counter[str]()
-        for group, held in rows.items():
-            if group and held[0][0].part.attention:
-                counts[group.label] += 1
-                top, bottom = held[-1][0].y - 7, self._grid.rows[held[0][0].row - 1][0].y - 5
-                title = Label(left + 8, top + 15, f"{word(group.label)} {counts[group.label]}", anchor=0)
-                frame = Rect(left, top, right - left, bottom - top, GROUP, FAINT, 1, 8)
-                self.drawing.add("frame", "frame", [frame, title])
-                for block in (row[0] for row in held):
-                    y = (block.bounds.bottom + self._grid.rows[block.row - 1][0].y) / 2
-                    name = "attention" if block.part.attention else "feed-forward"
-                    self.drawing.add("frame", "frame", [Label(left + 8, y, name, MUTED, 0)])
+        right = max(block.bounds.right for row in rows[:-1] or rows for block in row) + 14
+        residual = [
+            row[0] for row in rows if row[0].part.is_position and not skips.keys().isdisjoint(row[0].part.nodes)
+        ]
+        for number, first in enumerate((block for block in residual if block.part.attention), start=1):
+            held = [first, *(block for block in residual if block.row == first.row + 1 and not block.part.attention)]
+            top, bottom = held[-1].y - 7, rows[first.row - 1][0].y - 5
+            shapes: list[Shape] = [Rect(left, top, right - left, bottom - top, GROUP, FAINT, 1, 8)]
+            shapes.append(Label(left + 8, top + 15, f"Layer {number}", anchor=0))
+            for block in held:
+                y = (block.bounds.bottom + rows[block.row - 1][0].y) / 2
+                shapes.append(Label(left + 8, y, "attention" if block.part.attention else "feed-forward", MUTED, 0))
+            self.drawing.add("frame", "frame", shapes)
 
     def _draw_block(self, block: Block) -> None:
         part, x, y = block.part, block.x, block.bounds.bottom
@@ -142,9 +169,9 @@ class Layers:
         x, y = diagram.right + _GUTTER, diagram.y
         room = max(240, SLIDE[0] - 2 * _MARGIN - _GUTTER - diagram.width)
         for row, remarks in reversed(list(zip(self._grid.rows, side))):
-            broken = [(remark, i, line) for remark in remarks for i, line in enumerate(lines(remark.text, room, 4))]
-            y = max(y, row[-1].y + row[-1].height / 2 - LINE_HEIGHT * len(broken) / 2)
-            for (id, _, colour), continued, line in broken:
+            lines = [(remark, i, line) for remark in remarks for i, line in enumerate(_lines(remark.text, room))]
+            y = max(y, row[-1].y + row[-1].height / 2 - LINE_HEIGHT * len(lines) / 2)
+            for (id, _, colour), continued, line in lines:
                 label = Label(x + 16 * (continued > 0 and colour == INK), y + LINE_HEIGHT / 2, line, colour, 0)
                 if id == "loss":
                     self.drawing.add("node", id, [label.bounds])
@@ -165,6 +192,8 @@ class Layers:
             on_rings = self._grid.has_neurons
             what = "gradient’s size, on arrows and rings" if on_rings else "size of the gradient sent back"
             yield self._scale.ends[0], self._scale.ramp, f"{self._scale.ends[1]} ({what})"
+        if self._selection.network.is_by_letters:
+            yield "", [], "Weights are told by their letters."
         if self._selection.notice:
             yield "", [], self._selection.notice
 

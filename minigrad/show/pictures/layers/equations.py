@@ -1,151 +1,163 @@
 """The symbol and the equation of each part that is shown, and the loss."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from ....core import Constant, Tensor
 from ....graph import split_subscript
-from ...formula import Binding, Symbol, Text, number, shape
-from ...formula.symbols import constant, of_op
-from ..folding import enclosing
-from ..lettering import ABOVE, UPRIGHT, raised, symbol, width, word
-from .network import Layer, op_name, reach
+from ...derivation import Chain
+from ...formula import number, shape
+from ..lettering import ABOVE, UPRIGHT, symbol, width, word
+from .formulas import Formula
+from .network import Layer
 from .parts import Part, Selection
 from .symbols import Symbols
 
-_LONGEST = 100  # nodes in an equation that is written out
+Name = tuple[str, str, int | None]  # such as h, the layer's own number in h⁽²⁾, and the step or position
 
 
-class _Printer(Text):
-    def named(self, name: str) -> tuple[str, Binding]:
-        return name, Binding.ATOM  # the minus in a subscript needs no brackets
-
-    def special(self, name: str, x: Symbol) -> tuple[str, Binding] | None:
-        if name == "matmul" and x.args[1].head is np.transpose:  # the picture shows one row of x·Wᵀ, which is W·x
-            x = Symbol(np.matmul, (x.args[1].args[0], x.args[0]), x.value)
-        return super().special(name, x)
+def _written(name: Name, index: str | None = None) -> str:
+    stem, own, n = name
+    index = ("" if n is None else str(n)) if index is None else index
+    return symbol(stem, index) + f"{ABOVE}({own}){UPRIGHT}" * bool(own)
 
 
-def _expanded(node: Tensor, names: Mapping[Tensor, str]) -> Symbol:
-    """The node's formula, written out down to the tensors in `names`."""
-    if node.op is None:
-        return Symbol("name", [names[node]], node.data) if node in names else constant(node.data)
-    inputs = [Symbol("name", [names[x]], x.data) if x in names else _expanded(x, names) for x in node.inputs]
-    return of_op(node.op, inputs, node.params, node.data)
+def _primed(stem: str) -> str:
+    return re.sub(r"^[^_]*", r"\g<0>ʹ", stem)
 
 
 class Equations:
-    def __init__(self, selection: Selection) -> None:
-        self.selection, self.network = selection, selection.network
-        symbols = Symbols(self.network)
-        self.names, self._given = symbols.names, symbols.given
-        self.L = symbol(self.network.chain.name(self.network.chain.root))
+    def __init__(self, selection: Selection, chain: Chain) -> None:
+        self.selection, self.network, self.chain = selection, selection.network, chain
+        self._symbols = Symbols(self.network, chain)
+        self.names, self.L = self._symbols.names, symbol(chain.name(chain.root))
+        self._names: dict[Layer, Name] = {}
+        self._rows = {
+            x.layer: [y.row for y in x.alike]
+            for x in selection.parts
+            if len(x.alike) > 1 and all(y.layer is x.layer for y in x.alike)
+        }
+        taken: set[str] = set()
+        for family in {x.layer: x.alike for x in selection.parts if x is x.alike[0]}.values():
+            line = family[0].layer.line
+            others = [x for x in self.network.layers.values() if x.line == line and x.loop]  # shown or not
+            names = self._numbered(list(dict.fromkeys(others or [x.layer for x in family])), family[-1])
+            self._names |= names
+            while taken & (used := {self.symbol(x, index) for x in family for index in [None, "t"][: len(family)]}):
+                self._names |= {x: (_primed(self._names[x][0]), *self._names[x][1:]) for x in names}
+            taken |= used
+
+    def _numbered(self, layers: list[Layer], part: Part) -> dict[Layer, Name]:
+        """The names of layers that one equation computes, or of one layer."""
+        names = [self.names[x.tensor] for x in layers]
+        if part.is_distribution:
+            given = self._symbols.given.get(part.probabilities, "") if part.probabilities is not None else ""
+            names = [(split_subscript(given)[0] if layers[1:] else given) or "ŷ"] * len(layers)
+        stems, owns = zip(*map(split_subscript, names))
+        if layers[0] in self._rows:
+            return {layers[0]: (stems[0], owns[0], None)}
+        if len(set(names)) == len(names) or layers[0].starts is not None:
+            return {
+                x: (stem, "", int(own)) if own else (name, "", None)
+                for x, name, stem, own in zip(layers, names, stems, owns)
+            }
+        steps = [next((y.step for y in x.sources if y.step), 0) for x in layers]
+        numbers = steps if steps == sorted(set(steps)) and all(steps) else range(1, len(layers) + 1)
+        return {x: (stem, own * (len(set(owns)) == 1), n) for x, stem, own, n in zip(layers, stems, owns, numbers)}
+
+    def _name(self, layer: Layer, row: int | None) -> Name:
+        stem, own, n = self._names.get(layer) or (self.names[layer.tensor], "", None)
+        if layer in self._rows and row is not None:
+            n = self.network.rows.position(layer.tensor, row, self._rows[layer])
+        return stem, own, n
 
     def symbol(self, part: Part, index: str | None = None) -> str:
         """With an `index` such as "t−1", or "", in place of its own number."""
-        name, alike = self.names[part.tensor], part.alike
-        if part.is_distribution:
-            softmaxes = (t for t in self.network.after(part.tensor) if op_name(t) == "softmax")
-            name = next((self._given[t] for t in softmaxes if t in self._given), "ŷ")
-        stem, own = split_subscript(name)
-        if index is not None:
-            return symbol(stem, index)
-        if part.is_position and own:  # a subscript would read as a position
-            return symbol(stem) + f"{ABOVE}({own}){UPRIGHT}"
-        if part.attention and not part.is_position and not own:  # one row of a matrix, the only one that is read
-            return symbol(name, str(part.row % part.tensor.shape[-2] + 1))
-        if len(alike) == 1 or own or part.is_position:
-            return symbol(name)
-        if part.word and part.tensor.ndim > 1 and all(x.tensor is part.tensor for x in alike):
-            return symbol(name, str(part.row % part.tensor.shape[-2] + 1))
-        near = [part, *part.sources] if part.sources else part.readers
-        return symbol(name, str(next((x.layer.step for x in near if x.layer.step), alike.index(part) + 1)))
+        return _written(self._name(part.layer, part.row), "" if part.is_position and index is None else index)
 
-    def equation(self, part: Part, general: bool) -> str:
-        """If `general`, for any step t or word i."""
-        index = ("t" if self.network.in_time else "i") if general and not part.is_position else None
-        left = self.symbol(part, "" if part.attention and not part.is_position else index)
-        if part.kind == "word":
+    def _form(self, part: Part) -> tuple[str, list[Name], Formula]:
+        """A part's equation with a numbered blank for each layer in it, the names for those blanks, and its writer."""
+        names = [self._name(part.layer, part.row)]
+
+        def blank(layer: Layer, row: int | None) -> str:
+            names.append(self._name(layer, row))
+            return f"\0{len(names) - 1}\0"
+
+        formula = Formula(
+            self.network, self._symbols, blank, "\1" * (names[0][2] is not None and part.layer in self._rows)
+        )
+        if part.joins:
+            terms = [blank(*place) for place in part.joined]
+            terms[1:-1] = (
+                ["…"] if len(terms) > 4 and (len(terms) > 12 or len({x[:2] for x in names[1:]}) == 1) else terms[1:-1]
+            )
+            padded = sum(self.network.rows.width(layer.tensor) for layer, _ in part.joined) < part.value.size
+            joined = {"concatenation": f"[{'; '.join(terms + ['0', '…'] * padded)}]", "sum": " + ".join(terms)}
+            right = joined.get(part.joins, f"{part.joins}({', '.join(terms)})")
+        else:
+            right = formula.of(part.tensor, part.row)
+        if formula.is_whole:
+            names[0] = self._name(part.layer, None)
+        return f"\0000\0 = {f'softmax({right})' if part.is_distribution else right}", names, formula
+
+    def lines(self, part: Part) -> Iterator[str]:
+        """The equation, then what it needs to be told. It is for any step t or word i only if it holds for each."""
+        letter = "t" if self.network.in_time else "i"
+        if part.word or not part.layer.sources:
+            is_general = len({self._name(x.layer, x.row)[:2] for x in part.alike}) == 1 < len(part.alike)
+            left = self.symbol(part, letter if is_general else None)
+            if not part.word:
+                yield left
+                return
+            runs = [x for x in self.selection.parts if x.word and x is x.alike[0] and x.alike[1:]]
+            picked = (
+                symbol("w" + "ʹ" * runs.index(part.alike[0]), letter)
+                if is_general
+                else word(part.word).removeprefix("row ").removeprefix("column ")
+            )
             table = symbol(self.names[part.layer.parameters[0]])
-            return f"{left} = {table}[{symbol('w', index) if index else word(part.word)}]"
-        if not part.sources:
-            return left
-        right = self._joined(part) if part.joins else self._written(part, index)
-        return f"{left} = softmax({right})" if part.is_distribution else f"{left} = {right}"
-
-    def _joined(self, part: Part) -> str:
-        terms = [self.symbol(x) for x in part.sources]
-        padded = sum(x.value.size for x in part.sources) < part.value.size
-        if part.is_cut:
-            terms = [self.symbol(part.sources[0], index) for index in "12"] + ["…"]
-        elif len(terms) > 4:
-            terms[1:-1] = ["…"]
-        if part.joins == "concatenation":
-            return f"[{'; '.join(terms + ['0', '…'] * (padded and not part.is_cut))}]"
-        return " + ".join(terms) if part.joins == "sum" else f"{part.joins}({', '.join(terms)})"
-
-    def _written(self, part: Part, index: str | None) -> str:
-        layer, network = part.layer, self.network
-        if len(layer.nodes) > _LONGEST:
-            return "…"
-        names = self._names_in(layer.nodes)
-        # A row that is picked out of a matrix, or out of a stack of states, goes by that row's own symbol.
-        picked = [t for t in layer.nodes[:-1] if network.moves(t) and op_name(t) != "multiply"]
-        names |= {x.tensor: self.symbol(x) for x in part.sources if x.is_position}
-        for t in [] if part.is_position else [*(copy for x in layer.sources for copy in x.copies), *picked]:
-            beneath = set(network.beneath(t))
-            if len(read := [x for x in part.sources if beneath.intersection(x.layer.copies)]) == 1:
-                source = read[0].layer
-                before = source.starts or (source.loop == layer.loop and source.step < layer.step)
-                varies = index and not read[0].is_position and (source.loop or len(read[0].alike) > 1)
-                names[t] = self.symbol(read[0], f"{index}{'−1' * before}" if varies else None)
-        return self._printed(layer.tensor, self._with_modules(layer, names))
-
-    def _names_in(self, nodes: list[Tensor]) -> dict[Tensor, str]:
-        """Names for everything that these nodes read, except plain numbers."""
-        inside, names = set(nodes), {}
-        outside = [x for t in nodes for x in t.inputs if x not in inside]
-        for t in reach(x for x in outside if x not in self.network.active) + outside:
-            if name := self.names.get(t) or self._given.get(t):
-                names[t] = symbol(name)
-            elif t.size > 1 and not t.op:
-                names[t] = "mask" if isinstance(t, Constant) and len(np.unique(t.data)) <= 2 else "…"
-        return names
-
-    def _with_modules(self, layer: Layer, names: dict[Tensor, str]) -> dict[Tensor, str]:
-        """Write a module of many ops, such as attention, as a call."""
-        inside, around = defaultdict(list), set(enclosing(layer.tensor.group))
-        for t in layer.nodes:
-            if modules := [group for group in enclosing(t.group) if group.module is not None and group not in around]:
-                inside[modules[-1]].append(t)
-        for group, nodes in inside.items():
-            if len(nodes) > 2:
-                outside = self.network.active.difference(nodes)
-                read = dict.fromkeys(x for t in nodes for x in t.inputs if x in outside)
-                arguments = (names.get(x) or self._printed(x, names) for x in read)
-                names[nodes[-1]] = f"{word(group.label, 200)}({', '.join(arguments)})"
-        return names
-
-    def _printed(self, t: Tensor, names: dict[Tensor, str]) -> str:
-        return raised(_Printer(3).formula(_expanded(t, names))).replace(" · ", "·")
+            yield f"{left} = {table}[{':, ' * (self.network.rows.axes[part.tensor] == 0)}{picked}]"
+            return
+        forms = [self._form(x) for x in part.alike]
+        text, names, formula = forms[part.alike.index(part)]
+        said, start = _filled(text, list(map(_written, names)), str(names[0][2])), ""
+        for skipped in (0, 1) if len(forms) > 1 and names[0][2] is not None else ():
+            same = [found for other, found, _ in forms[skipped:] if other == text]
+            if len(same) == len(forms) - skipped and (symbols := _for_any(same, letter)):
+                if skipped:
+                    start = _start(_filled(text, _for_any(same, letter, forms[0][1][0][2]) or [], ""), forms[0])
+                if start or not skipped or len(same) > 1:
+                    first = f", {symbol(letter)} > {forms[0][1][0][2]}" * (skipped and not start)
+                    said = _filled(text, symbols, letter) + first
+                    break
+        yield said
+        yield from (
+            f"{name} = {_filled(held, list(map(_written, names)), '')}" for name, held in formula.stacks.items()
+        )
+        state, _, meaning = start.partition(" = ")
+        yield from [start] * (meaning not in ("", "0", state))
 
     def note(self, part: Part) -> str:
         """What the picture alone does not tell."""
         size = part.value.size
         if part.kind == "word":
-            return f"the word’s row in the {shape(part.layer.parameters[0].shape)} table"
+            line = "column" if self.network.rows.axes[part.tensor] == 0 else "row"
+            whose = f"a {line} of" if part.word.startswith(f"{line} ") else f"the word’s {line} in"
+            return f"{whose} the {shape(part.layer.parameters[0].shape)} table"
         if part.attention and not part.is_cut:
             source = max(part.attention, key=part.attention.__getitem__)
-            words = {x.row: word(x.word) for x in self.selection.parts if x.word}
-            if part.row in words and source.row in words:
-                return f"‘{words[part.row]}’ attends most to ‘{words[source.row]}’: {part.attention[source]:.0%}"
+            words = {x.row: f"‘{word(x.word)}’" for x in self.selection.parts if x.word and part.is_position}
+            who, whom = (words.get(x.row) or _written(self._name(x.layer, x.row)) for x in (part, source))
+            return f"{who} attends most to {whom}: {part.attention[source]:.0%}"
         if part.joins == "max":
-            return f"framed cells won; % is how many of the {size:,} each word won"
+            return f"framed cells won; % is how many of the {size:,} each won"
         if part.is_distribution:
             return f"{size:,} probabilities, largest first" if size > 3 else ""
-        is_told_below = part.is_position and any(x.is_position for x in part.sources)
+        is_told_below = any(
+            x.value.size == size and (x.is_position or x.tensor in set(self.network.skips.values()))
+            for x in part.sources
+        )
         return f"{size:,} numbers" if size > 6 and not is_told_below else ""
 
     def loss(self, value: float, digits: int) -> str:
@@ -153,14 +165,49 @@ class Equations:
 
     def _loss_formula(self) -> str:
         """Nothing, unless it is the usual one or is short."""
-        L, outputs = self.network.chain.root, self.selection.outputs
+        L, outputs = self.chain.root, self.selection.outputs
+        if not self.selection.is_whole:
+            return ""
         if all(part.target is not None for part in outputs):
-            usual = np.mean([-np.log(part.value[part.target]) for part in outputs])
-            if not self.selection.is_whole or not np.isclose(usual, L.item(), rtol=1e-3, atol=1e-6):
-                return ""
-            if len(outputs) > 1:
-                return f"mean(−ln {self.symbol(outputs[0], 't')}[target])"
-            return f"−ln {self.symbol(outputs[0])}[{outputs[0].entry(outputs[0].target or 0)}]"
-        nodes = reach([L], self.network.active - set(self.network.layers))
-        formula = self._printed(L, self._names_in(nodes)) if len(nodes) <= 6 else ""
-        return formula if width(formula) < 240 and "…" not in formula else ""
+            terms = [-np.log(part.value[part.target]) for part in outputs]
+            each = f"{self.symbol(outputs[0], 't' if self.network.in_time else 'i')}[target]"
+            usual = {f"mean(−ln {each})": np.mean(terms), f"sum(−ln {each})": np.sum(terms)}
+            if len(outputs) == 1:
+                usual = {f"−ln {self.symbol(outputs[0])}[{outputs[0].entry(outputs[0].target or 0)}]": terms[0]}
+            return next((text for text, x in usual.items() if np.isclose(x, L.item(), rtol=1e-4, atol=1e-6)), "")
+        formula = Formula(self.network, self._symbols, lambda *place: _written(self._name(*place))).of(L, None)
+        is_clear = not any(part.is_distribution for part in outputs) and not re.search("…|const|mask", formula)
+        return formula if width(formula) < 240 and is_clear else ""
+
+
+def _filled(text: str, symbols: list[str], index: str) -> str:
+    return re.sub("\0(\\d+)\0", lambda blank: symbols[int(blank[1])], text).replace("\1", index)
+
+
+def _for_any(steps: list[list[Name]], letter: str, at: int | None = None) -> list[str] | None:
+    """Symbols such as h_t and h_{t−1} that fit the names of every step, or what they come to `at` one step."""
+    symbols, ts = [], np.array([names[0][2] or 0 for names in steps])
+    for names in zip(*steps):
+        ns = np.array([n or 0 for *_, n in names])
+        if len({name[:2] for name in names}) > 1:
+            return None
+        if names[0][2] is None or (len(set(ns)) == 1 < len(ns)):
+            index = None
+        elif len(set(ns - ts)) == 1:
+            shift = int(ns[0] - ts[0])
+            index = str(at + shift) if at else letter + f"{shift:+}".replace("-", "−") * bool(shift)
+        elif len(set(ns + ts)) == 1:  # it reads from right to left
+            index = str(ns[0] + ts[0] - at) if at else f"{ns[0] + ts[0]}−{letter}"
+        else:
+            return None
+        symbols.append(_written(names[0], index))
+    return symbols
+
+
+def _start(general: str, first: tuple[str, list[Name], Formula]) -> str:
+    """Such as s₀ = h₄, if with that the general equation holds at the first step too."""
+    actual = _filled(first[0], list(map(_written, first[1])), "")
+    for state in re.findall("\ue000[^\ue000]+\ue0010\ue003|\\w+\ue0010\ue003", general):
+        if found := re.fullmatch(re.escape(general).replace(re.escape(state), r"([^ ]+)"), actual):
+            return f"{state} = {found[1]}" if len(set(found.groups())) == 1 else ""
+    return ""

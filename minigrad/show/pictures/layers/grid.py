@@ -9,7 +9,7 @@ import numpy as np
 from ..lettering import width, word
 from .blocks import Bars, Block, Gates, Joined, Neurons, OneHot, State, Strip, spread
 from .equations import Equations
-from .network import op_name
+from .network import NoLayers
 from .parts import MOST_NEURONS, Part
 
 _SPACE = 10  # points between two words
@@ -20,18 +20,26 @@ class Grid:
     def __init__(self, equations: Equations) -> None:
         self._equations, parts = equations, equations.selection.parts
         most = 1 if equations.network.in_time else MOST_NEURONS
-        self.has_neurons = not any(x.value.size > most or x.word or x.is_position or _is_one_hot(x) for x in parts)
+        is_deep = len({x.layer.line for x in parts}) > 4 and any(x.value.size > 1 for x in parts)
+        is_plain = not (is_deep or equations.network.skips or equations.network.attention)
+        self.has_neurons = is_plain and not any(x.value.size > most or x.word or _is_one_hot(x) for x in parts)
         together = defaultdict(list)
         for part in parts:
             together[(part.layer.loop, part.layer.step, part.row) if part.layer.loop else part].append(part)
         self.blocks = sorted(map(self._block, together.values()), key=lambda block: parts.index(block.part))
         self.block_of = {part: block for block in self.blocks for part in block.parts}
         self.rows = self._rows()
+        if any(x.row >= block.row and not block.part.layer.loop for block in self.blocks for x in self.sources(block)):
+            raise NoLayers(
+                'this network feeds back into itself, and its steps are not alike. Draw it with view="graph"'
+            )
         if self.has_neurons and max(map(len, self.rows)) > 6:  # no room between the circles
             for block in (block for row in self.rows for block in row[1:]):
                 block.symbols = [""]
         self._words = [block for block in self.blocks if block.part.word]
-        self._columns = max(sum(0.5 if block.part.layer.starts else 1 for block in row) for row in self.rows)
+        self._columns = max(
+            sum(0.5 if block.part.layer.starts is not None else 1 for block in row) for row in self.rows
+        )
 
     def _block(self, parts: list[Part]) -> Block:
         part, equations = parts[-1], self._equations
@@ -40,9 +48,9 @@ class Grid:
         symbols = [equations.symbol(part) if part is part.alike[0] or not part.is_position else ""]
         if self.has_neurons:
             return Neurons(parts, symbols)
-        if part.layer.loop or part.layer.starts:
+        if part.layer.loop or part.layer.starts is not None:
             return State(parts, symbols)
-        if part.joins == "concatenation" and all(x.word for x in part.sources) and not equations.network.in_time:
+        if part.joins == "concatenation" and all(x.word for x in part.sources) and not part.alike[1:]:
             return Joined(parts, symbols)
         return (Bars if part.is_distribution else OneHot if _is_one_hot(part) else Strip)(parts, symbols)
 
@@ -51,21 +59,32 @@ class Grid:
         return [source for source in dict.fromkeys(found) if source is not block]
 
     def _rows(self) -> list[list[Block]]:
-        """Blocks of one role or one loop share a row, above all that feeds any of them."""
+        """Blocks of one equation or one loop share a row, above all that feeds any of them."""
+        loops: dict[int, Hashable] = {}
+        for part in (block.part for block in self.blocks if block.part.layer.loop):
+            # A decoder that reads its encoder only to start from goes on in the same row.
+            cell = [x for block in self.blocks for x in block.parts if x.layer.loop == part.layer.loop]
+            read = [
+                (x.layer.step, y.layer.loop) for x in cell for y in x.sources if y.layer.loop not in (0, x.layer.loop)
+            ]
+            goes_on = read and {step for step, _ in read} == {1} and len({loop for _, loop in read}) == 1
+            loops.setdefault(part.layer.loop, (goes_on and loops.get(read[0][1])) or f"loop {part.layer.loop}")
 
         def kind(part: Part) -> Hashable:
-            return kind(part.readers[0]) if part.layer.starts else part.layer.loop or part.layer.role
+            return (
+                kind(part.readers[0]) if part.layer.starts is not None else loops.get(part.layer.loop, part.layer.line)
+            )
 
         level: dict[Hashable, int] = defaultdict(int)
         for block in self.blocks * 3:  # a later step may raise the row of an earlier one
             own = kind(block.part)
             below = {kind(x.part) for x in self.sources(block)} - {own}
             level[own] = max([level[own], *(level[x] + 1 for x in below)])
-        loops = list(dict.fromkeys(block.part.layer.loop for block in self.blocks))
+        order = [None, *loops.values()]
         rows = defaultdict(list)
         for block in self.blocks:
             own = kind(block.part)
-            rows[level[own], loops.index(own) if own in loops else 0].append(block)  # two loops never share a row
+            rows[level[own], order.index(own) if own in order else 0].append(block)  # two loops never share a row
         for number, key in enumerate(sorted(rows)):
             for block in rows[key]:
                 block.row = number
@@ -88,18 +107,35 @@ class Grid:
                 self._fit(block, pitch, room - 60, alone=len(row) == 1)
             shown = np.abs(np.concatenate([block.values() for block in row]))
             # A gate or a probability has its full colour at 1, so that one half looks like one half.
-            is_fraction = any(x.is_distribution or op_name(x.tensor) == "sigmoid" for x in row[-1].parts)
+            is_fraction = any(
+                x.is_distribution or self._equations.network.op(x.tensor) == "sigmoid" for x in row[-1].parts
+            )
             for block in row:
                 block.largest = float(shown[np.isfinite(shown)].max(initial=is_fraction)) or 1
                 if block.part.joins:  # the same number has the same colour as below
                     block.largest = max(x.largest for x in self.sources(block) or [block])
             self._line_up(row, pitch)
+        self._stagger(pitch)
         self._cut_words(pitch - _SPACE)
         right = max(block.bounds.right for block in self.blocks if not isinstance(block, Bars))
         middle = float(np.mean([block.x for block in self.rows[0]]))
         for block in self.rows[-1]:
             if isinstance(block, Bars) and block.wide:  # over the last word, they would stick out to the right
                 block.x = min(block.x, max(right + 14 - block.width / 2, middle))
+
+    def _stagger(self, pitch: float) -> None:
+        """A block steps aside for an arrow that passes it: to a second loop over the same words, or to an output."""
+        loops = [row for row in self.rows if isinstance(row[-1], State)]
+        for lower, upper in itertools.pairwise(loops):
+            read = [{x for block in row for x in self.sources(block) if x.row < block.row} for row in (lower, upper)]
+            for block in lower if read[0] & read[1] else ():
+                block.x -= pitch / 2.6
+        for row in (row for row in self.rows[:-1] if row[1:] and isinstance(row[0], Strip)):
+            for block in row:
+                passing = {x for reader in block.part.readers for x in reader.sources}.intersection(block.part.sources)
+                if any(abs(self.block_of[x].x - block.x) < 1 for x in passing):
+                    block.fit(0)
+                    block.x -= block.width / 2 + 10
 
     def _cut_words(self, room: float) -> None:
         """Each has its column's room, and what its neighbours leave of theirs."""
@@ -122,9 +158,10 @@ class Grid:
     def _line_up(self, row: list[Block], pitch: float) -> None:
         """Each block stands over the middle of what feeds it, or else after the one before."""
         wanted: dict[Block, float] = {}
-        for i, block in enumerate(block for block in row if not block.part.layer.starts):
+        for i, block in enumerate(block for block in row if block.part.layer.starts is None):
             below = [x for x in self.sources(block) if x.row < block.row]
-            below = [x for x in below if block.part.attention and x.part.row == block.part.row] or below
+            own = [x for x in below if x.part not in block.part.attention and not _is_shared(x, row)]
+            below = [x for x in below if block.part.is_position and x.part.row == block.part.row] or own or below
             after = [wanted[x] + pitch for x in self.sources(block) if x in wanted]
             wanted[block] = round(float(np.mean([x.x for x in below] or after or [pitch * i])), 3)
         order = sorted(wanted, key=wanted.__getitem__)
@@ -137,9 +174,16 @@ class Grid:
 
     def place_up(self, room: float) -> None:
         """Rows share the height that is left, within reason."""
-        heights = [max(block.height for block in row) for row in self.rows]
         least = [self._least_gap(row[-1].part) for row in self.rows[1:]]
-        extra = np.clip((room - sum(heights) - sum(least)) / max(1, len(least)), 0, 70 if self.has_neurons else 36)
+        for cells in (6, 4, 3):  # upright states give way first
+            for block in (block for block in self.blocks if isinstance(block, State)):
+                block.show(cells)
+            heights = [max(block.height for block in row) for row in self.rows]
+            if sum(heights) + sum(least) <= room:
+                break
+        extra = np.clip(
+            (room - sum(heights) - sum(least)) / max(1, len(least)), 0, 70 if self.has_neurons or len(least) < 2 else 36
+        )
         y = 0.0
         for row, height, gap in reversed(list(zip(self.rows, heights, [0, *least]))):
             for block in row:
@@ -150,9 +194,20 @@ class Grid:
         """Below a row: for its arrows and their labels."""
         if part.joins in ("max", "mean"):
             return 70
-        if part.attention or self.has_neurons:
+        if part.is_position or any(x.is_position for x in part.sources):
+            return 42 if part.attention else 22 if part.is_position else 32
+        if (
+            part.attention
+            or self.has_neurons
+            or (part.sources[1:] and part.sources[0].readers[2:] and not part.layer.loop)
+        ):
             return 50
-        return 25 if isinstance(self.block_of[part], Joined) or part.is_position else 38
+        return 25 if isinstance(self.block_of[part], Joined) else 38
+
+
+def _is_shared(source: Block, row: list[Block]) -> bool:
+    """Every block of the row reads it, so it says nothing about where one should stand."""
+    return len(row) > 2 and all(source.part in block.part.sources for block in row)
 
 
 def _column(block: Block) -> float:

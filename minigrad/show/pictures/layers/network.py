@@ -1,321 +1,246 @@
-"""Which nodes of a graph are a network's layers, what feeds each, and which are the time steps of one loop."""
+"""Which nodes of a graph get a box, and what feeds each. Roles, idioms and time steps come from minigrad.graph."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ....core import Constant, Tensor, Value, pull_back
-from ...derivation import Chain
-
-ACTIVATIONS = {"tanh", "sigmoid", "relu", "leaky_relu", "softplus", "maximum"}
-_PRODUCTS = {"matmul", "linear", "einsum"}
-_MOVES = {"identity", "reshape", "squeeze", "expand_dims", "transpose", "index", "stack", "concatenate"}
+from ....core import Tensor, Value, backpropagate
+from ....graph import Graph
+from .operations import ACTIVATIONS, MOVES, POOLS, PRODUCTS, Operations, passed
 
 
 class NoLayers(ValueError):
-    """The graph is no network: nowhere do weights act on an input."""
-
-
-def op_name(t: Tensor) -> str:
-    return t.op.name if t.op else ""
-
-
-def reach(starts: Iterable[Tensor], through: set[Tensor] | None = None) -> list[Tensor]:
-    """The starts and what they were computed from, going back only `through` these nodes. Oldest first."""
-    found = list(dict.fromkeys(starts))
-    seen = set(found)
-    for t in found:  # the list grows as we go
-        for x in t.inputs:
-            if x not in seen and (through is None or x in through):
-                seen.add(x)
-                found.append(x)
-    return sorted(found, key=lambda t: t.born)
+    """The graph cannot be drawn as layers. The message says what to do."""
 
 
 @dataclass(eq=False)
 class Layer:
     tensor: Tensor
     kind: str  # "word" (rows of a table), "input", "hidden" or "output"
-    copies: list[Tensor]  # the tensor, and of an array that several weights read, the constants that each made of it
+    copies: list[Tensor]  # the tensor, and the same word or input where other weights read it anew
     nodes: list[Tensor] = field(default_factory=list)  # from its sources up to itself, oldest first
     sources: list["Layer"] = field(default_factory=list)
     parameters: list[Tensor] = field(default_factory=list)
-    role: Hashable = None  # shared by the layers that are one equation, run at several steps or on several examples
-    loop: frozenset[Hashable] = frozenset()  # the roles of the recurrent cell that it is part of
-    step: int = 0  # from 1, in a loop
-    starts: bool = False  # it is an input that stands for the state before the first step
+    line: Hashable = None  # shared by the layers that are one equation, run at several steps or on several examples
+    loop: int = 0  # from 1, if it is part of a recurrent cell
+    step: int = 0
+    starts: Tensor | None = None  # of an input that stands for the state before the first step: the state after it
 
 
-class Network:
-    """A layer is a value that weights act on, or that an activation makes of their sum. Names play almost no part."""
+class Network(Operations):
+    """A layer is a value that weights act on, or that an activation makes of their sum."""
 
-    def __init__(self, chain: Chain) -> None:
-        self.chain = chain
-        self.readers = {t: [node for node, _ in chain.readers[t]] for t in chain.nodes}
-        self._kinds: dict[Tensor, str] = {}
-        self.products: dict[Tensor, tuple[Tensor, Tensor]] = {}  # each one's weight, and what that acts on
-        self._one_each: set[Tensor] = set()  # those with one number for each example, as X @ w has
-        self._find_inputs()
-        self.in_columns = any(self._is_on_columns(product) for product in self.products)
-        self.attention = {t for t in self.active if op_name(t) == "softmax" and self._mixes(t)}
-        self._find_outputs()
-        if "output" not in self._kinds.values():
-            raise NoLayers('this graph has no layers: nowhere do weights multiply an input. Draw it with view="graph"')
-        self._find_hidden()
-        self.layers = {t: Layer(t, self._kinds[t], [t]) for t in chain.nodes if t in self._kinds}
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.skips: dict[Tensor, Tensor] = {}  # where a residual branch rejoins, and where it left
+        self._find_hidden(self._find_outputs())
+        self.layers = {t: Layer(t, self._kinds[t], [t]) for t in self.nodes if t in self._kinds}
+        self._find_loops()
         self._join_copies()
         self._connect()
-        self._find_loops()
+        self.is_by_letters = any(graph.role(t).reason == "letter" for t in self.weights(self.nodes))
         self.in_time = any(layer.loop for layer in self.layers.values())
 
-    def rows(self, t: Tensor, array: Value = None) -> Value:
-        """The tensor's values, or another array of its shape, with one row for each example or position."""
-        array = t.data if array is None else array
-        return np.reshape(np.transpose(array) if self.in_columns else array, (-1, self.width(t)))
+    def sent(self, layer: Layer, g: Value) -> dict[Tensor, Value]:
+        """What reaches each source, as rows, if the layer's gradient is g."""
+        sources, inside = [x for source in layer.sources for x in source.copies], set(layer.nodes)
 
-    def sent(self, layer: Layer, row: int, g: Value) -> dict[Tensor, Value]:
-        """What reaches each source, as rows, if the gradient is g in one row of the layer and 0 in the others."""
-        t = layer.tensor
-        seed = np.zeros_like(self.rows(t), order="C")
-        seed[row] = g
-        grads = {t: seed.reshape(t.shape[::-1]).T[()] if self.in_columns else seed.reshape(t.shape)[()]}
-        with np.errstate(all="ignore"):
-            for node in reversed(layer.nodes):
-                for i, x in enumerate(node.inputs):
-                    if node in grads and x in self.active and node.op and node.op.rule(i):
-                        grads[x] = grads.get(x, 0) + pull_back(node, i, grads[node])
-        reached = {x.tensor: [grads[copy] for copy in x.copies if copy in grads] for x in layer.sources}
-        return {x: self.rows(x, sum(terms)) for x, terms in reached.items() if terms}
+        def step(node: Tensor, position: int, g: Value) -> Value:
+            return passed(node, position, g) if node in inside else None
 
-    def beneath(self, t: Tensor) -> list[Tensor]:
-        """What t is, if it only rearranges other values or drops some of them out; else t itself."""
-        found, waiting = [], [t]
-        while waiting:
-            t = waiting.pop()
-            if t not in self._kinds and self.moves(t):
-                waiting += [x for x in t.inputs if x in self.active]
-            else:
-                found.append(t)
-        return found
+        grads = backpropagate(layer.tensor, g, sources, step)
+        terms = {x.tensor: [self.rows.of(t, grads[t]) for t in x.copies if t in grads] for x in layer.sources}
+        return {x: sum(terms[x]) for x in terms if terms[x]}
 
-    def after(self, t: Tensor) -> list[Tensor]:
-        """An output, and what is made of it in the next few steps towards the loss."""
-        found = [t]
-        for x in found:  # the list grows as we go
-            found += self.readers[x] if len(found) < 12 else []
-        return found
+    def weights(self, nodes: list[Tensor], source: Layer | None = None) -> list[Tensor]:
+        """Those that multiply something among these nodes; or only those that multiply this source."""
+        products = [self.products[t] for t in nodes if t in self.products]
+        if source:
+            inside = set(nodes).difference(self.layers).union(source.copies).__contains__
+            below = {x: self.reach([x], inside) if inside(x) else [] for _, x in products}
+            products = [(w, x) for w, x in products if not set(source.copies).isdisjoint(below[x])]
+        leaves = (next(x for x in self.reach([w]) if x in self.learned and not x.op) for w, _ in products)
+        return list(dict.fromkeys(leaves))
 
-    def moves(self, t: Tensor) -> bool:
-        if op_name(t) == "multiply":
-            return any(isinstance(x, Constant) and x.ndim and x.shape == t.shape for x in t.inputs)
-        return op_name(t) in _MOVES and self.width(t) == self.width(t.inputs[0])
-
-    def width(self, t: Tensor) -> int:
-        return t.shape[0 if self.in_columns else -1] if t.ndim and t not in self._one_each else 1
-
-    # From the inputs up
-
-    def _find_inputs(self) -> None:
-        """`active` is whatever depends on an input; the rest is weights and constants."""
-        lookups = [t for t in self.chain.nodes if _is_lookup(t)]
-        words = [t for t in lookups if t.inputs[0].labels or not _counts_positions(t)]
-        self._kinds.update(dict.fromkeys(words or lookups, "word"))
-        self.active = set(self._kinds)
-        for node in self.chain.nodes:
-            if node.size and (factors := self._weight_and_input(node)):
-                self.products[node] = factors
-                if factors[1] not in self.active:
-                    self._kinds[factors[1]] = "input"
-                    self.active.add(factors[1])
-            if node.size and not self.active.isdisjoint(node.inputs):
-                self.active.add(node)
-            narrowed = node in self.products and self.products[node][0].ndim == 1 and self.products[node][1].ndim > 1
-            if narrowed or any(x in self._one_each and x.shape == node.shape for x in node.inputs):
-                self._one_each.add(node)
-
-    def _weight_and_input(self, node: Tensor) -> tuple[Tensor, Tensor] | None:
-        if op_name(node) not in (*_PRODUCTS, "multiply") or not node.inputs[1:] or not all(x.size for x in node.inputs):
-            return None
-        a, b = node.inputs[:2]
-        if a is b or (a in self.active and b in self.active):
-            return None
-        if a in self.active or b in self.active:
-            weight, x = (b, a) if a in self.active else (a, b)
-        else:
-            weight, x = (b, a) if op_name(node) == "linear" or self._weightiness(b) > self._weightiness(a) else (a, b)
-        if op_name(node) in _PRODUCTS:
-            return weight, x
-        # Entry by entry, only in a neuron that is written out: w * x, or (w * x).sum().
-        given = x in self._kinds or (x not in self.active and (not x.op or op_name(x) == "index"))
-        fits = (not node.ndim and x in self.active) or (given and weight.shape in ((), x.shape) and weight.ndim < 2)
-        return (weight, x) if fits and weight.requires_grad and op_name(weight) in ("", "index") else None
-
-    def _weightiness(self, t: Tensor) -> tuple[bool, bool, bool, int]:
-        """Of two given factors, the weight is the tracked one, or the one that is named, shaped or made like one."""
-        name = self.chain.name(t) if self.chain.is_named(t) else ""
-        return t.requires_grad, name[:1].lower() not in ("x", "c", "h"), t.ndim > 1, name[:1].lower() == "w"
-
-    def _is_on_columns(self, product: Tensor) -> bool:
-        weight, x = self.products[product]
-        return op_name(product) == "matmul" and product.inputs[0] is weight and x.ndim == 2 and weight.requires_grad
-
-    def _mixes(self, t: Tensor) -> bool:
-        """It weighs other computed values, as attention does, perhaps after dropout."""
-        uses = [use for reader in self.readers[t] for use in (self.readers[reader] if self.moves(reader) else [reader])]
-        return t.ndim > 1 and any(op_name(use) in _PRODUCTS and use not in self.products for use in uses)
+    # Which nodes are layers
 
     def _meetings(self) -> list[Tensor]:
-        """Where the results of different weights or activations multiply each other, as in a gate or in attention."""
-        origin: dict[Tensor, Tensor] = {}  # the last product or activation that a node depends on
+        """Where different words, or results of different weights, multiply each other: a gate, attention, a score."""
+        origin: dict[Tensor, Tensor] = {}  # the last word, product or activation that a node depends on
         found = []
-        for t in self.chain.nodes:
-            before = {origin[x] for x in t.inputs if x in origin}
-            if t in self.products or (before and op_name(t) in ACTIVATIONS):
+        for t in self.nodes:
+            before = {origin[x] for x in self.inputs(t) if x in origin}
+            if t in self.products or self._kinds.get(t) == "word" or (before and self.op(t) in ACTIVATIONS):
                 origin[t] = t
-            elif before and t in self.active:
+            elif before:
                 origin[t] = max(before, key=lambda x: x.born)
-                found += [t] if len(before) > 1 and op_name(t) in (*_PRODUCTS, "multiply") else []
+                found += [t] if len(before) > 1 and self.op(t) in (*PRODUCTS, "multiply") else []
         return found
 
-    def _find_outputs(self) -> None:
+    def _find_outputs(self) -> list[Tensor]:
         """Follow each last product through its bias and its activation. What comes after belongs to the loss."""
-        meetings = self._meetings()
-        read = [x for _, x in self.products.values()] + [x for t in meetings for x in t.inputs]
-        inner = set(reach(read, self.active))
-        for t in (product for product in (*self.products, *meetings) if product not in inner):
+        lasts = [*self.products, *self._meetings()]
+        inner = set(self.reach(x for t in lasts for x in t.inputs))
+        outputs = []
+        for t in (t for t in lasts if t not in inner and t in self.active):
             output = t
-            while op_name(t) not in ACTIVATIONS and len(self.readers[t]) == 1 and self.readers[t][0].size:
-                (reader,) = self.readers[t]
-                biased = op_name(reader) == "add" and all(x.requires_grad for x in reader.inputs)
-                summed = op_name(reader) == "sum" and op_name(t) == "multiply" and t in self.products
-                if not (biased or summed or self.moves(reader) or op_name(reader) in ACTIVATIONS):
+            while self.op(t) not in ACTIVATIONS and len(self.readers[t]) == 1 and self.readers[t][0].size:
+                op = self.op(reader := self.readers[t][0])
+                biased = op == "add" and all(x in self.active or x in self.learned for x in reader.inputs)
+                summed = op == "sum" and self.op(t) == "multiply" and self.rows.count(reader) == self.rows.count(t)
+                if biased or op in ACTIVATIONS or summed or reader in self.attention:
+                    output = reader
+                elif not (self.moves(reader) or op == "negative"):
                     break
                 t = reader
-                output = output if self.moves(t) else t
-            self._kinds[output] = "output"
+            outputs.append(output)
+        unknown = set(self.graph.unknown) - (self.learned if outputs else set())
+        if unknown := [x for x in self.reach(outputs or self.nodes) if x in unknown]:
+            names = ", ".join(self.graph.given.get(x, f"an array of shape {x.shape}") for x in unknown[:6])
+            raise NoLayers(f"nothing tells which of these are weights: {names}. List the weights, as in weights=[W, b]")
+        if not outputs:
+            raise NoLayers('this graph has no layers: nowhere do weights multiply an input. Draw it with view="graph"')
+        self._kinds.update(dict.fromkeys(outputs, "output"))
+        return outputs
 
-    def _find_hidden(self) -> None:
-        uses = Counter(weight for weight, _ in self.products.values())
+    def _find_hidden(self, outputs: list[Tensor]) -> None:
+        uses = Counter(self.weights([t])[0] for t in self.products)
         sums: set[Tensor] = set()  # weighted sums on their way to a layer
-        branches: list[tuple[Tensor, Tensor]] = []  # where a residual branch leaves, and where it rejoins
+        branches: list[tuple[Tensor, int]] = []  # what is written into an equation, and gets no box
 
         def found(*tensors: Tensor) -> None:
             sums.difference_update(tensors)
             self._kinds.update({t: "hidden" for t in tensors if t not in self._kinds})
 
-        for node in reach([t for t, kind in self._kinds.items() if kind == "output"], self.active):
-            op, inputs = op_name(node), [x for x in node.inputs if x in self.active]
+        for t in self.reach(outputs, self.active.__contains__):
+            op, inputs = self.op(t), [x for x in self.inputs(t) if x in self.active]
             summed = [x for x in inputs if x in sums]
-            if node in self.products:
-                weight, x = self.products[node]
-                found(*(t for t in self.beneath(x) if self._is_worth_showing(t, t in sums, uses[weight] > 1)))
-                sums.add(node)
-            elif op in ACTIVATIONS and summed and len(self.readers[summed[0]]) == 1:  # not the sigmoid inside a SiLU
-                found(node)
-            elif op == "add" and len(inputs) == 2 and len(summed) == 1 and node.ndim:
-                skip = inputs[inputs[0] in sums]
-                found(node, *self.beneath(skip))
-                branches.append((skip, node))
-            elif op == "add" and not summed and [op_name(x) for x in inputs] == ["multiply", "multiply"]:
-                found(node)  # a gated sum, such as an LSTM's memory
+            if t in self.products:
+                found(*self._operands(self.products[t][1], uses[self.weights([t])[0]] > 1))
+                sums.add(t)
+            elif t in self.attention:
+                found(t)
+                branches.append((self.attention[t], 0))
+            elif op in ACTIVATIONS and summed and len(self.readers[summed[0]]) == 1:
+                found(t)
+            elif op == "add" and len(inputs) == 2 and (skip := self._skip(t)):
+                self.skips[t], branch = skip
+                found(self.skips[t])
+                sums.add(t)
+                branches.append((branch, self.skips[t].born))
+            elif op == "add" and not summed and [self.op(x) for x in inputs] == ["multiply", "multiply"]:
+                found(t)  # a gated sum, such as an LSTM's memory
+            elif op in POOLS and summed and 1 < self.rows.width(t) < t.inputs[0].size:
+                found(*self.beneath(summed[0]))
             elif summed:
-                sums.add(node)
-        for start, end in branches if self.attention else ():  # a Transformer is drawn by its blocks
-            for t in [t for t, kind in self._kinds.items() if kind == "hidden" and start.born < t.born < end.born]:
-                del self._kinds[t]
+                sums.add(t)
+        for t in self.skips:  # where a norm follows the sum and goes on in its place, the sum needs no box
+            if any(self.op(x) == "norm" and x in self._kinds for x in self.readers[t]) and not self.readers[t][1:]:
+                self._kinds.pop(t, None)
+        for end, since in branches:
+            self._fold(end, since)
 
-    def _is_worth_showing(self, t: Tensor, is_sum: bool, shared: bool) -> bool:
-        """Not the r ⊙ h of a GRU, the [h; c] of an RNN with one matrix, or a Transformer's normalised copy."""
-        if self.attention:
-            return is_sum
-        gated = op_name(t) == "multiply" and all(x in self._kinds for x in t.inputs)
-        joined = op_name(t) == "concatenate" and shared and any(self._kinds.get(x) != "word" for x in t.inputs)
-        return not (gated or joined)
+    def _fold(self, end: Tensor, since: int) -> None:
+        """Take the boxes from `end` and from whatever serves it alone, back to the node born at `since`."""
+        inside = {end}
+        for t in reversed(self.reach([end], lambda x: x.born > since and x in self.active)):
+            if inside.issuperset(self.readers[t]) and not self.is_state(t):
+                inside.add(t)
+        self._kinds = {t: kind for t, kind in self._kinds.items() if kind != "hidden" or t not in inside}
+
+    def _operands(self, x: Tensor, is_shared: bool) -> list[Tensor]:
+        """The layers in what a weight acts on: h and not r ⊙ h in a GRU, and of joins only that of a text's words."""
+        below = self.beneath(x)
+        if x not in self._kinds and all(self._kinds.get(t) == "word" for t in below) and not is_shared:
+            joins = [t for t in self.reach([x], self.moves) if self.op(t) in MOVES and t in self.active]
+            repeats = any(self.op(t) == "index" and t.size > t.inputs[0].size for t in joins)
+            overlap = repeats or len(set(below)) < len(below)  # as the windows of a CNN do
+            if joins and not overlap and self.rows.width(x) > max(map(self.rows.width, below)):
+                return [next(t for t in joins if self.rows.width(t) == self.rows.width(x))]
+        normed = [self.idioms[t].input if self.op(t) == "norm" else t for t in below]
+        below = [t if t in self.skips or t in self._kinds else shown for t, shown in zip(normed, below)]
+        return [t for t in below if not (self.op(t) == "multiply" and all(y in self._kinds for y in t.inputs))]
+
+    def is_state(self, t: Tensor) -> bool:
+        place = self.graph.step(t)
+        return bool(place and any(state.get(place.number) is t for state in place.repeat.states))
+
+    def _skip(self, t: Tensor) -> tuple[Tensor, Tensor] | None:
+        """x and f(x), if t is their sum, and no gated cell's."""
+        x, branch = sorted(t.inputs, key=lambda x: self.beneath(x)[0].born)
+        x, *others = self.beneath(x)
+        between = self.reach([branch], lambda y: y.born >= x.born)
+        is_weighted = any(y in self.products or y in self.attention for y in between if y is not x)
+        is_skip = x in set(between) and is_weighted and not others and t.ndim and x.size == t.size
+        return (x, branch) if is_skip and not self.is_state(t) else None
 
     # Between the layers
 
+    def _find_loops(self) -> None:
+        """A recurrent cell is the layers on the way from one step's state to the next step's."""
+        for layer in self.layers.values():
+            layer.line = self.graph.line(layer.tensor)
+        for number, loop in enumerate(self.graph.loops, start=1):
+            states = [line for line in loop.states if any(t in self.layers for step, t in line.items() if step)]
+            cell: set[Tensor] = set()
+            for line in states:
+                for x in self.beneath(line[0]) if 0 in line else ():
+                    if self._kinds.get(x) == "input":
+                        self.layers[x].starts = line.get(1)
+                for step in filter(None, line):
+                    cell.update(self.reach([line[step]], set(loop.steps[step - 1]).__contains__))
+            after = {t for line in states for t in line.values()}
+            after.update(t for t in self.nodes if t in cell and not after.isdisjoint(self.inputs(t)))
+            for line in (line for line in loop.lines if not (after & cell).isdisjoint(line.values())):
+                for step, t in line.items():
+                    if step and (layer := self.layers.get(t)) and layer.kind not in ("input", "word"):
+                        layer.loop, layer.step, layer.line = number, step, id(line)
+
     def _join_copies(self) -> None:
-        """In W_z @ x and W_r @ x an array x is one input, although each product has made a constant of it."""
-        recent: dict[Tensor, Tensor] = {}  # each weight's latest product, if that was with a constant
+        """Weights that read the same run of words or inputs, forwards or backwards, share its boxes."""
+        starts = {self.graph.original(t): x for t, x in self.layers.items() if x.starts is not None}
+        for t in (t for t, x in self.layers.items() if x.starts is None and self.graph.original(t) in starts):
+            self.layers[t] = starts[self.graph.original(t)]
+            self.layers[t].copies.append(t)
+        runs: dict[Tensor, list[Tensor]] = defaultdict(list)
         for t, (_, x) in self.products.items():
-            recent.pop(weight := self.weights([t])[0], None)
-            if isinstance(x, Constant) and x.size > 1:
-                for old, first in ((old, self.products[old][1]) for old in recent.values()):
-                    is_apart = set(self.readers[old]).isdisjoint(self.readers[t])  # in W @ x + U @ h they are two
-                    if is_apart and self.layers[first] is not self.layers[x] and np.array_equal(first.data, x.data):
-                        self.layers[x] = self.layers[first]
-                        self.layers[x].copies.append(x)
-                        break
-                recent[weight] = t
+            given = [
+                y for y in self.beneath(x) if self._kinds.get(y) in ("input", "word") and self.layers[y].starts is None
+            ]
+            runs[self.weights([t])[0]] += given
+        firsts: list[list[Tensor]] = []
+        for read in filter(None, runs.values()):
+            for first in (order for x in firsts if len(x) == len(read) for order in (x, x[::-1])):
+                if all(map(self._is_same, first, read)):
+                    for x, t in zip(first, read):
+                        if self.layers[t] is not self.layers[x]:
+                            self.layers[t] = self.layers[x]
+                            self.layers[x].copies.append(t)
+                    break
+            else:
+                firsts.append(read)
+
+    def _is_same(self, a: Tensor, b: Tensor) -> bool:
+        """Copies of one array, or the same entries of one."""
+        if not (a.op and b.op):
+            return self.graph.original(a) is self.graph.original(b)
+        return a.op is b.op and all(map(self._is_same, a.inputs, b.inputs)) and repr(a.params) == repr(b.params)
 
     def _connect(self) -> None:
-        between = self.active - set(self.layers)
+        def is_between(t: Tensor) -> bool:
+            return t in self.active and t not in self.layers
+
         for t, layer in self.layers.items():
             if layer.kind in ("word", "input"):
                 layer.parameters = [t.inputs[0]] if layer.kind == "word" else []
-                layer.role = layer.kind, self.width(t), frozenset(layer.parameters)
                 continue
-            layer.nodes = reach([t], between)
+            units = self.reach([t], is_between)
+            nodes = {x for unit in units for x in (self.idioms[unit].nodes if unit in self.idioms else [unit])}
+            layer.nodes = sorted(nodes, key=lambda x: x.born)
             read = dict.fromkeys(x for node in layer.nodes for x in node.inputs)
             layer.sources = list(dict.fromkeys(self.layers[x] for x in read if x in self.layers))
-            given = reach(x for x in read if x not in self.active)
-            learned = [x for x in given if not x.op and x.requires_grad]
+            learned = [x for x in self.reach(x for x in read if x in self.learned) if not x.op and x in self.learned]
             layer.parameters = list(dict.fromkeys([*self.weights(layer.nodes), *learned]))
-            gates = (x.role for x in layer.sources if x.parameters)
-            layer.role = op_name(t), frozenset(layer.parameters or gates), self._slice(layer)
-
-    def _slice(self, layer: Layer) -> str:
-        """Gates that are cut from one product differ only in where they are cut."""
-        cuts = [t for t in layer.nodes if t not in self.products and t.inputs and not self.moves(t)]
-        return str([t.params for t in cuts if self.width(t) < self.width(t.inputs[0]) and op_name(t) != "sum"])
-
-    def weights(self, nodes: Iterable[Tensor]) -> list[Tensor]:
-        """The weights that these nodes multiply by, as they were before any transposing."""
-        factors = [self.products[t][0] for t in nodes if t in self.products]
-        return list(dict.fromkeys(next((x for x in reach([w]) if x.requires_grad), w) for w in factors))
-
-    def weights_between(self, source: Layer, layer: Layer) -> list[Tensor]:
-        """Those that act on this source on its way to the layer."""
-        inside, copies = set(layer.nodes), set(source.copies)
-        products = (t for t in layer.nodes if t in self.products)
-        return self.weights(t for t in products if any(copies.intersection(x.inputs) for x in reach([t], inside)))
-
-    def _find_loops(self) -> None:
-        """Roles that feed one another in a circle are one recurrent cell."""
-        feeds: dict[Hashable, set[Hashable]] = defaultdict(set)
-        for layer in self.layers.values():
-            feeds[layer.role].update(x.role for x in layer.sources)
-        repeats = Counter(layer.role for layer in self.layers.values())
-        before: dict[Hashable, set[Hashable]] = defaultdict(set)
-        for role in (role for role in feeds if repeats[role] > 1):
-            new = feeds[role]
-            while new:
-                before[role] |= new
-                new = {earlier for known in new for earlier in feeds[known]} - before[role]
-        order = {role: i for i, role in enumerate(feeds)}
-        loops = {role: frozenset(other for other in list(before[role]) if role in before[other]) for role in feeds}
-        for layer in self.layers.values():
-            if loop := loops[layer.role]:
-                steps = [x.step + (order[x.role] >= order[layer.role]) for x in layer.sources if x.role in loop]
-                layer.loop, layer.step = loop, max(steps, default=1)
-        reads: dict[Tensor, list[Layer]] = defaultdict(list)
-        for t, (_, x) in self.products.items():
-            reads[self.weights([t])[0]] += [self.layers[y] for y in self.beneath(x) if y in self.layers]
-        for layers in (layers for layers in reads.values() if any(layer.loop for layer in layers)):
-            for layer in layers:  # one weight reads it, and later the states
-                layer.starts = layer.kind == "input"
-
-
-def _is_lookup(t: Tensor) -> bool:
-    if op_name(t) != "index" or isinstance(key := t.params["key"], tuple | slice) or not t.size:
-        return False
-    table = t.inputs[0]
-    is_table = not table.op and table.ndim == 2 and (table.requires_grad or bool(table.labels))
-    return is_table and np.asarray(key).dtype.kind in "iu"
-
-
-def _counts_positions(lookup: Tensor) -> bool:
-    key = np.ravel(lookup.params["key"])
-    return len(key) > 1 and np.array_equal(key, np.arange(len(key)))
+        for layer in reversed(self.layers.values()):  # inputs are alike if one equation is the first to read them
+            for x in (x for x in layer.sources if x.kind in ("word", "input")):
+                x.line = x.kind, x.starts is None, self.rows.width(x.tensor), frozenset(x.parameters), layer.line

@@ -276,3 +276,43 @@ def test_odd_values_are_drawn(value):
 def test_a_mistake_says_what_to_do(arguments, error, message):
     with pytest.raises(error, match=message):
         mg.draw(mm.neuron().L, **arguments)
+
+
+def batch_norm_net():
+    nn = mg.nn
+    hidden = [layer for _ in range(2) for layer in (nn.Linear(5, 5, seed=0), nn.BatchNorm1d(5), nn.ReLU())]
+    scores = nn.Sequential(*hidden, nn.Linear(5, 3, seed=0))(np.random.default_rng(0).normal(size=(8, 5)))
+    return mg.cross_entropy(scores, np.arange(8) % 3)
+
+
+def tiny_cnn():
+    X, K = np.random.default_rng(0).normal(size=(7, 7)), mg.Tensor(np.ones((2, 2)), name="K")
+    Z = [(X[i : i + 2, j : j + 2] * K).sum().named("z") for i in range(6) for j in range(6)]
+    return mg.cross_entropy(mg.Tensor(np.ones((2, 36)), name="W") @ mg.relu(mg.stack(Z)), 1)
+
+
+@pytest.mark.parametrize("loss", [batch_norm_net, tiny_cnn])
+def test_coursework_is_at_most_three_times_as_long_as_wide(loss):
+    root = Drawn(loss()).root
+    short, long = sorted(float(root.get(side).removesuffix("pt")) for side in ("width", "height"))
+    assert long <= 3 * short
+
+
+def test_a_long_graph_wraps_like_a_text_unless_it_is_given_a_direction():
+    h = mg.Tensor(0.5, name="x")
+    for i in range(14):
+        h = mg.tanh(h * 1.1).named(f"h{i}")
+    places = [(round(y / 60), x) for x, y in map(Drawn(h).place, [f"h{i} =" for i in range(14)])]
+    assert places == sorted(places) and places[0][0] < places[-1][0]
+    assert np.ptp([y for _, y in map(Drawn(h, direction="right").place, ["h0 =", "h13 ="])]) < 30
+
+
+def test_an_answer_key_has_the_numbers_that_the_blanks_ask_for():
+    W, X = np.arange(11.0, 27).reshape(4, 4), mg.Tensor(2 * np.eye(4), name="X")
+    drawn = Drawn((mg.Tensor(W, name="W") @ X).named("Z").sum())
+    assert drawn.lines(drawn.box("Z ="))[2:] == [*(f"{z:g}" for z in 2 * W.ravel()), "∇", *"1" * 16]
+
+
+def test_a_name_will_do_for_a_tensor():
+    net = mm.neuron()
+    assert mg.draw(net.L, wrt="w2").source == mg.draw(net.L, wrt=net.w2).source

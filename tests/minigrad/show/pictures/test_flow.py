@@ -37,7 +37,7 @@ def test_a_unit_is_saturated_where_its_function_is_nearly_flat(f, saturated):
 def test_an_rnn_is_shown_by_time_step_with_a_curve_for_each_state(vocab):
     L = mm.RNN(vocab, cell="lstm", embedding=3, hidden=4).loss("the keys " * 20, "here")
     flow = Flow(chain := Chain(L))
-    named = {t.name: t for t in chain.stops}
+    named = {t.name: t for t in chain.variables}
     assert [station.name for station in flow.stations] == ["<s>", *["the", "keys"] * 20]
     assert list(flow.stations[2].sizes.values()) == pytest.approx(
         [np.linalg.norm(chain.grads[named[name]]) for name in ("m₃", "h₃")], rel=1e-4
@@ -63,3 +63,32 @@ def test_a_gradient_of_zero_has_a_line_of_its_own():
     h = mg.relu(mg.Tensor(-np.ones((2, 2))) @ np.ones(2))
     flow = Flow(Chain(mg.Tensor(np.ones(2)) @ h))
     assert flow.stations[0].sizes["of its weights"] == 0 and ">0</text>" in flow.drawing.svg()
+
+
+def deep(f):
+    rng = np.random.default_rng(0)
+    h, sums = rng.normal(size=(3, 6)), []
+    for _ in range(4):
+        sums.append(h @ mg.Tensor(rng.normal(0, 6, (6, 6))))
+        h = f(sums[-1])
+    return Flow(Chain(h.sum())), [z.data for z in sums]
+
+
+@pytest.mark.parametrize("f", [lambda z: 1 / (1 + np.exp(-z)), lambda z: np.exp(z) / (1 + np.exp(z))])
+def test_a_sigmoid_that_is_written_out_saturates(f):
+    flow, sums = deep(f)
+    expected = [np.mean(f(z) * (1 - f(z)) < 0.05 / 4) for z in sums]
+    assert [station.stuck for station in flow.stations] == pytest.approx(expected) and min(expected) > 0.2
+
+
+@pytest.mark.parametrize("f", [lambda z: z * (z > 0), lambda z: np.where(z > 0, z, 0), lambda z: (z + abs(z)) / 2])
+def test_a_relu_that_is_written_out_dies(f):
+    flow, sums = deep(f)
+    expected = [(z <= 0).all(axis=0).mean() for z in sums]
+    assert [station.stuck for station in flow.stations] == pytest.approx(expected) and any(expected)
+
+
+@pytest.mark.parametrize("f", [np.arctan, lambda z: np.clip(z, -1, 1), lambda z: np.maximum(z, 0.01 * z)])
+def test_nothing_is_claimed_of_another_activation(f):
+    flow, _ = deep(f)
+    assert [station.stuck for station in flow.stations] == [None] * 4 and "not measured" in flow.drawing.svg()

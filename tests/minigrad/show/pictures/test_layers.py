@@ -50,7 +50,7 @@ def scalar_mlp(points, sizes):
     layers = [[list(map(mg.Tensor, row)) for row in rng.normal(size=(n, m + 1))] for m, n in itertools.pairwise(sizes)]
     L = 0
     for point in rng.normal(size=(points, sizes[0])):
-        x = list(map(mg.Tensor, point))
+        x = [mg.Tensor(number, requires_grad=False) for number in point]
         for layer in layers:
             x = [mg.tanh(sum((w * v for w, v in zip(row, x)), row[-1])) for row in layer]
         L = L + (x[0] - 1) ** 2
@@ -281,7 +281,7 @@ def test_a_students_own_rnn_needs_no_names_or_groups():
     U, W, V, h = weights(8, 6), weights(8, 8), weights(6, 8), np.zeros(8)
     states = [h := mg.tanh(W @ h + U @ np.eye(6)[w]) for w in (0, 3, 2)]
     layers = view(mg.cross_entropy(mg.stack(states) @ V.T, [3, 2, 5]))
-    assert [name(layers, part) for part in layers.parts if part.layer.loop or part.layer.starts] == [
+    assert [name(layers, part) for part in layers.parts if part.layer.loop or part.layer.starts is not None] == [
         "h_0",
         "h_1",
         "h_2",
@@ -434,3 +434,41 @@ def test_a_mistake_says_what_to_do():
     ]:
         with pytest.raises(ValueError, match=message):
             mg.draw(mm.neuron().L, **options)
+
+
+def test_it_asks_for_the_weights_where_nothing_tells_them():
+    first, A = (weights(3, 3, name=name, seed=seed) for seed, name in enumerate(["first", "A"]))
+    L = mg.tanh(first @ A).sum()
+    with pytest.raises(NoLayers, match=r"first, A\. List the weights, as in weights="):
+        mg.draw(L, view="layers")
+    for told, given in ([A], "first"), (["first"], "A"):
+        assert f"{given}: the input" in texts(Layers(Chain(L, weights=told)))
+    assert "first: the input" in mg.draw(L, view="layers", weights=["A"]).svg()
+
+
+def test_the_gradient_of_one_example_is_labelled_as_such():
+    h = mg.tanh(weights(8, 20).data @ weights(20, 20)).named("h")
+    layers = view(L := mg.cross_entropy(h @ weights(20, 3), np.arange(8) % 3))
+    L.backward()
+    assert f"‖∂L/∂h‖ = {np.linalg.norm(h.grad[0]):.2f} for this example" in texts(layers)
+
+
+def test_an_op_that_mixes_rows_gets_its_equation_for_the_whole_arrays():
+    h = mg.tanh(weights(4, 20).data @ weights(20, 20, name="W")).named("h")
+    mixed = (h - h.max(axis=0)).named("m")
+    assert "m = h − max(h, axis=0)" in texts(view((mixed @ weights(20, 3)).sum()))
+
+
+def test_words_name_the_rows_of_a_table_and_the_classes():
+    C = weights(4, 20, name="C")
+    L = mg.cross_entropy(C[np.array([3, 1])].mean(axis=0) @ weights(20, 2, name="W"), 1)
+    layers = view(L, words={"C": list("abcd"), "W": ["bad", "good"]})
+    assert [part.word for part in layers.parts if part.word] == ["d", "b"] and "good" in texts(layers)
+    with pytest.raises(ValueError, match="no axis"):
+        view(L, words=list("abc"))
+
+
+def test_every_weight_has_a_rectangle_over_its_symbol(slides):
+    layers = slides["feedforward"]
+    assert sorted(t.name for t in layers.weights.values()) == ["C", "V", "W", "b₁", "b₂"]
+    assert all(shapes(layers, Rect, id) for id in layers.weights)
