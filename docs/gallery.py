@@ -119,18 +119,19 @@ def bidirectional_rnn():
 
 
 def transformer():
-    def loss(ids, y, C, P, layers, V):
+    def loss(ids, y, C, P, layers, U):
         T = len(ids)
         x = C[ids] + P[:T]
         future = np.triu(np.full((T, T), -1e9), 1)
-        for W_Q, W_K, W_V, W_1, W_2 in layers:
-            n = layer_norm(x)
-            x = x + softmax((n @ W_Q) @ (n @ W_K).T / np.sqrt(8) + future) @ (n @ W_V)
-            x = x + np.maximum(0, layer_norm(x) @ W_1) @ W_2
-        return -np.log(softmax(layer_norm(x)[-1] @ V)[y])
+        for layer in layers:
+            Q, K, V = (layer_norm(x) @ layer[name] for name in ("W_Q", "W_K", "W_V"))
+            x = x + softmax(Q @ K.T / np.sqrt(8) + future) @ V
+            x = x + np.maximum(0, layer_norm(x) @ layer["W_1"]) @ layer["W_2"]
+        return -np.log(softmax(layer_norm(x)[-1] @ U)[y])
 
     *ids, y = ids_of("the cat sat on the mat")
-    layers = [[random(8, 8, seed=5 * layer + i) for i in range(5)] for layer in range(2)]
+    names = "W_Q", "W_K", "W_V", "W_1", "W_2"
+    layers = [{name: random(8, 8, seed=5 * layer + i) for i, name in enumerate(names)} for layer in range(2)]
     return mg.record(loss, np.array(ids), y, table(), random(16, 8), layers, random(8, len(WORDS)))
 
 

@@ -194,6 +194,8 @@ class Card:
         else:
             # Blanks stand in for the name, which may hold anything, so that no line breaks inside it.
             first, *others = wrapped(f"{'_' * len(name)} = {self.equation}", width)
+            if others and len(self.equation) <= width:
+                first, others = "_ =", [self.equation]
             lines = [formula(name, ink, bold=True) + formula(first[first.index(" =") :], ink)]
             lines += [formula(line, ink) for line in others]
         window = self.value.window if self.value else None

@@ -163,7 +163,10 @@ class Figure:
         """What the colours and marks mean: (a kind of box, a colour of arrow or nothing; its meaning)."""
         kinds = {box.kind for box in self.scene.boxes}
         roles = [self.scene.chain.graph.role(t) for t, box in self.scene.box_of.items() if box.kind == "parameter"]
-        meanings = {"input": "data", "parameter": "weight" if all(x.kind == "weight" for x in roles) else "tracked"}
+        meanings = {
+            "input": "data",
+            "parameter": "weight" if all(x.kind == "weight" for x in roles) else "weight or input",
+        }
         entries = [(kind, meanings.get(kind, kind)) for kind in KINDS if kind in kinds - {"result", "folded"}]
         if self.scene.chain.grads:
             entries.append(("", f"∇ gradient of {shortened(self.scene.chain.name(self.scene.chain.root), 24)}"))

@@ -151,7 +151,7 @@ class Equations:
             who, whom = (words.get(x.row) or _written(self._name(x.layer, x.row)) for x in (part, source))
             return f"{who} attends most to {whom}: {part.attention[source]:.0%}"
         if part.joins == "max":
-            return f"framed cells won; % is how many of the {size:,} each won"
+            return f"framed cells are the largest; % is each one’s share of the {size:,}"
         if part.is_distribution:
             return f"{size:,} probabilities, largest first" if size > 3 else ""
         is_told_below = any(

@@ -99,7 +99,7 @@ class Symbols:
             letter = "W" if t.ndim > 1 else "w"
         else:
             letter = {"multiply": "γ", "index": "P"}.get(use, "b")
-        if found := re.search(r"(?:(\d+)\]?\..*)?\bW_(\w{1,2})\b", name):
+        if found := re.search(r"(?:(\d+)[.\]].*)?\bW_?(\w{1,2})\b", name):
             depth = f"({int(found[1]) + 1})".translate(SUPERSCRIPTS | str.maketrans("()", "⁽⁾")) if found[1] else ""
             return self.fresh(f"{letter}_{found[2]}{depth}")
         is_last = self._network.skips and self._network.attention and layer.kind == "output" and use == "linear"
