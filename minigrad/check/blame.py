@@ -1,8 +1,10 @@
 """Which line of a backward pass is at fault? One is blamed only if mending it alone makes the gradients right."""
 
+import itertools
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from .experiments import Walk, grouped
 from .marking import Answer
 from .pairing import Homework, Step, label
 
-SECONDS = 1.5  # of the processor's time, for the edits
+SECONDS = 1.0  # of the processor's time, for the edits
 Values = Mapping[Step, Value]
 
 
@@ -42,6 +44,7 @@ class Truths:
         for edge in replace(walk, on_paper=True).edges:
             if len(edge.inputs) == 1 and edge.input.shape == edge.node.shape:
                 self.all.append(Truth(edge.rule(np.ones(edge.node.shape)), "slope", edge.node, graph.line(edge.node)))
+        self.by_line = list(grouped(lambda truth: (truth.kind, truth.line), self.all).values())
         self.all += [Truth(x.data, "value", x, None) for x in graph.nodes]
         self.sizes = np.array([np.abs(truth.value).sum() for truth in self.all])
 
@@ -105,7 +108,8 @@ class Blame:
             for read in step.reads if step in self.trusted or step in terms else ():
                 shown = read in plausible or (read not in self.paired and read.tensor.size <= step.tensor.size)
                 self.trusted |= {read} if shown and read not in writing else set()
-        self.suspects = {step for result in self.wrong for step in result.upstream(self.trusted)}
+        cleared = self.trusted - (self.paired.keys() - self.right)
+        self.suspects = {step for result in self.wrong for step in result.upstream(cleared)}
         self.runs = grouped(lambda step: (step.place, label(step.made)[0]), self.steps)
 
     def is_right(self, step: Step, values: Values, any_factor: bool = True) -> bool:
@@ -156,23 +160,41 @@ class Blame:
         return Repair(steps, values, (len(right), sum(self.is_right(step, values) for step in self.paired)), slip)
 
     def by_truths(self, among: set[Step]) -> Iterator[Repair]:
-        """Put right values in the place of a line's own."""
-        seen = {self.truths.factor(step.tensor.data, x) for step, x in self.paired.items()}
-        factors = [c for c in self.truths.factors if c > 0 or c in seen]
-        lines = grouped(lambda truth: (truth.kind, truth.line), [t for t in self.truths.all if t.kind != "value"])
+        """Put right values in the place of a line's own, line by line, until that mends all and spoils nothing."""
         for steps in self.runs.values():
             if among.isdisjoint(steps) or not any(step.nodes or step.made.kind == "assigned" for step in steps):
                 continue
-            named = {step: self.truths.gradients[self.paired[step]] for step in steps if step in self.paired}
-            options = [(named, c) for c in self.truths.factors if named]
-            for truths in lines.values():
-                if len(truths) >= len(steps) and np.size(truths[0].value) == steps[0].tensor.size:
-                    options += [({step: truth.value for step, truth in zip(steps, truths)}, c) for c in factors]
-            for rights, c in options:
-                shaped = {step: laid_out(right, step.tensor.shape) for step, right in rights.items()}
-                given = {step: c * (rights[step] if x is None else x) for step, x in shaped.items()}
-                if repair := self.tried(steps, given, {}):
+            for given in self._right_values(steps):
+                stays = (self.truths.same(s.tensor.data, x) for s, x in given.items() if s in self.right - among)
+                if all(stays) and (repair := self.tried(steps, given, {})):
                     yield repair
+                    if self.is_complete(repair) and all(self.is_right(s, repair.values) for s in self.right):
+                        return
+
+    def _right_values(self, steps: list[Step]) -> Iterator[Values]:
+        """What the runs of one line may be meant to give: what their name says, or else anything of their size."""
+        options = [{step: self.truths.gradients[self.paired[step]] for step in steps if step in self.paired}]
+        is_sum = len(steps) > 1 and all(step.before in step.reads and len(step.readers) <= 1 for step in steps)
+        for truths in () if is_sum else self.truths.by_line:
+            if len(truths) >= len(steps) and np.size(truths[0].value) == steps[0].tensor.size:
+                options.append({step: truth.value for step, truth in zip(steps, truths)})
+        tried = set()
+        for rights, c in itertools.product(filter(None, options), self.truths.factors):
+            shaped = {step: laid_out(right, step.tensor.shape) for step, right in rights.items()}
+            given = {step: c * (rights[step] if x is None else x) for step, x in shaped.items()}
+            is_likely = c > 0 or rights is options[0] or self.any_opposite
+            if is_likely and (key := b"".join(np.asarray(x).tobytes() for x in given.values())) not in tried:
+                tried.add(key)
+                yield given
+
+    @cached_property
+    def any_opposite(self) -> bool:
+        """Whether some line has a gradient with the opposite sign, which may be this course's convention."""
+        fits = ([c for t, c in self.truths.matching(step.tensor.data) if t.kind == "gradient"] for step in self.steps)
+        return any(factors and max(factors) < 0 for factors in fits) or min(self.factors.values()) < 0
+
+    def is_complete(self, repair: Repair) -> bool:
+        return repair.score[0] == len(self.answers)
 
     def by_edits(self, places: set[tuple[str, int]]) -> Iterator[Repair]:
         deadline, updates = time.process_time() + SECONDS, list(self.homework.updates.values())
@@ -191,9 +213,9 @@ class Blame:
             repair.score[0] == len(self.answers) for repair in repairs
         ):  # a line that looks right may lack a step
             others = {step for result in self.wrong for step in result.upstream()} - self.suspects
-            repairs += [repair for repair in self.by_truths(others) if repair.score[0] == len(self.answers)]
+            repairs += filter(self.is_complete, self.by_truths(others))
         repairs = repairs or [Repair([self.wrong[0]], {}, (0, 0))]
-        complete = [repair for repair in repairs if repair.score[0] == len(self.answers)]
+        complete = list(filter(self.is_complete, repairs))
         earliest = [repair for repair in repairs if repair.steps is repairs[0].steps]
         best = max(complete or earliest, key=lambda repair: repair.score)
         doubtful = self.doubtful(best)
@@ -219,8 +241,8 @@ class Blame:
         if self.is_plausible(step, {}) or (
             step.before and not np.any(self._added(step, {}))
         ):  # it is right as far as it goes, so what is missing may belong to a neighbour
-            found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.nodes]
-            found += [s for s in step.readers if s.before is step]
+            found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.made.keys == step.made.keys]
+            found += [s for s in step.readers if s.before is step and step not in self.paired]
             if step not in self.paired and len({reader.place for reader in step.readers}) == 1:
                 found += step.readers
         calls = {s.made.call for s in repair.steps}

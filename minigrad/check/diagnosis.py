@@ -82,7 +82,7 @@ class MistakeFinder:
 
     def diagnose(self, mistakes: Iterable[Mistake], hurry: float = 1) -> Diagnosis:
         """The simplest account of the answer that noise could not give. Of equally simple ones, the first."""
-        if not np.isfinite(self.mine).all() or not self.mine.any():
+        if not np.isfinite(self.mine).all() or not np.abs(self.mine).max(initial=0) > np.min(self.rounding):
             return Diagnosis()
         found = list(self._of_the_whole())
         deadline, cut_short = time.process_time() + SECONDS / hurry, 0

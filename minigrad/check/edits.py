@@ -14,6 +14,7 @@ from .pairing import Step
 
 Lookup = Callable[[Tensor], Value]
 Edit = dict[Tensor, Callable[[Lookup], Value]]  # how some nodes are computed instead
+
 SIGNS = {ops.add: "+", ops.subtract: "-", ops.multiply: "*", ops.divide: "/"}
 OTHER_WAY = {"greater": np.less, "less": np.greater, "greater_equal": np.less_equal, "less_equal": np.greater_equal}
 
@@ -35,7 +36,11 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
         yield ("update",), slip, {node: partial(_with, run, x, x.inputs[0]) for node, run in old.items()}
     for x, name in names.items():
         for i, node in enumerate(nodes):
-            for position in (position for position, y in enumerate(node.inputs) if y is x):
+            for position in (
+                position
+                for position, y in enumerate(node.inputs)
+                if y is x and (position or str(node.op and node.op.name) != "put")
+            ):
                 for other, y in step.variables.items():
                     if y is not x and (y.shape == x.shape or y.size == 1 or x.size == 1):
                         change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
@@ -59,7 +64,7 @@ def _of_node(
             partial(run, swap=True),
         )
     if op.name in OTHER_WAY:
-        yield ("mask",), "the mask is the wrong way round", partial(run, op=OTHER_WAY[op.name])
+        yield ("mask",), "the comparison is the wrong way round", partial(run, op=OTHER_WAY[op.name])
     if op in (ops.sum, ops.mean):
         other = ops.mean if op is ops.sum else ops.sum
         yield (other,), f"a {op.name} is taken where a {other.name} is needed", partial(run, op=other)

@@ -56,7 +56,7 @@ class MarkedHomework:
                 "the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']."
             )
         self.factors = self._conventions(results)
-        self.answers = self._marked({step: _unclipped(step.tensor).data / self.factors[step] for step in results})
+        self.answers = self._marked({step: _unclipped(step.tensor).data / c for step, c in self.factors.items()})
         self.table: list[str] = []
 
     def _paired(self) -> dict[Step, Tensor]:
@@ -74,16 +74,21 @@ class MarkedHomework:
 
     def _conventions(self, results: list[Step]) -> dict[Step, float]:
         """A weight's gradient may have a sign or a factor that its update undoes, and a δ one that the weights undo."""
-        fits = {step: self.truths.factor(step.tensor.data, self.paired[step]) for step in results}
-        weights, factor = [step for step in results if self.paired[step].op is None], 1.0
+        fits = {step: self.truths.factor(step.tensor.data, x) for step, x in self.paired.items()}
+        weights, factor = [step for step in results if not any(x.op for x in step.named_after)], 1.0
         for step in weights if 1 not in map(fits.get, weights) else ():
             if (update := self.homework.updates.get(self.paired[step])) and step.tensor.shape == update.tensor.shape:
                 adds = np.vdot(update.tensor.data - self.paired[step].data, step.tensor.data) > 0
                 divides = any(node.op is ops.divide for node in update.nodes)
                 sizes = [abs(c) for c in map(fits.get, weights) if c and divides]
                 factor = (-1 if adds else 1) * max(sizes, default=1)
-        undone = {earlier for step in weights if fits[step] == factor for earlier in step.upstream()}
-        return {step: factor if step in weights else (step in undone and fits[step]) or 1 for step in results}
+        undone = {fits.get(earlier) for step in weights if fits[step] == factor for earlier in step.upstream()} - {None}
+        if weights and not undone:  # with no weight right, the convention of a δ cannot be known
+            return dict.fromkeys(weights, factor)
+        usual = max(undone, key=lambda c: (c != factor, c), default=1) or 1
+        inputs = [step for step in weights if self.graph.role(self.paired[step]).kind == "input"]
+        deltas = {step: (fits[step] in undone and fits[step]) or usual for step in results if step not in weights}
+        return dict.fromkeys(results, factor) | deltas | {step: usual for step in inputs if fits[step] == usual}
 
     def _marked(self, given: dict[Step, Value]) -> dict[Step, Answer]:
         answers: dict[Step, Answer] = {}
@@ -198,12 +203,13 @@ class MarkedHomework:
         sound = (s for s in step.upstream() if s is not step and (s in blame.trusted or s in self.paired))
         known = {t.tensor for s in sound for t, _ in self.truths.matching(s.tensor.data) if t.kind == "gradient"}
         walk = Walk(self.graph, [x], {y: self.truths.gradients[y] for y in known - {x}})
-        diagnosis = Mistakes(chain, walk).diagnose(answer, hurry=2)
+        diagnosis = Mistakes(chain, walk).diagnose(answer, hurry=6 if repair and repair.slip else 2)
         if repair and repair.slip:
-            effect = f". In effect, {diagnosis.mistake}" * (diagnosis.sure and diagnosis.parts == 1)
+            adds_to_it = diagnosis.sure and diagnosis.parts == 1 and "(at the" in str(diagnosis.mistake)
+            effect = f". In effect, {diagnosis.mistake}" * adds_to_it
             return Diagnosis(repair.slip + effect, sure=True)
         if not diagnosis.sure and not diagnosis.cut_short and walk.given:  # the line may not build on those before it
-            return Mistakes(chain, replace(walk, given={})).diagnose(answer, hurry=3)
+            return Mistakes(chain, replace(walk, given={})).diagnose(answer, hurry=4)
         return diagnosis
 
 

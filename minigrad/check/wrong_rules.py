@@ -31,6 +31,8 @@ def wrong_rules(edge: Edge) -> WrongRules:
         rules["the transpose is not undone on the way back to {x}"] = lambda g: g.reshape(x.shape)
     elif name in ("multiply", "divide") and edge.other.size > (x.size > 1):
         rules |= _factors(edge)
+    elif name == "multiply" or (name == "divide" and edge.position == 0):
+        rules["a forgotten {other} on the way to {x}"] = lambda g: g
     elif name in MASKS:
         rules["the mask of {op} is forgotten, so its derivative is taken as 1 everywhere"] = lambda g: g
         rules["the mask of {op} is taken from the gradient, where it needs {x}"] = lambda g: g * (g > 0)

@@ -11,6 +11,7 @@ import argparse
 import ast
 import contextlib
 import copy
+import functools
 import io
 import linecache
 import re
@@ -127,9 +128,12 @@ def mutants(assignment):
                     yield Mutant(assignment, n, kind, text, source)
 
 
+compiled = functools.lru_cache(4)(compile)
+
+
 def loaded(source):
     linecache.cache["homework.py"] = len(source), None, source.splitlines(True), "homework.py"
-    exec(compile(source, "homework.py", "exec"), module := {"__name__": "homework"})
+    exec(compiled(source, "homework.py", "exec"), module := {"__name__": "homework"})
     return module["ASSIGNMENTS"]
 
 
@@ -138,14 +142,14 @@ def built(source, assignment, seed):
 
 
 def matters(mutant, seed):
-    """Whether it runs, and changes a result."""
+    """Whether it changes a result. None if it crashes."""
     try:
         with np.errstate(all="ignore"):
             right, theirs = (
                 leaves(f(*xs)) for f, *xs in (built(s, mutant.assignment, seed) for s in (SOURCE, mutant.source))
             )
     except Exception:
-        return False
+        return None
     pairs = [(np.asarray(a), np.asarray(b)) for a, b in zip(right, theirs)]
     return not all(np.atleast_2d(a).shape == np.atleast_2d(b).shape and np.allclose(a, b, 1e-6, 1e-9) for a, b in pairs)
 
@@ -159,11 +163,23 @@ def checked(source, assignment, seed):
         return error
 
 
+def is_mended_as_told(mutant, mistake, seed):
+    """Another variable than the one that was changed may mend the line too: x / s for x / s**2, if y is x / s."""
+    told, lines = re.match(r"(\w+) is used where (\w+) is needed", mistake), mutant.source.splitlines()
+    line, n = lines[mutant.line - 1], mutant.line
+    for use in re.finditer(rf"\b{told[1]}\b", line) if told else ():
+        source = "\n".join([*lines[: n - 1], line[: use.start()] + told[2] + line[use.end() :], *lines[n:]])
+        if matters(mutant._replace(source=source), seed) is False:
+            return True
+    return False
+
+
 def outcome(mutant, seed):
     """What the checker got right and wrong, and what it said."""
     start, error = time.process_time(), checked(mutant.source, mutant.assignment, seed)
     line, mistake = getattr(error, "line", None), getattr(error, "mistake", None)
     is_true = mistake and re.search(f"^a constant factor|{TRUE_WORDS[mutant.kind]}", mistake)
+    is_true = is_true or (mistake and is_mended_as_told(mutant, mistake, seed))
     facts = {
         "mutants": True,
         "caught": isinstance(error, mg.GradientError),

@@ -160,7 +160,7 @@ def test_planted_mistakes_are_named():
             missed[homework.__name__, mistake] = caught.value.mistakes
     print(f"{len(cases) - len(missed)} of {len(cases)} planted mistakes were named")
     assert len(missed) <= 0.1 * len(cases), missed
-    assert not any(missed.values()), "a mistake may go unnamed, but not be given another's name"
+    assert not any(missed.values()), f"a mistake may go unnamed, but not be given another's name: {missed}"
 
 
 NOISES = [
