@@ -209,9 +209,7 @@ class Blame:
     def found(self) -> tuple[Repair, list[Step]]:
         """The best repair, and a step of each line that may be at fault."""
         repairs = list(self.by_truths(self.suspects))
-        if not any(
-            repair.score[0] == len(self.answers) for repair in repairs
-        ):  # a line that looks right may lack a step
+        if not any(map(self.is_complete, repairs)):  # a line that looks right may lack a step
             others = {step for result in self.wrong for step in result.upstream()} - self.suspects
             repairs += filter(self.is_complete, self.by_truths(others))
         repairs = repairs or [Repair([self.wrong[0]], {}, (0, 0))]

@@ -30,6 +30,10 @@ class FirstOrderOnly(TypeError):
 class CouldNotTell(GradientError, ValueError):
     """A check compared nothing, so it has not passed."""
 
+    @property
+    def verdicts(self) -> dict[str, str]:
+        return {}
+
 
 @dataclass(frozen=True, repr=False)
 class GradientReport:

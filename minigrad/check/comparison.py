@@ -45,10 +45,10 @@ def compare_gradient(
     __tracebackhide__ = True
     marking, chain, name = Marking(tolerance, digits), None, "x"
     if not callable(loss):
-        wrt = _tensor(Graph(loss, names), wrt) if isinstance(wrt, str) else wrt
-        chain = Chain(loss, names, wrt=wrt if isinstance(wrt, Tensor) else None)
+        wrt = _tensor(graph := Graph(loss, names), wrt)
+        chain = Chain(graph, wrt=wrt)
         chain.require(wrt)
-        walk, name = _walk(loss, names, [wrt], lookback, through), chain.name(wrt)
+        walk, name = _walk(graph, [wrt], lookback, through), chain.name(wrt)
     elif lookback is not None or through is not None:
         raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
     if (mine := _numbers(mine, "your gradient")) is None:
@@ -98,9 +98,10 @@ def compare_gradients(
         raise ValueError("two of the keys stand for one tensor")
     unnamed = {f"key{i}": x for i, x in enumerate(tensors, 1) if x not in graph.given}
     names = {**_callers_names(set(unnamed.values())), **(names or {}), **unnamed}  # the first name found is used
-    chain, walk = Chain(loss, names), _walk(loss, names, tensors, lookback, through)
+    graph = Graph(loss, names)
+    chain, walk = Chain(graph), _walk(graph, tensors, lookback, through)
     for x in set(tensors) - {edge.input for edge in walk.edges if edge.node in walk.between} or tensors[:1]:
-        Chain(loss, names, wrt=x).require(x)
+        Chain(graph, wrt=x).require(x)
     name = {x: chain.name(x) for x in tensors} | {x: key for x, key in zip(tensors, mine) if isinstance(key, str)}
     given = {x: _numbers(g, f"your gradient of {name[x]}") for x, g in zip(tensors, mine.values())}
     order = _from_the_loss(walk)
@@ -124,7 +125,7 @@ def compare_gradients(
     for words, inherits in (("Also wrong in itself", False), ("Only inheriting an error", True)):
         if listed := ", ".join(name[x] for x in others if (x in heirs) == inherits):
             text.append(printable(f"  {words}: {listed}"))
-    answer, to_first, diagnosis = answers.pop(first), Chain(loss, names, wrt=first), None
+    answer, to_first, diagnosis = answers.pop(first), Chain(graph, wrt=first), None
     before = {x: other.right for x, other in answers.items() if lookback is None}  # these are right, or come later
     for start in ([before, {}] if before else [{}]) if reveal else ():  # it may not build on those lines
         if not diagnosis or not (diagnosis.mistake or diagnosis.cut_short):
@@ -136,18 +137,19 @@ def compare_gradients(
 @np.errstate(all="ignore")
 def diagnose_entry(loss: Tensor, wrt: Tensor, index: Any, typed: float, names: Names = None) -> str | None:
     """For a practice question: the mistake that would give a number typed for one entry of a gradient, if any."""
-    walk, at = Walk(Graph(loss, names), [wrt]), () if index is None else index if np.isscalar(index) else tuple(index)
+    walk = Walk(Graph(loss, names), [wrt])
+    at: Any = () if index is None else index if np.isscalar(index) else tuple(index)
     whole = Marking(None, None).by_walk(walk, {wrt: np.zeros(wrt.shape)})[wrt]
     answer = Answer(np.asarray(typed), np.asarray(whole.right[at]), whole.rounding[at], whole.coarse, None, 3)
-    mistakes = Mistakes(Chain(loss, names, wrt=wrt), walk)
+    mistakes = Mistakes(Chain(walk.graph, wrt=wrt), walk)
     entries = (mistake._replace(gradient=np.asarray(mistake.gradient)[at]) for mistake in mistakes)
     diagnosis = MistakeFinder(answer, mistakes.factors).diagnose(entries, hurry=3)
     return diagnosis.told(answer) if diagnosis.mistake and not answer.is_right else None
 
 
-def _walk(loss: Tensor, names: Names, targets: list[Tensor], lookback: int | None, through: States | None) -> Walk:
-    Chain(loss, names, lookback=lookback, through=through)  # it refuses states that make no sense
-    return Walk(Graph(loss, names), targets, {}, lookback, through)
+def _walk(graph: Graph, targets: list[Tensor], lookback: int | None, through: States | None) -> Walk:
+    Chain(graph, lookback=lookback, through=through)  # it refuses states that make no sense
+    return Walk(graph, targets, {}, lookback, through)
 
 
 def _numbers(mine: Value, what: str) -> Value:

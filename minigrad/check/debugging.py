@@ -98,7 +98,7 @@ def _masked_row(node: Tensor) -> str | None:
     if not masked.any():
         return None
     place = np.unravel_index(np.argmax(masked), masked.shape)
-    return entry("row ", [i if n == m else ":" for i, n, m in zip(place, masked.shape, x.shape)])
+    return entry("row ", [i if masked.shape[k] == x.shape[k] else ":" for k, i in enumerate(place)])
 
 
 def _first(values: Value) -> str:

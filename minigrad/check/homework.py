@@ -113,12 +113,13 @@ class MarkedHomework:
         blame = Blame(self.homework, self.truths, self.paired, self.answers, self.factors)
         repair, suspects = blame.found()
         step, x, factor = self._first_wrong(blame, repair)
-        verdicts = self._verdicts(blame, repair, suspects) | {self.name(x, step): "wrong"}
+        verdicts = self._verdicts(blame, repair, suspects)
+        verdicts[self.name(x, step)] = "wrong"
         self._tabulate(verdicts)
 
         mine = step.tensor.data if step in self.answers else laid_out(step.tensor.data, x.shape)
         mine = np.asarray((step.tensor.data if mine is None else mine) / factor)
-        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph.root, wrt=x)
+        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph, wrt=x)
         diagnosis = (
             self._diagnosis(chain, step, x, answer, blame, repair if len(suspects) == 1 else None) if reveal else None
         )

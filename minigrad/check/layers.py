@@ -4,6 +4,8 @@ import contextlib
 import copy
 import io
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -132,7 +134,7 @@ class _Layer:
             except GraphError:  # the forward pass is enough to name a mistake, though not its line
                 recorded, grads = None, self.backward(*copy.deepcopy(douts), self.run(xs)[1])
                 inputs, outs, douts, _ = recording(_both_passes, self.forward, lambda *_: None, list(xs), douts).result
-            loss = sum((out * dout).sum() for out, dout in zip(leaves(outs), leaves(douts))).named("L")
+            loss = reduce(add, ((out * dout).sum() for out, dout in zip(leaves(outs), leaves(douts)))).named("L")
             tensors = dict(zip(paths(inputs, "inputs"), leaves(inputs)))
             given = {tensors[name]: grad for name, x, grad in _positions(grads, xs) if floating(x)}
             with np.errstate(all="ignore"), contextlib.redirect_stdout(io.StringIO()):

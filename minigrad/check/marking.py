@@ -29,7 +29,7 @@ class Answer:
     by_hand: Sequence[Value] = ()  # the right gradient, worked from rounded values in several ways
 
     def __post_init__(self) -> None:
-        self.shape = self.mine.shape
+        self.shape: tuple[int, ...] = self.mine.shape
         if np.trim_zeros([n - 1 for n in self.shape], "f") == np.trim_zeros([n - 1 for n in self.right.shape], "f"):
             self.mine = self.mine.reshape(self.right.shape)  # a row of (1, 3) does for (3,)
 
@@ -131,7 +131,7 @@ class Answer:
 
     @property
     def remark(self) -> str:
-        return f" (it has shape {self.shape}, where {self.right.shape} would do)" * (self.shape != self.mine.shape)
+        return f" (it has shape {self.shape}, where {self.right.shape} would do)" * bool(self.shape != self.mine.shape)
 
     @property
     def asked(self) -> str:

@@ -33,7 +33,7 @@ class Mistakes:
     def __init__(self, chain: Chain, walk: Walk):
         self.chain, self.graph, (self.target,) = chain, walk.graph, walk.targets
         self.walk = walk = replace(walk, on_paper=True)
-        self.stops = set(chain.stops)
+        self.variables = set(chain.variables)
         self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
         self.lines = {
             x: (t, line) for loop in self.graph.loops for line in loop.lines + loop.states for t, x in line.items()
@@ -234,13 +234,13 @@ class Mistakes:
 
     def equation(self, node: Tensor) -> str:
         """The equation that a node is part of; of a long one, that part."""
-        stop = node
-        for reader in self.walk.nodes:
-            stop = reader if stop not in self.stops and stop in set(reader.inputs) else stop
-        whole, part = (Text().formula(self.chain.formula(x)) for x in (stop, node))
-        if stop is not node and (len(whole) > 80 or (node.op and whole.count(node.op.name) > 1)):
+        left = node
+        while left not in self.variables and self.graph.readers[left]:
+            left = self.graph.readers[left][0][0]
+        whole, part = (Text().formula(self.chain.formula(x)) for x in (left, node))
+        if left is not node and (len(whole) > 80 or (node.op and whole.count(node.op.name) > 1)):
             whole = f"… {textwrap.shorten(part, 80, placeholder='')} …"
-        return f"{self.name(stop)} = {textwrap.shorten(whole, 100, placeholder=' …')}"
+        return f"{self.name(left)} = {textwrap.shorten(whole, 100, placeholder=' …')}"
 
     def told(self, words: str, edges: tuple[Edge, ...]) -> str:
         edge = edges[0]

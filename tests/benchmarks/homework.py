@@ -17,6 +17,7 @@ import linecache
 import re
 import sys
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -37,7 +38,7 @@ LEFT_OUT = "missing|forgotten|not subtracted|not multiplied|lacks|only|before th
 TRUE_WORDS = {
     "sign": "sign|wrong way round|taken as",
     "operator": f"wrong operator|{FACTOR}",
-    "operand dropped": f"{LEFT_OUT}|itself is used|taken as|sign|mean|{FACTOR}",
+    "operand dropped": f"{LEFT_OUT}|time step|itself is used|taken as|sign|mean|{FACTOR}",
     "sides swapped": "sign|wrong way round|transpose",
     "number": f"{FACTOR}|taken as|time step|sign|missing|not subtracted|forgotten|wrong axis",
     "transpose": "transpose",
@@ -200,6 +201,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--every", type=int, default=1, help="try only every so many mutants")
     parser.add_argument("--show", action="store_true")
+    warnings.simplefilter("ignore")  # of what the mutants do
     options, total = parser.parse_args(), Counter()
     for assignment in options.assignments:
         seeds = range(options.seed, options.seed + 10)
