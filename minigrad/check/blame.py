@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import Constant, Tensor, Value
+from ..core import Constant, GraphError, Tensor, Value
 from ..graph import Graph, recompute
 from .edits import Edit, edits
 from .experiments import Walk, grouped
@@ -17,6 +17,7 @@ from .marking import Answer
 from .pairing import Homework, Step, label
 
 SECONDS = 1.0  # of the processor's time, for the edits
+CRASHED = np.array(np.nan)
 Values = Mapping[Step, Value]
 
 
@@ -73,6 +74,15 @@ def laid_out(mine: Value, shape: tuple[int, ...]) -> Value:
     mine = np.asarray(mine, float)
     fitting = (x for x in (mine, mine.T) if x.squeeze().shape == tuple(n for n in shape if n != 1))
     return next((x.reshape(shape) for x in fitting), None)
+
+
+def _run(step: Step, edit: Edit, reads: Mapping[Tensor, Value] | None = None) -> Value:
+    """One step again, edited or on other values."""
+    try:
+        changes = {**(reads or {}), **{node: edit[node] for node in step.nodes if node in edit}}
+        return recompute(step.nodes, changes).get(step.tensor, step.tensor.data)
+    except (ValueError, IndexError, TypeError, GraphError):
+        return CRASHED
 
 
 @dataclass
@@ -146,13 +156,11 @@ class Blame:
         values: dict[Step, Value] = {}
         for step in self.steps:
             reads = {s.tensor: values[s] for s in (*step.reads, step.before) if s and s in values}
-            changes = {node: edit[node] for node in step.nodes if node in edit}
             if step in given:
                 values[step] = given[step]
-            elif changes or any(s in values for s in step.reads):
-                try:
-                    values[step] = recompute(step.nodes, reads | changes).get(step.tensor, step.tensor.data)
-                except (ValueError, IndexError, TypeError):
+            elif any(node in edit for node in step.nodes) or any(s in values for s in step.reads):
+                values[step] = _run(step, edit, reads)
+                if values[step] is CRASHED:
                     return None
         right = {step for step in self.answers if self.is_right(step, values)}
         if not right > self.answers.keys() - set(self.wrong):
@@ -196,13 +204,17 @@ class Blame:
     def is_complete(self, repair: Repair) -> bool:
         return repair.score[0] == len(self.answers)
 
-    def by_edits(self, places: set[tuple[str, int]]) -> Iterator[Repair]:
+    def by_edits(self, places: set[tuple[str, int]], known: Repair) -> Iterator[Repair]:
         deadline, updates = time.process_time() + SECONDS, list(self.homework.updates.values())
+        first = self.first_changed(known)
+        # What one run must give is known already, and it is quicker to try than the whole pass.
+        is_known = self.is_complete(known) and (len(known.steps) == 1 or first.before not in first.reads)
         for steps in (steps for (place, _), steps in self.runs.items() if place in places):
-            for same in grouped(
-                lambda edit: edit[0], (edit for step in steps if step not in updates for edit in edits(step, updates))
-            ).values():
+            every = (edit for step in steps if step not in updates for edit in edits(step, updates))
+            for same in grouped(lambda edit: edit[0], every).values():
                 change = {node: how for _, _, edit in same for node, how in edit.items()}
+                if is_known and first in steps and not self.truths.same(_run(first, change), known.values[first]):
+                    continue
                 if time.process_time() < deadline and (repair := self.tried(steps, {}, change, same[-1][1])):
                     yield repair
 
@@ -218,7 +230,7 @@ class Blame:
         best = max(complete or earliest, key=lambda repair: repair.score)
         doubtful = self.doubtful(best)
         writers = {step for suspect in doubtful for step in self._versions(suspect)}
-        edited = [r for r in self.by_edits({step.place for step in (*doubtful, *writers)}) if r.score >= best.score]
+        edited = [r for r in self.by_edits({s.place for s in (*doubtful, *writers)}, best) if r.score >= best.score]
         if edited:
             best = max(edited, key=lambda repair: repair.score)
             doubtful = [self.first_changed(repair) for repair in edited if repair.score == best.score]

@@ -42,7 +42,7 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
                 if y is x and (position or str(node.op and node.op.name) != "put")
             ):
                 for other, y in step.variables.items():
-                    if y is not x and (y.shape == x.shape or y.size == 1 or x.size == 1):
+                    if y is not x and (y.ndim == x.ndim or y.size == 1 or x.size == 1):
                         change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
                         yield (i, position, other), f"{name} is used where {other} is needed", {node: change}
 
@@ -78,6 +78,9 @@ def _of_node(
             of = names.get(x.inputs[0] if x.op is ops.transpose else x)
             slip = f"a transpose {f'of {of} ' * bool(of)}is {'one too many' if x.op is ops.transpose else 'missing'}"
             yield (i, "T"), slip, partial(run, at=i, spoil=lambda value, _: value.mT)
+        if op is ops.multiply and (x.shape or x in names):
+            slip = f"a 1 − is missing before {names.get(x, 'one of the factors')}"
+            yield (i, "1 −"), slip, partial(run, at=i, spoil=lambda value, _: 1 - value)
         if x.op is None and not x.shape and x not in names:
             for right in {0, 0.5, 1, 2, x.item() - 1, x.item() / 2} - {x.item()}:
                 slip = f"the {'exponent' if op is ops.power and i else 'number'} {called[i]} should be {number(right)}"
