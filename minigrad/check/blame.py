@@ -170,7 +170,7 @@ class Blame:
     def by_truths(self, among: set[Step]) -> Iterator[Repair]:
         """Put right values in the place of a line's own, line by line, until that mends all and spoils nothing."""
         for steps in self.runs.values():
-            if among.isdisjoint(steps) or not any(step.nodes or step.made.kind == "assigned" for step in steps):
+            if among.isdisjoint(steps) or not any(step.nodes or step.made.kind != "argument" for step in steps):
                 continue
             for given in self._right_values(steps):
                 stays = (self.truths.same(s.tensor.data, x) for s, x in given.items() if s in self.right - among)
@@ -210,12 +210,24 @@ class Blame:
         # What one run must give is known already, and it is quicker to try than the whole pass.
         is_known = self.is_complete(known) and (len(known.steps) == 1 or first.before not in first.reads)
         for steps in (steps for (place, _), steps in self.runs.items() if place in places):
+            yield from () if steps[0].nodes else self._by_other_variables(steps)
             every = (edit for step in steps if step not in updates for edit in edits(step, updates))
-            for same in grouped(lambda edit: edit[0], every).values():
+            for same in sorted(grouped(lambda edit: edit[0], every).values(), key=lambda same: "1 −" in same[0][0]):
                 change = {node: how for _, _, edit in same for node, how in edit.items()}
                 if is_known and first in steps and not self.truths.same(_run(first, change), known.values[first]):
                     continue
                 if time.process_time() < deadline and (repair := self.tried(steps, {}, change, same[-1][1])):
+                    yield repair
+
+    def _by_other_variables(self, steps: list[Step]) -> Iterator[Repair]:
+        """A line such as dy = p.copy() computes nothing, but it may copy the wrong variable."""
+        first = steps[0]
+        for used in [name for name, x in first.variables.items() if x is first.tensor and name in first.made.source][
+            :1
+        ]:
+            for name in (name for name in first.variables if all(name in step.variables for step in steps)):
+                given = {step: step.variables[name].data for step in steps}
+                if repair := self.tried(steps, given, {}, f"{used} is used where {name} is needed"):
                     yield repair
 
     def found(self) -> tuple[Repair, list[Step]]:
@@ -247,7 +259,8 @@ class Blame:
         step = self.first_changed(repair)
         sound = {s for s in self.suspects if s.place != step.place and self.is_plausible(s, repair.values)}
         sound -= {s for s in self.paired if not self.is_right(s, repair.values)}
-        found = [s for s in step.upstream(self.trusted | sound) if s.nodes]
+        found = [s for s in step.upstream(self.trusted | sound) if s.nodes or s in self.paired]
+        found += [s for s in self._versions(step) if not s.nodes and s.made.keys == step.made.keys]  # a copy
         if self.is_plausible(step, {}) or (
             step.before and not np.any(self._added(step, {}))
         ):  # it is right as far as it goes, so what is missing may belong to a neighbour

@@ -24,6 +24,7 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
     words, last = set(re.findall(r"\w+", step.made.source)), step.tensor
     names = {x: name for name, x in step.variables.items() if set(re.findall(r"[^\W\d]\w*", name)) <= words}
     nodes = [node for node in step.nodes if node.op]
+    names |= {x: x.name for node in nodes for x in node.inputs if x.name and x.name in words and x not in names}
     if step.before and step.before not in step.reads and (earlier := step.before.tensor).shape == last.shape and nodes:
         slip = f"{step.made.name} is overwritten, so its earlier terms are lost. They add up: write +=, not ="
         yield ("+=",), slip, {last: lambda now: _run(last, now) + now(earlier)}
@@ -42,7 +43,7 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
                 if y is x and (position or str(node.op and node.op.name) != "put")
             ):
                 for other, y in step.variables.items():
-                    if y is not x and (y.ndim == x.ndim or y.size == 1 or x.size == 1):
+                    if y is not x and other != name:
                         change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
                         yield (i, position, other), f"{name} is used where {other} is needed", {node: change}
 

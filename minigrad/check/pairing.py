@@ -77,11 +77,13 @@ class Homework:
             if (x := a.tensor) is None:
                 continue
             if x.dtype.kind == "i" and x.op is None and not (a.kind != "argument" and self.named_after(a)):
-                continue  # a whole number matters only as a gradient, such as dW = 0
+                variables[a.call][a.name] = x
+                continue  # a whole number is a step only if it is a gradient, as in dW = 0
             is_gradient = a.kind != "argument" and x in named and self.named_after(a)  # as in dy = p
             if x in self.forward and not is_gradient:
                 self.values[label(a)].setdefault(x, a.call)
-            if x not in self.forward or (a.kind == "assigned" and x in named):
+            is_copy = a.kind == "assigned" or (a.kind == "returned" and a.call > self.top and self.loss in named)
+            if x not in self.forward or (is_copy and x in named):
                 nodes = _new_ancestors(x, done)
                 inputs = dict.fromkeys(y for node in nodes for y in _inputs(node)) if nodes else [x]
                 words = set(re.findall(r"\w+", a.source))
