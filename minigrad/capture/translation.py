@@ -100,7 +100,8 @@ def as_tensor(x: Value) -> Value:
     """A recorded array's node, or a list of them stacked as NumPy would. Anything else stays as it is."""
     if type(x) in (list, tuple) and any(isinstance(item, Traced) for item in leaves(x)):
         return np.stack([as_tensor(item) for item in x])
-    return x.as_node() if isinstance(x, Traced) and hasattr(type(x), "as_node") else x
+    is_recorded = isinstance(x, Traced) and hasattr(type(x), "as_node")
+    return x.as_node() if is_recorded else x
 
 
 def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]) -> Value:

@@ -56,6 +56,8 @@ def parts(x: Any) -> list[tuple[Any, Any]]:
     """(key, value) for what a list, a dict or an object holds."""
     if has_attributes(x):
         return [(Attribute(key), value) for key, value in _attributes(x).items()]
+    if issubclass(type(x), np.ndarray) and x.dtype == object and x.ndim == 1:  # as np.load gives a list of weights
+        return list(enumerate(x))
     if not isinstance(x, dict | list | tuple | deque):
         return []
     items = x.values() if isinstance(x, dict) else x

@@ -224,6 +224,17 @@ def test_weights_are_found_wherever_they_are_kept_and_left_as_they_were():
     assert globals().keys() == before.keys() and all(globals()[name] is x for name, x in before.items())
 
 
+def test_weights_in_an_array_of_objects():
+    def f(weights):
+        W = weights[0]
+        return W.sum() + np.sum(weights[0] ** 2)
+
+    weights = np.array([numbers(2), numbers(3)], dtype=object)
+    run = recording(f, weights)
+    run.result.backward()
+    assert np.allclose(run.leaves["W"].grad, 1 + 2 * numbers(2)) and type(weights[0]) is np.ndarray
+
+
 def test_a_closure_and_a_function_that_makes_its_own_weights():
     rate, W, count = 0.5, numbers(2, 2), 0
 
