@@ -1,6 +1,7 @@
 """Backpropagation: the chain rule, applied to each edge of the graph, from the loss back to the leaves."""
 
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -54,19 +55,25 @@ def fitted(term: Value, node: Node, x: Node) -> Value:
 
     Adding a bias b of shape (3,) to a batch of shape (8, 3) uses b 8 times, so b's gradient is the sum of 8 rows.
     """
-    if type(term) is type(x._data) is np.float64:  # a number for a number
+    if type(term) is type(x._data) and (type(term) is np.float64 or (term.shape, term.dtype) == (x.shape, x.dtype)):
         return term
     if isinstance(term, int | float):
         term = np.asarray(term)
     shape = getattr(term, "shape", None)
     if shape != x.shape:
-        if shape is None or len(shape) < x.ndim or any(n not in (1, m) for n, m in zip(x.shape[::-1], shape[::-1])):
+        if shape is None or not _stretches_to(x.shape, shape):
             got = type(term).__name__ if shape is None else f"shape {shape}"
             raise ValueError(f"the rule of {node.op} gave {got} as the gradient of {describe(x)}")
         term = term.sum(axis=broadcast_axes(x.shape, shape)).reshape(x.shape)
     return term if isinstance(term, Traced) else np.asarray(term, x.dtype)[()]  # [()] unwraps a single number
 
 
+@lru_cache
+def _stretches_to(shape: tuple[int, ...], stretched: tuple[int, ...]) -> bool:
+    return len(shape) <= len(stretched) and all(n in (1, m) for n, m in zip(shape[::-1], stretched[::-1]))
+
+
+@lru_cache
 def broadcast_axes(shape: tuple[int, ...], stretched: tuple[int, ...]) -> tuple[int, ...]:
     """The axes along which broadcasting copied an array: (3, 1) stretched to (8, 3, 5) gives (0, 2)."""
     added = len(stretched) - len(shape)

@@ -16,7 +16,7 @@ from .op import Op, Rule, Traced, Value, describe
 
 def own_copy(data: Value, dtype: Value) -> Value:
     """Real numbers, as a new array or a NumPy scalar."""
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+    if np.ma.is_masked(data):
         raise TypeError("a tensor cannot hold a masked array. Use its .filled(0), or mg.where with its .mask")
     if not isinstance(data, int | float) and np.asarray(data).dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, not {data!r:.60}")
@@ -34,6 +34,8 @@ def float_type(data: Value, dtype: Value) -> Value:
 
 def frozen(setting: Any) -> Any:
     """An op's setting, such as an index, out of reach of later changes."""
+    if setting is None or type(setting) in (int, str):
+        return setting
     if type(setting) is tuple:
         return tuple(map(frozen, setting))
     if isinstance(setting, np.ndarray):

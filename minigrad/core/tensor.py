@@ -29,7 +29,7 @@ class Tensor(Traced):
     """A scalar or an array in the graph. It copies `data`, as float64 unless that is float32 already."""
 
     __slots__ = (
-        *("_data", "_grad", "requires_grad", "op", "inputs", "_operands", "params", "step"),
+        *("_data", "dtype", "_grad", "requires_grad", "op", "inputs", "_operands", "params", "step"),
         *("born", "changed", "guard", "name", "labels", "group", "__weakref__"),
     )
 
@@ -55,6 +55,7 @@ class Tensor(Traced):
         step: Step = pull_back,
     ) -> Tensor:
         self._data: Value = data
+        self.dtype: Value = data.dtype
         self._grad: Value = None
         self.requires_grad = requires_grad
         # How it was made. A tensor that you make yourself is a leaf, and has none of these.
@@ -71,34 +72,34 @@ class Tensor(Traced):
         self.group: Any = None
         return self
 
-    # The forward pass: an operator calls an op, and the op calls `record`.
+    # The forward pass: an operator hands its op to `record`.
 
     def __add__(self, other: Value) -> Tensor:
-        return rules.add(self, other)
+        return self.record(rules.add, (self, other))
 
     def __sub__(self, other: Value) -> Tensor:
-        return rules.subtract(self, other)
+        return self.record(rules.subtract, (self, other))
 
     def __mul__(self, other: Value) -> Tensor:
-        return rules.multiply(self, other)
+        return self.record(rules.multiply, (self, other))
 
     def __truediv__(self, other: Value) -> Tensor:
-        return rules.divide(self, other)
+        return self.record(rules.divide, (self, other))
 
     def __pow__(self, other: Value) -> Tensor:
-        return rules.power(self, other)
+        return self.record(rules.power, (self, other))
 
     def __matmul__(self, other: Value) -> Tensor:
-        return rules.matmul(self, other)
+        return self.record(rules.matmul, (self, other))
 
     def __neg__(self) -> Tensor:
-        return rules.negative(self)
+        return self.record(rules.negative, (self,))
 
     def __getitem__(self, key: Value) -> Tensor:
-        return rules.index(self, key=key)
+        return self.record(rules.index, (self,), {"key": key})
 
     @staticmethod
-    def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Tensor:
+    def record(op: Op, inputs: Sequence[Value], params: dict[str, Any] = NO_SETTINGS) -> Tensor:
         """Run an op on the inputs' arrays, and return the result as a new node of the graph."""
         nodes, arrays, dtype, tracked = _as_nodes(op, inputs)  # a plain number becomes a node too
         settings = _as_settings(op, params) if params else NO_SETTINGS
@@ -134,22 +135,22 @@ class Tensor(Traced):
     # That is the whole idea. What follows makes a tensor behave like an array.
 
     def __radd__(self, other: Value) -> Tensor:
-        return rules.add(other, self)
+        return self.record(rules.add, (other, self))
 
     def __rsub__(self, other: Value) -> Tensor:
-        return rules.subtract(other, self)
+        return self.record(rules.subtract, (other, self))
 
     def __rmul__(self, other: Value) -> Tensor:
-        return rules.multiply(other, self)
+        return self.record(rules.multiply, (other, self))
 
     def __rtruediv__(self, other: Value) -> Tensor:
-        return rules.divide(other, self)
+        return self.record(rules.divide, (other, self))
 
     def __rpow__(self, other: Value) -> Tensor:
-        return rules.power(other, self)
+        return self.record(rules.power, (other, self))
 
     def __rmatmul__(self, other: Value) -> Tensor:
-        return rules.matmul(other, self)
+        return self.record(rules.matmul, (other, self))
 
     exp = partialmethod(rules.exp)
     log = partialmethod(rules.log)
@@ -164,16 +165,15 @@ class Tensor(Traced):
         return call_numpy(np.mean, (self, *args), kwargs)
 
     def reshape(self, *shape: Value) -> Tensor:
-        return rules.reshape(self, shape=sizes(shape[0] if len(shape) == 1 else shape))
+        return self.record(rules.reshape, (self,), {"shape": sizes(shape[0] if len(shape) == 1 else shape)})
 
     @property
     def T(self) -> Tensor:
-        return rules.transpose(self, axes=None)
+        return self.record(rules.transpose, (self,), {"axes": None})
 
     shape = property(operator.attrgetter("_data.shape"))
     ndim = property(operator.attrgetter("_data.ndim"))
     size = property(lambda self: _Size(self._data.size))
-    dtype = property(operator.attrgetter("_data.dtype"))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -347,14 +347,14 @@ class Constant(Tensor):
 @contextmanager
 def holding(values: Mapping[Tensor, Value]) -> Iterator[None]:
     """Let some leaves hold other arrays for a while, as a checker needs. Their older graphs are as good afterwards."""
-    before = {x: (x._data, x.guard) for x in values}
+    before = {x: (x._data, x.dtype, x.guard) for x in values}
     try:
         for x, value in values.items():
-            x._data, x.guard = value, None
+            x._data, x.dtype, x.guard = value, value.dtype, None
         yield
     finally:
         for x, state in before.items():
-            x._data, x.guard = state
+            x._data, x.dtype, x.guard = state
 
 
 def plain(x: Value) -> Value:
@@ -376,12 +376,12 @@ def _as_nodes(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tupl
     """The inputs as nodes, their arrays in one type, that type, and whether any of them needs a gradient."""
     arrays, dtype, tracked = [], None, False
     for x in inputs:  # most often they are tensors of one type already
-        if not isinstance(x, Tensor) or not (dtype is None or x._data.dtype is dtype):
+        if not isinstance(x, Tensor) or not (dtype is None or x.dtype is dtype):
             break
         if x.guard:
             x.notice_writes()
         arrays.append(x._data)
-        dtype, tracked = x._data.dtype, tracked or x.requires_grad
+        dtype, tracked = x.dtype, tracked or x.requires_grad
     else:
         if None not in op.rules:
             return tuple(inputs), tuple(arrays), dtype, tracked
@@ -392,7 +392,7 @@ def _converted(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tup
     """The tracked tensors decide the type and the rest follow, so that float32 stays float32."""
     tensors = [x for position, x in enumerate(inputs) if isinstance(x, Tensor) and op.rule(position)]
     tracked = [x for x in tensors if x.requires_grad]
-    dtype = max([x._data.dtype for x in tracked or tensors] or [np.dtype(float)])
+    dtype = max([x.dtype for x in tracked or tensors] or [np.dtype(float)])
     nodes, arrays = [], []
     for position, x in enumerate(inputs):
         wanted = dtype if op.rule(position) else None  # an input without a gradient keeps its own type
@@ -401,13 +401,13 @@ def _converted(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tup
         node = x if isinstance(x, Tensor) else Constant(x, wanted)
         node.notice_writes()
         nodes.append(node)
-        arrays.append(node._data if wanted is None or node._data.dtype == wanted else node._data.astype(wanted))
+        arrays.append(node._data if wanted is None or node.dtype == wanted else node._data.astype(wanted))
     return tuple(nodes), tuple(arrays), dtype, bool(tracked)
 
 
 def _as_settings(op: Op, params: dict[str, Any]) -> dict[str, Any]:
     check_settings(op.name, op.rules, *params)
-    return {key: frozen(value) for key, value in params.items()}
+    return dict(zip(params, map(frozen, params.values())))
 
 
 def _without_graph(node: Tensor) -> Tensor:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core import Op, Value
+from ..core import Op, Value, rules
 from ..core.dispatch import broadcast_to, expand_dims, reshape, transpose
+from ..core.kernels import Result, kernel_of
 from .arguments import Axis, Shape, as_array
+from .terms import Terms
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "expand_dims", "flip", "moveaxis", "ravel", "reshape",
@@ -69,3 +71,12 @@ def flip(m: Value, axis: Axis = None) -> Value:
 
 def roll(a: Value, shift: Shape, axis: Axis = None) -> Value:
     return roll_(a, shift=np.asarray(shift).tolist(), axis=axis)  # as Python's integers, since −np.uint8(1) is 255
+
+
+# A kernel
+
+
+@kernel_of(rules.transpose, lambda draw: [([draw(12, 10)], {"axes": None})])
+def _transpose(x: Value, axes: Value = None) -> Result:
+    """`x @ W.T` in a loop gives W a term from each step. Add them all into one array."""
+    return (x.T, lambda g, position: Terms(x, array=g.T)) if axes is None else None

@@ -21,18 +21,19 @@ class Terms(Postponed):
     A table gets a few entries from each look-up, and needs only one array of zeros for them all.
     """
 
-    def __init__(self, x: Value, product: Pair | None = None, entries: Pair | None = None):
+    def __init__(self, x: Value, *, product: Pair | None = None, entries: Pair | None = None, array: Value = None):
         self.x = x
         self.products = [product] if product else []  # (G, X)
         self.entries = [entries] if entries else []  # (key, g)
-        self.arrays: list[Value] = []  # the sum of the ordinary terms, if there are any
+        self.arrays = [] if array is None else [array]  # ordinary terms, to be added in place
 
     def __add__(self, other: Value) -> Terms:
         if isinstance(other, Terms):
             self.products += other.products
             self.entries += other.entries
+            self.arrays += other.arrays
         else:
-            self.arrays = [sum(self.arrays, other)]
+            self.arrays.append(other)
         return self
 
     __radd__ = __add__
@@ -42,7 +43,7 @@ class Terms(Postponed):
             G, X = self.products[0] if len(self.products) == 1 else map(np.concatenate, zip(*self.products))
             total = _dot(G.T, X) if self.x.flags.c_contiguous else _dot(X.T, G).T  # if x is W.T, as W is laid out
         else:
-            total = np.zeros(self.x.shape, self.x.dtype)
+            total = self.arrays.pop().copy() if self.arrays else np.zeros(self.x.shape, self.x.dtype)
         for key, g in self.entries:
             _add_at(total, key, g)
         for array in self.arrays:

@@ -38,6 +38,7 @@ LOSSES = {
     "cross_entropy": lambda x: mg.cross_entropy(x, np.zeros(len(x), int)),
     "concatenate": lambda x: mg.concatenate([x, x]),
     "stack": lambda x: mg.stack([x, x]),
+    "transpose": lambda x: x.T,
     "reshape": lambda x: x.reshape(-1),
 }
 
