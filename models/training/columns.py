@@ -7,6 +7,7 @@ With 10,000 words, logistic regression's W has 200 million weights, and a batch 
 import numpy as np
 
 import minigrad as mg
+from minigrad.core import plain
 
 from ..common.model_file import Array, Arrays
 from ..text.batches import Ids
@@ -24,24 +25,24 @@ class ColumnOptimizer:
     def gather(self, W: mg.Tensor, columns: Ids) -> mg.Tensor:
         """Those columns of W, which must all differ, from a new leaf that has them as its rows."""
         self.columns = columns
-        leaf = mg.Tensor(W.data.T[columns])
+        leaf = mg.Tensor(plain(W).T[columns])
         self.params = [leaf] if self.b is None else [leaf, self.b]
         return leaf.T
 
     def step(self) -> None:
-        self.W.data.T[self.columns] = self._descend(self.params[0], self.columns)
+        plain(self.W).T[self.columns] = self._descend(self.params[0], self.columns)
         if self.b is not None:
             self.b.data = self._descend(self.b, -1)
 
     def _descend(self, leaf: mg.Tensor, columns: Ids | int) -> Array:
         assert leaf.grad is not None
-        g = leaf.grad + self.weight_decay * leaf.data if self.weight_decay else leaf.grad
+        g = leaf.grad + self.weight_decay * plain(leaf) if self.weight_decay else leaf.grad
         if self.adagrad:
             self.squares[columns] += np.vecdot(g, g)
             g *= (-self.lr / (np.sqrt(self.squares[columns]) + 1e-10))[..., None]
         else:
             g *= -self.lr
-        g += leaf.data
+        g += plain(leaf)
         return np.asarray(g)
 
     def zero_grad(self) -> None:

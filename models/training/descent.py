@@ -62,6 +62,9 @@ class Descent:
 
         model.train()
         model.zero_grad()
+        # Linux's allocator returns freed memory to the system, and a step loses a fifth of its time asking for it
+        # again. It keeps more once it has seen a large array come and go.
+        np.empty(30 << 20, np.uint8)
         done, loss, count, passes = 0, 0.0, 0, 0
         for batch in model.make_batches(stream, plan):
             L = self._loss(batch, stream.targets[batch.positions], rng)

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 import numpy as np
 
 import minigrad as mg
+from minigrad.core import plain
 
 from ..common.model_file import Array
 from ..text.batches import Ids
@@ -37,7 +38,7 @@ class _Table:
         owed = self.owed[:, rows].astype(self.θ.dtype)
         shrink, drift, drift_ε, fade_m, fade_s = owed.reshape(5, -1, *[1] * (self.θ.ndim - 1))
         ε = (drift_ε + TINY) / (drift + TINY)
-        θ, m, s = (array.take(rows, axis=0) for array in (self.θ.data, self.m, self.s))
+        θ, m, s = (array.take(rows, axis=0) for array in (plain(self.θ), self.m, self.s))
         θ *= shrink
         θ -= drift * m / (np.sqrt(s) + ε)
         m *= fade_m
@@ -45,7 +46,7 @@ class _Table:
         self.rows, self.leaf, self.memory = rows, mg.Tensor(θ), (m, s)
 
     def put_back(self) -> None:
-        self.θ.data[self.rows], (self.m[self.rows], self.s[self.rows]) = self.leaf.data, self.memory
+        plain(self.θ)[self.rows], (self.m[self.rows], self.s[self.rows]) = plain(self.leaf), self.memory
         self.paid(self.rows)
         self.rows, self.leaf = np.arange(0), mg.Tensor(0.0)
 
@@ -85,7 +86,7 @@ class RowAdamW(mg.optim.AdamW):
             drift += move
             drift_ε += move * self.eps * growth
             if (g := table.leaf.grad) is not None:
-                self.update(table.leaf.data, self.decayed(table.leaf.data, g), t, *table.memory)
+                self.update(plain(table.leaf), self.decayed(plain(table.leaf), g), t, *table.memory)
                 table.put_back()
 
     def catch_up(self) -> None:
@@ -93,4 +94,4 @@ class RowAdamW(mg.optim.AdamW):
         for θ, table in self.tables.items():
             table.take(np.arange(len(θ)))
             table.put_back()
-            θ.data = θ.data  # tells old graphs that it has changed
+            θ.data = plain(θ)  # tells old graphs that it has changed

@@ -57,12 +57,12 @@ def check_agreement(contestants, steps):
 
 def turn(step, clock):
     """Seconds a step, on average, so that the garbage collector's pauses count."""
-    gc.collect()  # nobody pays for another's garbage
     start, steps = clock(), 0
-    while (elapsed := clock() - start) < TURN:
+    while clock() - start < TURN:
         step()
         steps += 1
-    return elapsed / steps
+    gc.collect()  # each pays for freeing its own graphs. micrograd's have cycles, so they wait for the collector
+    return (clock() - start) / steps
 
 
 def measure(name, options):
