@@ -114,7 +114,9 @@ class Steps:
                 self.line[node] = self._number(self.line[lead], way, twins[lead, way])
                 latest_weight[node] = latest_weight.get(lead, 0)
             else:
-                self.line[node] = self._number(node if node.op is None else node.op, _settings(node))
+                # A leaf of unknown role may be a weight, so another such leaf makes another line.
+                leaves = [x for x in node.inputs or [node] if not node.op or self.roles.is_open(x)]
+                self.line[node] = self._number(node.op, _settings(node), *map(id, leaves))
 
     def _runs(self) -> Iterator[list[Tensor]]:
         """The nodes of each circle of lines. One circle may have several runs, such as one for each sentence."""
@@ -285,7 +287,7 @@ def _pieces(graph: Wiring, roles: Roles) -> list[list[Tensor]]:
 def _weights_read(node: Tensor, flowing: set[Tensor], graph: Wiring, roles: Roles) -> Iterator[Tensor]:
     """With the factors that may be weights, as both of a first layer's may."""
     for leaf in (graph.only_leaf[x] for x in node.inputs if x in graph.only_leaf and x not in flowing):
-        may_be = roles.sure(leaf) == "unknown" and leaf not in roles.data and op_name(node) in PRODUCTS
+        may_be = roles.is_open(leaf) and op_name(node) in PRODUCTS
         yield from [leaf] if may_be or roles.sure(leaf) == "weight" else []
 
 

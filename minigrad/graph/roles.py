@@ -82,6 +82,10 @@ class Roles:
         role = self.of.get(self.graph.original(leaf), Role()) if leaf is not None else Role()
         return "unknown" if role.reason == "letter" else role.kind
 
+    def is_open(self, leaf: Tensor) -> bool:
+        """Whether nothing but a letter tells if the leaf is a weight."""
+        return self.sure(leaf) == "unknown" and self.graph.original(leaf) not in self.data
+
     def _decide(self, leaf: Tensor | None, kind: str, reason: str) -> None:
         """The first decision stands."""
         if leaf is not None and leaf not in self.of and not (kind == "weight" and leaf in self.data):

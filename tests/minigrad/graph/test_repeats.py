@@ -123,6 +123,14 @@ def test_what_is_no_loop():
     assert not Graph(h.sum()).loops  # layers, whose weights are kept in one array
 
 
+def test_layers_are_no_loop_even_if_nothing_tells_that_their_matrices_are_weights():
+    h, *matrices = weights(*[(3, 3)] * 5)
+    for W in matrices:
+        h = np.sin(h @ W.T)
+    graph = Graph(h.sum())
+    assert (graph.weights, graph.loops, len(graph.layers[0].steps)) == ([], [], 4)
+
+
 def test_steps_with_other_equations_are_not_one_loop():
     W, h = weights((3, 3), 3)
     hs = [h := f(W @ h) for f in (np.tanh, np.sin, np.tanh, np.tanh, np.sin, np.sin, np.tanh)]
