@@ -105,7 +105,7 @@ def _pieces(graph: Wiring, y: Tensor) -> Iterator[tuple[Tensor, list[Tensor]]]:
             return
         nodes.insert(0, node)
         waiting = waiting - {node} | {x for x in graph.operands(node) if not is_filler(x)}
-        if sum(x.op is None for x in waiting) > 1:
+        if len(waiting) > 4 or sum(x.op is None for x in waiting) > 1:
             return
         if len(waiting) == 1 and (x := next(iter(waiting))).size >= y.size:
             yield x, nodes.copy()

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import accumulate
 from operator import attrgetter, or_
 from typing import NamedTuple
 
@@ -139,21 +140,23 @@ class Steps:
                 yield _by_birth(run)
 
     def _as_loop(self, run: list[Tensor]) -> Repeat | None:
-        """A step ends with the line that the whole run ends with. None, unless all steps are wired alike."""
-        step: dict[Tensor, int] = {}
+        """A step ends as the whole run does. If the loss needs only part of the last step, it begins as the run does."""
+        ends = accumulate((self.line[node] == self.line[run[-1]] for node in run), initial=1)
+        beginnings = accumulate(int(self.line[node] == self.line[run[0]]) for node in run)
+        return self._in_steps(dict(zip(run, ends))) or self._in_steps(dict(zip(run, beginnings)))
+
+    def _in_steps(self, step: dict[Tensor, int]) -> Repeat | None:
+        """The loop in which each node has this step, if all steps are then wired alike."""
         lines: dict[int, Line] = defaultdict(dict)
-        t = 1
-        for node in run:
-            step[node] = t
-            if lines[self.line[node]].setdefault(t, node) is not node:
-                return None
-            t += self.line[node] == self.line[run[-1]]
-        last = t - 1
-        states = set()
+        if any(lines[self.line[node]].setdefault(t, node) is not node for node, t in step.items()):
+            return None
+        last, states = max(step.values()), set()
+        has_whole_first_step = all(1 in line for line in lines.values())
         for line in lines.values():
             wirings = {
                 tuple((self.line[x], t - step[x]) if x in step else None for x in line[t].inputs) if t in line else ()
                 for t in range(2, last + 1)
+                if t in line or t < last or not has_whole_first_step
             }
             if len(wirings) != 1 or () in wirings:
                 return None

@@ -50,7 +50,9 @@ class Roles:
         self.letters = {x: _by_letter(names.get(x, "")) for x in self.leaves}
         self.lookups = set(uses.lookups(graph))
         self.tables = dict(uses.tables(self.lookups))
+        self.biases = list(uses.biases(graph))
         self.active: set[Tensor] = set()
+        self._spread_at = -1  # how many roles were known when the products were last read
 
         # 1. What the user said. A plain array, requires_grad=False or a list of the weights says what is no weight.
         self.of = dict.fromkeys(uses.module_weights(graph) if weights is None else weights, Role("weight", "told"))
@@ -119,9 +121,8 @@ class Roles:
 
     def _spread(self, reason: str) -> None:
         """Go through the products again and again, since each decision may allow another."""
-        count = -1
-        while count < len(self.of):
-            count = len(self.of)
+        while self._spread_at < len(self.of):
+            self._spread_at = len(self.of)
             for node in self.graph.nodes:
                 if op_name(node) in PRODUCTS and len(node.inputs) > 1:
                     self._read_product(node, node.inputs[0], node.inputs[1], reason)
@@ -131,9 +132,9 @@ class Roles:
                         self._decide(x, "input", reason)
                 if self._is_active(node):
                     self.active.add(node)
-            if count == len(self.of):
+            if self._spread_at == len(self.of):
                 self._read_first_layers(reason)
-        for bias, total in uses.biases(self.graph):
+        for bias, total in self.biases:
             if total in self.before_activation or total is self.graph.root:
                 self._decide(bias, "weight", reason)
 
@@ -145,9 +146,10 @@ class Roles:
 
     def _read_product(self, node: Tensor, a: Tensor, b: Tensor, reason: str) -> None:
         """What the factor b tells about the factor a."""
-        leaf, kind = self.graph.only_leaf.get(a), self._kind(b)
+        leaf = self.graph.only_leaf.get(a)
         if leaf is None or leaf in self.of or leaf is self.graph.only_leaf.get(b):
             return
+        kind = self._kind(b)
         is_inner = node.size == 1 and a.size == b.size and node.op is not ops.linear  # so it may be y · log p
         is_matrix = op_name(node) in MATRIX_PRODUCTS and (not is_inner or node in self.before_activation)
         is_summed = any(x.op is ops.sum for x, _ in self.graph.readers[node])

@@ -79,6 +79,13 @@ def test_two_stacked_cells_in_one_python_loop(cell, states):
     ]
 
 
+def test_a_last_step_of_which_the_loss_needs_only_a_part():
+    cell, state = mg.nn.LSTMCell(3, 3), None
+    hs, cs = zip(*[state := cell(x, state) for x in X])
+    graph = Graph(cs[-1].sum())
+    assert (numbers(graph, hs), numbers(graph, cs)) == ([1, 2, 3, 4, None], [1, 2, 3, 4, 5])
+
+
 def test_each_sentence_is_a_run_of_its_own_with_the_same_lines():
     W, U = weights((3, 3), (3, 3))
     ends = []
