@@ -140,7 +140,7 @@ class Steps:
                 yield _by_birth(run)
 
     def _as_loop(self, run: list[Tensor]) -> Repeat | None:
-        """A step ends as the whole run does. If the loss needs only part of the last step, it begins as the run does."""
+        """A step ends as the whole run ends or, if the last step is unfinished, begins as the run begins."""
         ends = accumulate((self.line[node] == self.line[run[-1]] for node in run), initial=1)
         beginnings = accumulate(int(self.line[node] == self.line[run[0]]) for node in run)
         return self._in_steps(dict(zip(run, ends))) or self._in_steps(dict(zip(run, beginnings)))
