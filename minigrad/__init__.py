@@ -1,14 +1,14 @@
 """minigrad: reverse-mode autodiff on NumPy that draws and explains its gradients. Each line builds on those above.
 
-core/         the whole idea: start here
-functions/    the rest of NumPy, a family of ops to a file
-modes, calls  `no_grad` and `group`, and how each call of an op obeys them
-methods, conditions, transforms, multiop
-              more that a tensor can do: an array's methods, `t > 0`, jacobian, ops with several outputs
-fast/         shortcuts for training, each tested equal to the core's plain way
+core/         the whole idea: START HERE
+functions/    the rest of NumPy, a family of ops to a file, each with its quicker kernel if it has one
+modes, methods, conditions, transforms, multiop
+              more that a tensor can do: `no_grad`, an array's methods, `t > 0`, jacobian, ops with several outputs
 nn/, optim    layers, and ways to go downhill
+capture/      users' code becomes a graph: `naming`, and `record` for plain NumPy and PyTorch
+graph/        what a graph means: names, idioms, weights and inputs, time steps, and its values at other inputs
 show/         formulas, derivations, pictures and the step-through page
-check/        finding wrong gradients; testing.py has its property tests
+check/        finding wrong gradients, in ops and in homework; testing.py has its property tests
 """
 
 from importlib import import_module

@@ -17,8 +17,9 @@ kernels.py   how quicker arithmetic may stand in for an op's rule
 
 from .backward import ancestors, backpropagate, broadcast_axes, descendants, fitted, pull_back
 from .grad import grad
+from .guards import holding
 from .kernels import kernels_apply
 from .op import GraphError, Op, Rule, Traced, Value, describe
-from .tensor import Constant, Tensor, holding, plain
+from .tensor import Constant, Tensor, plain
 
 __all__ = ["GraphError", "Op", "Tensor", "ancestors", "grad"]  # the other names are for minigrad's own use

@@ -3,7 +3,8 @@
 import copy
 import inspect
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partialmethod
 from typing import Any
 
@@ -93,6 +94,19 @@ class WriteGuard:
 
     def forget_graphs(self) -> None:
         self.in_graph, self.original = False, None
+
+
+@contextmanager
+def holding(values: Mapping[Any, Value]) -> Iterator[None]:
+    """Let some leaves hold other arrays for a while, as a checker needs. Their older graphs are as good afterwards."""
+    before = {x: (x._data, x.dtype, x.guard) for x in values}
+    try:
+        for x, value in values.items():
+            x._data, x.dtype, x.guard = value, value.dtype, None
+        yield
+    finally:
+        for x, state in before.items():
+            x._data, x.dtype, x.guard = state
 
 
 class ReadOnly(np.ndarray):

@@ -6,7 +6,6 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partialmethod
 from typing import TYPE_CHECKING, Any
 
@@ -109,7 +108,7 @@ class Tensor(Traced):
         except (ValueError, IndexError) as error:
             raise retold(error, op, nodes) from error
         if type(value) is not dtype.type and not (type(value) is np.ndarray and value.dtype == dtype and value.ndim):
-            value = own_copy(value, dtype)
+            value = own_copy(value, dtype)  # such as a Python number, or truth values
         out = _new(Tensor)._start(value, tracked, op, nodes, arrays, settings, step)
 
         mode = current()  # what the `with` blocks around this call ask for
@@ -342,19 +341,6 @@ class Constant(Tensor):
         self._start(own_copy(data, dtype), False)  # without a dtype, class numbers stay integers
         self.guard, self.group = None, current().group
         self.source = weakref.ref(data) if isinstance(data, np.ndarray) else None  # whose name it may take
-
-
-@contextmanager
-def holding(values: Mapping[Tensor, Value]) -> Iterator[None]:
-    """Let some leaves hold other arrays for a while, as a checker needs. Their older graphs are as good afterwards."""
-    before = {x: (x._data, x.dtype, x.guard) for x in values}
-    try:
-        for x, value in values.items():
-            x._data, x.dtype, x.guard = value, value.dtype, None
-        yield
-    finally:
-        for x, state in before.items():
-            x._data, x.dtype, x.guard = state
 
 
 def plain(x: Value) -> Value:
