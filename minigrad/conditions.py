@@ -92,7 +92,7 @@ class Outcome:
     def transpose(self, *axes: Any) -> Value:
         return _outcome_of(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
-    def dot(self, other: Value) -> Value:
+    def dot(self: Any, other: Value) -> Value:
         return np.dot(self, other)
 
     def flatten(self, order: Any = "C") -> Value:
@@ -287,7 +287,7 @@ def branches_of(root: Tensor) -> list[Branch]:
     if _log.forgotten > min((x.born for x in nodes if x.op), default=root.born):
         raise GraphError("too many comparisons were made since this graph was begun to tell which of them it rests on")
     as_index = {x.node for node in nodes for x in leaves(node.params) if isinstance(x, Outcome)}  # the graph has these
-    related, unrelated = set(nodes), set()
+    related, unrelated = set(nodes), set[Tensor]()
     read = dict.fromkeys(node for node, _ in list(_log.entries) if node not in as_index and _is_fresh(node))
     for node in read:
         waiting = [node]

@@ -16,7 +16,7 @@ from .functions import EXPORTED, entrywise, shapes
 from .spellings import OURS, MissingSlot, hints
 
 
-def _giving_indices(numpys: Callable[..., Value]) -> Callable[..., Value]:
+def _giving_indices(numpys: Any) -> Callable[..., Value]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Value:
         refuse(numpys.__name__, {key: x for key, x in kwargs.items() if key in OURS["keyword"]})
         return numpys(self, *args, **kwargs)

@@ -34,8 +34,8 @@ def group(label: str) -> AbstractContextManager[None]:
 
 def call_in_group(module: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Run a module's `forward` in a box of its own. Every layer pays for this, so it does without `switched`."""
-    recording, parent, *rest = current()
-    before = mode.set(Mode(recording, Group(type(module).__name__, parent, module), *rest))
+    recording, parent, watchers, on_leaf, step = current()
+    before = mode.set(Mode(recording, Group(type(module).__name__, parent, module), watchers, on_leaf, step))
     try:
         return module.forward(*args, **kwargs)
     finally:

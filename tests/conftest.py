@@ -34,7 +34,7 @@ settings.load_profile("seeded")
 # depend on which tests a process happened to run before.
 for root in (minigrad, minigrad_models):
     for module in pkgutil.walk_packages(root.__path__, f"{root.__name__}."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith("__main__") and "pytorch" not in module.name:  # PyTorch is optional
             importlib.import_module(module.name)
 
 

@@ -53,7 +53,8 @@ class Op:
 
     def rule(self, position: int) -> Rule | None:
         """The rule for the input at `position`."""
-        return partial(self.rules[0], position=position) if self.variadic else self.rules[position]  # type: ignore[arg-type]
+        rule = self.rules[0 if self.variadic else position]
+        return partial(rule, position=position) if self.variadic and rule else rule
 
     def __setattr__(self, name: str, value: Any) -> None:
         Op.edits += hasattr(self, name)

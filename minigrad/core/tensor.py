@@ -66,7 +66,7 @@ class Tensor(Traced):
         self.born, self.changed = next(clock), 0
         self.guard = WriteGuard() if op is None and data.ndim else None
         # For pictures and explanations: its name, a word for each cell, and the box that is drawn around it.
-        self.name: str | None = None
+        self.name = None
         self.labels: Mapping[int, Sequence[str]] | None = None
         self.group: Any = None
         return self
