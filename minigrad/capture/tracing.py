@@ -45,7 +45,7 @@ class _Call:
     line: int
     names: list[str] = field(default_factory=list)  # the variables of that line
     held: Held = field(default_factory=dict)  # by those, before it ran
-    seen: set[Keys] = field(default_factory=set)
+    seen: dict[Keys, Tensor | None] = field(default_factory=dict)  # the node that each was last logged with
     replacements: dict[str, Any] = field(default_factory=dict)
 
     def replace(self) -> None:
@@ -138,6 +138,8 @@ class Tracer:
             self.path.append(self.line())
             call.held = self.look(call, call.names, "global")
             self.log(call, {keys: x for keys, x in call.held.items() if keys not in call.seen}, "argument")
+            through_an_alias = {keys: x for keys, x in call.held.items() if x[1] is not call.seen.get(keys, x[1])}
+            self.log(call, through_an_alias, "changed")
         else:
             returned: Held = {}
             self.visit(result, ("return",), None, returned, set())
@@ -185,7 +187,7 @@ class Tracer:
             return
         code = call.frame.f_code
         for keys, (value, node) in held.items():
-            call.seen.add(keys)
+            call.seen[keys] = node
             node = Constant(value) if type(value) is int else node
             source = linecache.getline(code.co_filename, call.line).strip()
             place = code.co_filename, call.line, source, code.co_name, call.number

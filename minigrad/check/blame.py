@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core import Constant, GraphError, Tensor, Value
 from ..graph import Graph, recompute
-from .edits import Edit, edits
+from .edits import LAST, Edit, edits
 from .experiments import Walk, grouped
 from .marking import Answer
 from .pairing import Homework, Step, label
@@ -76,6 +76,10 @@ def laid_out(mine: Value, shape: tuple[int, ...]) -> Value:
     return next((x.reshape(shape) for x in fitting), None)
 
 
+def _line(step: Step) -> tuple[tuple[str, int], str]:
+    return step.place, label(step.made)[0]
+
+
 def _run(step: Step, edit: Edit, reads: Mapping[Tensor, Value] | None = None) -> Value:
     """One step again, edited or on other values."""
     try:
@@ -120,7 +124,7 @@ class Blame:
                 self.trusted |= {read} if shown and read not in writing else set()
         cleared = self.trusted - (self.paired.keys() - self.right)
         self.suspects = {step for result in self.wrong for step in result.upstream(cleared)}
-        self.runs = grouped(lambda step: (step.place, label(step.made)[0]), self.steps)
+        self.runs = grouped(_line, self.steps)
 
     def is_right(self, step: Step, values: Values, any_factor: bool = True) -> bool:
         value = np.asarray(values.get(step, step.tensor.data))
@@ -159,7 +163,8 @@ class Blame:
             if step in given:
                 values[step] = given[step]
             elif any(node in edit for node in step.nodes) or any(s in values for s in step.reads):
-                values[step] = _run(step, edit, reads)
+                others = {s.tensor: x for s, x in values.items() if s.nodes} if step in steps else {}
+                values[step] = _run(step, edit, others | reads)
                 if values[step] is CRASHED:
                     return None
         right = {step for step in self.answers if self.is_right(step, values)}
@@ -169,8 +174,9 @@ class Blame:
 
     def by_truths(self, among: set[Step]) -> Iterator[Repair]:
         """Put right values in the place of a line's own, line by line, until that mends all and spoils nothing."""
-        for steps in self.runs.values():
-            if among.isdisjoint(steps) or not any(step.nodes or step.made.kind != "argument" for step in steps):
+        for line in dict.fromkeys(_line(step) for step in self.steps if step in among):
+            steps = self.runs[line]
+            if not any(step.nodes or step.made.kind != "argument" for step in steps):
                 continue
             for given in self._right_values(steps):
                 stays = (self.truths.same(s.tensor.data, x) for s, x in given.items() if s in self.right - among)
@@ -212,7 +218,7 @@ class Blame:
         for steps in (steps for (place, _), steps in self.runs.items() if place in places):
             yield from () if steps[0].nodes else self._by_other_variables(steps)
             every = (edit for step in steps if step not in updates for edit in edits(step, updates))
-            for same in sorted(grouped(lambda edit: edit[0], every).values(), key=lambda same: "1 −" in same[0][0]):
+            for same in sorted(grouped(lambda edit: edit[0], every).values(), key=lambda same: LAST in same[0][0]):
                 change = {node: how for _, _, edit in same for node, how in edit.items()}
                 if is_known and first in steps and not self.truths.same(_run(first, change), known.values[first]):
                     continue
@@ -261,11 +267,11 @@ class Blame:
         sound -= {s for s in self.paired if not self.is_right(s, repair.values)}
         found = [s for s in step.upstream(self.trusted | sound) if s.nodes or s in self.paired]
         found += [s for s in self._versions(step) if not s.nodes and s.made.keys == step.made.keys]  # a copy
+        found += [s for s in step.readers if s.before is step and step not in self.paired]  # it is not finished yet
         if self.is_plausible(step, {}) or (
             step.before and not np.any(self._added(step, {}))
         ):  # it is right as far as it goes, so what is missing may belong to a neighbour
             found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.made.keys == step.made.keys]
-            found += [s for s in step.readers if s.before is step and step not in self.paired]
             if step not in self.paired and len({reader.place for reader in step.readers}) == 1:
                 found += step.readers
         calls = {s.made.call for s in repair.steps}

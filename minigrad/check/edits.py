@@ -15,6 +15,7 @@ from .pairing import Step
 Lookup = Callable[[Tensor], Value]
 Edit = dict[Tensor, Callable[[Lookup], Value]]  # how some nodes are computed instead
 
+LAST = "unlikely"  # marks the changes to try last
 SIGNS = {ops.add: "+", ops.subtract: "-", ops.multiply: "*", ops.divide: "/"}
 OTHER_WAY = {"greater": np.less, "less": np.greater, "greater_equal": np.less_equal, "less_equal": np.greater_equal}
 
@@ -45,7 +46,8 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
                 for other, y in step.variables.items():
                     if y is not x and other != name:
                         change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
-                        yield (i, position, other), f"{name} is used where {other} is needed", {node: change}
+                        what = (i, position, other) if y.shape == x.shape else (i, position, other, LAST)
+                        yield what, f"{name} is used where {other} is needed", {node: change}
 
 
 def _of_node(
@@ -81,7 +83,7 @@ def _of_node(
             yield (i, "T"), slip, partial(run, at=i, spoil=lambda value, _: value.mT)
         if op is ops.multiply and (x.shape or x in names):
             slip = f"a 1 − is missing before {names.get(x, 'one of the factors')}"
-            yield (i, "1 −"), slip, partial(run, at=i, spoil=lambda value, _: 1 - value)
+            yield (i, "1 −", LAST), slip, partial(run, at=i, spoil=lambda value, _: 1 - value)
         if x.op is None and not x.shape and x not in names:
             for right in {0, 0.5, 1, 2, x.item() - 1, x.item() / 2} - {x.item()}:
                 slip = f"the {'exponent' if op is ops.power and i else 'number'} {called[i]} should be {number(right)}"

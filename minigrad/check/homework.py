@@ -56,7 +56,7 @@ class MarkedHomework:
                 "the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']."
             )
         self.factors = self._conventions(results)
-        self.answers = self._marked({step: _unclipped(step.tensor).data / c for step, c in self.factors.items()})
+        self.answers = self._marked({step: step.tensor.data / c for step, c in self.factors.items()})
         self.table: list[str] = []
 
     def _paired(self) -> dict[Step, Tensor]:
@@ -119,7 +119,7 @@ class MarkedHomework:
 
         mine = step.tensor.data if step in self.answers else laid_out(step.tensor.data, x.shape)
         mine = np.asarray((step.tensor.data if mine is None else mine) / factor)
-        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph, wrt=x)
+        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph.root, wrt=x)
         diagnosis = (
             self._diagnosis(chain, step, x, answer, blame, repair if len(suspects) == 1 else None) if reveal else None
         )
@@ -207,13 +207,9 @@ class MarkedHomework:
         diagnosis = Mistakes(chain, walk).diagnose(answer, hurry=6 if repair and repair.slip else 2)
         if repair and repair.slip:
             adds_to_it = diagnosis.sure and diagnosis.parts == 1 and "(at the" in str(diagnosis.mistake)
+            adds_to_it = adds_to_it and not str(diagnosis.mistake).startswith(repair.slip[:12])
             effect = f". In effect, {diagnosis.mistake}" * adds_to_it
             return Diagnosis(repair.slip + effect, sure=True)
         if not diagnosis.sure and not diagnosis.cut_short and walk.given:  # the line may not build on those before it
             return Mistakes(chain, replace(walk, given={})).diagnose(answer, hurry=4)
         return diagnosis
-
-
-def _unclipped(gradient: Tensor) -> Tensor:
-    """Clipping is a step of training, and no part of the derivative."""
-    return gradient.inputs[0] if gradient.op is ops.clip else gradient

@@ -53,6 +53,7 @@ class Homework:
         self.top = min((a.call for a in self.assignments if a.kind == "assigned"), default=0)  # past a lambda
         self.loss = _loss(self.assignments, self.top) if loss is None else loss
         self.forward = set(ancestors(self.loss))
+        self.assignments = list(map(self._unclipped, self.assignments))
         self.values: dict[Label, dict[Tensor, int]] = defaultdict(dict)  # and the call in which each had that name
         self.steps = self._steps()
         self.updates = {step.tensor.inputs[0]: step for step in self.steps if self._is_update(step)}
@@ -68,6 +69,11 @@ class Homework:
         given = [x for step in self.steps if step.is_result for x in step.named_after]
         blanks = ((a, x) for a in last.values() if a.tensor is None for x in self.named_after(a)[:1])
         self.blanks = {x: a for a, x in blanks if x not in set(given)}
+
+    def _unclipped(self, a: Assignment) -> Assignment:
+        """Clipping a gradient is a step of training, and no part of the derivative."""
+        x = a.tensor
+        return a._replace(tensor=x.inputs[0]) if x is not None and x.op is ops.clip and x not in self.forward else a
 
     def _steps(self) -> list[Step]:
         steps, done, named = list[Step](), set(self.forward), set[Tensor]()

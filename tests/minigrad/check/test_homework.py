@@ -123,3 +123,31 @@ def test_graded_work_reveals_nothing():
     frame = error.__traceback__.tb_next.tb_frame
     held = [x for value in frame.f_locals.values() for x in (value, *gc.get_referents(value))]
     assert error.__traceback__.tb_next.tb_next is None and not any(hasattr(x, "right") for x in held)
+
+
+def test_gradients_that_are_scaled_or_clipped_through_another_name():
+    def after(line):
+        return "    return", f"    for d in (dW, dV):\n        {line}\n    return"
+
+    assert not isinstance(check(("0.5 * np.sum", "0.1 * np.sum"), after("d /= 5")), Exception)
+    assert check(after("d /= 5")).line == 12
+    assert not isinstance(check(after("np.clip(d, -1, 1, out=d)")), Exception)
+    assert check(after("np.clip(d, -1, 1, out=d)"), ("1 - h**2", "1 - h")).line == 9
+
+
+def test_pytorch_with_tracked_weights_is_left_as_it_was():
+    torch = pytest.importorskip("torch")
+
+    def homework(W, x, y):
+        logits = x @ W
+        loss = torch.nn.functional.cross_entropy(logits, y)
+        with torch.no_grad():
+            dlogits = (logits.softmax(1) + torch.eye(2)[y]) / 4
+            dW = x.T @ dlogits
+        return loss, dW
+
+    rng = np.random.default_rng(0)
+    W, x = (torch.tensor(rng.normal(size=shape), dtype=torch.float32) for shape in [(3, 2), (4, 3)])
+    with pytest.raises(mg.GradientError, match="wrong sign") as caught:
+        mg.check_homework(homework, W.requires_grad_(), x, torch.tensor([0, 1, 1, 0]))
+    assert caught.value.source.startswith("dlogits =") and W.grad is None
