@@ -52,8 +52,8 @@ class Equations:
         """The names of layers that one equation computes, or of one layer."""
         names = [self.names[x.tensor] for x in layers]
         if part.is_distribution:
-            given = self._symbols.given.get(part.probabilities, "") if part.probabilities is not None else ""
-            names = [(split_subscript(given)[0] if layers[1:] else given) or "ŷ"] * len(layers)
+            given = {x.layer: self._symbols.given.get(P) for x in part.alike if (P := x.probabilities) is not None}
+            names = [given.get(x) or "ŷ" for x in layers]
         stems, owns = zip(*map(split_subscript, names))
         if layers[0] in self._rows:
             return {layers[0]: (stems[0], owns[0], None)}
@@ -81,8 +81,9 @@ class Equations:
         names = [self._name(part.layer, part.row)]
 
         def blank(layer: Layer, row: int | None) -> str:
-            names.append(self._name(layer, row))
-            return f"\0{len(names) - 1}\0"
+            if (name := self._name(layer, row)) not in names[1:]:
+                names.append(name)
+            return f"\0{names.index(name, 1)}\0"
 
         formula = Formula(
             self.network, self._symbols, blank, "\1" * (names[0][2] is not None and part.layer in self._rows)

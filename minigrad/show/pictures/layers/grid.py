@@ -160,11 +160,13 @@ class Grid:
         wanted: dict[Block, float] = {}
         for i, block in enumerate(block for block in row if block.part.layer.starts is None):
             below = [x for x in self.sources(block) if x.row < block.row]
-            own = [x for x in below if x.part not in block.part.attention and not _is_shared(x, row)]
+            attended = {x for part in block.parts for x in part.attention}
+            own = [x for x in below if attended.isdisjoint(x.parts) and not _is_shared(x, row)]
             below = [x for x in below if block.part.is_position and x.part.row == block.part.row] or own or below
             after = [wanted[x] + pitch for x in self.sources(block) if x in wanted]
             wanted[block] = round(float(np.mean([x.x for x in below] or after or [pitch * i])), 3)
-        order = sorted(wanted, key=wanted.__getitem__)
+        equations = list(dict.fromkeys(block.part.alike[0] for block in sorted(wanted, key=wanted.__getitem__)))
+        order = sorted(wanted, key=lambda block: (equations.index(block.part.alike[0]), wanted[block]))
         for block, x in zip(order, spread([wanted[block] for block in order], [pitch] * len(order))):
             block.x = x
         for block in (block for block in row if block not in wanted):

@@ -94,7 +94,7 @@ class Network(Operations):
                     break
                 t = reader
             outputs.append(output)
-        unknown = set(self.graph.unknown) - (self.learned if outputs else set())
+        unknown = {x for x in self.graph.unknown if x in self.from_data or not outputs}
         if unknown := [x for x in self.reach(outputs or self.nodes) if x in unknown]:
             names = ", ".join(self.graph.given.get(x, f"an array of shape {x.shape}") for x in unknown[:6])
             raise NoLayers(f"nothing tells which of these are weights: {names}. List the weights, as in weights=[W, b]")

@@ -26,7 +26,7 @@ class Operations:
             if not self.idioms.keys().isdisjoint(self.idioms[t].nodes[:-1]):  # p stays in view in −log(p) and 1 − p
                 del self.idioms[t]
         self.learned: set[Tensor] = set()  # the weights, and what is made of weights and constants alone
-        self._from_data: set[Tensor] = set()
+        self.from_data: set[Tensor] = set()
         self._sort_nodes()
         self.nodes = self.reach([graph.root])
         self.readers: dict[Tensor, list[Tensor]] = defaultdict(list)
@@ -75,14 +75,16 @@ class Operations:
         return list(self.rows.pieces(self.rows.of(t, run(t, origins) if through else origins[0])[row]))
 
     def _sort_nodes(self) -> None:
-        operands = (x for t in self.graph.nodes if self.op(t) in (*PRODUCTS, "multiply") for x in t.inputs[:2])
-        factors = {self.graph.only_leaf.get(x) for x in operands if looked_up(x) is None}
+        leaf, factors, scales = self.graph.only_leaf, set(), set()
+        for t in (t for t in self.graph.nodes if self.op(t) in (*PRODUCTS, "multiply")):
+            leaves = {leaf.get(x) for x in t.inputs[:2] if looked_up(x) is None}
+            (scales if self.op(t) == "multiply" and t.ndim and None in leaves else factors).update(leaves)
         for t in self.graph.nodes:
             role = "" if t.op else self.graph.role(t).kind
-            if role == "unknown" and t.requires_grad and t not in factors:
-                self.learned.add(t)  # a table or a term of a sum is drawn the same, whether it is trained or not
-            elif role in ("input", "unknown") or not self._from_data.isdisjoint(t.inputs):
-                self._from_data.add(t)
+            if role == "unknown" and t not in factors:  # it is drawn the same, whether it is trained or not
+                self.learned.update([t] * (t.requires_grad and t not in scales))
+            elif role in ("input", "unknown") or not self.from_data.isdisjoint(t.inputs):
+                self.from_data.add(t)
             elif role == "weight" or not self.learned.isdisjoint(t.inputs):
                 self.learned.add(t)
             for x, weight in (t.inputs, t.inputs[::-1]) if self.op(t) in ("multiply", "add") else ():
@@ -99,7 +101,7 @@ class Operations:
 
         def is_weight(t: Tensor) -> bool:
             factors = (x for use in self.readers[t] if self.op(use) in (*PRODUCTS, "multiply") for x in use.inputs)
-            return any(x in self._from_data and len(np.unique(x.data)) > 2 for x in factors)  # and no mask
+            return any(x in self.from_data and len(np.unique(x.data)) > 2 for x in factors)  # and no mask
 
         found = [t for t in self.nodes if looked_up(t) is not None and t.inputs[0] in self.learned and not is_weight(t)]
         tables = {t.inputs[0] for t in [t for t in found if not counts_positions(t)] or found[:1]}
@@ -117,7 +119,8 @@ class Operations:
                 on_columns = self.op(t) == "matmul" and t.inputs[0] is weight and x.ndim > 1
                 for given in self._given(x):
                     self._kinds[given], self.rows.axes[given] = "input", -2 if on_columns and given.ndim > 1 else -1
-                self.active.update([t, *self.reach([x], lambda y: y in self._from_data and y not in self.active)])
+                    self.active.add(given)
+                self.active.update([t, x])
         self.active = set(self._kinds)
         for t in self.nodes:
             if t not in self._kinds and t.size and not self.active.isdisjoint(self.inputs(t)):
@@ -128,7 +131,7 @@ class Operations:
         if self.op(t) not in (*PRODUCTS, "multiply") or not t.inputs[1:] or not all(x.size for x in t.inputs):
             return None
         for weight, x in t.inputs[:2], t.inputs[1::-1]:
-            if weight in self.learned and (x in self._from_data or x in self.active):
+            if weight in self.learned and (x in self.from_data or x in self.active):
                 # Entry by entry, only in a neuron that is written out: w * x, or (w * x).sum().
                 is_given = x in self._kinds or x not in self.active
                 summed = is_given and (weight.ndim < 2 or self.op((self.readers[t] or [t])[0]) == "sum")
@@ -146,7 +149,7 @@ class Operations:
             is_first_step = self.op(t) == "concatenate" and self.graph.step(t) is not None
             holds_inputs = is_first_step or self.op(t) == "norm" or not self.learned.isdisjoint(self.inputs(t))
         if holds_inputs:
-            return [found for x in self.inputs(t) if x in self._from_data for found in self._given(x)]
+            return [found for x in self.inputs(t) if x in self.from_data for found in self._given(x)]
         is_padding = not t.op and not t.data.any() and not self.graph.step(t) and self.op(self.readers[t][0]) in _JOINS
         return [] if t in self.active or is_padding else [t]
 

@@ -472,3 +472,12 @@ def test_every_weight_has_a_rectangle_over_its_symbol(slides):
     layers = slides["feedforward"]
     assert sorted(t.name for t in layers.weights.values()) == ["C", "V", "W", "b₁", "b₂"]
     assert all(shapes(layers, Rect, id) for id in layers.weights)
+
+
+def test_an_rnn_with_one_matrix_has_an_input_at_every_step():
+    W, h = weights(5, 2, name="W"), np.zeros(2)
+    for x in mg.Tensor(weights(3, 3).data, requires_grad=False):
+        h = mg.tanh(mg.concatenate([h, x]) @ W)
+    layers = view((h**2).sum())
+    assert [name(layers, x) for x in layers.parts if x.kind == "input" and x.value.any()] == ["x_1", "x_2", "x_3"]
+    assert "h_t = tanh([h_(t−1); x_t]·W)" in texts(layers)
