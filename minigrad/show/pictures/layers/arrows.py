@@ -22,7 +22,7 @@ from .parts import Part, is_close
 _BESIDE = 9  # points between an arrow and the one that comes back
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Arrow:
     """All that one part sends to one block. `head` is the last part of that block."""
 

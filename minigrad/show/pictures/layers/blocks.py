@@ -20,7 +20,7 @@ _SKIPPED = 10  # points between the likeliest words and a target that comes much
 GAP = -1  # among the indices of a strip's cells: some are left out here
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Block:
     """What stands at one place of the diagram. x is its centre and y its top."""
 

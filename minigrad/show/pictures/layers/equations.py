@@ -8,13 +8,14 @@ import numpy as np
 from ....graph import split_subscript
 from ...derivation import Chain
 from ...formula import number, shape
-from ..lettering import ABOVE, UPRIGHT, symbol, width, word
+from ..lettering import ABOVE, BELOW, ITALIC, UPRIGHT, symbol, width, word
 from .formulas import Formula
 from .network import Layer
 from .parts import Part, Selection
 from .symbols import Symbols
 
 Name = tuple[str, str, int | None]  # such as h, the layer's own number in h⁽²⁾, and the step or position
+_BLANK, _INDEX = "\0{}\0", "\1"  # in an equation, for a layer's symbol and for the row's number; no name holds these
 
 
 def _written(name: Name, index: str | None = None) -> str:
@@ -33,16 +34,15 @@ class Equations:
         self._symbols = Symbols(self.network, chain)
         self.names, self.L = self._symbols.names, symbol(chain.name(chain.root))
         self._names: dict[Layer, Name] = {}
-        self._rows = {
-            x.layer: [y.row for y in x.alike]
-            for x in selection.parts
-            if len(x.alike) > 1 and all(y.layer is x.layer for y in x.alike)
-        }
+        families = [part.alike for part in selection.parts if part is part.alike[0]]
+        self._rows = {x[0].layer: [part.row for part in x] for x in families if x[1:] and x[0].layer is x[1].layer}
+        joined = {layer for part in selection.parts for layer, _ in part.joined}
         taken: set[str] = set()
-        for family in {x.layer: x.alike for x in selection.parts if x is x.alike[0]}.values():
-            line = family[0].layer.line
-            others = [x for x in self.network.layers.values() if x.line == line and x.loop]  # shown or not
-            names = self._numbered(list(dict.fromkeys(others or [x.layer for x in family])), family[-1])
+        for family in families:  # steps and words that are not shown keep their numbers too
+            layers, line = {part.layer for part in family}, family[0].layer.line
+            if layers.isdisjoint(self._rows):
+                layers.update(x for x in self.network.layers.values() if x.line == line and (x.loop or x in joined))
+            names = self._numbered(sorted(layers, key=lambda x: x.tensor.born), family[-1])
             self._names |= names
             while taken & (used := {self.symbol(x, index) for x in family for index in [None, "t"][: len(family)]}):
                 self._names |= {x: (_primed(self._names[x][0]), *self._names[x][1:]) for x in names}
@@ -58,10 +58,8 @@ class Equations:
         if layers[0] in self._rows:
             return {layers[0]: (stems[0], owns[0], None)}
         if len(set(names)) == len(names) or layers[0].starts is not None:
-            return {
-                x: (stem, "", int(own)) if own else (name, "", None)
-                for x, name, stem, own in zip(layers, names, stems, owns)
-            }
+            spelled = zip(layers, names, stems, owns)
+            return {x: (stem, "", int(own)) if own else (name, "", None) for x, name, stem, own in spelled}
         steps = [next((y.step for y in x.sources if y.step), 0) for x in layers]
         numbers = steps if steps == sorted(set(steps)) and all(steps) else range(1, len(layers) + 1)
         return {x: (stem, own * (len(set(owns)) == 1), n) for x, stem, own, n in zip(layers, stems, owns, numbers)}
@@ -83,16 +81,14 @@ class Equations:
         def blank(layer: Layer, row: int | None) -> str:
             if (name := self._name(layer, row)) not in names[1:]:
                 names.append(name)
-            return f"\0{names.index(name, 1)}\0"
+            return _BLANK.format(names.index(name, 1))
 
-        formula = Formula(
-            self.network, self._symbols, blank, "\1" * (names[0][2] is not None and part.layer in self._rows)
-        )
+        formula = Formula(self.network, self._symbols, blank, _INDEX * (part.layer in self._rows))
         if part.joins:
             terms = [blank(*place) for place in part.joined]
-            terms[1:-1] = (
-                ["…"] if len(terms) > 4 and (len(terms) > 12 or len({x[:2] for x in names[1:]}) == 1) else terms[1:-1]
-            )
+            is_one_run = len({name[:2] for name in names[1:]}) == 1
+            if len(terms) > (4 if is_one_run else 12):
+                terms[1:-1] = ["…"]
             padded = sum(self.network.rows.width(layer.tensor) for layer, _ in part.joined) < part.value.size
             joined = {"concatenation": f"[{'; '.join(terms + ['0', '…'] * padded)}]", "sum": " + ".join(terms)}
             right = joined.get(part.joins, f"{part.joins}({', '.join(terms)})")
@@ -100,25 +96,13 @@ class Equations:
             right = formula.of(part.tensor, part.row)
         if formula.is_whole:
             names[0] = self._name(part.layer, None)
-        return f"\0000\0 = {f'softmax({right})' if part.is_distribution else right}", names, formula
+        return f"{_BLANK.format(0)} = {f'softmax({right})' if part.is_distribution else right}", names, formula
 
     def lines(self, part: Part) -> Iterator[str]:
         """The equation, then what it needs to be told. It is for any step t or word i only if it holds for each."""
         letter = "t" if self.network.in_time else "i"
-        if part.word or not part.layer.sources:
-            is_general = len({self._name(x.layer, x.row)[:2] for x in part.alike}) == 1 < len(part.alike)
-            left = self.symbol(part, letter if is_general else None)
-            if not part.word:
-                yield left
-                return
-            runs = [x for x in self.selection.parts if x.word and x is x.alike[0] and x.alike[1:]]
-            picked = (
-                symbol("w" + "ʹ" * runs.index(part.alike[0]), letter)
-                if is_general
-                else word(part.word).removeprefix("row ").removeprefix("column ")
-            )
-            table = symbol(self.names[part.layer.parameters[0]])
-            yield f"{left} = {table}[{':, ' * (self.network.rows.axes[part.tensor] == 0)}{picked}]"
+        if not part.layer.sources:
+            yield self._given(part, letter)
             return
         forms = [self._form(x) for x in part.alike]
         text, names, formula = forms[part.alike.index(part)]
@@ -133,11 +117,23 @@ class Equations:
                     said = _filled(text, symbols, letter) + first
                     break
         yield said
-        yield from (
-            f"{name} = {_filled(held, list(map(_written, names)), '')}" for name, held in formula.stacks.items()
-        )
+        for name, held in formula.stacks.items():
+            yield f"{name} = {_filled(held, list(map(_written, names)), '')}"
         state, _, meaning = start.partition(" = ")
         yield from [start] * (meaning not in ("", "0", state))
+
+    def _given(self, part: Part, letter: str) -> str:
+        """An input's symbol, or how a word is looked up."""
+        is_general = len({self._name(x.layer, x.row)[:2] for x in part.alike}) == 1 < len(part.alike)
+        left = self.symbol(part, letter if is_general else None)
+        if not part.word:
+            return left
+        picked = word(part.word).removeprefix("row ").removeprefix("column ")
+        if is_general:
+            texts = [x for x in self.selection.parts if x.word and x is x.alike[0] and x.alike[1:]]
+            picked = symbol("w" + "ʹ" * texts.index(part.alike[0]), letter)
+        table = symbol(self.names[part.layer.parameters[0]])
+        return f"{left} = {table}[{':, ' * (self.network.rows.axes[part.tensor] == 0)}{picked}]"
 
     def note(self, part: Part) -> str:
         """What the picture alone does not tell."""
@@ -182,7 +178,7 @@ class Equations:
 
 
 def _filled(text: str, symbols: list[str], index: str) -> str:
-    return re.sub("\0(\\d+)\0", lambda blank: symbols[int(blank[1])], text).replace("\1", index)
+    return re.sub(_BLANK.format(r"(\d+)"), lambda blank: symbols[int(blank[1])], text).replace(_INDEX, index)
 
 
 def _for_any(steps: list[list[Name]], letter: str, at: int | None = None) -> list[str] | None:
@@ -208,7 +204,7 @@ def _for_any(steps: list[list[Name]], letter: str, at: int | None = None) -> lis
 def _start(general: str, first: tuple[str, list[Name], Formula]) -> str:
     """Such as s₀ = h₄, if with that the general equation holds at the first step too."""
     actual = _filled(first[0], list(map(_written, first[1])), "")
-    for state in re.findall("\ue000[^\ue000]+\ue0010\ue003|\\w+\ue0010\ue003", general):
+    for state in re.findall(rf"{ITALIC}?\w+{BELOW}0{UPRIGHT}", general):
         if found := re.fullmatch(re.escape(general).replace(re.escape(state), r"([^ ]+)"), actual):
             return f"{state} = {found[1]}" if len(set(found.groups())) == 1 else ""
     return ""

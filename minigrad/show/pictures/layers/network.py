@@ -13,7 +13,7 @@ class NoLayers(ValueError):
     """The graph cannot be drawn as layers. The message says what to do."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Layer:
     tensor: Tensor
     kind: str  # "word" (rows of a table), "input", "hidden" or "output"

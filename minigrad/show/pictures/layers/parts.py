@@ -20,7 +20,7 @@ MOST_NEURONS = 16  # in a layer that is drawn as circles
 Place = tuple[Layer, int]  # a layer, and one of its rows
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Part:
     """One vector: a layer's values for one example or position."""
 

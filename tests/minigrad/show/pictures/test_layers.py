@@ -481,3 +481,11 @@ def test_an_rnn_with_one_matrix_has_an_input_at_every_step():
     layers = view((h**2).sum())
     assert [name(layers, x) for x in layers.parts if x.kind == "input" and x.value.any()] == ["x_1", "x_2", "x_3"]
     assert "h_t = tanh([h_(t−1); x_t]·W)" in texts(layers)
+
+
+def test_words_that_are_not_shown_keep_their_numbers():
+    C = weights(40, 20, name="C")
+    pooled = mg.stack([C[i] for i in range(29, -1, -1)]).max(axis=0).named("m")
+    layers = view(mg.cross_entropy(pooled @ weights(20, 2), 0))
+    assert "m = max(c_1, …, c_30)" in texts(layers)
+    assert all(name(layers, x) == f"c_{30 - int(x.word[4:])}" for x in layers.parts if x.word)
