@@ -66,8 +66,10 @@ def draw(
     picture: Picture | Drawing
     if view == "graph":
         figure = Figure(Scene(L, names, boxes, steps, limit, wrt, weights), style)
-        if figure.layout.is_too_broad and steps is None and boxes == "equations":
+        if figure.layout.is_too_broad and steps is None and boxes == "equations" and not figure.scene.notices:
             figure = Figure(Scene(L, names, boxes, "folded", limit, wrt, weights), style)
+            if any(box.fold for box in figure.scene.boxes):
+                figure.scene.notices.append('Repeats share a box, to fit a page; steps="open" shows each.')
         picture = figure.picture(_finished(figure, wrt), dpi)
     elif (boxes, steps, derivatives, direction) != ("equations", None, None, None):
         raise ValueError(f'boxes, steps, derivatives and direction are options of view="graph", not of "{view}"')

@@ -107,7 +107,6 @@ class Scene:
             return [rolled, *(fold_innermost(self.chain, [t for t in stops if t in outside]) if modules else [])]
         alike = fold_repeats(self.chain) if crowded or (steps == "folded" and not modules) else []
         if alike and not crowded:
-            self.notices.append('Like equations share a box; steps="open" shows each.')
             return alike
         if crowded and len(stops) - sum(len(fold.members) - 1 for fold in alike) <= limit:
             self.notices.append(f"Like equations share a box: apart, there would be {len(stops):,}, and limit={limit}.")

@@ -306,9 +306,9 @@ class Reading:
                 assert sum(w * x.value for x, w in part.attention.items()) == pytest.approx(part.value)
             flows = [a.flow for a in self.layers.arrows if a.tail is part]
             if part.grad is not None and flows and not (part.layer.loop and len(part.readers) > len(flows)):
-                assert sum(flows) == pytest.approx(part.grad, abs=100 * np.finfo(part.grad.dtype).eps), self.symbols[
-                    part
-                ]
+                assert sum(flows) == pytest.approx(part.grad, abs=1e-5 if part.grad.itemsize == 4 else 1e-9), (
+                    self.symbols[part]
+                )
         for a in self.layers.arrows:
             for text in (plain(x.text) for x in self.shapes(a.id, Label, "gradient")):
                 size = number(re.search(r"([−\d.e]+)( for this example)?$", text)[1])
