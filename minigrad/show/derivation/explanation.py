@@ -18,7 +18,7 @@ from ..formula.symbols import equation
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
 from .derivation import by_use, derive, truncation
-from .formulas import Algebra
+from .formulas import REFUSALS, Algebra
 from .glossary import definitions, under
 from .gradients import States
 from .jacobian import jacobian, jacobian_formula, jacobian_lines
@@ -101,7 +101,7 @@ class Explanation:
         equations = Equations(chain, self._target)
         try:
             return equations, [] if self._index else equations.blocks()
-        except Irregular:
+        except (Irregular, *REFUSALS):
             return equations, []
 
     @cached_property
@@ -221,7 +221,8 @@ def explain(
             raise
         target = Chain(graph, idioms=not full).find(wrt)  # a name that a derivation made up
     if through is not None and not isinstance(through, Tensor):
-        through = [graph.find(step) if isinstance(step, str) else step for step in through]
+        steps = ([step] if isinstance(step, Tensor | str) else step for step in through)
+        through = [[graph.find(h) if isinstance(h, str) else h for h in step] for step in steps]
     chains = partial(Chain, graph, wrt=target, lookback=lookback, through=through)
     return (Explanation if loss.size == 1 else Jacobian)(chains, target, index, Style(numbers, digits, full, brief))
 

@@ -22,7 +22,7 @@ DEEPEST = 3  # matrix products that it goes back through
 FEWEST_STEPS = 3  # of a loop that is written with t
 _MOST_STEPS = 300  # no formula is sought on a longer way back
 _OUTPUTS = (ops.softmax, ops.sigmoid)
-_REFUSALS = (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError)  # of ops that are given other values
+REFUSALS = (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError)  # of ops that are given other values
 
 
 class Algebra:
@@ -105,7 +105,7 @@ class Algebra:
             return None
         try:
             found = self.total([self.term(edge, g) for edge in edges if (g := self._known[edge.node]) is not None], x)
-        except _REFUSALS:
+        except REFUSALS:
             return None
         return found if length(found) <= 2 * LONGEST else None  # it may still cancel
 
@@ -198,7 +198,7 @@ class Algebra:
                     self._worlds[key] = World(self, scale)
                 if self._worlds[key].agrees(formula, x, origin):
                     return True
-            except _REFUSALS:
+            except REFUSALS:
                 continue
         return False
 

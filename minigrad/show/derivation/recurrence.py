@@ -150,7 +150,7 @@ class Equations:
                 if not self.algebra.holds(found[x], x, s):
                     raise Irregular
                 cases[case][x] = equation(chain.gradient(x), found[x])
-        both = {x: cases[1][x] for x in cases[2] if self._shape(cases[1][x]) == self._shape(cases[2][x])}
+        both = {x: cases[1][x] for x in cases[2] if cases[1][x].form == cases[2][x].form}
         alike = {self.stem(x) for x in both}
         start, back = ({x: e for x, e in found.items() if self.stem(x) not in alike} for found in cases[1:])
         k, every = lookback.steps, {x: e for x, e in cases[1].items() if self.stem(x) in alike}

@@ -44,6 +44,7 @@ class Rewriter:
 
     def tidy(self, x: Symbol) -> Symbol:
         if x.form not in self._tidied:
+            self._tidied[x.form] = x  # taking factors out may lead back to x
             self._tidied[x.form] = result = self._rewritten(x)
             self._tidied.setdefault(result.form, result)
         return self._tidied[x.form]
@@ -95,7 +96,6 @@ class Rewriter:
         if None not in opened:
             flat = [t for part in opened for t in part or ()]
             if len(short := collected(flat)) < max(len(flat), 4):
-                self._tidied[x.form] = best  # taking factors out may lead back to x
                 best = min(best, added(factored(short, self.tidy)), key=length)
         return self._signed(best)
 

@@ -98,11 +98,13 @@ def aligned(blocks: Sequence[Sequence[Sequence[str]]]) -> str:
 
 
 def _rows(line: Sequence[str], margin: float, room: float) -> list[str]:
-    """A note goes under its term, where a slide has room for it."""
+    """A note goes under its term, where a slide has room for it; but "for t = 1, 2" beside it, if it fits."""
     (left, sign, right, note), rows = line, []
     if width(left) > margin:
         rows, left = [f"&{part}" for part in _broken(left, room)], ""
     first, *rest = _broken(right, room)
+    if note.startswith(r"\text{for") and not rest and width(first) + _NOTE * width(note) + 1 <= room:
+        first, note = rf"{first} \quad {{\scriptstyle {note}}}", ""
     rows += [f"{left} &{sign} {first}", *(rf"&\quad {part}" if sign else f"&{part}" for part in rest)]
     return rows + [rf"&\qquad {{\scriptstyle {part}}}" for part in (_broken(note, (room - 1) / _NOTE) if note else [])]
 
