@@ -24,17 +24,17 @@ class Forms:
     def number(self, form: Hashable) -> int:
         return self._numbers.setdefault(form, len(self._numbers))
 
-    def stem(self, stop: Tensor) -> str:
-        return re.sub("[0-9₀-₉⁰¹²³⁴-⁹]+", "", self.chain.name(stop))
+    def stem(self, variable: Tensor) -> str:
+        return re.sub("[0-9₀-₉⁰¹²³⁴-⁹]+", "", self.chain.name(variable))
 
     def _operand(self, x: Tensor) -> Hashable:
-        return self.stem(x) if self.chain.is_stop(x) else self.equation(x) if x.op else None
+        return self.stem(x) if x in self.chain.names else self.equation(x) if x.op else None
 
     def equation(self, node: Tensor) -> int:
         if (node := self.chain.made(node)) not in self._equations:
             inputs: Hashable = tuple(map(self._operand, node.inputs))
             if node.op is ops.add:
-                inner = (self._terms.get(x) if not self.chain.is_stop(x) else None for x in node.inputs)
+                inner = (self._terms.get(x) if x not in self.chain.names else None for x in node.inputs)
                 terms = [terms or {self._operand(x)} for x, terms in zip(node.inputs, inner)]
                 inputs = self._terms[node] = frozenset().union(*terms)
             elif node.op and node.op.variadic:
@@ -103,7 +103,7 @@ def once_each(
 
 
 def repeats(chain: Chain) -> list[list[Tensor]]:
-    """All the stops, in classes that have the same equation at the same depth: the neurons of one layer, say."""
+    """All the variables, in classes that have the same equation at the same depth: the neurons of one layer, say."""
     forms, kinds = Forms(chain), dict[Tensor, Hashable]()
     written_in: dict[Tensor, list[Tensor]] = defaultdict(list)
     for x in chain.variables:

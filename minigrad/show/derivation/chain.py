@@ -81,10 +81,6 @@ class Chain:
         self._into: dict[Tensor, dict[Place, Link]] = {}
         self._versions = {x: x.changed for x in graph.nodes if x.op is None and not isinstance(x, Constant)}
 
-    @property
-    def stops(self) -> list[Tensor]:
-        return self.variables
-
     def made(self, x: Tensor) -> Tensor:
         """The tensor whose op, inputs and settings say how x was made: x itself, unless it ends an idiom."""
         return self._single.get(x, x)
@@ -113,21 +109,21 @@ class Chain:
 
     def _too_long_or_shared(self, kept: set[Tensor]) -> set[Tensor]:
         """The kept nodes, and those that need a name besides. `sizes` counts the ops in each node's formula."""
-        stops = kept | {x for x, places in self.readers.items() if len(places) > 1}
+        variables = kept | {x for x, places in self.readers.items() if len(places) > 1}
         sizes: dict[Tensor, int] = {}
         for node in self.nodes:
             made = self.made(node)
             size = 2 if made.op is ops.linear else 1
             for x in made.inputs:
-                if x.op and x not in stops:
+                if x.op and x not in variables:
                     quoted = self.made(x).op in _QUOTE_OUTPUT or not (made.op in _QUOTE_NO_INPUT or _is_scaling(made))
                     limit = UNQUOTED if not quoted else QUOTED_ARRAY if x.shape else QUOTED_SCALAR
                     if sizes[x] > limit or x.group is not node.group:
-                        stops.add(x)
+                        variables.add(x)
                     else:
                         size += sizes[x]
             sizes[node] = size
-        return stops
+        return variables
 
     def _is_literal(self, x: Tensor) -> bool:
         """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
@@ -188,9 +184,6 @@ class Chain:
     def unused(self, name: str) -> str:
         """This name, with primes if the graph has it already."""
         return self.unused(name + "′") if name in self.names.taken else name
-
-    def is_stop(self, x: Tensor) -> bool:
-        return x in self.names
 
     def is_named(self, x: Tensor) -> bool:
         return x in self.graph.given
@@ -269,14 +262,14 @@ class Chain:
 
         return {key: spelled(part) if key == "key" else part for key, part in self.made(node).params.items()}
 
-    def _gradient(self, stop: Tensor, name: str | None = None) -> Symbol:
-        """∂L/∂stop as it appears in other formulas."""
-        if stop is self.root and stop.size != 1:
-            return Symbol("name", [self.unused("g")], self.grads[stop])
-        if stop is self.root and not name:
-            return constant(np.ones_like(stop.data)[()])
-        head, args = ("name", [name]) if name else ("gradient", [self.name(self.root), self.name(stop)])
-        return Symbol(head, args, self.grads[stop], labels=stop.labels)
+    def _gradient(self, variable: Tensor, name: str | None = None) -> Symbol:
+        """∂L/∂variable as it appears in other formulas."""
+        if variable is self.root and variable.size != 1:
+            return Symbol("name", [self.unused("g")], self.grads[variable])
+        if variable is self.root and not name:
+            return constant(np.ones_like(variable.data)[()])
+        head, args = ("name", [name]) if name else ("gradient", [self.name(self.root), self.name(variable)])
+        return Symbol(head, args, self.grads[variable], labels=variable.labels)
 
     def trace(self, edge: Edge, g: Symbol) -> Symbol:
         """What the gradient g at an op's output adds to one input's, as a formula: the very rule, run on symbols."""
@@ -293,7 +286,7 @@ class Chain:
     # Links
 
     def inside(self, node: Tensor) -> Iterator[Place]:
-        """Where this stop's equation reads another stop, in the order typed."""
+        """Where this variable's equation reads another variable, in the order typed."""
         waiting = [(node, position) for position in reversed(range(len(self.made(node).inputs)))]
         while waiting:
             node, position = waiting.pop()
@@ -302,9 +295,9 @@ class Chain:
             else:
                 waiting += [(x, position) for position in reversed(range(len(self.made(x).inputs)))]
 
-    def links(self, stop: Tensor) -> list[Link]:
-        """One for each use of a stop in this stop's equation, in the order typed."""
-        return [self.into(self.edge(*place).input)[place] for place in self.inside(stop)]
+    def links(self, variable: Tensor) -> list[Link]:
+        """One for each use of a variable in this variable's equation, in the order typed."""
+        return [self.into(self.edge(*place).input)[place] for place in self.inside(variable)]
 
     def into(self, x: Tensor) -> dict[Place, Link]:
         """One link for each use of x, the latest equation first."""
@@ -326,7 +319,7 @@ class Chain:
         return tuple(reversed(path))
 
     def uses(self, target: Tensor) -> dict[Tensor, list[Link]]:
-        """For the target and each stop between it and the root, the links that bring it gradient. Newest first."""
+        """For the target and each variable between it and the root, the links that bring it gradient. Newest first."""
         uses, waiting = {}, [target]
         while waiting:
             if (x := waiting.pop()) not in uses:
@@ -337,7 +330,7 @@ class Chain:
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """One use of a stop in another's equation: one factor of the chain rule."""
+    """One use of a variable in another's equation: one factor of the chain rule."""
 
     chain: Chain
     output: Tensor

@@ -68,7 +68,7 @@ class Derivation:
     # What each form decides
 
     def heads(self) -> list[Tensor]:
-        """The stops whose gradients the target's terms start from."""
+        """The variables whose gradients the target's terms start from."""
         return list(dict.fromkeys(link.output for link in self.uses[self.target]))
 
     def route(self, link: Link) -> list[Link]:
@@ -108,7 +108,7 @@ class Derivation:
         return x if self.full else (self.forms.stem(x), frozenset(terms))
 
     def quoted(self, x: Tensor) -> list[Tensor]:
-        """The stops whose gradients the shown terms of x start from. Those of all its terms are `needed`."""
+        """The variables whose gradients the shown terms of x start from. Those of all its terms are `needed`."""
         return [self.route(link)[0].output for link in self.terms(x).largest_first]
 
     def needed(self, x: Tensor) -> list[Tensor]:
@@ -139,7 +139,7 @@ class Derivation:
         return deltas if len(set(deltas.values())) == len(deltas) else {}
 
     def gradient(self, x: Tensor) -> Symbol:
-        if self.chain.is_stop(x):
+        if x in self.chain.names:
             return self.chain.gradient(x, self.deltas.get(x))
         (link,) = self.chain.into(x).values()
         return link.trace(self.gradient(link.output))
@@ -263,7 +263,7 @@ class MatrixForm(Derivation):
 class EntryForm(MatrixForm):
     """One entry of a tensor's gradient, opened into the products that add up to it."""
 
-    starts: list[Tensor]  # the stops whose gradients the first block quotes
+    starts: list[Tensor]  # the variables whose gradients the first block quotes
 
     def first_block(self) -> Block:
         terms_of_uses = ((link, link.trace(self.gradient(link.output))) for link in self.uses[self.target])

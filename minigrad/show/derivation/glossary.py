@@ -42,8 +42,8 @@ def _glossary(chain: Chain, forms: Forms, seen: list[Symbol], numbers: bool, ful
     """The meaning of the made-up names that were seen, and of those in their meanings."""
 
     def made_up(symbols: list[Symbol]) -> list[Tensor]:
-        stops = (chain.by_name[x.args[0]] for x in symbols if x.head == "name" and x.args[0] in chain.by_name)
-        return [x for x in stops if not chain.is_named(x) and x is not chain.root]
+        variables = (chain.by_name[x.args[0]] for x in symbols if x.head == "name" and x.args[0] in chain.by_name)
+        return [x for x in variables if not chain.is_named(x) and x is not chain.root]
 
     @cache
     def inside(x: Tensor) -> list[Tensor]:

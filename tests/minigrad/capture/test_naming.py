@@ -15,7 +15,7 @@ from minigrad.show.derivation.chain import Chain
 
 def names_in(L):
     chain = Chain(L)
-    return [chain.name(x) for x in chain.stops]
+    return [chain.name(x) for x in chain.variables]
 
 
 def test_variables_name_their_tensors_in_the_block_only():

@@ -314,7 +314,7 @@ def facts(L, wrt, names, idioms):
         names = plain(chain.name(link.output)), plain(chain.name(link.input))
         slope = reduce(lambda g, edge: pull_back(edge.made, edge.position, g), link.path, np.float64(1))
         known[(*names, link.use)] = known[(*names, link.use or 1)] = slope
-    gradients = backpropagate(L, np.ones_like(L.data), [wrt, *(x for x in chain.nodes if not x.op)])
+    gradients = backpropagate(L, np.ones_like(L.data), [wrt, *(x for x in chain.nodes if x.requires_grad)])
     return known | {
         (plain(chain.name(L)), plain(chain.name(x)), 0): gradients[x] for x in chain.variables if x in gradients
     }

@@ -55,7 +55,7 @@ def test_every_layer_of_it_is_short_and_the_picture_has_few_kinds_of_box(naming)
     assert all(length(mg.explain(L, weights[i])) < 100 for i in (2, 40, -2))
     chain = Chain(L)
     classes = repeats(chain)
-    assert len(classes) < 25 and sorted(x.born for alike in classes for x in alike) == [x.born for x in chain.stops]
+    assert len(classes) < 25 and sorted(x.born for alike in classes for x in alike) == [x.born for x in chain.variables]
 
 
 @pytest.mark.parametrize("shape", [(), (2, 2)])
