@@ -90,7 +90,7 @@ def _broadcast(link: Link, edge: Edge) -> Iterator[Remark]:
 
 def _rows(links: list[Link]) -> Iterator[Remark]:
     keys = [link.path[-1].node.params["key"] for link in links if link.path[-1].op is ops.index]
-    keys = [key for key in keys if not isinstance(key, tuple) and np.asarray(key).dtype.kind in "iu"]
+    keys = [rows for key in keys if not isinstance(key, tuple) and (rows := np.asarray(key)).dtype.kind in "iu"]
     if not keys:
         return
     x, name = links[0].input, links[0].chain.symbol(links[0].input)

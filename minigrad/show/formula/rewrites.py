@@ -61,6 +61,10 @@ class Rewriter:
             return self._arithmetic(call(head, *(_as_numbers(self.tidy(constant(part))) for part in x.args)))
         if head in RELATIONS:
             return _compared(head, *map(self.tidy, x.args))
+        if head is np.bitwise_and and len(tests := [test for test in x.args if not _is_always_true(test)]) == 1:
+            return self.tidy(tests[0])
+        if head is operator.getitem and isinstance(x.args[1], int | tuple) and (part := self._of_stack(x)) is not None:
+            return part
         if head is np.where and 0 in (found := [number_in(constant(part)) for part in x.args[1:]]):
             test, a, b = map(constant, x.args)
             if np.isin(test.value, (0, 1)).all():
@@ -139,6 +143,13 @@ class Rewriter:
     def _unscaled(self, x: Symbol) -> tuple[Term, Symbol]:
         scalars, arrays = split(term(self.tidy(x)), lambda f: not f.ndim)
         return scalars, _stretched(product(arrays), x.shape)
+
+    def _of_stack(self, x: Symbol) -> Symbol | None:
+        """stack(a, b)[1] is b."""
+        scalars, stack = self._unscaled(x.args[0])
+        i, *rest = x.args[1] if type(x.args[1]) is tuple and x.args[1] else [x.args[1]]
+        is_part = stack.head is ops.stack and not stack.kwargs.get("axis") and isinstance(i, int) and not rest
+        return self._scaled(scalars, self.tidy(stack.args[i])) if is_part else None
 
     def _transposed(self, x: Symbol) -> Symbol:
         """(A·B)ᵀ is Bᵀ·Aᵀ, and Aᵀᵀ is A."""
@@ -243,9 +254,16 @@ def _as_numbers(x: Symbol) -> Symbol:
 
 def _compared(relation: Any, a: Symbol, b: Symbol) -> Symbol:
     """[0 < 1 − m] is [m < 1]."""
+    if number_in(a) is not None and number_in(b) is None:
+        return _compared(_MIRRORED[relation], b, a)
     if number_in(b) == 0 and a.head is np.subtract and any(number_in(side) is not None for side in a.args):
         a, b = a.args
     return call(_MIRRORED[relation], b, a) if number_in(a) is not None else call(relation, a, b)
+
+
+def _is_always_true(test: Symbol) -> bool:
+    """x ≤ ∞, as in the rule of a clip with one bound."""
+    return test.head is np.less_equal and (number_in(test.args[0]) == -np.inf or number_in(test.args[1]) == np.inf)
 
 
 def _keeps_order(shape: tuple[int, ...], key: Any) -> bool:

@@ -121,6 +121,10 @@ def hinge_by_relu(w, x, label):
     return mg.relu(1 - label * np.sum(w * x))
 
 
+def hinge_by_clip(w, x, label):
+    return np.clip(1 - label * np.dot(w, x), 0, None)
+
+
 def layer_norm(H, C=C):
     mu = H.mean(axis=1, keepdims=True)
     sigma = np.sqrt(((H - mu) ** 2).mean(axis=1, keepdims=True) + 1e-5)
@@ -172,6 +176,7 @@ BOOK = {
     quadratic_by_einsum: "(A + Aᵀ) · x",
     hinge: "−[label·(w · x) < 1]·label·x",
     hinge_by_relu: "−[label·sum(w ⊙ x) < 1]·label·x",
+    hinge_by_clip: "−[label·(w · x) ≤ 1]·label·x",
     layer_norm: f"(g − mean(g, {ROWS}) − xhat ⊙ mean(g ⊙ xhat, {ROWS}))/sigma, with g = ∂L/∂xhat",
     batch_norm: f"(g − mean(g, {COLUMNS}) − x̂ ⊙ mean(g ⊙ x̂, {COLUMNS}))/σ, with g = ∂L/∂x̂",
     norm_layer: f"(g − mean(g, {ROWS}) − x_hat ⊙ mean(g ⊙ x_hat, {ROWS}))/σ, with g = ∂L/∂x_hat",
