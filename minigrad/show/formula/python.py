@@ -69,6 +69,8 @@ class Python:
             return self.expression(args[1])
         if head == "opaque":
             raise _not_numpy(x.kwargs["label"].rstrip("′"))
+        if head is ops.reshape:
+            return self.expression(Symbol(np.reshape, [args[0], x.kwargs["shape"]], x.value))
         if head is operator.getitem:
             return ast.Subscript(self.expression(args[0]), self.key(args[1]))
         if x.dtype.kind == "f" and _gives_truth(x) and not as_truth:  # the graph holds truth values as 0.0 and 1.0
