@@ -44,6 +44,7 @@ class Request:
     # What to do
     train: int = 0  # steps
     quick: bool = False  # give the layers view, but none of the steps behind it
+    dragged: bool = False  # the derivation, which takes longer than the picture, waits until the value rests
     shuffle: bool = False
     save: bool = False
     guess: tuple[int, float] | None = None  # a frame of practice, and what was typed there
@@ -146,7 +147,7 @@ class Work:
             "picture": data,
             "svg": None if data["shape"] == self.request.shape else steps.svg(),
             "controls": self._controls(steps),
-            "derivation": self._derivation(steps) if self.request.tab == "derivation" else None,
+            "derivation": self._derivation(steps) if self.request.tab == "derivation" and not self.request.dragged else None,
         }
 
     def _steps(self) -> Steps:

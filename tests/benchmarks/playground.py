@@ -30,4 +30,7 @@ if __name__ == "__main__":
         page.wait_for_selector("#graph > svg", timeout=0)
         print(f"first picture: {time.perf_counter() - began:.1f} s")
         delays = [page.evaluate(DRAG, step / 20 - 1) for step in range(40)]
+        began = time.perf_counter()
+        page.wait_for_selector("#typeset:not(.behind)")
+        print(f"the derivation, after the last move: {1000 * (time.perf_counter() - began):.0f} ms")
         print(f"a drag: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms")

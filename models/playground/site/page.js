@@ -14,6 +14,7 @@ import { Values } from "./values.js";
 
 const PATIENCE = 600; // milliseconds before Stop shows
 const PACE = 90; // milliseconds between pictures while training, so that the eye can follow
+const REST = 150; // milliseconds for which a dragged value rests before its derivation follows
 const narrow = matchMedia("(max-width: 800px)");
 
 let work; // the program with its values and settings, as in the address
@@ -23,7 +24,7 @@ let language; // of the text in the editor, which may be newer than the work
 let pending = null; // what is wished, and not yet asked
 let busy = null; // a promise, while Python is being asked
 let cell = null; // of the chosen value
-let losses = [], isPlaying = false, saving;
+let losses = [], isPlaying = false, saving, resting;
 
 const python = new Python((fraction) => {
   $("progress").value = fraction;
@@ -33,7 +34,7 @@ const python = new Python((fraction) => {
 });
 const editor = new Editor($("editor"), { onEdit: edited, onRun: run });
 const values = new Values({
-  onSet: (name, value) => ask({ edits: { ...pending?.edits, [name]: value } }),
+  onSet: set,
   onTick: (kind, name, isTicked) => change({ [kind]: { ...work[kind], [name]: isTicked } }),
   onChoose: choose,
 });
@@ -77,9 +78,10 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   const asked = work, began = performance.now(), { tab } = work;
   const start = { ...program, values: { ...(reset ? {} : work.values), ...edits } };
   const shape = program || layout ? null : shown?.picture.shape;
+  const dragged = Boolean(edits && shown && resting);
   const quick = isPlaying && !program && Boolean(shown) && stepper.viewName === "layers";
 
-  const reply = await request({ ...work, ...start, train, shuffle, shape, quick });
+  const reply = await request({ ...work, ...start, train, shuffle, shape, quick, dragged });
   if (asked !== work) return; // another example was opened meanwhile
   if (program || !reply.error) $("printed").textContent = reply.printed;
   if (reply.error) return fail(reply.error, program ?? work, tab);
@@ -92,6 +94,7 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   if (!reply.losses) return showWithoutPicture(reply);
   const goesOn = !(reset || edits || shuffle) && reply.losses[0] === losses.at(-1); // as after an edit to a comment
   losses = [...(goesOn ? losses.slice(0, -1) : []), ...reply.losses];
+  $("typeset").classList.toggle("behind", dragged);
   show(quick ? withLayers(reply) : reply);
   if (program || isFirstPicture) showTab(step);
   if (train) setTimeout(keepPlaying, began + PACE - performance.now());
@@ -117,6 +120,12 @@ function run() {
   cell = null;
   python.ready.then(() => wait("Running …"), cannotStart);
   ask({ program: { code: editor.text, language }, train: 0 });
+}
+
+function set(name, value) {
+  resting = clearTimeout(resting);
+  if (work.tab === "derivation") resting = setTimeout(() => ((resting = null), ask()), REST);
+  ask({ edits: { ...pending?.edits, [name]: value } });
 }
 
 function choose(chosen, index) {

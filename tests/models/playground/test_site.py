@@ -146,6 +146,7 @@ def test_dragging_a_box_changes_every_number_and_moves_nothing(page, expect):
     expect(value(page, "w1")).to_have_value("1")
     for number in (h, 1 - h**2, 0.5 * (1 - o) ** 2, (1 - o) * (1 - o**2) * 0.3 * (1 - h**2) * 1.5):
         expect(picture(page)).to_contain_text(f"{number:.4g}")
+    expect(page.locator("#typeset:not(.behind) .katex-html")).to_contain_text(f"{number:.4g}")
     assert [(b["x"], b["y"]) for b in layout(page)] == [pytest.approx((b["x"], b["y"]), abs=2) for b in before]
 
 
