@@ -14,7 +14,6 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...core import Tensor
-from ...graph import Graph
 from ..derivation import Chain
 from ..pictures import palette
 from ..pictures.cards import SIZE, Reading, Slot, Style
@@ -55,10 +54,9 @@ class Steps:
         if view not in (None, "graph", "layers"):
             raise ValueError(f'view is "graph" or "layers", not {view!r}; "flow" has no steps, and is for draw')
         style = Style(digits, direction, live=True)
-        graph = Graph(L, names, update)
-        scene = Scene(L, names, boxes, steps, limit)
-        self.story: Story = Story(scene, style, float(lr), graph, rate_set_by)
-        for weight in graph.weights if update is not None else ():
+        scene = Scene(L, names, boxes, steps, limit, weights=update)
+        self.story: Story = Story(scene, style, float(lr), rate_set_by)
+        for weight in scene.chain.graph.weights if update is not None else ():
             scene.chain.require(weight)
         self.chain: Chain = scene.chain
         self.update: list[Tensor] = self.story.moved

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core import GraphError, Tensor, Value, describe
 from ...functions import ops
-from ...graph import Graph, replay
+from ...graph import replay
 from ..derivation import remarks
 from ..formula.notation import Text
 from ..pictures.cards import Reading, Style
@@ -42,8 +42,9 @@ class Frame:
 class Story:
     """`moved` lists the tensors that the update moves, and `after` has every node's value once it has."""
 
-    def __init__(self, scene: Scene, style: Style, lr: float, graph: Graph, rate_set_by: str) -> None:
+    def __init__(self, scene: Scene, style: Style, lr: float, rate_set_by: str) -> None:
         self.scene, self.chain, self._rate_set_by = scene, scene.chain, rate_set_by
+        graph = self.chain.graph
         if graph.root.size == 1 and not graph.root.requires_grad:
             raise GraphError(
                 f"{describe(graph.root)} depends on no tracked tensor, so there is no backward pass to step through. "
@@ -53,15 +54,15 @@ class Story:
         tracked = [t for t in graph.nodes if not t.op and t in self.chain.grads]
         self._unknown = [t for t in graph.unknown if t in self.chain.grads]
         self.moved = [] if self._unknown else [t for t in graph.weights if t in self.chain.grads]
-        for t in tracked:
-            if scene.box_of[t].is_leaf and graph.role(t).kind in ("input", "target", "constant"):
+        for t in tracked:  # a picture alone does not go by letters, but this page says when it does
+            if scene.box_of[t].is_leaf and graph.role(t).kind in ("input", "target"):
                 scene.box_of[t].kind = "input"
         self.figure = Figure(scene, style)
         self.terms = Terms(self.chain, style.digits)
         self._practice = Practice(self.terms)
         self._rules: dict[Box, list[str]] = defaultdict(list)  # of each gradient's contributions so far,
         self._totals: dict[Box, Value] = defaultdict(int)  # and their sum
-        self._loss, self._moves = self._name(self.chain.root), self._what_moves(graph, tracked)
+        self._loss, self._moves = self._name(self.chain.root), self._what_moves(tracked)
         with np.errstate(all="ignore"):
             self.after = {t: t.data - lr * self.chain.grads[t] for t in self.moved}
             self.frames = [self._start(), *self._forward(), *self._backward(), *self._update(lr), self._end()]
@@ -75,14 +76,14 @@ class Story:
         *first, last = names + [f"{len(tensors) - len(names):,} more"] * (len(tensors) > len(names)) or ["nothing"]
         return f"{', '.join(first)} and {last}" if first else last
 
-    def _what_moves(self, graph: Graph, tracked: list[Tensor]) -> str:
+    def _what_moves(self, tracked: list[Tensor]) -> str:
         if self._unknown:
             return f"Nothing tells which of {self._listed(self._unknown)} are weights: list the weights with update=."
         moved = set(self.moved)
         still = [t for t in tracked if t not in moved]
         words = f"The update moves {self._listed(self.moved)}"
         words += f", and leaves {self._listed(still)} alone." if still else "."
-        if any(graph.role(t).reason == "letter" for t in tracked):
+        if any(self.chain.graph.role(t).reason == "letter" for t in tracked):
             words += " That goes by their names; update= chooses others."
         return words
 
