@@ -13,8 +13,8 @@ const jobs = {
     self.fetch = async (url) => new Response(files[String(url).split("/").pop()], { headers: { "Content-Type": "application/wasm" } });
     const python = await loadPyodide({ indexURL: "file:///", createPyodideModule, lockFileContents: { info, packages: {} } });
     python.setStdin({ error: true });
-    python.unpackArchive(await files["packages.zip"].arrayBuffer(), "zip", { extractDir: "/packages" });
-    python.runPython("import sys; sys.path.append('/packages')");
+    const extractDir = python.runPython("import site; site.getsitepackages()[0]"); // which tells libraries from the student's code
+    python.unpackArchive(await files["packages.zip"].arrayBuffer(), "zip", { extractDir });
     const graphviz = await loadGraphviz();
     answers = python.pyimport("minigrad_models.playground.answers");
     answers.lay_out_with((dot) => graphviz.renderString(dot, { format: "svg" }));
