@@ -142,12 +142,12 @@ class Work:
 
     def _everything(self) -> dict[str, Any]:
         steps = self._steps()
-        data = steps.data(panels=False)
+        data, derives = steps.data(panels=False), self.request.tab == "derivation" and not self.request.dragged
         return {
             "picture": data,
             "svg": None if data["shape"] == self.request.shape else steps.svg(),
             "controls": self._controls(steps),
-            "derivation": self._derivation(steps) if self.request.tab == "derivation" and not self.request.dragged else None,
+            "derivation": self._derivation(steps) if derives else None,
         }
 
     def _steps(self) -> Steps:

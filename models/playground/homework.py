@@ -19,7 +19,7 @@ from .surroundings import Output, printing_to, repeatable
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 _ADVICE = (
-    "No loss with gradients was found. Compute a loss, call its gradients dW or grad_W after their values, "
+    "No loss with gradients written by hand was found. Compute a loss, call its gradients dW or grad_W after their values, "
     "and if that is in a function, call it with some numbers."
 )
 
@@ -46,7 +46,7 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
         except Mistake as mistake:
             if hasattr(cause := mistake.__cause__, "verdicts"):
                 found.append(_told(cause))
-            elif not isinstance(cause, ValueError | NoGradients):  # most functions have no loss, or no gradients
+            elif mistake.line and not isinstance(cause, ValueError | NoGradients):  # most have no loss or gradients
                 refusal = refusal or mistake
         if found and "wrong" in found[-1]["verdicts"].values():
             return found[-1]

@@ -47,7 +47,7 @@ class Practice:
 
     def value(self, row: list[Term], t: Tensor) -> Question | None:
         worked = self._replayed([t], {x: self._shown[x] for x in t.inputs})[t]
-        return self._ask(row, t, self.terms.name(t), t.data, worked, {}, t.data)
+        return self._ask(row, t, self.terms.name(t), t.data, worked, {}, 0)
 
     def gradient(self, row: list[Term], link: Link, before: Value, total: Value, complete: bool) -> Question | None:
         x, upstream = link.input, self.chain.grads[link.output]
@@ -97,7 +97,7 @@ class Practice:
             on_the_page = all(other is None or other.whole or other == window for other in others)
             if not window or not on_the_page:
                 return None
-            moved = answer if answer is before else answer - before
+            moved = answer - before
             index = max(window.indices(), key=lambda i: abs(moved[i]))
             label += f"[{self.terms.write.key(index, t.labels)}]"
 

@@ -110,9 +110,8 @@ class Story:
     def _row(self, tensors: Sequence[Tensor], result: Tensor | None = None) -> list[Term]:
         most = _MOST_TERMS - (sum(t.ndim > 1 for t in tensors[:_MOST_TERMS]) > 1)  # matrices are wide
         boxes = {t: self.scene.box_of[t] for t in tensors[:most]}
-        row = [
-            self.terms.operand(box.kind if box.is_leaf else self.scene.kind(t), t, result) for t, box in boxes.items()
-        ]
+        kinds = {t: box.kind if box.is_leaf else self.scene.kind(t) for t, box in boxes.items()}
+        row = [self.terms.operand("weight" if kind == "parameter" else kind, t, result) for t, kind in kinds.items()]
         return row + ([Term("", "", [f"and {len(tensors) - len(row):,} more"])] if len(tensors) > len(row) else [])
 
     def _start(self) -> Frame:

@@ -141,7 +141,7 @@ function change(settings) {
   if (isNewTab) showTab();
   showSettings();
   keep();
-  ask();
+  ask(hasRun && isNewTab && !shown ? editedProgram() : {}); // there is no old picture to stay with
 }
 
 /** Check the program in the editor. An example has no homework in it, so it gives way to the one that has. */
@@ -233,7 +233,7 @@ function showSettings() {
   if (document.activeElement !== $("lr-slider")) $("lr-slider").value = Math.log10(work.lr);
   $("reset").disabled = !Object.keys(work.values).length;
   $("save").disabled = !shown;
-  $("outdated").hidden = !isEdited() || !(shown || !$("homework").hidden);
+  $("outdated").hidden = !hasRun || !isEdited();
   $("examples").value = examples.find(({ code }) => code === editor.text)?.title ?? "";
 }
 

@@ -306,7 +306,7 @@ def test_new_numbers_give_a_loss_and_a_gradient(loss):
         assert reply["values"] != {"w": 7, "x": 2} and moved["losses"][1] < moved["losses"][0]
 
 
-HOMEWORK = EXAMPLES["Find my mistake: NumPy homework"]["code"]
+HOMEWORK = EXAMPLES["Homework with a mistake"]["code"]
 SCRIPT = """import numpy as np
 x, y = np.array([1.0, 2.0]), np.array([0.5, -1.0])
 W = np.array([[0.1, 0.2], [0.3, -0.4]])

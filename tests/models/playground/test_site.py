@@ -484,6 +484,8 @@ def test_find_my_mistake_marks_the_line_and_a_link_carries_it(page, site, expect
     write(example(page, "The neuron"), mended)
     expect(press(page, "Find my mistake").locator("#homework h2")).to_have_text("No mistake was found")
     assert not marked.count()
+    expect(run(page, SQUARE).get_by_role("alert")).to_contain_text("No loss with gradients")
+    expect(picture(press(page, "Derivation"))).to_contain_text("10")
 
 
 def test_the_licences_are_there(page, site):
