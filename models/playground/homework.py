@@ -19,8 +19,8 @@ from .surroundings import Output, printing_to, repeatable
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 _ADVICE = (
-    "No loss with gradients written by hand was found. Compute a loss, call its gradients dW or grad_W after their values, "
-    "and if that is in a function, call it with some numbers."
+    "No loss with gradients written by hand was found. Compute a loss, call its gradients dW or grad_W after their "
+    "values, and if that is in a function, call it with some numbers."
 )
 
 

@@ -10,6 +10,7 @@ import "./page.css";
 import "./stepper.css";
 import { showTraining } from "./plots.js";
 import { Python, Stopped } from "./python.js";
+import { cannotStart, showProgress, wait } from "./status.js";
 import { Values } from "./values.js";
 
 const PATIENCE = 600; // milliseconds before Stop shows
@@ -26,12 +27,7 @@ let busy = null; // a promise, while Python is being asked
 let cell = null; // of the chosen value
 let losses = [], isPlaying = false, saving, resting;
 
-const python = new Python((fraction) => {
-  $("progress").value = fraction;
-  if (fraction < 1) return;
-  $("progress").removeAttribute("value");
-  $("status").textContent = "Starting Python …";
-});
+const python = new Python(showProgress);
 const editor = new Editor($("editor"), { onEdit: edited, onRun: run });
 const values = new Values({
   onSet: set,
@@ -258,16 +254,6 @@ function broken(error) {
   if (error instanceof Stopped) return pending?.program || fail({ message: "Stopped." });
   fail({ message: `Python has failed: ${error.message}` });
   python.restart();
-}
-
-function cannotStart(error) {
-  if (location.protocol === "file:") wait("This page needs a web server. Start one with: minigrad playground");
-  else wait(`Python could not be loaded (${error.message}). Reload the page to try again.`);
-}
-
-function wait(message) {
-  $("status").textContent = message;
-  $("progress").hidden = true;
 }
 
 // Training
