@@ -5,9 +5,9 @@ import re
 from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
+from runpy import run_path
 from tempfile import TemporaryDirectory
 
-import gallery
 from PIL import Image  # comes with matplotlib
 
 import minigrad as mg
@@ -28,10 +28,11 @@ def draw_lessons(folder: Path) -> None:
 def draw_examples(folder: Path) -> None:
     """What the examples of pictures.md write, its gallery, and one frame for steps.md."""
     blocks = re.findall(r"^```python\n(.*?)^```$", (DOCS / "pictures.md").read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    gallery = run_path(str(DOCS / "gallery.py"))
     with chdir(folder):
         exec("\n".join(blocks), {})
-        for model in gallery.MODELS:
-            words = None if model is gallery.residual_mlp else gallery.WORDS
+        for model in gallery["MODELS"]:
+            words = None if model.__name__ == "residual_mlp" else gallery["WORDS"]
             mg.draw(model(), f"{model.__name__.replace('_', '-')}.png", view="layers", words=words, dpi=96)
         mg.explore(mm.neuron().L, "frame.png").files[10].rename("frame.png")
 

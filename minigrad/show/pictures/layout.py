@@ -39,7 +39,7 @@ class Layout:
         shared = self._shared()
         self.shelved = list(dict.fromkeys(arrow.tail for arrow in shared))  # they stand apart, in a box of their own
         length, breadth = self._size()
-        self.is_too_broad = breadth > max(_PAGE, 2 * length)
+        self.is_too_broad = breadth > max(_PAGE, 2.5 * length)
         is_too_long = length > _PAGE and not (direction or self._opened or rolled)
         self.line = self._lines(max(1, round(math.sqrt(length / breadth))) if is_too_long else 1)
         self.tags = {arrow: f"{arrow.id}tag" for arrow in (*shared, *self._long(set(shared)))}
@@ -50,7 +50,7 @@ class Layout:
     def _size(self) -> tuple[float, float]:
         """Roughly how many points the graph takes along its arrows, and across them."""
         stacks = Counter[int]()
-        for box, rank in self._rank.items():
+        for box, rank in (item for item in self._rank.items() if item[0] not in self.shelved):
             rows = 0 if box.tensor is None else min(6, math.prod(box.tensor.shape[:-1]) * box.tensor.ndim)
             stacks[rank] += 200 if not self.sideways else 90 + 22 * rows
         is_scalar = all(box.tensor is None or not box.tensor.ndim for box in self.scene.boxes)

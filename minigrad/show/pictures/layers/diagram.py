@@ -193,7 +193,7 @@ class Layers:
             what = "gradient’s size, on arrows and rings" if on_rings else "size of the gradient sent back"
             yield self._scale.ends[0], self._scale.ramp, f"{self._scale.ends[1]} ({what})"
         if self._selection.network.is_by_letters:
-            yield "", [], "Weights are told by their letters."
+            yield "", [], "The weights are known by their names."
         if self._selection.notice:
             yield "", [], self._selection.notice
 

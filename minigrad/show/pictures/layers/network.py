@@ -35,10 +35,10 @@ class Network(Operations):
         self.skips: dict[Tensor, Tensor] = {}  # where a residual branch rejoins, and where it left
         self._find_hidden(self._find_outputs())
         self.layers = {t: Layer(t, self._kinds[t], [t]) for t in self.nodes if t in self._kinds}
+        self.is_by_letters = any(graph.role(t).reason == "letter" for t in self.weights(self.nodes))
         self._find_loops()
         self._join_copies()
         self._connect()
-        self.is_by_letters = any(graph.role(t).reason == "letter" for t in self.weights(self.nodes))
         self.in_time = any(layer.loop for layer in self.layers.values())
 
     def sent(self, layer: Layer, g: Value) -> dict[Tensor, Value]:
@@ -178,8 +178,10 @@ class Network(Operations):
 
     def _find_loops(self) -> None:
         """A recurrent cell is the layers on the way from one step's state to the next step's."""
+        # The picture says if it goes by the weights' letters, so here they count as told.
+        told = Graph(self.graph.root, weights=self.graph.weights) if self.is_by_letters else self.graph
         for layer in self.layers.values():
-            layer.line = self.graph.line(layer.tensor)
+            layer.line = told.line(layer.tensor)
         for number, loop in enumerate(self.graph.loops, start=1):
             states = [line for line in loop.states if any(t in self.layers for step, t in line.items() if step)]
             cell: set[Tensor] = set()
