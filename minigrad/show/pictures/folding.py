@@ -44,7 +44,7 @@ def step_frames(graph: Graph) -> list[Group]:
     for node in (node for node in graph.nodes if not weights.isdisjoint(node.inputs)):
         for group in enclosing(node.group):
             runs[group.parent, graph.line(node)][group] = None
-    longest = list(max(runs.values(), key=len, default={}))
+    longest = max([[], *map(list, runs.values())], key=len)
     return longest if len(longest) > 1 else []
 
 

@@ -13,7 +13,7 @@ from ...derivation import norm
 from ..canvas import Drawing
 from ..lettering import symbol
 from ..palette import INK, MUTED, PAPER, Scale, hue, tint
-from ..shapes import Label, Line, Point, Rect, arrow
+from ..shapes import Label, Line, Point, Rect, Shape, arrow
 from .blocks import Block, Gates, Joined, Neurons, brief
 from .equations import Equations
 from .grid import Grid
@@ -85,7 +85,10 @@ class Wiring:
         skips = self._equations.network.skips
         if not a.head.is_position and tail.row < head.row and any(skips.get(t) is a.tail.tensor for t in a.head.nodes):
             x, y = tail.bounds.x + 14, (tail.y + head.bounds.bottom) / 2
-            plus = [Rect(x - 7, y - 7, 14, 14, PAPER, MUTED, 1.5, 7), Line([(x - 4, y), (x + 4, y)], INK, 1.5)]
+            plus: list[Shape] = [
+                Rect(x - 7, y - 7, 14, 14, PAPER, MUTED, 1.5, 7),
+                Line([(x - 4, y), (x + 4, y)], INK, 1.5),
+            ]
             line = arrow([(x, tail.y - 2), (x, head.bounds.bottom + 2)], MUTED, 1.5)
             self._drawing.add("skip", a.id, [*line, *plus, Line([(x, y - 4), (x, y + 4)], INK, 1.5)])
 
@@ -135,7 +138,7 @@ class Wiring:
         sideways, slant = y0 == y1, abs(x1 - x0) / (math.hypot(x1 - x0, y1 - y0) or 1)
         fan = [x for x in self._arrows if x.tail is a.tail and grid.block_of[x.head].row == grid.block_of[a.head].row]
         thin = 0.5 if fan[1:] and not sideways else 1  # where arrows fan out and cross
-        dx, dy = (0.0, _BESIDE) if sideways else (thin * _BESIDE * (1 + slant**2), 0)
+        dx, dy = (0.0, float(_BESIDE)) if sideways else (thin * _BESIDE * (1 + slant**2), 0.0)
         dx, dy = (0.0, thin * _BESIDE) if slant > 0.9 and thin < 1 else (dx, dy)
 
         def beside(text: str, side: int, colour: str) -> list[Label]:

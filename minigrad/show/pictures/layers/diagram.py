@@ -116,13 +116,8 @@ class Layers:
         """The diagram gets what the equations leave of a slide, and at least what it needs."""
         grid, narrowest = self._grid, self._grid.narrowest()
         equations = max(width(remark.text) for remarks in side for remark in remarks if remark.colour == INK)
-        room = (
-            SLIDE[0]
-            - 2 * _MARGIN
-            - _GUTTER
-            - 24
-            - _TITLES * (self._selection.has_positions and bool(self._selection.network.skips))
-        )
+        has_frames = self._selection.has_positions and bool(self._selection.network.skips)
+        room: float = SLIDE[0] - 2 * _MARGIN - _GUTTER - 24 - _TITLES * has_frames
         room -= 100 * grid.has_neurons  # for the arrows at the left
         room = min(640, room - float(np.clip(equations, 240, 400)))
         grid.place_across(max(narrowest, room))

@@ -86,7 +86,7 @@ class Formula:
         if network.op(t) in PRODUCTS and t in network.products:
             return self._product(t, inputs, value)
         try:
-            result = t.op.forward(*(x.value for x in inputs), **params) if t.op else None
+            result = t.op.forward(*(x.value for x in inputs), **params) if t.op else value
         except (ValueError, TypeError, IndexError):
             raise _MixesRows from None
         if not t.op or not is_close(np.ravel(result), value):

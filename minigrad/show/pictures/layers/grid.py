@@ -178,8 +178,8 @@ class Grid:
         """Rows share the height that is left, within reason."""
         least = [self._least_gap(row[-1].part) for row in self.rows[1:]]
         for cells in (6, 4, 3):  # upright states give way first
-            for block in (block for block in self.blocks if isinstance(block, State)):
-                block.show(cells)
+            for state in (block for block in self.blocks if isinstance(block, State)):
+                state.show(cells)
             heights = [max(block.height for block in row) for row in self.rows]
             if sum(heights) + sum(least) <= room:
                 break

@@ -94,8 +94,8 @@ class Network(Operations):
                     break
                 t = reader
             outputs.append(output)
-        unknown = {x for x in self.graph.unknown if x in self.from_data or not outputs}
-        if unknown := [x for x in self.reach(outputs or self.nodes) if x in unknown]:
+        doubtful = {x for x in self.graph.unknown if x in self.from_data or not outputs}
+        if unknown := [x for x in self.reach(outputs or self.nodes) if x in doubtful]:
             names = ", ".join(self.graph.given.get(x, f"an array of shape {x.shape}") for x in unknown[:6])
             raise NoLayers(f"nothing tells which of these are weights: {names}. List the weights, as in weights=[W, b]")
         if not outputs:
@@ -195,7 +195,8 @@ class Network(Operations):
             after.update(t for t in self.nodes if t in cell and not after.isdisjoint(self.inputs(t)))
             for line in (line for line in loop.lines if not (after & cell).isdisjoint(line.values())):
                 for step, t in line.items():
-                    if step and (layer := self.layers.get(t)) and layer.kind not in ("input", "word"):
+                    if step and self._kinds.get(t) in ("hidden", "output"):
+                        layer = self.layers[t]
                         layer.loop, layer.step, layer.line = number, step, id(line)
 
     def _join_copies(self) -> None:

@@ -75,7 +75,7 @@ class Operations:
         return list(self.rows.pieces(self.rows.of(t, run(t, origins) if through else origins[0])[row]))
 
     def _sort_nodes(self) -> None:
-        leaf, factors, scales = self.graph.only_leaf, set(), set()
+        leaf, factors, scales = self.graph.only_leaf, set[Tensor | None](), set[Tensor | None]()
         for t in (t for t in self.graph.nodes if self.op(t) in (*PRODUCTS, "multiply")):
             leaves = {leaf.get(x) for x in t.inputs[:2] if looked_up(x) is None}
             (scales if self.op(t) == "multiply" and t.ndim and None in leaves else factors).update(leaves)

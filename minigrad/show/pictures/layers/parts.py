@@ -129,6 +129,7 @@ class Selection:
         """If a softmax takes this very row, show its probabilities. The result is the tensors that hold it."""
         network, graph, holders = self.network, self.network.graph, [part.tensor]
         own = self._rows.of(part.tensor, self._rows.origins(part.tensor, network.rearranges))[part.row]
+        softmaxes: list[tuple[Tensor, Value, Tensor | None, Value]]  # scores, axis, probabilities, target
         softmaxes = [(x.input, x.axis, x.output, None) for x in graph.idioms.values() if "softmax" in x.kind]
         softmaxes += [(z, x.axis, x.probabilities, x.target) for z, x in graph.losses.items() if x.kind == "softmax"]
         for z, axis, P, target in (
