@@ -268,6 +268,8 @@ class Blame:
         found = [s for s in step.upstream(self.trusted | sound) if s.nodes or s in self.paired]
         found += [s for s in self._versions(step) if not s.nodes and s.made.keys == step.made.keys]  # a copy
         found += [s for s in step.readers if s.before is step and step not in self.paired]  # it is not finished yet
+        if not step.nodes and step.reads and step.reads[0].made.kind == "returned":  # it only takes what a helper gives
+            found += step.reads[0].reads or step.reads
         if self.is_plausible(step, {}) or (
             step.before and not np.any(self._added(step, {}))
         ):  # it is right as far as it goes, so what is missing may belong to a neighbour

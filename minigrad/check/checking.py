@@ -1,7 +1,9 @@
 """`gradcheck` holds the engine's gradients against finite differences, and finds the op at fault if they differ."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,8 +99,20 @@ def gradcheck(
 
     in_float64 = holding({p: p.data.astype(np.float64) for p in held.values()})
     as_usual = switched(recording=True, watchers=(), step=pull_back)
-    with in_float64, unchanged(), differentiating(), as_usual, np.errstate(all="ignore"):
+    with in_float64, changing_nothing(), differentiating(), as_usual, np.errstate(all="ignore"):
         return Check(lambda: f(*arguments), variables, tolerance, entries, seed).report(order)
+
+
+@contextmanager
+def changing_nothing() -> Iterator[None]:
+    """Afterwards the modules that were called, and the global random generators, are as they were."""
+    numpys, pythons = np.random.get_state(legacy=False), random.getstate()
+    try:
+        with unchanged():
+            yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
 
 
 def _arguments(inputs: Iterable[Value], kinds: str) -> tuple[list[Value], dict[Tensor, str]]:

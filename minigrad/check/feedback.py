@@ -12,6 +12,7 @@ from ..core import Tensor
 from ..errors import GradientError
 from ..show.derivation import Chain
 from ..show.formula import Text, printable
+from .checking import changing_nothing
 from .diagnosis import Diagnosis
 from .marking import Answer
 
@@ -59,7 +60,7 @@ def reported(mark: Callable[P, Comparison | WrongGradient]) -> Callable[P, Compa
     @functools.wraps(mark)
     def checker(*args: P.args, **kwargs: P.kwargs) -> Comparison:
         __tracebackhide__ = True
-        with np.errstate(all="ignore"):
+        with changing_nothing(), np.errstate(all="ignore"):
             result = mark(*args, **kwargs)
         if isinstance(result, WrongGradient):
             raise result

@@ -16,8 +16,7 @@ from ..core import GraphError, Op, Tensor, Value
 from ..errors import GradientError
 from ..modes import switched
 from ..nested import leaves, paths, rebuilt
-from ..nn import unchanged
-from .checking import Check
+from .checking import Check, changing_nothing
 from .comparison import compare_gradients
 from .differences import FAINT, weights
 from .examples import (
@@ -42,7 +41,7 @@ from .strategies import parts_of
 COPY_FIRST = "Work on a copy, or write x = x * 2 in place of x *= 2."
 
 
-@unchanged()
+@changing_nothing()
 def check_backward(
     forward: Callable[..., Any], backward: Callable[..., Any], inputs: Any, *, examples: int = 50, seed: int = 0
 ) -> Report:

@@ -95,6 +95,8 @@ class Homework:
                 words = set(re.findall(r"\w+", a.source))
                 typed = [[s for s in holders[y] if s.made.keys[0] in words and s.made.call == a.call] for y in inputs]
                 reads = [(chosen or holders[y])[-1] for y, chosen in zip(inputs, typed) if holders[y]]
+                if not nodes and holders[x] and holders[x][-1].made.kind == "returned" and a.kind == "assigned":
+                    reads = holders[x][-1:]  # what a helper gave, even if that is its own argument
                 numbers = [s for (keys, call), s in latest.items() if call == a.call and keys[0] in words]
                 reads += [s for s in numbers if s.tensor.dtype.kind == "i" and s.tensor.op is None]
                 step = Step(a, x, nodes, reads, dict(variables[a.call]), latest.get((a.keys, a.call)))

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from ..core import Op, Tensor, Value, ancestors, backpropagate, plain
 from ..errors import GradientError
 from ..modes import switched
-from ..nn import unchanged
-from .checking import FirstOrderOnly, gradcheck, joined
+from .checking import FirstOrderOnly, changing_nothing, gradcheck, joined
 from .examples import Inputs, Params, Report, check_float32, floating, require_domain, search, seed_for, with_input
 from .strategies import broadcastable
 
@@ -77,7 +76,7 @@ def check_op(
         return st.tuples(st.just(xs), params(*xs) if callable(params) else st.just(params or {}))
 
     report = Report()
-    with unchanged(), switched(recording=True):
+    with changing_nothing(), switched(recording=True):
         failures = search(lambda x: report.count(test, x[0], **x[1]), inputs.flatmap(with_params), examples, seed)
     if failures:
         (xs, settings), error = failures[-1]

@@ -49,6 +49,9 @@ TRUE_WORDS = {
     "overwritten": "overwritten|only one of|missing",
 }
 
+# These accounts have none of those words, and are true all the same (model-labelled).
+ALSO_TRUE = {"dhidden[N <= 0] = 0": "mask of relu is forgotten", "a_grad[i, j] * kernel": "tanh is forgotten"}
+
 
 class Mutant(NamedTuple):
     assignment: str
@@ -181,6 +184,7 @@ def outcome(mutant, seed):
     line, mistake = getattr(error, "line", None), getattr(error, "mistake", None)
     is_true = mistake and re.search(f"^a constant factor|{TRUE_WORDS[mutant.kind]}", mistake)
     is_true = is_true or (mistake and is_mended_as_told(mutant, mistake, seed))
+    is_true = is_true or any(text in mutant.text and words in str(mistake) for text, words in ALSO_TRUE.items())
     facts = {
         "mutants": True,
         "caught": isinstance(error, mg.GradientError),

@@ -124,7 +124,7 @@ def attention(rng, line):
     dv = line(A.T, {"transpose of A": A}) @ dout
     wrong = {"diagonal": dA * A * (1 - A), "through its sum": dA * A, "softmax is forgotten": dA}
     dS = line(A * (dA - (dA * A).sum(1, keepdims=True)), wrong | {"wrong axis": A * (dA - (dA * A).sum(0))})
-    dS = dS / line(np.sqrt(3), {"a forgotten 1.732": 1})
+    dS = dS / line(np.sqrt(3), {"a forgotten √3": 1})
     dq, dk = dS @ k.data, line(dS.T, {"transpose of the gradient": dS}) @ q.data
     dx = dq @ line(Wq.data.T, {"transpose of Wq": Wq.data}) + line(dk @ Wk.data.T, {"is missing # keys": 0})
     return L, x, dx + line(dv @ Wv.data.T, {"is missing # values": 0}) + line(dout, {"residual": 0})

@@ -179,3 +179,17 @@ def test_a_check_changes_no_running_statistic_and_no_generator():
     with pytest.raises(ValueError, match="two results"):
         mg.gradcheck(dropout, X)
     assert not norm.running_mean.data.any() and norm.weight.grad is None and dropout.rng.bit_generator.state == state
+
+
+def test_a_function_that_seeds_numpy_leaves_its_generator_alone():
+    norm = mg.nn.BatchNorm1d(3)
+
+    def loss(x):
+        np.random.seed(0)
+        norm(X + 8)
+        return np.sum(x * np.random.rand(3))
+
+    np.random.seed(1)
+    mg.gradcheck(loss, X[0])
+    mg.compare_gradient(loss, X[0].copy(), np.random.RandomState(0).rand(3))
+    assert np.random.rand() == np.random.RandomState(1).rand() and not norm.running_mean.data.any()
