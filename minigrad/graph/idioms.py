@@ -158,7 +158,7 @@ def _possible_settings(x: Tensor, nodes: Sequence[Tensor]) -> dict[str, list[Any
     numbers = {float(plain(a).flat[0]) for node in nodes for a in node.inputs if a not in inside}
     numbers |= {value for node in nodes for value in node.params.values() if isinstance(value, float)}
     mentioned = [node.params["axis"] for node in nodes if node.params.get("axis") is not None] if x.ndim else []
-    groups = [sorted(axis % x.ndim - x.ndim for axis in np.ravel(axes).tolist()) for axes in mentioned]
+    groups = [sorted({axis % x.ndim - x.ndim for axis in np.ravel(axes).tolist()}) for axes in mentioned]
     groups += [[axis] for axis in range(-1, -x.ndim - 1, -1)]
     axes = [group[0] if len(group) == 1 else tuple(group) for group in groups if np.prod(np.take(x.shape, group)) > 1]
     return {

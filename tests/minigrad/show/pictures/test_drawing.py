@@ -291,7 +291,13 @@ def tiny_cnn():
     return mg.cross_entropy(mg.Tensor(np.ones((2, 36)), name="W") @ mg.relu(mg.stack(Z)), 1)
 
 
-@pytest.mark.parametrize("loss", [batch_norm_net, tiny_cnn])
+def pooling_cnn():
+    X, K = np.random.default_rng(0).normal(size=(6, 6)), mg.Tensor(np.ones((3, 3)), name="K")
+    A = mg.relu(sum((X[i : i + 4, j : j + 4] * K[i, j]).named("Z") for i in range(3) for j in range(3)))
+    return mg.cross_entropy(A.reshape(2, 2, 2, 2).max(axis=(1, 3)).reshape(4), 1)
+
+
+@pytest.mark.parametrize("loss", [batch_norm_net, tiny_cnn, pooling_cnn])
 def test_coursework_is_at_most_three_times_as_long_as_wide(loss):
     root = Drawn(loss()).root
     short, long = sorted(float(root.get(side).removesuffix("pt")) for side in ("width", "height"))
