@@ -35,7 +35,8 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
         raise
     if any(getattr(node, "attr", getattr(node, "id", "")) == "check_homework" for node in ast.walk(program.tree)):
         return {"report": "The program has called the check itself, and went on to its end.", "verdicts": {}}
-    found, refusal = [], None
+    found: list[dict[str, Any]] = []
+    refusal = None
     for call in [*calls.values(), None]:
         if call is None and found and not _computes_gradients(program.tree):
             break

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -198,7 +198,7 @@ def same(t: Tensor, value: Value) -> bool:
     return np.array_equal(plain(t), np.asarray(value, t.dtype), equal_nan=True)
 
 
-def _is_loss(x: object) -> bool:
+def _is_loss(x: object) -> TypeGuard[Tensor]:
     return isinstance(x, Tensor) and x.op is not None and x.requires_grad and x.size == 1
 
 
