@@ -39,6 +39,7 @@ class _Link:
     """From a value to its node. `_living` refers to it weakly, since Python allows no weak reference to an int."""
 
     node: Tensor | None = None
+    was_seen: bool = False  # whether we saw it being used. `array[mask] = 0` reads a mask without telling it
 
 
 class Outcome:
@@ -49,8 +50,11 @@ class Outcome:
 
     def as_node(self) -> Value:
         """Its node; or plain numbers, if it or the tensors behind it have changed since."""
-        if self.node is not None and _is_fresh(self.node) and np.array_equal(_bare(self), self.node.data):
-            return self.node
+        self.link.was_seen = True
+        if self.node is not None and _is_fresh(self.node):
+            if np.array_equal(_bare(self), plain(self.node)):
+                return self.node
+            _log.add(self.node)  # it was written to, and is a constant from here on
         return _bare(self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
@@ -62,7 +66,7 @@ class Outcome:
         if not mask.ndim:  # one truth value is never changed in place
             return result
         np.copyto(_bare(mask), _bare(result))
-        mask.link = getattr(result, "link", Outcome.link)
+        mask.link = vars(result).pop("link") if isinstance(result, Outcome) else Outcome.link
         return mask
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Value:
@@ -71,9 +75,11 @@ class Outcome:
         return _outcome_of(function, *args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        _note_branch(self)
         return (int, (_bare(self),)) if isinstance(self, int) else _bare(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
+        self.link.was_seen = True
         return repr(_bare(self))
 
     def _method(self, function: Any, *args: Any, **kwargs: Any) -> Value:
@@ -106,17 +112,17 @@ class Outcome:
             source = _outcome_of(np.not_equal, self, 0)
         elif new.dtype.kind in "iu" and old.dtype.kind == "f":
             source = _outcome_of(np.trunc, self)
-        return _remembering(new, getattr(source, "node", None))
+        return _remembering(new, source.as_node() if isinstance(source, Outcome) else None)
 
     def copy(self, order: Any = "C") -> Value:
-        return _remembering(_bare(self).copy(order), self.node)
+        return _remembering(_bare(self).copy(order), self.as_node())
 
 
 for name in "all any argmax argmin argsort cumsum max mean min prod ravel repeat squeeze sum swapaxes take".split():  # noqa: SIM905
     setattr(Outcome, name, partialmethod(Outcome._method, getattr(np, name)))
 _READINGS = {
     name: partialmethod(Outcome._read, name)
-    for name in ("__bool__", "__index__", "__int__", "__float__", "item", "tolist", "nonzero")
+    for name in ("__bool__", "__index__", "__int__", "__float__", "__deepcopy__", "item", "tolist", "nonzero")
 }
 
 
@@ -125,6 +131,14 @@ class Condition(Outcome, np.ndarray):  # type: ignore[misc]
 
     def __hash__(self) -> int:  # type: ignore[override]
         return self._read("__hash__")  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        self.link.was_seen = True
+        return str(_bare(self))
+
+    def __del__(self) -> None:
+        if self.ndim and self.node is not None and not self.link.was_seen:
+            _note_branch(self)
 
 
 for name, reading in _READINGS.items():
@@ -263,8 +277,13 @@ class _Log:
     def add(self, node: Tensor) -> None:
         if self.entries and node is self.entries[-1][0]:
             return
-        new = ancestors(node, since=self.newest + 1) if node.born > self.newest else [node]
-        size = sum(500 + plain(x).nbytes for x in new if x.op or not x.requires_grad)  # a weight lives on anyway
+        while self.entries and not _is_fresh(self.entries[-1][0]):  # such as those of the last training step
+            self.size -= self.entries.pop()[1]
+        try:
+            new = ancestors(node, since=self.newest + 1) if node.born > self.newest else [node]
+        except GraphError:  # a write has outdated it
+            return
+        size = sum(500 + plain(x).nbytes for x in new)
         self.entries.append((node, size))
         self.size, self.newest = self.size + size, max(self.newest, node.born)
         while self.size > self.LIMIT:
@@ -277,8 +296,7 @@ _log = _Log()
 
 def _note_branch(x: Value) -> None:
     if isinstance(x, Outcome) and current().recording and isinstance(node := x.as_node(), Tensor):
-        with suppress(GraphError):  # a write has outdated it
-            _log.add(node)
+        _log.add(node)
 
 
 def branches_of(root: Tensor) -> list[Branch]:
@@ -288,7 +306,9 @@ def branches_of(root: Tensor) -> list[Branch]:
         raise GraphError("too many comparisons were made since this graph was begun to tell which of them it rests on")
     as_index = {x.node for node in nodes for x in leaves(node.params) if isinstance(x, Outcome)}  # the graph has these
     related, unrelated = set(nodes), set[Tensor]()
-    read = dict.fromkeys(node for node, _ in list(_log.entries) if node not in as_index and _is_fresh(node))
+    held = [link.node for link in list(_living) if link.node is not None and link.node.ndim and not link.was_seen]
+    every = [node for node, _ in list(_log.entries)] + [node for node in held if node.born < root.born]
+    read = dict.fromkeys(node for node in every if node not in as_index and _is_fresh(node))
     for node in read:
         waiting = [node]
         while waiting:
@@ -300,5 +320,17 @@ def branches_of(root: Tensor) -> list[Branch]:
     return [Branch(node, plain(node)) for node in read if node in related]
 
 
+def _truth(function: Any, *args: Value, **kwargs: Any) -> Value:
+    """np.any(t) or np.all(t). One truth value stays NumPy's own, so it counts as read."""
+    result = _outcome_of(function, *args, **kwargs)
+    return result if result.ndim else np.bool_(bool(result))
+
+
 for function in DECISIONS:
     rules.NUMPY[function] = partial(_outcome_of, function)
+for function in (np.any, np.all):
+    rules.NUMPY[function] = partial(_truth, function)
+rules.NUMPY[np.allclose] = lambda *args, **kwargs: bool(np.all(np.isclose(*args, **kwargs)))
+rules.NUMPY[np.array_equal] = lambda a, b, equal_nan=False: (
+    np.shape(a) == np.shape(b) and np.allclose(a, b, 0, 0, equal_nan)
+)

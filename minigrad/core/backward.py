@@ -31,7 +31,7 @@ def backpropagate(loss: Node, g: Value, wrt: Collection[Node] = (), step: Step |
             grads[node] = g.copy()  # or the two leaves of a + b would share one array
         for position, source in enumerate(node.inputs):
             if (source in wanted if wanted else source.requires_grad) and node.op.rule(position):
-                term = (step or node.step)(node, position, g)  # node.step is pull_back, or a kernel that equals it
+                term = (step or node.pull_back)(node, position, g)  # pull_back below, or a kernel that equals it
                 if term is not None:
                     grads[source] = grads[source] + term if source in grads else term
     return grads

@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from . import rules
-from .backward import Node, Step, ancestors, backpropagate, fitted, pull_back
+from .backward import Node, ancestors, backpropagate, fitted, pull_back
 from .op import Op, Traced, Value
 
 # ../functions adds to these two tables.
@@ -19,15 +19,12 @@ CHOOSING: set[Op] = {rules.where, rules.relu, rules.index}  # they pass on some 
 KINKED: set[Op] = {rules.absolute}  # they have a kink where their result is 0
 
 
-def gradients(loss: Node, g: Value, wrt: Collection[Node], step: Step | None) -> dict[Node, Value]:
-    """The backward walk, and a second, careful one if the first needed it."""
-    with np.errstate(invalid="ignore", divide="ignore"):  # what is still wrong in the second walk warns there
-        grads = backpropagate(loss, g, wrt, step)
-        results = [_numbers(grads[x]) for x in wrt or [x for x in grads if x.op is None] if x in grads]
-        is_right = all(np.vdot(result, result) < np.inf for result in results)  # quicker than np.isfinite
-    if isinstance(g, Traced):  # the fault may show only in the next derivative
-        is_right = is_right and not any(x.op is rules.where or _kinks(x).any() for x in grads)
-    return grads if is_right else backpropagate(loss, g, wrt, CarefulStep(loss, g))
+def needs_care(grads: dict[Node, Value], g: Value, wrt: Collection[Node]) -> bool:
+    """Whether the walk that gave these gradients must be done again, with the careful step."""
+    if isinstance(g, Traced) and any(x.op is rules.where or _kinks(x).any() for x in grads):
+        return True  # the fault may show only in the next derivative
+    results = [_numbers(grads[x]) for x in wrt or [x for x in grads if x.op is None] if x in grads]
+    return not all(np.vdot(result, result) < np.inf for result in results)  # quicker than np.isfinite
 
 
 class CarefulStep:
@@ -40,7 +37,10 @@ class CarefulStep:
         used, source = self.used[node], node.inputs[position]
         if node.op not in CHOOSING and used.all():
             self.used[source] = np.ones(source.shape, bool)
-            term = (node.step if node.op.variadic else pull_back)(node, position, g)
+            term = (node.pull_back if node.op.variadic else pull_back)(node, position, g)
+        elif node.op in CHOOSING and node.op.variadic:  # a long list of parts needs its kernel, which cuts g up
+            self._use(source, node.pull_back(node, position, used.astype(g.dtype)))
+            term = node.pull_back(node, position, g)
         else:
             out, inputs = (node, node.inputs) if isinstance(g, Traced) else (node._data, node._operands)
             if node.op not in CHOOSING:  # in a product of matrices, an unused NaN would spoil the sums it stands in
@@ -48,9 +48,12 @@ class CarefulStep:
             with np.errstate(invalid="ignore", divide="ignore"):
                 term = node.op.rule(position)(g, out, *inputs, **node.params)
             reached = _reached(node, position, used)
-            self.used[source] = self.used.get(source, False) | (fitted(1.0 * reached, node, source) > 0)
+            self._use(source, fitted(1.0 * reached, node, source))
             term = fitted(term if reached.all() else np.where(reached, term, 0), node, source)
         return no_second_derivative(term, of=node.op.name) if self._is_smoothed_kink(node, g) else term
+
+    def _use(self, x: Node, counts: Value) -> None:
+        self.used[x] = self.used.get(x, False) | (counts > 0)
 
     def _is_smoothed_kink(self, node: Node, g: Value) -> bool:
         """Whether g is 0 at a kink, and would not be just beside it."""
@@ -97,7 +100,7 @@ def _numbers(x: Value) -> Value:
 def _refusal(g: Value, out: Value, x: Value, of: str) -> Value:
     raise ValueError(
         f"minigrad cannot find this second derivative, since {of} has a kink where it is 0. "
-        "Write the function without it, as in (x**2).sum() for norm(x)**2, or x.var() for x.std()**2."
+        "Write the function without it, as in x**2 for abs(x)**2, (x**2).sum() for norm(x)**2, or var for std**2."
     )
 
 

@@ -5,11 +5,13 @@ import inspect
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, partialmethod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from .backward import Node, ancestors
+from .mode import current
 from .op import Op, Rule, Traced, Value, describe
 
 # What comes in is copied
@@ -17,7 +19,7 @@ from .op import Op, Rule, Traced, Value, describe
 
 def own_copy(data: Value, dtype: Value) -> Value:
     """Real numbers, as a new array or a NumPy scalar."""
-    if np.ma.is_masked(data):
+    if hasattr(data, "mask") and np.ma.is_masked(data):
         raise TypeError("a tensor cannot hold a masked array. Use its .filled(0), or mg.where with its .mask")
     if not isinstance(data, int | float) and np.asarray(data).dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, not {data!r:.60}")
@@ -97,7 +99,7 @@ class WriteGuard:
 
 
 @contextmanager
-def holding(values: Mapping[Any, Value]) -> Iterator[None]:
+def holding(values: Mapping[Node, Value]) -> Iterator[None]:
     """Let some leaves hold other arrays for a while, as a checker needs. Their older graphs are as good afterwards."""
     before = {x: (x._data, x.dtype, x.guard) for x in values}
     try:
@@ -112,26 +114,30 @@ def holding(values: Mapping[Any, Value]) -> Iterator[None]:
 class ReadOnly(np.ndarray):
     """A computed tensor's array. It is NumPy's read-only view, with an error that says what to write."""
 
-    def _write(self, method: str, *args: Value) -> Value:
-        if not self.flags.writeable:
-            raise ValueError(
-                "the .data of a computed tensor is read-only: its graph would not know of the change. To replace "
-                "entries, write t = mg.where(condition, value, t). For numbers of your own, take t.data.copy()."
-            )
-        return getattr(np.ndarray, method)(self, *args)
+    def __setitem__(self, key: Any, value: Value) -> None:
+        _writable(self)[key] = value
 
-    __setitem__ = partialmethod(_write, "__setitem__")
-    __iadd__, __isub__ = partialmethod(_write, "__iadd__"), partialmethod(_write, "__isub__")
-    __imul__, __itruediv__ = partialmethod(_write, "__imul__"), partialmethod(_write, "__itruediv__")
-
-    def __array_wrap__(self, array: Value, context: Any = None, return_scalar: bool = False) -> Value:
-        return array[()] if return_scalar else array  # what is computed from it is a plain array
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Value, **kwargs: Any) -> Value:
+        if "out" in kwargs:  # as in `array *= 2`
+            kwargs["out"] = tuple(map(_writable, kwargs["out"]))
+        first = _writable(args[0]) if method == "at" else args[0]
+        arrays = (np.asarray(x) if isinstance(x, ReadOnly) else x for x in (first, *args[1:]))
+        return getattr(ufunc, method)(*arrays, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return np.array(self).__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
+
+
+def _writable(array: Value) -> Value:
+    if isinstance(array, ReadOnly) and not array.flags.writeable:  # its copies are writable
+        raise ValueError(
+            "the .data of a computed tensor is read-only: its graph would not know of the change. To replace "
+            "entries, write t = mg.where(condition, value, t). For numbers of your own, take t.data.copy()."
+        )
+    return np.asarray(array) if isinstance(array, ReadOnly) else array
 
 
 def read_only(array: Value) -> Value:
@@ -143,6 +149,15 @@ def read_only(array: Value) -> Value:
 
 
 # Errors that say what to do
+
+
+def starts_a_total(leaf: Node, other: Value) -> bool:
+    """Whether `leaf += other` begins a running total, and so is not meant as an update of a weight."""
+    if leaf.grad is not None or not hasattr(other, "requires_grad"):
+        return False
+    if other.requires_grad and current().recording:
+        return leaf not in set(ancestors(other, since=leaf.born))  # an update is computed from the weight
+    return not (leaf._data.any() or (leaf.guard and leaf.guard.in_graph))  # new zeros
 
 
 def left_graph(how: str) -> TypeError:

@@ -7,11 +7,12 @@ would. Either may return None, to leave a case to the op. The kernels stand besi
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from .backward import Node, Postponed, Step, broadcast_axes, pull_back
+from .backward import Node, Postponed, Step, pull_back
 from .op import Op, Traced, Value
 
 Backward = Callable[[Value, int], Value]
@@ -56,14 +57,15 @@ class Kernel:
         out, result = self.op.forward(*inputs, **settings), self.function(*inputs, **settings)
         if result is None or not _close(result[0], out):
             return False
+        sources = [SimpleNamespace(_data=x, shape=x.shape, dtype=x.dtype) for x in inputs]  # all that pull_back reads
+        node = SimpleNamespace(op=self.op, _data=out, inputs=sources, _operands=inputs, params=settings)
         # A rule that was edited to clip or drop some gradients may differ only for a tiny or a huge g.
-        for (position, x), scale in itertools.product(enumerate(inputs), (1e-9, 1e9)):
-            g, rule = scale * rng.normal(size=np.shape(out)), self.op.rule(position)
-            if rule and (term := result[1](g, position)) is not None:
-                expected = rule(g, out, *inputs, **settings)
-                expected = np.sum(expected, broadcast_axes(x.shape, expected.shape))
-                if not _close(term.total() if isinstance(term, Postponed) else term, expected):
-                    return False
+        for position, scale in itertools.product(range(len(inputs)), (1e-9, 1e9)):
+            g = scale * rng.normal(size=np.shape(out))
+            term = result[1](g, position) if self.op.rule(position) else None
+            term = term.total() if isinstance(term, Postponed) else term
+            if term is not None and not _close(term, pull_back(node, position, g)):
+                return False
         return True
 
 

@@ -94,7 +94,7 @@ def _scatter_add(x: Value, key: Value, shape: tuple[int, ...]) -> Value:
     return total
 
 
-reshape = Op("reshape", lambda x, shape: np.asarray(x).reshape(shape), lambda g, out, x, shape: g.reshape(x.shape))
+reshape = Op("reshape", lambda x, shape: np.reshape(x, shape), lambda g, out, x, shape: g.reshape(x.shape))
 expand_dims = Op("expand_dims", np.expand_dims, lambda g, out, x, axis: g.reshape(x.shape))
 broadcast_to = Op("broadcast_to", np.broadcast_to, lambda g, out, x, shape: g)
 transpose = Op("transpose", np.transpose, _transpose_rule)

@@ -11,10 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import corners, rules
-from .backward import Step, pull_back
+from . import rules
+from .backward import Step, backpropagate, pull_back
+from .corners import CarefulStep, needs_care
 from .dispatch import call_numpy, refuse, sizes
-from .guards import WriteGuard, check_settings, float_type, frozen, left_graph, own_copy, read_only, retold
+from .guards import (
+    WriteGuard,
+    check_settings,
+    float_type,
+    frozen,
+    left_graph,
+    own_copy,
+    read_only,
+    retold,
+    starts_a_total,
+)
 from .kernels import KERNELS
 from .mode import current
 from .op import GraphError, Op, Traced, Value, describe
@@ -28,7 +39,7 @@ class Tensor(Traced):
     """A scalar or an array in the graph. It copies `data`, as float64 unless that is float32 already."""
 
     __slots__ = (
-        *("_data", "dtype", "_grad", "requires_grad", "op", "inputs", "_operands", "params", "step"),
+        *("_data", "dtype", "_grad", "requires_grad", "op", "inputs", "_operands", "params", "pull_back"),
         *("born", "changed", "guard", "name", "labels", "group", "__weakref__"),
     )
 
@@ -62,7 +73,7 @@ class Tensor(Traced):
         self.inputs = inputs
         self._operands = operands  # the inputs' arrays, as the op was given them
         self.params = params  # the op's settings, such as an axis; not a model's weights
-        self.step = step
+        self.pull_back = step  # one step of the chain rule, from this node to an input
         self.born, self.changed = next(clock), 0
         self.guard = WriteGuard() if op is None and data.ndim else None
         # For pictures and explanations: its name, a word for each cell, and the box that is drawn around it.
@@ -103,8 +114,10 @@ class Tensor(Traced):
         nodes, arrays, dtype, tracked = _as_nodes(op, inputs)  # a plain number becomes a node too
         settings = _as_settings(op, params) if params else NO_SETTINGS
         try:
-            by_kernel = op in KERNELS and KERNELS[op].run(arrays, settings)  # quicker arithmetic, for some ops
-            value, step = by_kernel or (op.forward(*arrays, **settings), pull_back)
+            if op in KERNELS and (quicker := KERNELS[op].run(arrays, settings)):  # the same numbers, in less time
+                value, step = quicker
+            else:
+                value, step = op.forward(*arrays, **settings), pull_back
         except (ValueError, IndexError) as error:
             raise retold(error, op, nodes) from error
         if type(value) is not dtype.type and not (type(value) is np.ndarray and value.dtype == dtype and value.ndim):
@@ -129,7 +142,11 @@ class Tensor(Traced):
 
     def gradients(self, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tensor, Value]:
         """The same gradients by node, with no .grad touched."""
-        return corners.gradients(self, g, wrt, current().step)  # which calls backpropagate
+        with np.errstate(invalid="ignore", divide="ignore"):  # a NaN warns in the second walk, unless that mends it
+            grads = backpropagate(self, g, wrt, current().step)
+            if not needs_care(grads, g, wrt):
+                return grads
+        return backpropagate(self, g, wrt, CarefulStep(self, g))
 
     # That is the whole idea. What follows makes a tensor behave like an array.
 
@@ -266,16 +283,13 @@ class Tensor(Traced):
 
     def _rebound(self, op: Op, other: Value) -> Tensor:
         """`total += x` makes a new node. As an update of a parameter, that would change nothing."""
-        if self.op is None and self.requires_grad:
-            builds_on_it = isinstance(other, Tensor) and other.requires_grad and current().recording
-            starts_a_sum = op in (rules.add, rules.subtract) and isinstance(other, Tensor) and not self._data.any()
-            if self._grad is not None or not (builds_on_it or starts_a_sum):
-                p = self.name or "p"
-                raise GraphError(
-                    f"+=, *= and their kin would bind {p} to a new node and leave the parameter as it was. Update its "
-                    f"values instead, as in {p}.data -= lr * {p}.grad or {p}.data *= 0.1. "
-                    f"If you do want a new tensor, write {p} = {p} * 0.1."
-                )
+        if self.op is None and self.requires_grad and not starts_a_total(self, other):
+            p = self.name or "p"
+            raise GraphError(
+                f"+=, *= and their kin would bind {p} to a new node and leave the parameter as it was. Update its "
+                f"values instead, as in {p}.data -= lr * {p}.grad or {p}.data *= 0.1. "
+                f"If you do want a new tensor, write {p} = {p} * 0.1."
+            )
         return op(self, other)
 
     __iadd__, __isub__ = partialmethod(_rebound, rules.add), partialmethod(_rebound, rules.subtract)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core import Op, Value, describe
+from ..core import Op, Value, describe, rules
 from .arguments import as_array
 
 __all__ = ["einsum", "inner", "tensordot"]
@@ -80,5 +80,5 @@ def tensordot(a: Value, b: Value, axes: Value = 2) -> Value:
 def inner(a: Value, b: Value) -> Value:
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim:
-        return a * b
-    return a @ b if b.ndim == 1 else tensordot(a, b, (-1, -1))
+        return rules.multiply(a, b)
+    return rules.matmul(a, b) if b.ndim == 1 else tensordot(a, b, (-1, -1))

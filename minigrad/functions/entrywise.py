@@ -85,7 +85,7 @@ def reciprocal(x: Value) -> Value:
 # Kernels
 
 
-@kernel_of(tanh, lambda draw: [([draw(12, 10)], {})])
+@kernel_of(tanh, lambda draw: [([draw(12, 10)], {}), ([draw(5)], {})])
 def _tanh(x: Value) -> Result:
     """One temporary array in place of three."""
     out = np.tanh(x)
@@ -107,7 +107,7 @@ def _sigmoid(x: Value) -> Result:
     return 1 / (1 + np.exp(-x)), lambda g, position: None
 
 
-@kernel_of(power, lambda draw: [([draw(12, 10), np.float64(b)], {}) for b in (2, 3)])
+@kernel_of(power, lambda draw: [([draw(12, 10), np.float64(b)], {}) for b in (2, 3, 4)])
 def _power(a: Value, b: Value) -> Result:
     """A few products take far less time than pow(), above all for negative numbers."""
     if b.ndim or b not in (2, 3, 4):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core import Op, Value
+from ..core.corners import CHOOSING
 from ..core.kernels import Result, kernel_of
 from .arguments import as_array
 from .shapes import along, atleast_1d, atleast_2d, reshape
@@ -29,6 +30,7 @@ def _stack_rule(g: Value, out: Value, *parts: Value, position: int, axis: int = 
 
 concatenate_ = Op("concatenate", lambda *xs, axis=0: np.concatenate(xs, axis), _concatenate_rule, variadic=True)
 stack_ = Op("stack", lambda *xs, axis=0: np.stack(xs, axis), _stack_rule, variadic=True)
+CHOOSING.update([concatenate_, stack_])
 
 
 def concatenate(arrays: Iterable[Value], axis: int | None = 0) -> Value:

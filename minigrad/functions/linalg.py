@@ -1,5 +1,6 @@
 """What np.linalg does on tensors, and `mg.linalg`. A matrix is the last two axes; any before them are a batch."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..core import Op, Value
 from ..core.corners import KINKED
 from ..core.rules import kept
 from .arguments import Axis, as_array
-from .statistics import _product_of_others, unless_zero
+from .statistics import _product_of_others, in_a_safe_unit, unless_zero
 
 __all__ = ["det", "inv", "norm", "slogdet", "solve"]
 
@@ -128,11 +129,7 @@ singular_vectors: Op = Op("singular_vectors", _singular_vectors, _vectors_rule)
 
 
 def _norm(x: Value, ord: float = 2, axis: Value = None, keepdims: bool = False) -> Value:
-    """The squares of 3e19 overflow in float32, so measure x in a unit near its largest entry. A power of 2 is exact."""
-    extreme = np.max(abs(x), axis, keepdims=True, initial=0) if ord > 0 else np.min(abs(x), axis, keepdims=True)
-    _, power = np.frexp(extreme)
-    length = np.ldexp(np.linalg.vector_norm(np.ldexp(x, -power), ord=ord, axis=axis, keepdims=True), power)
-    return length if keepdims else np.squeeze(length, axis)
+    return in_a_safe_unit(partial(np.linalg.vector_norm, ord=ord), x, axis, keepdims)
 
 
 def _norm_rule(g: Value, out: Value, x: Value, ord: float = 2, axis: Axis = None, keepdims: bool = False) -> Value:

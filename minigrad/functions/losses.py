@@ -85,7 +85,7 @@ def cross_entropy(logits: Value, targets: Value, mask: Value = None, reduction: 
             "Or give a row of probabilities for each."
         )
     if mask is not None:
-        mask = np.asarray(mask)
+        mask = np.asanyarray(mask)  # a comparison of tensors stays one
         if mask.shape != logits.shape[:-1] or not np.array_equal(mask, mask != 0):
             raise ValueError(f"the mask must hold 0 or 1 for each target, in shape {logits.shape[:-1]}")
         kept = mask != 0

@@ -7,7 +7,7 @@ import numpy as np
 from ..core import Op, Traced, Value, describe
 from ..core.dispatch import outer
 from ..core.kernels import Result, kernel_of
-from ..core.rules import matmul, rows
+from ..core.rules import matmul, multiply, rows
 from .arguments import as_array, as_floats
 from .shapes import reshape, transpose
 from .terms import Terms, ones, times_matrix
@@ -18,11 +18,12 @@ __all__ = ["dot", "linear", "matmul", "outer"]
 def dot(a: Value, b: Value) -> Value:
     a, b = as_array(a), as_array(b)
     if not a.ndim or not b.ndim:
-        return a * b
+        return multiply(a, b)
     if b.ndim <= 2:
-        return a @ b
+        return matmul(a, b)
     columns = transpose(b, (-2, *range(b.ndim - 2), -1))  # NumPy sums over b's second-last axis
-    return reshape(a @ reshape(columns, (b.shape[-2], math.prod(columns.shape[1:]))), a.shape[:-1] + columns.shape[1:])
+    matrix = reshape(columns, (b.shape[-2], math.prod(columns.shape[1:])))
+    return reshape(matmul(a, matrix), a.shape[:-1] + columns.shape[1:])
 
 
 linear_ = Op(

@@ -1,6 +1,7 @@
 """Spread, products, running sums and order."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -36,10 +37,17 @@ def _std_rule(g: Value, out: Value, x: Value, axis: Axis = None, ddof: float = 0
     return kept(g / unless_zero(out), axis, keepdims) * _deviations(x, out, axis, ddof)
 
 
+def in_a_safe_unit(size: Value, x: Value, axis: Value, keepdims: bool) -> Value:
+    """size(x). The squares of 3e19 overflow in float32, so measure x in a unit near its largest entry."""
+    _, power = np.frexp(np.max(np.abs(x), axis, keepdims=True, initial=0))  # dividing by a power of 2 is exact
+    result = np.ldexp(size(np.ldexp(x, -power), axis=axis, keepdims=True), power)
+    return result if keepdims else np.squeeze(result, axis)
+
+
 def _std(x: Value, axis: Value = None, ddof: float = 0, keepdims: bool = False) -> Value:
     """Exactly 0 for equal numbers. np.std([0.1, 0.1, 0.1]) is a rounding error, whose gradient would not be small."""
     varies = np.ptp(x, axis, keepdims=keepdims) > 0 if np.size(x) else True
-    return np.std(x, axis, ddof=ddof, keepdims=keepdims) * varies
+    return in_a_safe_unit(partial(np.std, ddof=ddof), x, axis, keepdims) * varies
 
 
 var_ = Op("var", np.var, _var_rule)

@@ -157,6 +157,12 @@ def test_a_derivations_program_picks_its_indices_again(f):
     np.testing.assert_allclose(program["gradient"](x=new), mg.grad(f)(new))
 
 
+def written_to(w):
+    mask = mg.stack([w, w]) > 0
+    mask[0] = False
+    return w * mask
+
+
 @pytest.mark.parametrize(
     "f",
     [
@@ -165,6 +171,13 @@ def test_a_derivations_program_picks_its_indices_again(f):
         lambda w: 3 * w if mg.relu(w) else w,
         lambda w: [w, 3 * w][mg.stack([-w, w]).argmax()],
         lambda w: w * int(w > 0),
+        lambda w: w * (3 if np.allclose(w, 1.5, atol=0.6) else 1),
+        lambda w: w * (3 if np.array_equal(mg.relu(w), w) else 1),
+        lambda w: mg.stack([-w, w])[[mg.stack([-w, w]).argmax()]],
+        lambda w: w * np.arange(2)[mg.stack([w, w]) > 0].sum(),
+        lambda w: w * np.array(mg.stack([w, w]) > 0, float),
+        lambda w: mg.cross_entropy(w * np.eye(2), [0, 1], mask=mg.stack([w, w]) > 0),
+        written_to,
         lambda w: w * len(np.nonzero(mg.stack([w, 2 * w]) > 0)[0]),
         lambda w: w * {True: 3, False: 5}[w > 0],
     ],
@@ -172,9 +185,9 @@ def test_a_derivations_program_picks_its_indices_again(f):
 def test_a_comparison_that_python_reads_is_kept_as_a_branch(f):
     w, other = mg.Tensor(1.0), mg.Tensor(1.0)
     assert other > 0
-    branch, *_ = branches_of(f(w))
-    assert np.array_equal(run_again(branch.node, w, 2.0), branch.outcome)
-    assert not np.array_equal(run_again(branch.node, w, -1.0), branch.outcome)
+    branches = branches_of(f(w))
+    for new, is_same in [(2.0, True), (-1.0, False)]:
+        assert all(np.array_equal(run_again(node, w, new), outcome) for node, outcome in branches) == is_same
     w.data = 2
     assert branches_of(3 * w) == []
 
@@ -197,3 +210,13 @@ def test_branches_take_bounded_memory_and_say_when_one_may_be_lost(monkeypatch):
     assert branches_of(3 * w)
     with pytest.raises(mg.GraphError, match="too many comparisons"):
         branches_of(early)
+
+
+def test_a_training_loop_with_an_if_keeps_only_its_last_graph():
+    W, graphs = mg.Tensor([1.0, 2.0]), []
+    for _ in range(5):
+        L = W.sum()
+        graphs.append(weakref.ref(L))
+        assert L > 0
+        W.data = W.data + 1
+    assert [graph() is None for graph in graphs] == [True] * 4 + [False]

@@ -19,6 +19,7 @@ UNUSED = {  # name: (function, where, gradient, the diagonal of the Hessian)
     "a shared weight": (lambda w: mg.where([0, 1], w[0] * np.log([-1, np.e]), 0).sum(), [3], [1], [0]),
     "a product": (lambda w: mg.where([0, 1], (ROWS @ w) ** 2, 0).sum(), [1, 1], [6, 12], [2, 8]),
     "a layer": (lambda w: mg.tanh(mg.linear(ROWS, w[None]))[1, 0], [0, 0], [1, 2], [0, 0]),
+    "a list": (lambda x: mg.stack([mg.sqrt(v) for v in x])[1:].sum(), [-1, 4], [0, 0.25], [0, -1 / 32]),
     "where=": (lambda x: mg.sqrt(x).sum(where=x > 0), [-1, 4], [0, 0.25], [0, -1 / 32]),
     "used elsewhere": (lambda x: (mg.where(x > 0, mg.sqrt(x), 0) + x * x).sum(), [-1, 4], [-2, 8.25], [2, 63 / 32]),
 }

@@ -32,6 +32,7 @@ def test_a_write_into_a_leaf_outdates_its_graph(array_of, taken, tracked):
         lambda h: h.data.__setitem__(h.data < 0, 0),
         lambda h: h.data[:1].__setitem__(0, 0),
         lambda h: h.data.__imul__(2),
+        lambda h: np.add.at(h.data, [0], 1),
         lambda h: h.inputs[0].data.__setitem__(0, 0),  # a constant
         lambda h: h.operands[1].__setitem__(0, 0),
         lambda h: h.inputs[1].reshape(-1).data.__setitem__(0, 0),  # a view of the leaf

@@ -112,3 +112,13 @@ def test_a_rule_replaced_between_the_two_passes_is_followed(monkeypatch):
     monkeypatch.setattr(ops.tanh, "rules", (lambda g, out, x: 7 * g,))
     y.backward()
     assert x.grad == 7
+
+
+def test_an_edit_to_the_sum_over_a_batch_is_followed_where_a_kernel_would_skip_it(run_on_a_copy):
+    program = """
+import numpy as np, minigrad as mg
+b = mg.Tensor([0.0])
+mg.linear(np.ones((8, 1)), np.ones((1, 1)), b).sum().backward()
+print(b.grad[0])
+"""
+    assert float(run_on_a_copy(".", "minigrad", program, [("core/backward.py", "term.sum(", "term.mean(")])) == 1

@@ -160,6 +160,19 @@ def test_an_update_that_would_do_nothing_is_refused(update):
             total += mg.Tensor(1) * 2  # the usual way to add up losses
 
 
+@pytest.mark.parametrize("block", [contextlib.nullcontext, mg.no_grad])
+@pytest.mark.parametrize("start", [[0, 0], [1, 2]])
+def test_so_is_an_update_by_a_tensor(start, block):
+    p = mg.Tensor(start)
+    for step in (mg.grad(lambda p: ((p - 3) ** 2).sum())(p), 0.1 * p):
+        with block(), pytest.raises(mg.GraphError, match="Update its values"):
+            p -= step
+    with block():
+        total = mg.Tensor([0, 0])
+        total -= p * 2
+    assert total.data.tolist() == [-2 * x for x in start]
+
+
 def test_constants_and_indices_are_copied_when_captured():
     w, c, ids, nested = mg.Tensor([1, 1]), np.array([4.0]), np.array([0]), [[0]]
     y = w[ids] * c + w[(nested,)]

@@ -85,6 +85,7 @@ def test_small_integers_do_not_wrap_around():
     assert [mg.linear(a, b), mg.matmul(a, b), mg.multiply(a, b), -mg.subtract(b, a), mg.square(a)] == [
         *(400, 400, 400, 198, 40_000)
     ]
+    assert mg.dot(a[0], b[0]) == mg.inner(a[0], b[0]) == mg.einsum("ij,ij", a, b) == 400
     assert np.diagonal(mg.Tensor(X), np.uint8(1)).data.tolist() == np.diagonal(X, 1).tolist()
 
 

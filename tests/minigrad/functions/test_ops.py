@@ -182,6 +182,10 @@ def test_a_norm_neither_overflows_nor_underflows(size, order):
     np.testing.assert_allclose([norms[0].item() / size, *x.grad], [norms[1].item(), *exact.grad], rtol=1e-5)
 
 
+def test_nor_does_a_standard_deviation():
+    assert mg.grad(mg.std)(np.float32([3e-24, 4e-24])) == pytest.approx([-0.5, 0.5], rel=1e-5)
+
+
 def test_a_matrix_norm_has_its_second_derivative_or_refuses():
     def second(A):
         return mg.grad(mg.grad(lambda t: mg.linalg.norm(A + t * np.array([[0, 1], [-1, 0]]), "nuc")))
