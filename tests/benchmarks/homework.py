@@ -50,7 +50,11 @@ TRUE_WORDS = {
 }
 
 # These accounts have none of those words, and are true all the same (model-labelled).
-ALSO_TRUE = {"dhidden[N <= 0] = 0": "mask of relu is forgotten", "a_grad[i, j] * kernel": "tanh is forgotten"}
+ALSO_TRUE = {
+    "dhidden[N <= 0] = 0": "mask of relu is forgotten",
+    "a_grad[i, j] * kernel": "tanh is forgotten",
+    "dh = dh * z +": "where it needs 1 − z",
+}
 
 
 class Mutant(NamedTuple):
