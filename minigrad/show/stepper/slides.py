@@ -61,10 +61,10 @@ def _graphs(story: Story, dpi: float) -> Iterator[Picture]:
 
 def _largest(tables: list[str]) -> tuple[int, int]:
     """The width and height, in points, that would hold any of them."""
-    scratch = Picture(node_attr={"shape": "plain", "fontname": FONT, "fontsize": str(SIZE)})
+    trial = Picture(node_attr={"shape": "plain", "fontname": FONT, "fontsize": str(SIZE)})
     for i, label in enumerate(tables):
-        scratch.node(str(i), f"<{label}>")
-    nodes = json.loads(scratch.pipe(format="json0"))["objects"]
+        trial.node(str(i), f"<{label}>")
+    nodes = json.loads(trial.pipe(format="json0"))["objects"]
     width, height = (round(72 * max(float(node[side]) for node in nodes)) + 8 for side in ("width", "height"))
     return width, height
 

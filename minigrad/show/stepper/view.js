@@ -50,7 +50,8 @@ class View {
   /** The whole picture, or as much of it as can be read. */
   fit(legibly) {
     const scale = this.scaleToFit(this.whole), across = this.scaleToFit({ ...this.whole, height: 1 });
-    const least = window === top ? this.legible : 0.7 * this.legible; // in a notebook, smaller type beats a cut picture
+    const isNotebook = window !== top && this.stage.clientWidth >= 700; // there, smaller type beats a cut picture
+    const least = isNotebook ? 0.7 * this.legible : this.legible;
     const close = across < least ? this.closeUp : Math.min(this.closeUp, across);
     this.look(this.whole.width / 2, this.whole.height / 2, legibly && scale < least ? close : scale);
   }
