@@ -37,7 +37,7 @@ class Graph(Wiring):
         super().__init__(root)
         self._variables = {id(x): (name, x) for name, x in holders(names or {}) if isinstance(x, Tensor | np.ndarray)}
         self.given = {x: name for x in self.nodes if (name := x.name or self._variable_holding(x))}
-        self._told = None
+        self._told, self._names = None, names
         if weights is not None:
             weights = [weights] if isinstance(weights, Tensor | str) else weights
             self._told = list(dict.fromkeys(map(self._find_weight, weights)))
@@ -86,7 +86,7 @@ class Graph(Wiring):
 
     @cached_property
     def _untold(self) -> "Graph":
-        return Graph(self.root, dict(self._variables.values()))
+        return Graph(self.root, self._names)
 
     @cached_property
     def _user_names(self) -> Names:
