@@ -47,6 +47,11 @@ def test_the_page_works_offline(minigrad, visit):
         frame.content_frame.locator("#next").click()
         assert frame.content_frame.locator("#title").inner_text().startswith("Compute")
     assert page.locator("iframe").count() == 2
+    page.set_viewport_size({"width": 390, "height": 664})
+    for image in page.locator("img").all():
+        assert image.bounding_box()["width"] < 390
+        image.click()
+        assert image.bounding_box()["width"] > 700 and page.evaluate("document.body.scrollWidth") <= 390
 
 
 @pytest.mark.parametrize(
