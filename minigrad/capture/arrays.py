@@ -16,20 +16,18 @@ import numpy as np
 from ..core import Constant, GraphError, Op, Tensor, Traced, Value, plain, rules
 from ..functions import ops
 from ..nested import leaves, rebuilt
-from .translation import Function, Output, as_tensor, is_in_graph, on_tensors, places_in, put, without_rule
-from .variables import Attribute, Keys, spelled
+from .translation import Function, as_tensor, is_in_graph, offsets, on_tensors, places_in, put, without_rule
+from .variables import Keys, is_other_array, spelled
 
 
 class Found(Tensor):
     """A leaf for an array or a float that `record` came upon. It is tracked whether it is a weight or not."""
 
-    __slots__ = ("keys", "origin")
+    __slots__ = ("is_made", "keys")
 
-    def __init__(self, data: Value, keys: Keys, origin: str):
+    def __init__(self, data: Value, keys: Keys, is_made: bool):
         super().__init__(data, spelled(keys, str) if keys else None)
-        if origin != "made" and any(isinstance(key, Attribute) for key in keys):
-            origin = "attribute"
-        self.keys, self.origin = keys, origin  # "argument", "attribute", "global", or "made" by the function itself
+        self.keys, self.is_made = keys, is_made  # where it is held, and whether the function made it itself
 
 
 @dataclass
@@ -43,6 +41,9 @@ class Log:
     tolerance: float = 1e-7  # between a node and its array
     is_over: bool = False
 
+    def error(self, message: str) -> GraphError:
+        return GraphError(f"{self.where()}\n{message}")
+
 
 class RecordedArray(Traced):
     """It stands for an array or for one float. A view has a `parent`, and takes its node from that."""
@@ -55,9 +56,9 @@ class RecordedArray(Traced):
         if np.asarray(value).itemsize < 8:
             log.tolerance = 1e-2
 
-    def _look_at(self, parent: "RecordedArray", real: Function, ours: Function, key: Value = None) -> "RecordedArray":
-        """Become the view `real(parent's array)`, whose node is `ours(parent's node)`."""
-        self._parent, self._seen, self._real, self._ours, self._key = parent, parent._node, real, ours, key
+    def _look_at(self, parent: "RecordedArray", key: Value = None) -> "RecordedArray":
+        """Become a view of the parent, such as parent[key]."""
+        self._parent, self._seen, self._key = parent, parent._node, key
         return self
 
     def _owner(self) -> "RecordedArray":
@@ -65,15 +66,12 @@ class RecordedArray(Traced):
 
     def _peek(self) -> Value:
         """The node that equals it now."""
-        if self._parent is not None:
-            if self._parent._peek() is not self._seen:
-                self._seen = self._parent._node
-                self._node = self._ours(self._seen)
-        elif np.asarray(self._value).tobytes() != self._contents:
-            raise GraphError(
-                f"{self._log.where()}\nAn array was changed here in a way that record cannot follow: by a function "
-                "that works in place, or through another array that shares its memory. Work on a copy."
-            )
+        if self._parent is None:
+            if np.asarray(self._value).tobytes() != self._contents:
+                raise self._log.error(_CHANGED)
+        elif self._parent._peek() is not self._seen:
+            self._seen = self._parent._node
+            self._node = self._seen[_key_of(self._value, self._parent._value) if self._key is None else self._key]
         return self._node
 
     def as_node(self) -> Value:
@@ -86,7 +84,7 @@ class RecordedArray(Traced):
     def _renew(self) -> None:
         """A new array that is filled with plain numbers stays a leaf, as after `x = np.zeros(5); x[2] = 1`."""
         if (owner := self._owner())._is_new and not self._log.is_over:
-            owner._node, owner._contents = Found(owner._value, owner._node.keys, "made"), owner._value.tobytes()
+            owner._node, owner._contents = Found(owner._value, owner._node.keys, True), owner._value.tobytes()
 
     def _before_writing(self) -> Value:
         """What it holds. Zeros that were made only to be filled are no leaf of the graph."""
@@ -96,10 +94,8 @@ class RecordedArray(Traced):
     def _written(self, key: Value, new: Value) -> None:
         """The real array has just had `new` assigned at `key`. Make the graph follow."""
         if self._parent is not None:
-            if key is not Ellipsis or self._key is None:
-                places = self._real(places_in(self._parent._value))[key]
-                return self._parent._written(np.unravel_index(places, self._parent.shape), new)
-            return self._parent._written(self._key, new)
+            has_key = key is Ellipsis and self._key is not None
+            return self._parent._written(self._key if has_key else _key_of(self._value, self._parent._value, key), new)
         places = places_in(self._value)[key]
         while np.ndim(new) > places.ndim:  # NumPy drops leading axes of size 1
             new = new[0]
@@ -138,12 +134,16 @@ class RecordedArray(Traced):
     def fill(self, value: Value) -> None:
         self[...] = value
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise self._log.error(f"record cannot follow a change of .{name}. Make a new array: x = x.reshape(2, 3).")
+        super().__setattr__(name, value)
+
     # Reading
 
     def __getitem__(self, key: Value) -> Value:
         if isinstance(part := self._value[key], np.ndarray) and np.may_share_memory(part, self._value):
-            look = operator.itemgetter(key)
-            return RecordedArray(self._log, part, look(self._peek()))._look_at(self, look, look, key)
+            return RecordedArray(self._log, part, self._peek()[key])._look_at(self, key)
         return call(operator.itemgetter(key), self)
 
     def __iter__(self) -> Iterator[Value]:
@@ -171,7 +171,7 @@ class RecordedArray(Traced):
         if name.startswith("_"):
             raise AttributeError(name)
         if callable(attribute := getattr(self._value, name)):
-            return partial(call, _Method(name), self)
+            return partial(call, getattr(type(self._value), name), self)
         if name in ("flat", "real", "data"):
             return self.ravel() if name == "flat" else self
         return call(operator.attrgetter(name), self) if is_float(attribute) else attribute
@@ -227,18 +227,18 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
     setattr(RecordedArray, f"__i{_name}__", partialmethod(RecordedArray._update, _name))
 
 
-class _Method:
-    """An array's method, as a function of the array."""
-
-    def __init__(self, name: str):
-        self.__name__ = name
-
-    def __call__(self, array: Value, /, *args: Any, **kwargs: Any) -> Value:
-        return getattr(array, self.__name__)(*args, **kwargs)
+def _key_of(view: Value, whole: Value, key: Value = ...) -> Value:
+    """The key that picks view[key] out of the whole. Their addresses in memory tell, however the view was made."""
+    wanted, addresses = (x.ctypes.data + offsets(x.shape, x.strides) for x in (view, whole))
+    order = np.argsort(addresses, axis=None)
+    places = order[np.searchsorted(addresses.ravel(), wanted[key], sorter=order)]
+    return np.unravel_index(places, whole.shape) if whole.ndim else (None,) * places.ndim
 
 
 class PlainArray(np.ndarray):
     """An array without a node, such as one of integers. NumPy's own X.dot(W) would never ask W what to do."""
+
+    is_plain = True
 
     def dot(self, other: Value, out: Value = None) -> Value:
         return np.dot(self, other, out=out)
@@ -263,11 +263,8 @@ def node_in(x: Value) -> Tensor | None:
 def values(tree: Value) -> Value:
     """The same structure around real arrays."""
     if type(tree) in (list, tuple, dict):
-        return (
-            rebuilt(tree, map(values, leaves(tree)))
-            if any(isinstance(x, np.ndarray) or is_in_graph(x) for x in leaves(tree))
-            else tree
-        )
+        has_arrays = any(isinstance(x, np.ndarray) or is_in_graph(x) for x in leaves(tree))
+        return rebuilt(tree, map(values, leaves(tree))) if has_arrays else tree
     if type(tree) is PlainArray:
         return np.asarray(tree)
     if isinstance(tree, Traced):
@@ -277,10 +274,10 @@ def values(tree: Value) -> Value:
 
 def agree(ours: Value, real: Value, tolerance: float) -> bool:
     ours, real = np.asarray(values(ours)), np.asarray(real)
-    if ours.shape != real.shape or ours.tobytes() == real.tobytes():
-        return bool(ours.shape == real.shape)
+    if ours.shape != real.shape or ours.tobytes() == real.tobytes() or real.dtype.kind not in "fiu":
+        return bool(ours.shape == real.shape and ours.tobytes() == real.tobytes())
     scale = 1 + np.max(np.abs(real), initial=0, where=np.isfinite(real))
-    return real.dtype.kind == "f" and np.allclose(ours, real, 0, tolerance * scale, equal_nan=True)
+    return np.allclose(ours, real, 0, tolerance * scale, equal_nan=True)
 
 
 def call(function: Function, /, *args: Value, **kwargs: Any) -> Value:
@@ -305,29 +302,26 @@ def call(function: Function, /, *args: Value, **kwargs: Any) -> Value:
         x._peek()  # it complains if the function worked in place
     if real is first._value:
         return first
+
+    def recorded(part: Function) -> Value:
+        if not isinstance(node := _node_for(function, args, kwargs, part, part(real), first._log), Tensor):
+            return node
+        result = RecordedArray(first._log, part(real), node)
+        is_view = isinstance(part(real), np.ndarray) and np.may_share_memory(part(real), first._value)
+        return result._look_at(first) if is_view else result
+
     if isinstance(real, list | tuple) and any(map(is_float, leaves(real))):  # as from np.split
-        return getattr(real, "_make", type(real))(call(Output(function, i), *args, **kwargs) for i in range(len(real)))
-    node = _node_for(function, args, kwargs, real, first._log)
-    if not isinstance(node, Tensor):
-        return node
-    result = RecordedArray(first._log, real, node)
-    if isinstance(real, np.ndarray) and np.may_share_memory(real, first._value):
-
-        def given_instead(x: Value) -> Any:
-            return [x if arg is first else arg for arg in args]
-
-        result._look_at(
-            first,
-            lambda array: function(*values(given_instead(array)), **values(kwargs)),
-            lambda parent: _node_for(function, given_instead(parent), kwargs, real, first._log),
-        )
-    return result
+        return getattr(real, "_make", type(real))(recorded(operator.itemgetter(i)) for i in range(len(real)))
+    return recorded(lambda whole: whole)
 
 
-def _node_for(function: Function, args: Sequence[Value], kwargs: dict[str, Any], real: Value, log: Log) -> Value:
-    """The node that equals `real`; or what has no gradient, such as a mask, an index or zeros_like."""
+def _node_for(function: Function, args: Any, kwargs: Any, part: Function, real: Value, log: Log) -> Value:
+    """The node that equals this `part` of the result; or what has no gradient, such as a mask or zeros_like."""
+    name = getattr(function, "__name__", "function")
+    if any(np.iscomplexobj(x) or getattr(x, "dtype", None) == "O" or is_other_array(x) for x in leaves(real)):
+        raise log.error(f"{name} gives no plain array of real numbers. {PLAIN_ARRAYS}")
     try:
-        node = on_tensors(function, args, kwargs)
+        node = part(on_tensors(function, args, kwargs))
         if not isinstance(node, Tensor) or not is_float(real):
             return node if not isinstance(node, Tensor) and is_in_graph(node) and agree(node, real, 0) else real
         node = node.reshape(()) if node.shape and not np.shape(real) else node  # float([[0.3]])
@@ -337,15 +331,17 @@ def _node_for(function: Function, args: Sequence[Value], kwargs: dict[str, Any],
             return node
         reason = "minigrad would compute something else for these arguments"
     except (TypeError, ValueError, IndexError, AttributeError) as error:
-        reason = str(error)
-    if not any(
-        is_float(x) or np.asarray(x).dtype.kind == "c" or getattr(x, "dtype", None) == "O" for x in leaves(real)
-    ):
+        reason = str(error).rstrip(".")
+    if not any(map(is_float, leaves(real))):
         return real
-    if is_special := (isinstance(real, np.ndarray) and type(real) is not np.ndarray) or not is_float(real):
-        reason = "record follows plain arrays of floats, and no matrix, complex numbers or arrays of objects"
-    complaint = GraphError(f"{log.where()}\nThe gradient cannot pass {getattr(function, '__name__', 'this')}: {reason}")
-    if is_special:
-        raise complaint
-    log.without_rule[node := without_rule(function, args, kwargs, complaint)] = complaint
+    complaint = log.error(f"The gradient cannot pass {name}: {reason}. Write this step with other NumPy functions.")
+    node = without_rule(name, lambda *args, **kwargs: part(function(*args, **kwargs)), [args, kwargs], complaint)
+    log.without_rule[node] = complaint
     return node
+
+
+PLAIN_ARRAYS = "record follows NumPy's plain arrays. Make one beforehand with np.asarray, and write @ for its products."
+_CHANGED = (
+    "An array was changed here by a function that works in place, or through another array that shares its memory. "
+    "record cannot follow that. Make a new array, as in x = np.sort(x), or pass a copy."
+)

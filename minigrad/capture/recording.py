@@ -1,13 +1,11 @@
 """`mg.record(f, *args)`: run a function as it was written, and get its results as tensors."""
 
 import copy
-import inspect
 import io
-import itertools
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,8 +15,7 @@ import numpy as np
 from ..core import GraphError, Tensor, plain
 from .arrays import Found, agree, is_float, values
 from .numpy_code import NumPyTracer
-from .short_names import give_names
-from .tracing import Assignment, Tracer, located, untrack
+from .tracing import Assignment, Tracer, located
 from .undoing import Undo, assign
 from .variables import DEEPEST, Keys, has_attributes, parts
 
@@ -41,7 +38,7 @@ def record(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """
     run = recording(f, *args, **kwargs)
     if not run.leaves and not run.lines:
-        raise ValueError("record found nothing to differentiate. It follows floats, so write 2.0 in place of 2.")
+        raise ValueError("record found nothing to differentiate. Give the function numbers, or arrays of them.")
     return run.result
 
 
@@ -49,16 +46,29 @@ def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
     """`record`, with all that was seen on the way."""
     if not callable(f):
         raise TypeError(f"record calls a function: write mg.record(f, W, x), not mg.record(f(W, x)). It got {f!r:.60}")
-    run = partial(_run, f, args, kwargs)
+
+    def run(make: Callable[[Undo], Tracer]) -> tuple[Any, Any]:
+        with Undo() as undo:
+            tracer = make(undo)
+            return tracer, _with_tensors(tracer.run(f, args, kwargs), tracer)
+
     had_torch = "torch" in sys.modules
-    tracer, result = run(_first_tracer)
-    with _quietly():
+    tracer, result = run(_pytorch_tracer if had_torch else Tracer)
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):  # f prints only the first time
         if not had_torch and "torch" in sys.modules:  # f imported it
-            tracer, result = run(_first_tracer)
+            tracer, result = run(_pytorch_tracer)
+        if tracer.leaves and not any(x.requires_grad for x in tracer.leaves):  # the gradients are worked by hand
+            tracer, result = run(partial(_pytorch_tracer, tracks_all=True))
         is_on_tensors = any(isinstance(x, Tensor) and x.op for x in _numbers(result).values())
         if not is_on_tensors and not (tracer.lines and tracer.leaves):  # nor PyTorch's, so that was the plain run
-            tracer, result = _numpy_run(run, tracer, result)
-    give_names(tracer)
+            as_floats = _integers_that_can_be_floats(run, tracer, result)
+            try:
+                tracer, result = _numpy_run(run, tracer, result, as_floats)
+            except Exception:  # one of them may still be a seed or a key
+                if not as_floats:
+                    raise
+                tracer, result = _numpy_run(run, tracer, result, [])
+    tracer.give_names()
     return Recording(result, {str(x.name): x for x in tracer.leaves if x.name}, tracer.assignments, tracer.lines)
 
 
@@ -71,41 +81,10 @@ def refuse_foreign(x: object) -> None:
         )
 
 
-def _first_tracer(undo: Undo) -> Tracer:
-    if "torch" not in sys.modules:
-        return Tracer(undo)
-    from .pytorch_code import PyTorchTracer
+def _pytorch_tracer(undo: Undo, tracks_all: bool = False) -> Tracer:
+    from .pytorch.tracer import PyTorchTracer
 
-    return PyTorchTracer(undo)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        yield
-
-
-def _run(f: Any, args: Sequence[Any], kwargs: dict[str, Any], make: Callable[[Undo], Tracer]) -> tuple[Any, Any]:
-    with Undo() as undo:
-        tracer = make(undo)
-
-        def given(value: Any, name: str) -> Any:
-            return tracer.visit(value, (name,), "argument", {}, set())
-
-        given(f, "self")
-        given(getattr(f, "__self__", None), "self")
-        args = [given(x, name) for x, name in zip(args, _parameter_names(f, len(args)))]
-        result = tracer.run(f, args, {name: given(x, name) for name, x in kwargs.items()})
-        return tracer, _with_tensors(result, tracer)
-
-
-def _parameter_names(f: Any, count: int) -> list[str]:
-    try:
-        takes = inspect.signature(getattr(f, "forward", f)).parameters.values()
-    except ValueError:  # a function that is written in C may not say
-        takes = {}.values()
-    names = [p.name for p in takes if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return names + [f"x{i + 1}" for i in range(len(names), count)]
+    return PyTorchTracer(undo, tracks_all)
 
 
 def _with_tensors(value: Any, tracer: Tracer, depth: int = 0) -> Any:
@@ -133,22 +112,40 @@ def _numbers(result: Any, keys: Keys = ()) -> dict[Keys, Any]:
     return {found: x for key, part in inside for found, x in _numbers(part, (*keys, key)).items()}
 
 
-def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any) -> tuple[Tracer, Any]:
+def _same(ours: Any, theirs: Any, tolerance: float) -> bool:
+    ours, theirs = _numbers(ours), _numbers(theirs)
+    return ours.keys() == theirs.keys() and all(agree(ours[keys], plain(theirs[keys]), tolerance) for keys in ours)
+
+
+def _integers_that_can_be_floats(run: Callable[..., Any], plainly: Tracer, expected: Any) -> list[Keys]:
+    """A weight may be typed as 2. It is taken for 2.0 if the function then does the same; an index or a size is not."""
+    found: list[Keys] = []
+    for place in plainly.integers:
+        with suppress(Exception):
+            tracer, result = run(partial(Tracer, as_floats=[*found, place]))
+            if tracer.path == plainly.path and _same(result, expected, 1e-12):
+                found.append(place)
+    return found
+
+
+def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any, as_floats: list[Keys]) -> tuple[Tracer, Any]:
     """Record the function, and make sure that the graph is the whole truth about the plain run."""
-    tracer, result = run(NumPyTracer)
-    ours, theirs = _numbers(result), _numbers(expected)
-    if ours.keys() != theirs.keys() or not all(agree(ours[k], plain(theirs[k]), tracer.report.tolerance) for k in ours):
-        same = list(itertools.takewhile(lambda pair: pair[0] == pair[1], zip(tracer.path, plainly.path)))
-        raise GraphError(f"{located(*same[-1][0]) if same else 'The call'}\n{_DIFFERENT}")
-    results = [x for x in ours.values() if isinstance(x, Tensor)]
+    tracer, result = run(partial(NumPyTracer, as_floats=as_floats))
+    if not _same(result, expected, tracer.report.tolerance):
+        forks = (last for last, a, b in zip(tracer.path, tracer.path[1:], plainly.path[1:]) if a != b)
+        raise GraphError(f"{located(*fork)}\n{_DIFFERENT}" if (fork := next(forks, None)) else _DIFFERENT)
+    results = [x for x in _numbers(result).values() if isinstance(x, Tensor)]
     met = [*results, *(step.tensor for step in tracer.assignments), *(x for node in tracer.lines for x in node.inputs)]
     tracer.leaves = sorted({x for x in met if isinstance(x, Found)}, key=lambda x: x.born)
-    was_given_arrays = any(x.shape and x.origin != "made" for x in tracer.leaves)
+    was_given_arrays = any(x.shape and not x.is_made for x in tracer.leaves)
     for nodes, complaint in _lost(run, tracer, results):
         sources = {x for x in _behind(nodes, tracer) if x.op is None and x.requires_grad}
         if any(x.shape for x in sources) or not was_given_arrays:
             raise complaint
-        untrack(sources, tracer.lines)  # these numbers are settings, as std is in np.random.normal(0, std)
+        for x in sources:  # these numbers are settings, as std is in np.random.normal(0, std)
+            x.requires_grad = False
+        for node in tracer.lines:
+            node.requires_grad &= any(x.requires_grad and bool(node.op.rule(i)) for i, x in enumerate(node.inputs))
     return tracer, result
 
 
@@ -166,7 +163,9 @@ def _lost(run: Callable[..., Any], tracer: NumPyTracer, results: list[Tensor]) -
     def comes_back(*lines: str) -> bool:
         """If a value that leaves the graph on these lines is used again, a nudge changes some leaf or constant."""
         try:
-            return inputs(*run(partial(NumPyTracer, nudged=lines))) != inputs(tracer, results)
+            return inputs(*run(partial(NumPyTracer, as_floats=tracer.as_floats, nudged=lines))) != inputs(
+                tracer, results
+            )
         except Exception:
             return True
 

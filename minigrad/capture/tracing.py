@@ -3,21 +3,36 @@
 import inspect
 import linecache
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import nn
-from ..core import Constant, GraphError, Tensor
+from ..core import Constant, Tensor
 from ..modes import switched
-from .arrays import Found
+from .arrays import PLAIN_ARRAYS, Found, Log
 from .bytecode import borrowed, is_comprehension, names_by_line, pauses
 from .naming import Namer
 from .undoing import Undo, assign
-from .variables import DEEPEST, Keys, is_library, is_variable, parts, spelled
+from .variables import (
+    DEEPEST,
+    Attribute,
+    Keys,
+    endings,
+    is_library,
+    is_other_array,
+    is_variable,
+    is_word,
+    parts,
+    spelled,
+)
 
 
 class Assignment(NamedTuple):
@@ -57,21 +72,39 @@ class _Call:
 class Tracer:
     """By itself it only notes what has to be undone. Its subclasses also put the values that it meets in a graph."""
 
-    def __init__(self, undo: Undo) -> None:
-        self.undo = undo
+    def __init__(self, undo: Undo, as_floats: Collection[Keys] = ()) -> None:
+        self.undo, self.report = undo, Log(lambda: located(*self.line()))
+        self.integers: dict[Keys, None] = {}  # the places where the function was given some
+        self.as_floats = as_floats  # those of them that are to hold floats
+        self.stand_ins: dict[int, tuple[Any, Any]] = {}  # by id, each array and what has taken its place
         self.calls: list[_Call] = []
+        self.start = "<the call>", 0  # the line of the function's def
         self.numbers = count()
         self.path: list[tuple[str, int]] = []  # the lines that ran
         self.assignments: list[Assignment] = []
-        self.best: dict[Tensor, tuple[tuple[int, ...], Keys]] = {}  # for each computed node, the best of its names
+        self.best: dict[Tensor, tuple[tuple[int, ...], Keys]] = {}  # for each node, the best of its names
         self.leaves: list[Found] = []
-        self.depths: dict[Found, int] = {}  # of the variable that each is named after
         self.known: dict[int, str] = {}  # by id, the names of arrays that stand for something else
         self.lines: dict[Tensor, tuple[str, int]] = {}  # where each node was computed
 
-    def meet(self, value: Any, keys: Keys, origin: str) -> Any:
+    def meet(self, value: Any, keys: Keys, is_made: bool) -> Any:
         """What the user's code is to hold in this value's place."""
+        while id(value) in self.stand_ins:
+            value = self.stand_ins[id(value)][1]
+        attributes = self.calls[-1].frame.f_code.co_names if self.calls else ()  # an object may hold one that is unused
+        if is_other_array(value) and (keys[-1] in attributes or not isinstance(keys[-1], Attribute)):
+            raise self.report.error(f"{spelled(keys)} is a {type(value).__name__}. {PLAIN_ARRAYS}")
+        if not is_made and type(value) in (int, np.int_, np.ndarray) and np.asarray(value).dtype.kind in "iu":
+            place = tuple(key for key in keys if isinstance(key, str))  # the items of a list go together
+            self.integers[place] = None
+            if place in self.as_floats:
+                return self.replaced(value, value * 1.0)
         return value
+
+    def replaced(self, value: Any, new: Any) -> Any:
+        if isinstance(value, np.ndarray):  # equal numbers may be one object, and each variable gets a leaf of its own
+            self.stand_ins[id(value)] = value, new
+        return new
 
     def node_of(self, value: Any) -> Tensor | None:
         return None
@@ -80,18 +113,19 @@ class Tracer:
         """The tensor that is returned in this value's place."""
         return value if isinstance(value, Tensor) else None
 
-    def place(self, leaf: Found, keys: Keys) -> None:
-        """What the function made itself is named where it is held furthest out, as after `W1 = initial_weights()`."""
-        if leaf.origin == "made" and len(self.calls) < self.depths.get(leaf, sys.maxsize):
-            leaf.keys, self.depths[leaf] = keys, len(self.calls)
-
-    def names_in_modules(self) -> dict[Found, str]:
-        return {}
-
     def note(self, node: Tensor, *_: Any) -> None:
         self.lines[node] = self.line()
 
     def run(self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        def given(name: str, value: Any) -> Any:
+            return self.visit(value, (name,), "given", {}, set())
+
+        if code := getattr(f, "__code__", None):
+            self.start = code.co_filename, code.co_firstlineno
+        given("self", f)
+        given("self", getattr(f, "__self__", None))
+        args, kwargs = list(map(given, _parameter_names(f), args)), {name: given(name, x) for name, x in kwargs.items()}
+
         def block(_call: Callable[[], Any], _tracer: Tracer) -> Any:  # the namer passes over variables with underscores
             _namer, _before = Namer(sys._getframe(), _tracer.known), sys.gettrace()
             with switched(recording=True, watchers=(_namer, _tracer.note)):
@@ -106,10 +140,7 @@ class Tracer:
         return block(partial(f, *args, **kwargs), self)
 
     def line(self) -> tuple[str, int]:
-        return (self.calls[-1].frame.f_code.co_filename, self.calls[-1].line) if self.calls else ("<the call>", 0)
-
-    def where(self) -> str:
-        return located(*self.line())
+        return (self.calls[-1].frame.f_code.co_filename, self.calls[-1].line) if self.calls else self.start
 
     def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         if not _is_users_function(frame):
@@ -117,7 +148,7 @@ class Tracer:
         self.undo.keep(frame.f_globals)
         frame.f_globals.setdefault("float", float)  # where it can be replaced
         self.calls.append(call := _Call(frame, next(self.numbers), Constant(0.0).born, frame.f_lineno))
-        self.log(call, self.look(call, list(frame.f_locals), "global"), "argument")
+        self.log(call, self.look(call, list(frame.f_locals), "given"), "argument")
         call.replace()
         frame.f_trace, frame.f_trace_opcodes = self.on_line, bool(pauses(frame.f_code))
         return self.on_line
@@ -132,11 +163,11 @@ class Tracer:
                 in_place = keys in call.held and value is call.held[keys][0]
                 self.log(call, {keys: (value, node)}, "changed" if in_place else "assigned")
         if event == "opcode" and pauses(frame.f_code)[frame.f_lasti] in call.replacements:
-            raise GraphError(f"{self.where()}\nPut these statements on lines of their own, so that record can follow.")
+            raise self.report.error("Put these statements on lines of their own, so that record can follow.")
         if event != "return":
             call.line, call.names = frame.f_lineno, names_by_line(frame.f_code)[frame.f_lineno]
             self.path.append(self.line())
-            call.held = self.look(call, call.names, "global")
+            call.held = self.look(call, call.names, "given")
             self.log(call, {keys: x for keys, x in call.held.items() if keys not in call.seen}, "argument")
             through_an_alias = {keys: x for keys, x in call.held.items() if x[1] is not call.seen.get(keys, x[1])}
             self.log(call, through_an_alias, "changed")
@@ -158,15 +189,16 @@ class Tracer:
             variables = own if is_local or name in code.co_freevars else frame.f_globals
             if name in variables:
                 old, found = variables[name], {} if name in hidden else held
-                if (new := self.visit(old, (name,), "made" if is_local else origin, found, set())) is not old:
+                is_own = is_local and self.path  # before the first line, they are the arguments
+                if (new := self.visit(old, (name,), "made" if is_own else origin, found, set())) is not old:
                     (call.replacements if variables is own else variables)[name] = new
         return held
 
     def visit(self, value: Any, keys: Keys, origin: str | None, held: Held, around: set[int]) -> Any:
-        """Meet a value and all that it holds, and return what is to replace it. Without an origin, only look."""
+        """Meet a value that was "given" or "made", and all that it holds. Return what is to replace it."""
         self.undo.keep(value)
-        if origin:
-            value = self.meet(value, keys, origin)
+        if origin:  # or else only look
+            value = self.meet(value, keys, origin == "made")
         is_count = type(value) is int and isinstance(keys[-1], str)
         if (node := self.node_of(value)) is not None or value is None or value is ... or is_count:
             held[keys] = value, node
@@ -192,10 +224,41 @@ class Tracer:
             source = linecache.getline(code.co_filename, call.line).strip()
             place = code.co_filename, call.line, source, code.co_name, call.number
             self.assignments.append(Assignment(spelled(keys), keys, node, *place, kind))
-            if node is not None and node.op and node.born > call.start and is_variable(keys[0]):
-                rank = kind == "returned", len(keys) > 1, len(self.calls)  # a plain variable first; then the outermost
+            if node is not None and node.born > call.start and is_variable(keys[0]):
+                is_further = bool(node.op) and len(keys) > 1  # a result prefers a plain variable; then the outermost
+                rank = kind == "returned", is_further, len(self.calls)
                 if node not in self.best or rank < self.best[node][0]:
                     self.best[node] = rank, keys
+
+    def give_names(self) -> None:
+        """W1 for params["W1"] or self.W1, unless two tensors would then have one name."""
+        users = defaultdict(set)  # for each name, the places that could have it
+        for x in self.leaves:
+            if x.is_made and x in self.best and self.best[x][1][0] != "return":
+                x.keys = self.best[x][1]
+            for name in endings(x.keys):
+                users[name].add(x.keys)
+        held = defaultdict(set)  # by each plain variable, at any time
+        for step in self.assignments:
+            if len(step.keys) == 1 and step.kind != "returned" and is_variable(step.name):
+                held[step.name].add(step.tensor)
+        unpacked = {x: name for name, (x, *others) in reversed(held.items()) if not others and name not in users}
+        for x in (x for x in self.leaves if x.keys):
+            x.name = next((name for name in endings(x.keys) if len(users[name]) == 1), spelled(x.keys, str))
+            if not is_word(x.keys[-1]):  # as in `W, b = params`
+                x.name = unpacked.get(x, x.name)
+        for node, (_, keys) in self.best.items():
+            names = [name for name in endings(keys) if name not in users or len(keys) == 1]
+            if node.op and node.name is None and names and not names[0].startswith("return"):
+                node.name = names[0]
+
+
+def _parameter_names(f: Any) -> Iterator[str]:
+    names = []
+    with suppress(ValueError):  # a function that is written in C may not say
+        takes = inspect.signature(getattr(f, "forward", f)).parameters.values()
+        names = [p.name for p in takes if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return chain(names, (f"x{i}" for i in count(len(names) + 1)))
 
 
 def _is_users_function(frame: FrameType) -> bool:
@@ -209,11 +272,3 @@ def _is_users_function(frame: FrameType) -> bool:
 def located(file: str, line: int) -> str:
     source = linecache.getline(file, line).strip()
     return f"{file}, line {line}" + (f": {source}" if source else "")
-
-
-def untrack(leaves: Iterable[Tensor], nodes: Iterable[Tensor]) -> None:
-    """Make constants of these leaves, and of those nodes (oldest first) that depend on no others."""
-    for x in leaves:
-        x.requires_grad = False
-    for node in nodes:
-        node.requires_grad &= any(x.requires_grad and node.op and node.op.rule(i) for i, x in enumerate(node.inputs))

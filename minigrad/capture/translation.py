@@ -7,20 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..core import Op, Tensor, Traced, Value, plain, rules
+from ..core.dispatch import GRADIENT_FREE
 from ..functions import ops
 from ..nested import leaves, rebuilt
 
 Function = Callable[..., Any]
-
-
-class Output:
-    """One of a function's several results, as a function."""
-
-    def __init__(self, function: Function, position: int):
-        self.function, self.position, self.__name__ = function, position, function.__name__
-
-    def __call__(self, *args: Value, **kwargs: Any) -> Value:
-        return self.function(*args, **kwargs)[self.position]
 
 
 def _put(x: Value, new: Value, key: Value) -> Value:
@@ -38,13 +29,14 @@ def places_in(array: Value) -> Value:
     return np.arange(np.size(array)).reshape(np.shape(array))
 
 
+def offsets(shape: Value, strides: Value) -> Value:
+    """How many bytes after an array's first entry each of its entries lies."""
+    return np.tensordot(np.array(strides, int), np.indices(shape), 1)
+
+
 def _unchanged(x: Value, *args: Any, ndmin: int = 0, **kwargs: Any) -> Value:
     """A copy, or the same numbers in another type of float, is the same node."""
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
-
-
-def _as_strided(x: Value, shape: Value, strides: Value, **kwargs: Any) -> Value:
-    return x.reshape(-1)[np.tensordot(strides, np.indices(shape), 1) // x.dtype.itemsize]
 
 
 def _insert(x: Value, obj: Value, values: Value, axis: int | None = None) -> Value:
@@ -67,17 +59,15 @@ _BY_NAME: dict[str, Function] = {  # where NumPy has no function of that name, o
     "transpose": lambda x, *order, axes=None: np.transpose(x, order[0] if len(order) == 1 else order or axes),
     "flatten": np.ravel,
     "full": lambda shape, fill_value, dtype=None: np.broadcast_to(fill_value, shape),
-    **dict.fromkeys(["zeros_like", "empty_like"], np.zeros_like),
-    "ones_like": np.ones_like,
     "full_like": lambda a, fill_value, dtype=None: np.broadcast_to(fill_value, np.shape(a)),
     "heaviside": lambda x, at_zero: (x > 0) + at_zero * (x == 0),
     "vdot": lambda a, b: np.ravel(a) @ np.ravel(b),
     "nan_to_num": lambda x, **limits: np.where(np.isfinite(plain(x)), x, np.nan_to_num(plain(x), **limits)),
-    "as_strided": _as_strided,
+    "as_strided": lambda x, shape, strides, **_: x.ravel()[offsets(shape, strides) // x.dtype.itemsize],
     "insert": _insert,
     "correlate": _correlate,
     "convolve": lambda a, v, mode="full": _correlate(a, v[::-1], mode),
-    "average": lambda a, axis=None, **settings: np.mean(a, axis, **settings),
+    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
     "fabs": np.abs,
     "fsum": np.sum,
     "erf": lambda x: 2 * ops.normal_cdf(x * math.sqrt(2)) - 1,
@@ -105,8 +95,6 @@ def as_tensor(x: Value) -> Value:
 
 
 def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]) -> Value:
-    if isinstance(function, Output):
-        return on_tensors(function.function, args, kwargs)[function.position]
     name = getattr(function, "__name__", "")
     if name in _JOINING:
         return getattr(np, name)([as_tensor(x) for x in args[0]], *args[1:], **kwargs)
@@ -117,23 +105,26 @@ def on_tensors(function: Function, args: Sequence[Value], kwargs: dict[str, Any]
     if (name in _MOVING and function not in rules.NUMPY) or (name in ("reshape", "ravel", "flatten") and "F" in words):
         return args[0].reshape(-1)[function(places_in(args[0]), *args[1:], **kwargs)]
     numpys = function if function in rules.NUMPY else vars(np).get(name)  # np.exp for math.exp, np.sum for x.sum()
-    if not (ours := _BY_NAME.get(name) or rules.NUMPY.get(numpys)):
+    if not (ours := _BY_NAME.get(name) or rules.NUMPY.get(numpys) or (numpys in GRADIENT_FREE and numpys)):
         raise TypeError("minigrad has no derivative rule for it")
     return ours(*args, **kwargs)
 
 
-def without_rule(function: Function, args: Sequence[Value], kwargs: dict[str, Any], complaint: Exception) -> Value:
+def swapped(tree: Any, kind: type, others: Sequence[Any]) -> Any:
+    """The same arguments, with others in the places of those of one kind."""
+    rest = iter(others)
+    return rebuilt(tree, (next(rest) if isinstance(x, kind) else x for x in leaves(tree)))
+
+
+def without_rule(name: str, function: Function, arguments: Any, complaint: Exception) -> Value:
     """A node with the right value, which complains only if it is asked for a gradient."""
-    parts = [as_tensor(x) for x in leaves([args, kwargs])]
-    fixed = [... if isinstance(x, Tensor) else (x,) for x in parts]
+    arguments = rebuilt(arguments, map(as_tensor, leaves(arguments)))
 
     def forward(*arrays: Value) -> Value:
-        rest = iter(arrays)
-        new_args, new_kwargs = rebuilt([args, kwargs], (next(rest) if x is ... else x[0] for x in fixed))
-        return function(*new_args, **new_kwargs)
+        args, kwargs = swapped(arguments, Tensor, arrays)
+        return function(*args, **kwargs)
 
     def rule(*_: Value, position: int) -> Value:
         raise complaint
 
-    op = Op(getattr(function, "__name__", "function"), forward, rule, variadic=True)
-    return op(*(x for x in parts if isinstance(x, Tensor)))
+    return Op(name, forward, rule, variadic=True)(*(x for x in leaves(arguments) if isinstance(x, Tensor)))

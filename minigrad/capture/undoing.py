@@ -57,7 +57,7 @@ class Undo(ExitStack):
             for cell in x.__closure__ or ():
                 with suppress(ValueError):  # it has no value yet
                     self.callback(setattr, cell, "cell_contents", cell.cell_contents)
-        elif has_attributes(x):
+        if has_attributes(x):
             for key, member in parts(x):  # for slots, a class's own attributes and the members of a PyTorch module
                 self.callback(_reset, x, key, member)
             for member in vars(x).values() if isinstance(x, type) else [type(x), getattr(x, "__dict__", None)]:

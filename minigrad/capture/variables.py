@@ -5,7 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -18,7 +18,7 @@ Keys = tuple[Any, ...]  # the way from a variable to a thing: ("self", Attribute
 DEEPEST = 8  # lists and objects inside each other
 _SEARCHED = 100_000  # values, so that a corpus among the variables costs little
 _BUILT_IN = 1 << 8  # the flag of a class that cannot be changed
-_LIBRARIES = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(os.path.dirname(__file__)) + os.sep, "<frozen")
+_FOLDERS = tuple(os.path.dirname(file) + os.sep for file in (os.__file__, np.__file__, os.path.dirname(__file__)))
 
 
 class Attribute(str):
@@ -33,7 +33,7 @@ def is_variable(name: object) -> bool:
 @cache
 def is_library(file: str | None) -> bool:
     """Whether this file is Python's, minigrad's or another installed package's, and so not the user's."""
-    return file is not None and (file.startswith(_LIBRARIES) or f"-packages{os.sep}" in file)
+    return file is not None and (file.startswith((*_FOLDERS, "<frozen")) or f"-packages{os.sep}" in file)
 
 
 def is_users(x: type | ModuleType) -> bool:
@@ -49,7 +49,23 @@ def has_attributes(x: Any) -> bool:
         return False
     if issubclass(kind, type | ModuleType):
         return is_users(x)
-    return issubclass(kind, SimpleNamespace | Namespace) or hasattr(kind, "state_dict") or is_users(kind)
+    is_holder = issubclass(kind, SimpleNamespace | Namespace) or hasattr(kind, "state_dict") or is_users(kind)
+    return is_holder or _keeps_arrays(x)
+
+
+def _keeps_arrays(x: Any) -> bool:
+    """Of the objects of installed packages, these are searched. A logger or a figure is left alone."""
+    members = list(getattr(x, "__dict__", {}).values())
+    for holder in [member for member in members if type(member) in (dict, list, tuple)]:
+        members += itertools.islice(holder.values() if type(holder) is dict else holder, 100)
+    return any(isinstance(member, np.ndarray) for member in members)
+
+
+def is_other_array(x: Any) -> bool:
+    """An np.matrix, a masked array or a DataFrame: its numbers can neither be followed nor put back."""
+    is_known = any(hasattr(type(x), mark) for mark in ("as_node", "is_plain", "__torch_function__", "__next__"))
+    is_known = is_known or type(x) is np.ndarray or issubclass(type(x), Traced | np.generic)
+    return hasattr(type(x), "__array__") and not is_known and not has_attributes(x)
 
 
 def parts(x: Any) -> list[tuple[Any, Any]]:
@@ -84,26 +100,24 @@ def spelled(keys: Keys, quote: Any = repr) -> str:
     return str(keys[0]) + "".join(f".{key}" if isinstance(key, Attribute) else f"[{quote(key)}]" for key in keys[1:])
 
 
+def endings(keys: Keys) -> list[str]:
+    """The names that a place could have, shortest first: W, layers[0].W and self.layers[0].W."""
+    return [spelled(keys[i:], str) for i in reversed(range(len(keys))) if i == 0 or is_word(keys[i])]
+
+
+def is_word(key: object) -> bool:
+    return isinstance(key, str) and key.isidentifier()
+
+
 def holders(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The variables, then what they hold, nearest first: w, then params[0], then a model's layers[0].w[2]."""
-
-    def inside(keys: Keys, x: Any) -> Iterator[tuple[Keys, Any]]:
-        for key, item in [] if isinstance(x, type | ModuleType) else parts(x):
-            if not isinstance(key, Attribute):
-                yield (*keys, key), item
-            elif is_variable(key):
-                yield (*keys, key) if len(keys) > 1 or isinstance(keys[0], Attribute) else (key,), item
-
-    def everything() -> Iterator[tuple[str, Any]]:
-        level: Iterable[tuple[Keys, Any]] = [((name,), x) for name, x in variables.items() if is_variable(name)]
-        seen = set()
-        for _ in range(DEEPEST):
-            further = []
-            for keys, x in level:
-                if id(x) not in seen:
-                    seen.add(id(x))
-                    yield spelled(keys, str), x
-                    further.append(inside(keys, x))
-            level = itertools.chain.from_iterable(further)
-
-    return itertools.islice(everything(), _SEARCHED)
+    waiting: deque[tuple[Keys, Any]] = deque(((name,), x) for name, x in variables.items() if is_variable(name))
+    seen = set()
+    while waiting:
+        keys, x = waiting.popleft()
+        if id(x) not in seen:
+            seen.add(id(x))
+            yield spelled(keys[1:] if len(keys) > 1 and isinstance(keys[1], Attribute) else keys, str), x
+            if len(keys) < DEEPEST and len(seen) + len(waiting) < _SEARCHED and not isinstance(x, type | ModuleType):
+                public = [(key, item) for key, item in parts(x) if not isinstance(key, Attribute) or is_variable(key)]
+                waiting += [((*keys, key), item) for key, item in public]

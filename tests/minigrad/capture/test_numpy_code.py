@@ -7,7 +7,7 @@ import operator
 import random
 import statistics
 import sys
-from collections import namedtuple
+from collections import UserDict, namedtuple
 from dataclasses import dataclass
 from math import exp
 from types import SimpleNamespace
@@ -90,7 +90,7 @@ def overlapping(W):
 def python_numbers(W):
     total, costs = 0.0, []
     for row in W.tolist():
-        total += math.log(1 + exp(row[0])) + math.sqrt(abs(row[1])) + max(0, row[2]) * math.pi
+        total += math.log(1 + exp(row[0]), 2) + math.sqrt(abs(row[1])) + max(0, row[2]) * math.pi
         costs.append(float(total) * math.erf(row[3]))
     return np.mean(costs) + array([[total, 1], [W.item(3), W[0, 0].item()]]) + np.float64(W[:1, :1].sum())
 
@@ -212,12 +212,8 @@ def test_weights_are_found_wherever_they_are_kept_and_left_as_they_were():
     net, more = Net(), [numbers(2, 2), 0.5]
     b1, before = net.params["b1"], dict(globals())
     L, rest = mg.record(net.loss, numbers(2), Pair(2.0, numbers(2)), Settings(numbers(2, 2)), more=more)
-    leaves = {x.name: x.origin for x in ancestors(L) if not x.op and x.requires_grad}
-    assert leaves == {
-        **dict.fromkeys(["layers[0].W", "layers[1].W", "b1", "scale", "V", "gain", "shift"], "attribute"),
-        **dict.fromkeys(["x", "A", "c"], "argument"),
-        "U": "global",
-    }
+    leaves = {x.name for x in ancestors(L) if not x.op and x.requires_grad}
+    assert leaves == {"layers[0].W", "layers[1].W", "b1", "scale", "V", "gain", "shift", "x", "A", "c", "U"}
     assert (L.name, rest["out"].name, rest["words"].tolist(), rest["note"]) == ("cost", "out", [0, 1], None)
     assert vars(net).keys() == {"layers", "params"} and net.params["b1"] is b1 and np.array_equal(b1, numbers(2))
     assert [type(x) for x in (*more, Net.scale)] == [np.ndarray, float, float]
@@ -276,8 +272,60 @@ def test_one_hot_rows_are_leaves_and_integer_arrays_keep_their_names():
 
     L = mg.record(f, numbers(3, 3), np.eye(3, dtype=int), np.array([0, 2]))
     leaves = [x for x in ancestors(L) if not x.op]
-    assert [x.name for x in leaves] == ["W", "x", "X", "x", "x"]
+    assert [x.name for x in leaves] == ["W", "X", "x", "x", "x"]
     assert {"hs[0]", "hs[2]"} <= names_in(L)
+
+
+def test_weights_may_be_typed_as_integers_while_indices_and_sizes_stay_integers():
+    def f(params, x, y, steps):
+        for _ in range(steps):
+            x = params["W"] @ x + params["b"]
+        return x[y].sum() ** 2
+
+    params = {"W": np.array([[1, 2], [3, 4]]), "b": 0}
+    run = recording(f, params, np.array([1, 2]), np.array([1]), 1)
+    run.result.backward()
+    assert run.leaves.keys() == {"W", "b", "x"} and run.leaves["b"].grad == 22
+    assert run.leaves["W"].grad.tolist() == [[0, 0], [22, 44]]
+    assert params["W"].dtype == int and type(params["b"]) is int
+
+
+def test_an_integer_stays_one_if_a_float_would_change_the_result_or_leave_the_graph():
+    def truncated(counts, w):
+        counts[0] = 2.5
+        return np.sum(counts * w)
+
+    def seeded(seed, w):
+        return random.Random(seed).random() * w
+
+    assert mg.record(truncated, np.array([1, 1]), 0.5).item() == 1.5
+    assert mg.record(seeded, 3, 0.5).item() == seeded(3, 0.5)
+
+
+def test_an_object_of_an_installed_package_is_searched_and_put_back():
+    def f(params):
+        L = np.sum(params["W"] ** 2)
+        params["W"] -= 1
+        params["loss"] = L
+        return L
+
+    run = recording(f, params := UserDict(W=numbers(2)))
+    run.result.backward()
+    assert np.allclose(run.leaves["W"].grad, 2 * numbers(2))
+    assert params.keys() == {"W"} and type(params["W"]) is np.ndarray and np.array_equal(params["W"], numbers(2))
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_an_array_of_another_kind_is_refused_before_it_is_changed_unless_it_is_unused():
+    def f(data, w):
+        data.X[0] = 0
+        return np.sum(data.X * w)
+
+    data = SimpleNamespace(X=np.matrix([[1.0, 2.0]]), y=2.0)
+    with pytest.raises(mg.GraphError, match=r"def f.*\ndata\.X is a matrix.*np\.asarray"):
+        mg.record(f, data, 0.5)
+    assert data.X.tolist() == [[1, 2]]
+    assert mg.record(lambda data, w: data.y * w, data, 0.5).item() == 1
 
 
 def test_each_assignment_is_known_with_its_line():
@@ -391,6 +439,17 @@ def no_rule(W, row):
     return h.sum()
 
 
+def new_shape(W, row):
+    h = W * 2
+    h.shape = (4, 3)  # here
+    return h[0].sum()
+
+
+def masked(W, row):
+    M = np.ma.ones((3, 4))  # here
+    return np.sum(W * M)
+
+
 def exact_type(W, row):
     if type(W) is np.ndarray:  # here
         W = W * 2
@@ -401,7 +460,7 @@ def exact_type(W, row):
     "f",
     [
         *(shares_memory, in_place, leaves_the_graph, hidden_number, written_by_a_function, made_together),
-        *(several_results, cached, no_rule, exact_type),
+        *(several_results, cached, no_rule, new_shape, masked, exact_type),
     ],
 )
 def test_what_cannot_be_followed_is_an_error_that_names_the_line(f):
@@ -423,8 +482,8 @@ def test_the_functions_own_errors_pass_through():
         mg.record(lambda a: a @ a, numbers(2, 3))
     with pytest.raises(TypeError, match="calls a function"):
         mg.record(1.0)
-    with pytest.raises(ValueError, match=r"write 2\.0"):
-        mg.record(lambda w, x: w * x, 2, 3)
+    with pytest.raises(ValueError, match="nothing to differentiate"):
+        mg.record(lambda word, n: word * n, "ab", 3)
 
 
 def test_float32_and_second_derivatives():

@@ -38,6 +38,7 @@ LAYERS = {
     "lstm, one text": (lambda: nn.LSTM(4, 3), lambda m, x: m(x[0])),
     "cells": (lambda: nn.LSTMCell(4, 3), lambda m, x: m(x[1], m(x[0]))),
     "embedding": (lambda: nn.Embedding(3, 4, padding_idx=0), lambda m, x: m(IDS) * x),
+    "sparse embedding": (lambda: nn.Embedding(3, 4, sparse=True), lambda m, x: m(IDS) * x),
     "batch norm": (lambda: nn.BatchNorm1d(3), None),
     "batch norm, eval": (lambda: nn.BatchNorm1d(3).eval(), None),
     "attention": (lambda: nn.MultiheadAttention(4, 2, 0.3, batch_first=True), lambda m, x: m(x, x, 2 * x, HIDDEN)),
@@ -70,7 +71,7 @@ def test_layers_have_pytorchs_gradients_and_names_and_are_left_alone(kind):
     run.result.backward()
     assert run.result.item() == pytest.approx(expected.item(), abs=1e-4)
     for name, p in twin.named_parameters():
-        assert np.allclose(run.leaves[name].grad, p.grad, atol=1e-4), name
+        assert np.allclose(run.leaves[name].grad, p.grad.to_dense(), atol=1e-4), name
     assert not run.leaves["x"].requires_grad
     assert boxes_in(run.result) == (set(kind.split()) if "_" in kind else set())
 

@@ -1,21 +1,28 @@
-"""PyTorch's calls in minigrad's ops, by name. pytorch_code.py compares each result with PyTorch's own.
+"""PyTorch's calls in minigrad's ops. Most have the same name in both, and TABLE has the others.
 
-A call that is missing here, or whose result differs for some rare setting, becomes one box with PyTorch's gradient.
-So an entry needs to be right only for the usual arguments.
+calls.py compares each result with PyTorch's own. A call that we lack, or whose result differs for some rare setting,
+becomes one box with PyTorch's gradient. So an entry needs to be right only for the usual arguments.
 """
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from .. import functions as mg
-from ..core import Tensor, Value, plain
-from .translation import Function
+from ... import functions as mg
+from ...core import Tensor, Value, plain
+from ..translation import Function
+
+_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "diagonal": "k"}
+
+
+def on_tensors(name: str, args: Sequence[Value], kwargs: dict[str, Any]) -> Value:
+    kwargs = {key: x for key, x in kwargs.items() if x is not None and key not in ("inplace", "_stacklevel")}
+    return (TABLE.get(name) or mg.EXPORTED[name])(*args, **{_KEYWORDS.get(key, key): x for key, x in kwargs.items()})
 
 
 def _named(x: Value, name: str) -> Value:
@@ -29,48 +36,26 @@ def _sizes(sizes: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(int, np.ravel(sizes)))
 
 
-def _reduction(function: Function) -> Function:
-    def reduce(x: Value, dim: Value = None, keepdim: bool = False, **settings: Any) -> Value:
-        return function(x, axis=tuple(dim) if isinstance(dim, list) else dim, keepdims=keepdim, **settings)
-
-    return reduce
+def _spread(function: Function, x: Value, axis: Value = None, unbiased: bool = True, **settings: Any) -> Value:
+    ddof = settings.pop("correction", int(unbiased))
+    return function(x, axis, ddof=ddof, **settings)
 
 
-def _spread(function: Function) -> Function:
-    def spread(
-        x: Value, dim: Value = None, unbiased: bool = True, keepdim: bool = False, correction: Any = None
-    ) -> Value:
-        return _reduction(function)(x, dim, keepdim, ddof=int(unbiased) if correction is None else correction)
-
-    return spread
-
-
-def _extreme(function: Function, of_two: Function, find: Function) -> Function:
-    def extreme(x: Value, dim: Value = None, keepdim: bool = False) -> Value:
-        if not isinstance(dim, int):
-            return function(x) if dim is None else of_two(x, dim)
-        at = find(x, axis=dim, keepdims=keepdim)
-        if np.sum(plain(x) == function(plain(x), dim, keepdims=True)) == at.size:
-            return function(x, dim, keepdims=keepdim), at
-        first = np.take_along_axis(x, at if keepdim else np.expand_dims(at, dim), dim)  # of a tie, as in PyTorch
-        return first.reshape(at.shape), at
-
-    return extreme
+def _extreme(name: str, x: Value, axis: Value = None, keepdims: bool = False) -> Value:
+    function = getattr(np, name)
+    if not isinstance(axis, int):
+        return function(x) if axis is None else getattr(np, f"{name}imum")(x, axis)
+    at = getattr(np, f"arg{name}")(x, axis=axis, keepdims=keepdims)
+    if np.sum(plain(x) == function(plain(x), axis, keepdims=True)) > at.size:
+        raise NotImplementedError("PyTorch gives a tie's whole gradient to one entry")
+    return function(x, axis, keepdims=keepdims), at
 
 
-def _flatten(x: Value, start_dim: int = 0, end_dim: int = -1) -> Value:
-    return x.reshape((*x.shape[:start_dim], -1, *x.shape[end_dim:][1:]))
+def _split(x: Value, sizes: Value, axis: int = 0) -> Value:
+    return np.split(x, range(sizes, x.shape[axis], sizes) if isinstance(sizes, int) else np.cumsum(sizes)[:-1], axis)
 
 
-def _expand(x: Value, *sizes: Any) -> Value:
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, [1 if n == -1 else n for n in _sizes(sizes)]))
-
-
-def _split(x: Value, sizes: Value, dim: int = 0) -> Value:
-    return np.split(x, range(sizes, x.shape[dim], sizes) if isinstance(sizes, int) else np.cumsum(sizes)[:-1], dim)
-
-
-def _dropout(x: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
+def _dropout(x: Value, p: float = 0.5, training: bool = True) -> Value:
     """The generator has been wound back, so PyTorch draws the same mask again."""
     if not training or not p:
         return x
@@ -98,20 +83,13 @@ def _layer_norm(x: Value, shape: Value, weight: Value = None, bias: Value = None
     return _normalised(x, -1 if len(shape) == 1 else tuple(range(-len(shape), 0)), weight, bias, eps)
 
 
-def _batch_norm(x: Value, *running: Value, weight: Value, bias: Value, training: bool, eps: float, **_: Any) -> Value:
+def _batch_norm(x: Value, *running: Value, training: bool, eps: float, **rest: Any) -> Value:
     def by_channel(each: Value) -> Value:
         return each if each is None or x.ndim == 2 else each.reshape((-1,) + (1,) * (x.ndim - 2))
 
     axes = 0 if x.ndim == 2 else (0, *range(2, x.ndim))
     known = None if training else [by_channel(each) for each in running]
-    return _normalised(x, axes, by_channel(weight), by_channel(bias), eps, known)
-
-
-# Losses
-
-
-def _reduced(losses: Value, reduction: str) -> Value:
-    return losses if reduction == "none" else np.mean(losses) if reduction == "mean" else np.sum(losses)
+    return _normalised(x, axes, by_channel(rest.get("weight")), by_channel(rest.get("bias")), eps, known)
 
 
 def _cross_entropy(z: Value, y: Value, ignore_index: int = -100, reduction: str = "mean", **_: Any) -> Value:
@@ -119,18 +97,6 @@ def _cross_entropy(z: Value, y: Value, ignore_index: int = -100, reduction: str 
         z, y = np.moveaxis(z, 1, -1), np.moveaxis(y, 1, -1) if y.ndim == z.ndim else y
     counts = y != ignore_index if y.ndim < z.ndim and np.any(y == ignore_index) else None
     return mg.cross_entropy(z, y, counts, reduction)
-
-
-def _nll_loss(log_p: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
-    return -_reduced(log_p[np.arange(len(y)), y], reduction)
-
-
-def _mse_loss(o: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
-    return mg.mse(o, y) if reduction == "mean" else _reduced((o - y) ** 2, reduction)
-
-
-def _binary_cross_entropy(p: Value, y: Value, reduction: str = "mean", **_: Any) -> Value:
-    return -_reduced(y * np.log(p) + (1 - y) * np.log(1 - p), reduction)
 
 
 # Recurrent layers. A cell takes its weights in PyTorch's order: W_ih, W_hh, b_ih, b_hh.
@@ -193,21 +159,14 @@ def _attention(q: Value, k: Value, v: Value, masks: Sequence[Value], dropout: fl
     return attention @ v, attention
 
 
-def _scaled_dot_product(
-    q: Value,
-    k: Value,
-    v: Value,
-    attn_mask: Value = None,
-    dropout_p: float = 0,
-    is_causal: bool = False,
-    scale: Any = None,
-) -> Value:
-    allowed = np.tri(q.shape[-2], k.shape[-2], dtype=bool) if is_causal else attn_mask
+def _scaled_dot_product(q: Value, k: Value, v: Value, attn_mask: Value = None, *rest: Any, **settings: Any) -> Value:
+    settings |= dict(zip(["dropout_p", "is_causal"], rest))
+    allowed = np.tri(q.shape[-2], k.shape[-2], dtype=bool) if settings.get("is_causal") else attn_mask
     masks = [] if allowed is None else [~allowed if allowed.dtype == bool else allowed]
-    return _attention(q, k, v, masks, dropout_p, scale)[0]
+    return _attention(q, k, v, masks, settings.get("dropout_p", 0), settings.get("scale"))[0]
 
 
-def _multi_head(*args: Value, attn_mask: Value, key_padding_mask: Value, **settings: Any) -> Value:
+def _multi_head(*args: Value, attn_mask: Value = None, key_padding_mask: Value = None, **settings: Any) -> Value:
     *sources, size, heads, W, b, _, _, _, dropout, W_out, b_out = args
 
     def by_head(i: int) -> Value:  # (steps, batch, size) becomes (batch, heads, steps, size / heads)
@@ -226,29 +185,23 @@ def _multi_head(*args: Value, attn_mask: Value, key_padding_mask: Value, **setti
     return out, attention if out.ndim == 3 else attention[0]
 
 
-_AS_IN_NUMPY = "abs cos cosh exp expm1 log log1p log2 log10 maximum minimum negative outer reciprocal sign sin sinh"
-_AS_IN_NUMPY += " sqrt square tan tanh where einsum diag trace"
-_OPERATORS = "add sub mul pow matmul neg eq ne lt le gt ge invert getitem"
-
-
 def _same(x: Value, *args: Any, **kwargs: Any) -> Value:
     return x if isinstance(x, Tensor) else x.astype(float)  # the mask of (z > 0).float()
 
 
-TABLE: dict[str, Callable[..., Value]] = {
-    **{name: getattr(np, name) for name in _AS_IN_NUMPY.split()},
-    **{name: getattr(operator, name) for name in _OPERATORS.split()},
-    **{name: getattr(mg, name) for name in ("linear", "sigmoid", "gelu", "softplus")},
-    **dict.fromkeys(["mm", "bmm", "mv", "dot"], operator.matmul),
+_OPERATORS = ("add", "sub", "mul", "pow", "neg", "eq", "ne", "lt", "le", "gt", "ge", "invert", "getitem")
+TABLE: dict[str, Function] = {
+    **{name: getattr(operator, name) for name in _OPERATORS},
+    **{name: getattr(np, name) for name in ("amax", "amin", "argmax", "argmin", "sign")},
+    **{name: partial(_spread, getattr(mg, name)) for name in ("var", "std")},
+    **{name: partial(_extreme, name) for name in ("max", "min")},
+    **dict.fromkeys(["mm", "bmm", "mv"], operator.matmul),
     **dict.fromkeys(["div", "truediv", "true_divide"], operator.truediv),
     **dict.fromkeys(["clone", "detach", "data", "contiguous", "to", "type", "type_as", "float", "double"], _same),
-    **dict.fromkeys(["clamp", "clip"], mg.clip),
     **dict.fromkeys(["view", "reshape"], lambda x, *shape: x.reshape(_sizes(shape))),
     **dict.fromkeys(["view_as", "reshape_as"], lambda x, other: x.reshape(other.shape)),
     **dict.fromkeys(["t", "T"], np.transpose),
-    **dict.fromkeys(["cat", "concat"], lambda parts, dim=0: np.concatenate(parts, dim)),
-    **{name: _reduction(getattr(mg, name)) for name in ("sum", "mean", "prod", "logsumexp")},
-    **{name: _reduction(getattr(np, name)) for name in ("amax", "amin", "argmax", "argmin")},
+    **dict.fromkeys(["cat", "concat"], np.concatenate),
     "and": operator.and_,
     "or": operator.or_,
     "rsub": lambda x, other: other - x,
@@ -257,44 +210,30 @@ TABLE: dict[str, Callable[..., Value]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "copy": lambda x, new: np.broadcast_to(new, x.shape),
     "addmm": lambda b, x, W: x @ W + b,
-    "relu": lambda x, inplace=False: mg.relu(x),
-    "leaky_relu": lambda x, negative_slope=0.01, inplace=False: mg.leaky_relu(x, negative_slope),
-    "silu": lambda x, inplace=False: x * mg.sigmoid(x),
+    "clamp": mg.clip,
+    "leaky_relu": lambda x, negative_slope=0.01: mg.leaky_relu(x, negative_slope),
+    "silu": lambda x: x * mg.sigmoid(x),
     "log_sigmoid": mg.logsigmoid,
-    "softmax": lambda x, dim, **_: mg.softmax(x, dim),
-    "log_softmax": lambda x, dim, **_: mg.log_softmax(x, dim),
-    "var": _spread(mg.var),
-    "std": _spread(mg.std),
-    "max": _extreme(mg.max, np.maximum, np.argmax),
-    "min": _extreme(mg.min, np.minimum, np.argmin),
-    "cumsum": lambda x, dim: np.cumsum(x, dim),
-    "flatten": _flatten,
-    "expand": _expand,
-    "squeeze": lambda x, dim=None: np.squeeze(x, dim),
-    "unsqueeze": lambda x, dim: np.expand_dims(x, dim),
+    "flatten": lambda x, start_dim=0, end_dim=-1: x.reshape((*x.shape[:start_dim], -1, *x.shape[end_dim:][1:])),
+    "expand": lambda x, *sizes: np.broadcast_to(x, np.broadcast_shapes(x.shape, np.abs(_sizes(sizes)))),  # -1 is 1
+    "unsqueeze": np.expand_dims,
     "transpose": lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1),
     "mT": np.matrix_transpose,
     "permute": lambda x, *dims: np.transpose(x, _sizes(dims)),
     "repeat": lambda x, *counts: np.tile(x, _sizes(counts)),
-    "stack": lambda parts, dim=0: np.stack(parts, dim),
     "split": _split,
-    "chunk": lambda x, chunks, dim=0: _split(x, math.ceil(x.shape[dim] / chunks), dim),
-    "unbind": lambda x, dim=0: list(np.moveaxis(x, dim, 0) if dim else x),
-    "gather": lambda x, dim, index: np.take_along_axis(x, index, dim),
+    "chunk": lambda x, chunks, axis=0: _split(x, math.ceil(x.shape[axis] / chunks), axis),
+    "unbind": lambda x, axis=0: list(np.moveaxis(x, axis, 0) if axis else x),
+    "gather": lambda x, axis, index: np.take_along_axis(x, index, axis),
     "masked_fill": lambda x, mask, value: np.where(mask, value, x),
-    "tril": lambda x, diagonal=0: np.tril(x, diagonal),
-    "triu": lambda x, diagonal=0: np.triu(x, diagonal),
     "dropout": _dropout,
     "embedding": _embedding,
     "layer_norm": _layer_norm,
     "batch_norm": _batch_norm,
     "cross_entropy": _cross_entropy,
-    "nll_loss": _nll_loss,
-    "mse_loss": _mse_loss,
-    "binary_cross_entropy": _binary_cross_entropy,
-    "binary_cross_entropy_with_logits": lambda z, y, reduction="mean", **_: mg.binary_cross_entropy_with_logits(
-        z, y, reduction=reduction
-    ),
+    "nll_loss": lambda log_p, y, reduction, **_: -getattr(np, reduction)(log_p[np.arange(len(y)), y]),
+    "mse_loss": lambda o, y, reduction: mg.mse(o, y) if reduction == "mean" else np.sum((o - y) ** 2),
+    "binary_cross_entropy": lambda p, y, reduction: -getattr(np, reduction)(y * np.log(p) + (1 - y) * np.log(1 - p)),
     "scaled_dot_product_attention": _scaled_dot_product,
     "multi_head_attention_forward": _multi_head,
 }

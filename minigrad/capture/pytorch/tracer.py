@@ -1,66 +1,46 @@
-"""Recording PyTorch code. It runs on its own tensors, and a TorchFunctionMode shows us each call as it was typed.
+"""PyTorch code runs on its own tensors, and a TorchFunctionMode shows us each call as it was typed."""
 
-This file and its two neighbours are imported only if the user has imported PyTorch.
-"""
-
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from functools import partial
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from ..core import GraphError, Op, Tensor, Value
-from ..modes import Group, current, switched
-from ..nested import leaves
-from .arrays import Found, Log, RecordedArray, agree, is_float, node_in
-from .pytorch_calls import Call, as_array, tensors_in
-from .tracing import Tracer, untrack
-from .translation import Function, as_tensor, is_in_graph
-from .undoing import Undo
-from .variables import Attribute, Keys, spelled
+from ...core import GraphError, Op, Tensor, Value
+from ...modes import Group, current, switched
+from ...nested import leaves
+from ..arrays import Found, RecordedArray, agree, is_float, node_in
+from ..tracing import Tracer
+from ..translation import Function, as_tensor, is_in_graph, swapped
+from ..undoing import Undo
+from ..variables import Attribute, Keys, spelled
+from .calls import Call, as_array, tensors_in
 
 detach = Op("detach", np.array, None)
+_TO_NUMBERS = ("item", "float", "numpy", "array")
 
 
-class _Mode(TorchFunctionMode):
-    def __init__(self, handle: Function):
-        self.handle = handle
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self.handle(function, args, kwargs or {})
-
-
-class _Module:
-    """What a group in the graph knows of a PyTorch module."""
-
-    def __init__(self, module: torch.nn.Module, found: dict[Found, torch.Tensor]):
-        self.own, self.found = {id(p) for p in module.parameters()}, found
-
-    def parameters(self) -> list[Found]:
-        return [leaf for leaf, t in self.found.items() if id(t) in self.own]
-
-
-class PyTorchTracer(Tracer):
-    def __init__(self, undo: Undo) -> None:
+class PyTorchTracer(Tracer, TorchFunctionMode):
+    def __init__(self, undo: Undo, tracks_all: bool) -> None:
         super().__init__(undo)
-        self.report = Log(self.where)
         self.arrays: dict[int, tuple[torch.Tensor, Any]] = {}  # by id: a RecordedArray for floats, or else an array
         self.found: dict[Found, torch.Tensor] = {}
         self.items: dict[int, tuple[Any, torch.Tensor, Tensor]] = {}  # by id, what loss.item() or x.numpy() gave
-        self.in_autograd: set[Tensor] = set()  # the nodes that depend on a tensor that requires a gradient
+        self.tracks_all = tracks_all  # or only what requires a gradient
         self.is_aside = False
         undo.callback(torch.set_rng_state, torch.get_rng_state())
 
     def run(self, f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         call_module, apply = torch.nn.Module.__call__, vars(torch.autograd.Function)["apply"].__func__
-        modules: dict[int, _Module] = {}
+        modules: dict[int, SimpleNamespace] = {}  # all that a group needs to know of each
 
         def in_group(module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            ours = modules.setdefault(id(module), _Module(module, self.found))
+            ours = modules.setdefault(id(module), SimpleNamespace(parameters=partial(self.leaves_in, module)))
             with switched(group=Group(type(module).__name__, current().group, ours)):
                 return call_module(module, *args, **kwargs)
 
@@ -69,16 +49,14 @@ class PyTorchTracer(Tracer):
                 return apply(cls, *args, **kwargs)
 
             function.__name__ = cls.__name__
-            return self.on_torch_call(function, args, kwargs)
+            return self.__torch_function__(function, (), args, kwargs)
 
-        with Undo() as undo, _Mode(self.on_torch_call):
+        with Undo() as undo, self:
             undo.replace(torch.nn.Module, "__call__", in_group)
             undo.replace(torch.autograd.Function, "apply", classmethod(users_op))  # the mode is not shown these
             result = super().run(f, args, kwargs)
         self.leaves = list(self.found)
-        if self.in_autograd:  # otherwise the gradients are worked by hand, and any tensor may have one
-            untrack(self.found.keys() - self.in_autograd, self.lines)
-            self.compare(result)
+        self.compare(result)
         return result
 
     @contextmanager
@@ -93,27 +71,22 @@ class PyTorchTracer(Tracer):
     def on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
         return None if self.is_aside else super().on_call(frame, event, arg)
 
-    def note(self, node: Tensor, *_: Any) -> None:
-        super().note(node)
-        if node.requires_grad and not self.in_autograd.isdisjoint(node.inputs):
-            self.in_autograd.add(node)
-
     # The tensors
 
-    def meet(self, value: Any, keys: Keys, origin: str) -> Any:
+    def leaves_in(self, module: torch.nn.Module) -> list[Found]:
+        own = {id(p) for p in module.parameters()}
+        return [leaf for leaf, t in self.found.items() if id(t) in own]
+
+    def meet(self, value: Any, keys: Keys, is_made: bool) -> Any:
         if isinstance(value, torch.Generator):
             self.undo.callback(value.set_state, value.get_state())
         elif isinstance(value, torch.Tensor):
             with self.aside():
-                array = self.array_of(value, keys, origin)
+                array = self.array_of(value, keys, is_made)
             if not isinstance(array, RecordedArray):
                 self.known.setdefault(id(array), spelled(keys, str))
                 self.undo.kept[id(array)] = array  # so that no other array gets its id
-            elif isinstance(array._node, Found) and (
-                array._is_new or isinstance(value, torch.nn.Parameter) or not array._node.keys
-            ):
-                self.place(array._node, keys)
-        return value
+        return super().meet(value, keys, is_made)
 
     def node_of(self, value: Any) -> Tensor | None:
         if not isinstance(value, torch.Tensor) or id(value) not in self.arrays:
@@ -126,51 +99,58 @@ class PyTorchTracer(Tracer):
             return self.node_of(value) if id(value) in self.arrays else Tensor(as_array(value), requires_grad=False)
         return self.items[id(value)][2] if id(value) in self.items else super().result_of(value)
 
-    def array_of(self, t: torch.Tensor, keys: Keys = (), origin: str = "made") -> Any:
-        """What stands for a tensor now. A weight that has been updated is a new leaf."""
+    def array_of(self, t: torch.Tensor, keys: Keys = (), is_made: bool = True) -> Any:
+        """What stands for a tensor now."""
         real, array = as_array(t), self.arrays.get(id(t), (t, None))[1]
         if array is None:
-            self.undo.callback(_restore, t, t.data, real.copy(), t.requires_grad, t.grad if t.is_leaf else None)
-            if t.is_leaf and t.grad is not None:
-                self.undo.callback(_restore, t.grad, t.grad.data, as_array(t.grad).copy(), t.grad.requires_grad, None)
+            self.keep(t)
         if not t.is_floating_point():
             if array is None or not np.array_equal(np.asarray(array), real):
                 self.arrays[id(t)] = t, real
             return self.arrays[id(t)][1]
-        if isinstance(array, RecordedArray):
-            is_weight, is_leaf = t.requires_grad and t.is_leaf, array._node in self.found and array._parent is None
-            if is_leaf and self.found[array._node] is t:
-                if agree(array._node, real, 0) and array._value.ctypes.data == real.ctypes.data:
-                    self.in_autograd.update([array._node] if t.requires_grad else [])
-                    return array
-            elif not is_weight and array._value.ctypes.data == real.ctypes.data:
-                return array
-            old = next((leaf for leaf in reversed(self.found) if self.found[leaf] is t), None)
-            keys, origin = (keys, "made") if old is None else (old.keys, old.origin)
-        elif origin == "made" and not t.is_leaf:
-            raise GraphError(f"{self.where()}\n{_UNSEEN}")
-        self.found[leaf := Found(real, keys, origin)] = t
-        self.in_autograd.update([leaf] if t.requires_grad else [])
-        self.arrays[id(t)] = t, RecordedArray(self.report, real, leaf, is_new=origin == "made")
-        return self.arrays[id(t)][1]
+        if array is None and is_made and not t.is_leaf:
+            raise self.report.error(_UNSEEN)
+        if array is None or self.needs_new_leaf(t, array):
+            old = None if array is None else next((x for x in reversed(self.found) if self.found[x] is t), None)
+            leaf = (
+                Found(real, keys, is_made or array is not None) if old is None else Found(real, old.keys, old.is_made)
+            )
+            self.found[leaf], leaf.requires_grad = t, self.tracks_all
+            self.arrays[id(t)] = t, (array := RecordedArray(self.report, real, leaf, leaf.is_made))
+        if self.found.get(array._node) is t and t.requires_grad:
+            array._node.requires_grad = True
+        return array
 
-    def names_in_modules(self) -> dict[Found, str]:
+    def needs_new_leaf(self, t: torch.Tensor, array: RecordedArray) -> bool:
+        """It has been updated, or given other data, or turned into a weight."""
+        if array._value.ctypes.data != as_array(t).ctypes.data:
+            return True
+        if self.found.get(array._node) is t:
+            return not agree(array._node, as_array(t), 0)
+        return t.requires_grad and t.is_leaf
+
+    def keep(self, t: torch.Tensor) -> None:
+        """Have the tensor put back as it is now."""
+        self.undo.keep(as_array(t))
+        self.undo.callback(setattr, t, "data", t.data)
+        if t.is_leaf:
+            self.undo.callback(_restore, t, t.requires_grad, t.grad)
+            t.grad = None if t.grad is None else t.grad.clone()  # backward() adds to it in place
+
+    def give_names(self) -> None:
         """As named_parameters has them: fc1.weight. The module's variable stays in front where others need that."""
-        held = {x: x.keys for x in self.found if len(x.keys) > 1 and isinstance(x.keys[-1], Attribute)}
-        owners = defaultdict(set)  # of each path
-        for owner, *path in held.values():
-            owners[tuple(path)].add(owner)
-        is_alone = len({keys[0] for x, keys in held.items() if x.requires_grad}) == 1
-
-        def name(keys: Keys) -> str:
-            is_clear = len(owners[keys[1:]]) == 1 and isinstance(keys[1], str) and (is_alone or len(keys) > 2)
-            return ".".join(map(str, keys[1:] if is_clear else keys))
-
-        return {x: name(keys) for x, keys in held.items()}
+        super().give_names()
+        held = [x for x in self.found if len(x.keys) > 1 and isinstance(x.keys[-1], Attribute)]
+        paths = Counter(keys[1:] for keys in {x.keys for x in held})
+        is_alone = len({x.keys[0] for x in held if x.requires_grad}) == 1
+        for x in held:
+            is_clear = paths[x.keys[1:]] == 1 and isinstance(x.keys[1], str) and (is_alone or len(x.keys) > 2)
+            x.name = ".".join(map(str, x.keys[1:] if is_clear else x.keys))
 
     # The calls
 
-    def on_torch_call(self, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
         if self.is_aside:
             return function(*args, **kwargs)
         with self.aside():
@@ -191,22 +171,18 @@ class PyTorchTracer(Tracer):
             return self.write(call, arrays)
         before = [as_tensor(x) for x in arrays]  # batch_norm, for one, is about to change its running statistics
         result, first = call.function(*args, **kwargs), arrays[0]
-        outputs = tensors_in(result)
-        if not outputs:
-            if (
-                isinstance(first, RecordedArray)
-                and call.name in ("item", "float", "numpy", "array")
-                and is_float(result)
-            ):
+        if not (outputs := tensors_in(result)):
+            if isinstance(first, RecordedArray) and call.name in _TO_NUMBERS and is_float(result):
                 self.items[id(result)] = result, call.tensors[0], first.as_node()
             elif is_in_graph(first) and call.name in ("bool", "item") and not isinstance(first, RecordedArray):
                 first.tolist()  # so the graph knows of the branch
         elif any(map(is_in_graph, arrays)) and not any(result is t for t in call.tensors):
             operands = self.operands(call, before, any(t.requires_grad for t in outputs))
-            for i, (t, node) in enumerate(zip(outputs, call.nodes(operands, outputs))):
+            for t, node in zip(outputs, call.nodes(operands, outputs)):
                 self.set(t, node)
                 if isinstance(first, RecordedArray) and np.may_share_memory(as_array(t), first._value):
-                    self.arrays[id(t)][1]._look_at(first, *call.view(operands, outputs, i))
+                    is_slice = call.name == "getitem" and len(call.tensors) == 1
+                    self.arrays[id(t)][1]._look_at(first, args[1] if is_slice else None)
         elif call.name in ("view", "reshape", "flatten") and (name := self.known.get(id(first))):
             self.known[id(self.array_of(result))] = f"{name}.reshape({','.join(map(str, result.shape))})"
         return result
@@ -215,7 +191,7 @@ class PyTorchTracer(Tracer):
         """PyTorch sends no gradient into what was detached, or was computed under no_grad."""
         nodes = [as_tensor(x) for x in arrays]
         for i, (t, x) in enumerate(zip(call.tensors, nodes)):
-            if is_differentiated and not t.requires_grad and isinstance(x, Tensor) and x in self.in_autograd:
+            if is_differentiated and not t.requires_grad and isinstance(x, Tensor) and x.requires_grad:
                 nodes[i] = detach(x)
         return nodes
 
@@ -236,7 +212,7 @@ class PyTorchTracer(Tracer):
         is_differentiated = torch.is_grad_enabled() and any(x.requires_grad for x in call.tensors)
         operands = self.operands(call, [old, *arrays[1:]], is_differentiated)
         if call.name == "setitem":
-            (_, key, new), _ = call.given(operands)
+            (_, key, new), _ = swapped(call.arguments, torch.Tensor, operands)
             is_itself = getattr(arrays[-1], "_parent", None) is target and arrays[-1]._key is args[1]
         else:
             key, new, is_itself = ..., call.nodes(operands, call.again(call.tensors))[0], False
@@ -258,17 +234,14 @@ class PyTorchTracer(Tracer):
                 ours = node.gradients(g.astype(node.dtype)) if node.requires_grad else {}
             except RuntimeError:  # f has updated its weights since, so neither can say
                 continue
-            pairs = {x: (ours.get(x, 0), 0 if grad is None else as_array(grad)) for x, grad in zip(weights, theirs)}
+            pairs = {x: (ours.get(x, 0), 0 if d is None else as_array(d.to_dense())) for x, d in zip(weights, theirs)}
             scale = max(np.nanmax(np.abs(grad), initial=0) for _, grad in pairs.values())
             for x, (a, b) in pairs.items():
                 if np.any(np.abs(a - b) > 10 * np.finfo(x.dtype).eps ** 0.5 * scale + 100 * np.finfo(x.dtype).eps):
                     raise GraphError(f"PyTorch's gradient of {x.name} is not that of the recorded calls. {_CHANGED}")
 
 
-def _restore(t: torch.Tensor, data: torch.Tensor, old: Value, requires_grad: bool, grad: torch.Tensor | None) -> None:
-    t.data = data
-    if as_array(data).tobytes() != old.tobytes():
-        as_array(data)[...] = old
+def _restore(t: torch.Tensor, requires_grad: bool, grad: torch.Tensor | None) -> None:
     if not requires_grad and not t.is_leaf and t._base is None:
         t.detach_()
     if t.is_leaf:
@@ -279,4 +252,4 @@ _UNSEEN = (
     "This line has a tensor that was computed where record cannot watch: by torch.autograd.grad, by compiled code, "
     "or by a Function's apply that was looked up beforehand. Use the plain module, and write MyFunction.apply(x)."
 )
-_CHANGED = "Does a hook change it, or a write into a computed tensor under no_grad or through .data?"
+_CHANGED = "Does a hook change it? Or is a tensor written into under no_grad, through .data, or by max_norm=?"

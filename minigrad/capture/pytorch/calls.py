@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..core import Op, Tensor, Value
-from ..nested import leaves, rebuilt
-from .arrays import agree, values
-from .pytorch_table import TABLE
-from .translation import Function
+from ...core import Op, Tensor, Value
+from ...nested import leaves
+from ..arrays import agree, values
+from ..translation import Function, swapped
+from .table import on_tensors
 
 _UNRELATED = ("shape", "size", "dim", "grad", "base", "requires_grad", "backward", "deepcopy")
-_SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
@@ -60,13 +59,6 @@ class Call:
         is_unrelated = self.name in _UNRELATED or self.name.startswith("new_") or self.name.endswith("_like")
         self.reads_no_values = is_unrelated or function.__name__ == "__set__"
 
-    def given(self, others: Sequence[Any]) -> Any:
-        """The arguments, with others in the tensors' places."""
-        rest = iter(others)
-        return rebuilt(
-            self.arguments, (next(rest) if isinstance(x, torch.Tensor) else x for x in leaves(self.arguments))
-        )
-
     @contextmanager
     def wound_back(self) -> Iterator[None]:
         with torch.random.fork_rng(devices=[]):
@@ -74,37 +66,24 @@ class Call:
             yield
 
     def again(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        args, kwargs = self.given([t.clone() for t in tensors])  # the call may write into them
+        args, kwargs = swapped(self.arguments, torch.Tensor, [t.clone() for t in tensors])  # it may write into them
         with self.wound_back():
             return tensors_in(self.function(*args, **kwargs))
 
     def nodes(self, operands: Sequence[Value], results: Sequence[torch.Tensor]) -> list[Value]:
         """For each result its node, or for a mask or an index what minigrad has in its place."""
-        args, kwargs = self.given(operands)
         with suppress(Exception), self.wound_back(), np.errstate(all="ignore"):
-            ours = leaves(TABLE[self.name](*args, **{_SYNONYMS.get(key, key): x for key, x in kwargs.items()}))
+            ours = leaves(on_tensors(self.name, *swapped(self.arguments, torch.Tensor, operands)))
             if all(agree(x, as_array(t), tolerance(t)) for x, t in zip(ours, results, strict=True)):
                 return ours
         return [self.boxed(operands, i) if t.is_floating_point() else None for i, t in enumerate(results)]
 
-    def view(
-        self, operands: Sequence[Value], results: Sequence[torch.Tensor], i: int
-    ) -> tuple[Function, Function, Any]:
-        """For a result that shares its first argument's memory: how to get it from another array, or another node."""
-        return (
-            lambda array: as_array(self.again([torch.tensor(array), *self.tensors[1:]])[i]),
-            lambda node: self.nodes([node, *operands[1:]], results)[i],
-            self.arguments[0][1] if self.name == "getitem" and len(self.tensors) == 1 else None,
-        )
-
     def boxed(self, operands: Sequence[Value], output: int) -> Value:
-        fixed = [None if isinstance(x, Tensor) else np.array(values(x)) for x in operands]
+        operands = [x if isinstance(x, Tensor) else torch.tensor(np.array(values(x))) for x in operands]
         types = [t.dtype for t in self.tensors]
 
         def compute(*inputs: torch.Tensor) -> torch.Tensor:
-            rest = iter(inputs)
-            tensors = [next(rest) if x is None else torch.tensor(x) for x in fixed]
-            return self.again([t.to(dtype) for t, dtype in zip(tensors, types)])[output]
+            return self.again([t.to(dtype) for t, dtype in zip(swapped(operands, Tensor, inputs), types)])[output]
 
         inputs = [x for x in operands if isinstance(x, Tensor)]
         return box(self.name, compute)(*inputs) if inputs else None
