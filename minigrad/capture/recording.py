@@ -5,7 +5,7 @@ import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,9 +15,9 @@ import numpy as np
 from ..core import GraphError, Tensor, plain
 from .arrays import Found, agree, is_float, values
 from .numpy_code import NumPyTracer
-from .tracing import Assignment, Tracer, located
+from .tracing import Assignment, Tracer, located, place_of
 from .undoing import Undo, assign
-from .variables import DEEPEST, Keys, has_attributes, parts
+from .variables import DEEPEST, Keys, has_attributes, parts, spelled
 
 
 @dataclass
@@ -59,15 +59,9 @@ def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
             tracer, result = run(_pytorch_tracer)
         if tracer.leaves and not any(x.requires_grad for x in tracer.leaves):  # the gradients are worked by hand
             tracer, result = run(partial(_pytorch_tracer, tracks_all=True))
-        is_on_tensors = any(isinstance(x, Tensor) and x.op for x in _numbers(result).values())
+        is_on_tensors = any(x.op for x in _tensors_in(result))
         if not is_on_tensors and not (tracer.lines and tracer.leaves):  # nor PyTorch's, so that was the plain run
-            as_floats = _integers_that_can_be_floats(run, tracer, result)
-            try:
-                tracer, result = _numpy_run(run, tracer, result, as_floats)
-            except Exception:  # one of them may still be a seed or a key
-                if not as_floats:
-                    raise
-                tracer, result = _numpy_run(run, tracer, result, [])
+            tracer, result = _with_integers_as_floats(run, tracer, result)
     tracer.give_names()
     return Recording(result, {str(x.name): x for x in tracer.leaves if x.name}, tracer.assignments, tracer.lines)
 
@@ -112,20 +106,40 @@ def _numbers(result: Any, keys: Keys = ()) -> dict[Keys, Any]:
     return {found: x for key, part in inside for found, x in _numbers(part, (*keys, key)).items()}
 
 
+def _tensors_in(result: Any) -> list[Tensor]:
+    return [x for x in _numbers(result).values() if isinstance(x, Tensor)]
+
+
 def _same(ours: Any, theirs: Any, tolerance: float) -> bool:
     ours, theirs = _numbers(ours), _numbers(theirs)
     return ours.keys() == theirs.keys() and all(agree(ours[keys], plain(theirs[keys]), tolerance) for keys in ours)
 
 
-def _integers_that_can_be_floats(run: Callable[..., Any], plainly: Tracer, expected: Any) -> list[Keys]:
-    """A weight may be typed as 2. It is taken for 2.0 if the function then does the same; an index or a size is not."""
-    found: list[Keys] = []
+def _with_integers_as_floats(run: Callable[..., Any], plainly: Tracer, expected: Any) -> tuple[Tracer, Any]:
+    """A weight may be typed as 2, so try each integer as a float. An index or a size will fail, and stays as it is."""
+    places: list[Keys] = []
     for place in plainly.integers:
-        with suppress(Exception):
-            tracer, result = run(partial(Tracer, as_floats=[*found, place]))
-            if tracer.path == plainly.path and _same(result, expected, 1e-12):
-                found.append(place)
-    return found
+        try:
+            tracer, result = run(partial(Tracer, as_floats=[place]))
+        except Exception:
+            continue
+        if tracer.path != plainly.path or _numbers(result).keys() != _numbers(expected).keys():
+            continue
+        if _same(result, expected, 1e-6):
+            places.append(place)
+        elif _same(run(Tracer)[1], expected, 0):
+            raise plainly.report.error(f"{spelled(place)} holds integers, {_ROUNDED}")
+    while places:
+        try:
+            tracer, result = _numpy_run(run, plainly, expected, places)
+        except Exception:  # one of them may still be a seed or a key
+            break
+        roots = _tensors_in(result) or list(tracer.lines)
+        used = {place_of(x.keys) for x in _behind(roots, tracer, tracked_only=True) if isinstance(x, Found)}
+        if used.issuperset(places):
+            return tracer, result
+        places = [place for place in places if place in used]  # not the labels of `y == 2`
+    return _numpy_run(run, plainly, expected, [])
 
 
 def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any, as_floats: list[Keys]) -> tuple[Tracer, Any]:
@@ -133,8 +147,8 @@ def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any, as_float
     tracer, result = run(partial(NumPyTracer, as_floats=as_floats))
     if not _same(result, expected, tracer.report.tolerance):
         forks = (last for last, a, b in zip(tracer.path, tracer.path[1:], plainly.path[1:]) if a != b)
-        raise GraphError(f"{located(*fork)}\n{_DIFFERENT}" if (fork := next(forks, None)) else _DIFFERENT)
-    results = [x for x in _numbers(result).values() if isinstance(x, Tensor)]
+        raise GraphError(f"{located(*next(forks, tracer.start))}\n{_DIFFERENT}")
+    results = _tensors_in(result)
     met = [*results, *(step.tensor for step in tracer.assignments), *(x for node in tracer.lines for x in node.inputs)]
     tracer.leaves = sorted({x for x in met if isinstance(x, Found)}, key=lambda x: x.born)
     was_given_arrays = any(x.shape and not x.is_made for x in tracer.leaves)
@@ -157,7 +171,7 @@ def _lost(run: Callable[..., Any], tracer: NumPyTracer, results: list[Tensor]) -
             yield [node], tracer.report.without_rule[node]
 
     def inputs(tracer: Tracer, result: Any) -> list[bytes]:
-        roots = [x for x in _numbers(result).values() if isinstance(x, Tensor)] or list(tracer.lines)
+        roots = _tensors_in(result) or list(tracer.lines)
         return [np.asarray(plain(x)).tobytes() for x in _behind(roots, tracer) if x.op is None]
 
     def comes_back(*lines: str) -> bool:
@@ -175,17 +189,21 @@ def _lost(run: Callable[..., Any], tracer: NumPyTracer, results: list[Tensor]) -
                 yield nodes, GraphError(f"{where}\n{_LOST}")
 
 
-def _behind(roots: list[Tensor], tracer: Tracer) -> list[Tensor]:
+def _behind(roots: list[Tensor], tracer: Tracer, tracked_only: bool = False) -> list[Tensor]:
     """The roots and what they were computed from in this call, oldest first."""
     found = set(roots)
     for node in reversed(tracer.lines):
-        found.update(node.inputs if node in found else ())
+        found.update(node.inputs if node in found and (node.requires_grad or not tracked_only) else ())
     return sorted(found, key=lambda x: x.born)
 
 
 _DIFFERENT = (
     "The function gave other results when it was recorded than when it ran plainly. It has to give the same each "
     "time: it must not use up an iterator that it is given, read a clock, or ask for an array's exact type()."
+)
+_ROUNDED = (
+    "and the function gives other results than it does for floats. An array of integers, such as their zeros_like, "
+    "rounds what is put into it. Write 2.0 in place of 2, or np.array(..., dtype=float)."
 )
 _LOST = (
     "A value leaves the graph on this line and is used again, so its gradient would be lost. It goes to a function "

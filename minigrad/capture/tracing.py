@@ -17,8 +17,8 @@ import numpy as np
 from .. import nn
 from ..core import Constant, Tensor
 from ..modes import switched
-from .arrays import PLAIN_ARRAYS, Found, Log
-from .bytecode import borrowed, is_comprehension, names_by_line, pauses
+from .arrays import PLAIN_ARRAYS, Found, Log, PlainArray
+from .bytecode import borrowed, is_comprehension, names_by_line, pauses, stores
 from .naming import Namer
 from .undoing import Undo, assign
 from .variables import (
@@ -61,7 +61,17 @@ class _Call:
     names: list[str] = field(default_factory=list)  # the variables of that line
     held: Held = field(default_factory=dict)  # by those, before it ran
     seen: dict[Keys, Tensor | None] = field(default_factory=dict)  # the node that each was last logged with
+    is_literal: bool = False  # the line reads no variable, as in `w = 2` or `W = np.array([1, 2])`
     replacements: dict[str, Any] = field(default_factory=dict)
+
+    def begin_line(self) -> None:
+        frame, self.line = self.frame, self.frame.f_lineno
+        self.names = names_by_line(frame.f_code)[self.line]
+        unset = set(frame.f_code.co_varnames + frame.f_code.co_cellvars) - set(frame.f_locals)
+        self.is_literal = unset.issuperset(set(self.names) - {"np", "numpy"})
+
+    def is_reassigned(self, variable: str) -> bool:
+        return sum(name == variable for _, name in stores(self.frame.f_code)) > 1
 
     def replace(self) -> None:
         """A trace function may assign variables. It must do so last: before Python 3.13, a read would undo it."""
@@ -94,11 +104,11 @@ class Tracer:
         attributes = self.calls[-1].frame.f_code.co_names if self.calls else ()  # an object may hold one that is unused
         if is_other_array(value) and (keys[-1] in attributes or not isinstance(keys[-1], Attribute)):
             raise self.report.error(f"{spelled(keys)} is a {type(value).__name__}. {PLAIN_ARRAYS}")
-        if not is_made and type(value) in (int, np.int_, np.ndarray) and np.asarray(value).dtype.kind in "iu":
-            place = tuple(key for key in keys if isinstance(key, str))  # the items of a list go together
-            self.integers[place] = None
-            if place in self.as_floats:
-                return self.replaced(value, value * 1.0)
+        if type(value) in (int, np.int_, np.ndarray, PlainArray) and np.asarray(value).dtype.kind in "iu":
+            is_total = type(value) is int and not value and is_made and self.calls[-1].is_reassigned(keys[0])
+            if not is_made or (self.calls[-1].is_literal and not is_total):  # as against `loss = 0` or `n = len(x)`
+                self.integers[place_of(keys)] = None
+                return self.replaced(value, value * 1.0) if place_of(keys) in self.as_floats else value
         return value
 
     def replaced(self, value: Any, new: Any) -> Any:
@@ -165,7 +175,7 @@ class Tracer:
         if event == "opcode" and pauses(frame.f_code)[frame.f_lasti] in call.replacements:
             raise self.report.error("Put these statements on lines of their own, so that record can follow.")
         if event != "return":
-            call.line, call.names = frame.f_lineno, names_by_line(frame.f_code)[frame.f_lineno]
+            call.begin_line()
             self.path.append(self.line())
             call.held = self.look(call, call.names, "given")
             self.log(call, {keys: x for keys, x in call.held.items() if keys not in call.seen}, "argument")
@@ -251,6 +261,11 @@ class Tracer:
             names = [name for name in endings(keys) if name not in users or len(keys) == 1]
             if node.op and node.name is None and names and not names[0].startswith("return"):
                 node.name = names[0]
+
+
+def place_of(keys: Keys) -> Keys:
+    """The same for all the items of a list."""
+    return tuple(key for key in keys if isinstance(key, str))
 
 
 def _parameter_names(f: Any) -> Iterator[str]:

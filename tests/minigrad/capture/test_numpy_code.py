@@ -290,16 +290,38 @@ def test_weights_may_be_typed_as_integers_while_indices_and_sizes_stay_integers(
     assert params["W"].dtype == int and type(params["b"]) is int
 
 
-def test_an_integer_stays_one_if_a_float_would_change_the_result_or_leave_the_graph():
-    def truncated(counts, w):
-        counts[0] = 2.5
-        return np.sum(counts * w)
+def test_integers_that_are_typed_inside_are_weights_too_but_for_the_start_of_a_sum():
+    def f():
+        w, b = 2, 0
+        xs = np.array([1, 3])
+        loss = 0
+        n = len(xs)
+        for x in xs:
+            loss = loss + (w * x + b) ** 2 / n
+        return loss
 
-    def seeded(seed, w):
-        return random.Random(seed).random() * w
+    run = recording(f)
+    run.result.backward()
+    assert {name: x.grad.tolist() for name, x in run.leaves.items()} == {"w": 20, "b": 8, "xs": [4, 12]}
 
-    assert mg.record(truncated, np.array([1, 1]), 0.5).item() == 1.5
-    assert mg.record(seeded, 3, 0.5).item() == seeded(3, 0.5)
+
+def test_a_seed_and_labels_that_are_only_compared_stay_integers():
+    def f(w, y, seed):
+        return random.Random(seed).random() * np.sum(w * (y[:, None] == np.arange(2)))
+
+    run = recording(f, 0.5, np.array([0, 1]), 3)
+    assert run.leaves.keys() == {"w"} and run.result.item() == f(0.5, np.array([0, 1]), 3)
+    assert recording(lambda w, y: np.sum(w * (y == 1)), 2, np.array([0, 1])).leaves.keys() == {"w"}
+
+
+def test_integers_that_round_a_result_are_an_error():
+    def f(W):
+        dW = np.zeros_like(W)
+        dW += (W / 2).astype(dW.dtype)
+        return np.sum(W**2) / 4, dW
+
+    with pytest.raises(mg.GraphError, match=r"W holds integers.*dtype=float"):
+        mg.record(f, np.array([1, 2]))
 
 
 def test_an_object_of_an_installed_package_is_searched_and_put_back():
