@@ -29,6 +29,8 @@ class Found(Tensor):
         super().__init__(data, spelled(keys, str) if keys else None)
         self.keys, self.is_made = keys, is_made  # where it is held, and whether the function made it itself
 
+    origin = property(lambda self: "made" if self.is_made else "given")
+
 
 @dataclass
 class Log:
