@@ -30,11 +30,11 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
         with _first_calls() as calls:
             variables = program.run({}, output).variables
     except Mistake as mistake:
-        if hasattr(mistake.__cause__, "verdicts"):  # the program has called the check itself
+        if getattr(mistake.__cause__, "verdicts", None):  # the program has called the check itself
             return _told(mistake.__cause__)
         raise
     if any(getattr(node, "attr", getattr(node, "id", "")) == "check_homework" for node in ast.walk(program.tree)):
-        return {"report": "The program has called the check itself, and went on to its end.", "verdicts": {}}
+        return {"report": "The program's own check has passed.", "verdicts": {}, "passed": True}
     found: list[dict[str, Any]] = []
     refusal = None
     for call in [*calls.values(), None]:
@@ -45,7 +45,7 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
             with located(), repeatable(), printing_to(Output()):
                 found.append(_told(mg.check_homework(f, *args, **kwargs)))
         except Mistake as mistake:
-            if hasattr(cause := mistake.__cause__, "verdicts"):
+            if getattr(cause := mistake.__cause__, "verdicts", None):
                 found.append(_told(cause))
             elif mistake.line and not isinstance(cause, ValueError | NoGradients):  # most have no loss or gradients
                 refusal = refusal or mistake
@@ -53,7 +53,7 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
             return found[-1]
     if refusal or not found:
         raise refusal or Mistake(_ADVICE)
-    return next((told for told in found if "missing" in told["verdicts"].values()), found[0])
+    return next((told for told in found if not told["passed"]), found[0])
 
 
 def _computes_gradients(tree: ast.Module) -> bool:
@@ -65,7 +65,8 @@ def _computes_gradients(tree: ast.Module) -> bool:
 
 def _told(checked: Any) -> dict[str, Any]:
     line, rule = getattr(checked, "line", None), getattr(checked, "rule", None)
-    return {"report": str(checked), "verdicts": checked.verdicts, "line": line, "rule": rule}
+    passed = not isinstance(checked, Exception)
+    return {"report": str(checked), "verdicts": checked.verdicts, "passed": passed, "line": line, "rule": rule}
 
 
 @contextmanager

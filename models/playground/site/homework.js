@@ -3,9 +3,8 @@
 import { $, element } from "./dom.js";
 
 /** Show the check, and give the mark for the editor. */
-export function showHomework({ report, verdicts, line, rule }) {
-  const isRight = Object.values(verdicts).every((verdict) => verdict === "right");
-  const message = line ? `The mistake is in line ${line}` : isRight ? "No mistake was found" : "Not all gradients are right";
+export function showHomework({ report, passed, line, rule }) {
+  const message = line ? `The mistake is in line ${line}` : passed ? "No mistake was found" : "The check has not passed";
   $("homework").replaceChildren(element("h2", {}, message), element("pre", {}, report));
   $("homework").hidden = false;
   return { message, line, rule };

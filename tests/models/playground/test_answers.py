@@ -354,10 +354,11 @@ def test_the_wrong_line_of_homework_is_found(code):
     found = ask(code=code, tab="mistake")["homework"]
     assert "z**2" in code.split("\n")[found["line"] - 1] and found["verdicts"]["z"] == "wrong" and "∂" in found["rule"]
     mended = ask(code=code.replace("z**2", "h**2"), tab="mistake")["homework"]
-    assert not mended.get("line") and set(mended["verdicts"].values()) <= {"right"}
+    assert mended["passed"] and not found["passed"] and set(mended["verdicts"].values()) <= {"right"}
 
 
 def test_homework_that_cannot_be_checked_is_told_why():
+    assert "No loss with gradients" in ask(code=SCRIPT.partition("dh =")[0], tab="mistake")["error"]["message"]
     assert "call it" in ask(code=HOMEWORK.partition("rng =")[0], tab="mistake")["error"]["message"]
     assert ask(code=SCRIPT.replace("h - y\n", "h - t\n"), tab="mistake")["error"]["line"] == 7
 
