@@ -14,6 +14,7 @@ from .spellings import OURS, add_hints, check_keywords
 __all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "Rprop", "clip_grad_norm"]
 
 BLOCK = 32_768  # entries updated at a time, so that an equation's temporaries stay in the processor's cache
+LIMITS = {"lr": math.inf, "weight_decay": math.inf, "momentum": math.inf, "alpha": 1, "beta1": 1, "beta2": 1}
 
 
 def _parameters(params: Iterable[Tensor]) -> list[Tensor]:
@@ -31,10 +32,14 @@ def _parameters(params: Iterable[Tensor]) -> list[Tensor]:
     return list(dict.fromkeys(params))  # a parameter listed twice still takes one step
 
 
-def _check(below: float = math.inf, **settings: float) -> None:
-    for name, value in settings.items():
-        if not 0 <= value < below:
-            raise ValueError(f"{name} must be at least 0 and below {below}, not {value}")
+def _check(name: str, value: Any) -> None:
+    if name == "etas" and not 0 < value[0] < 1 < value[1]:
+        raise ValueError(f"etas must be a factor below 1 and a factor above 1, not {value}")
+    if name == "betas":
+        _check("beta1", value[0])
+        _check("beta2", value[1])
+    if name in LIMITS and not -1e-12 < value < LIMITS[name]:  # a schedule may round to just below 0
+        raise ValueError(f"{name} must be at least 0 and below {LIMITS[name]}, not {value}")
 
 
 def _blocks(arrays: Sequence[Value]) -> Iterable[Sequence[Value]]:
@@ -59,7 +64,6 @@ class Optimizer:
         return super().__new__(cls)
 
     def __init__(self, params: Iterable[Tensor], lr: float, *, weight_decay: float = 0):
-        _check(lr=lr, weight_decay=weight_decay)
         self.params = _parameters(params)
         if not self.params:
             raise ValueError("the optimiser was given no parameters")
@@ -72,7 +76,9 @@ class Optimizer:
         self._memory = [[np.zeros(p.shape, p.dtype) for _ in self.memory] for p in self.params]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """A setting that no equation reads, such as `momentum` on Adam, would do nothing."""
+        """Check each setting, whenever it is set. One that no equation reads, as `momentum` on Adam, is an error."""
+        if type(self).__init__.__module__ == __name__ or name in ("lr", "weight_decay"):  # others may be the user's
+            _check(name, value)
         if name[0] != "_" and not hasattr(self, name) and type(self).__module__ == __name__:
             settings = list(inspect.signature(type(self).__init__).parameters)[1:]
             if name not in settings:
@@ -157,12 +163,10 @@ class SGD(Optimizer):
         self.momentum, self.nesterov = momentum, nesterov
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "momentum":  # there is a velocity only while it is needed
-            _check(momentum=value)
-            if bool(value) != bool(self.memory):
-                self.memory = ("v",) if value else ()
-                self._forget()
         super().__setattr__(name, value)
+        if name == "momentum" and bool(value) != bool(self.memory):  # there is a velocity only while it is needed
+            self.memory = ("v",) if value else ()
+            self._forget()
 
     def update(self, θ: Value, g: Value, t: int, *memory: Value) -> None:
         for v in memory:
@@ -201,7 +205,6 @@ class RMSprop(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ):
-        _check(below=1, alpha=alpha)
         super().__init__(params, lr, weight_decay=weight_decay)
         self.alpha, self.eps = alpha, eps
 
@@ -225,7 +228,6 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ):
-        _check(below=1, beta1=betas[0], beta2=betas[1])
         super().__init__(params, lr, weight_decay=weight_decay)
         self.betas, self.eps = betas, eps
 
@@ -271,8 +273,6 @@ class Rprop(Optimizer):
         step_sizes: tuple[float, float] = (1e-6, 50),
         weight_decay: float = 0,
     ):
-        if not 0 < etas[0] < 1 < etas[1]:
-            raise ValueError(f"etas must be a factor below 1 and a factor above 1, not {etas}")
         super().__init__(params, lr, weight_decay=weight_decay)
         self.etas, self.step_sizes = etas, step_sizes
 

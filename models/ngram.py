@@ -24,6 +24,8 @@ UNSEEN = -1  # the row of an n-gram that is in no table
 class NGram(LanguageModel):
     """Counts of up to `context` + 1 tokens in a row. `k` is what add-k smoothing adds, 1 by default."""
 
+    _unsearched = LanguageModel._unsearched | {"_arrays", "_keys", "_estimates"}  # `arrays` gives the counts
+
     def __init__(
         self, vocab: Vocabulary, context: int = 2, smoothing: str = "kneser-ney", *, k: float | None = None
     ) -> None:

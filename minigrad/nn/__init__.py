@@ -8,7 +8,7 @@ from .cells import GRUCell, LSTMCell, RNNCell
 from .layers import MLP, Dropout, Embedding, Linear, Sequential
 from .module import Module
 from .normalisation import BatchNorm1d, LayerNorm
-from .state import unchanged
+from .snapshots import unchanged
 
 __all__ = [
     "ACTIVATIONS", "GELU", "MLP", "BatchNorm1d", "Dropout", "Embedding", "GRUCell", "LSTMCell", "LayerNorm",

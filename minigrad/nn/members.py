@@ -1,42 +1,69 @@
-"""Finding what a module holds: the modules, tensors, arrays and numbers in its attributes, lists and dicts."""
+"""What a module holds in its attributes, lists and dicts, and which of that is its state."""
 
-import dis
 import inspect
 import zlib
+from abc import ABCMeta
+from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from types import MethodType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core import Tensor
-from ..spellings import check_keywords
 
-Keys = tuple[Any, ...]
-NUMBER = int | float | np.number | np.bool_
+Keys = tuple[Any, ...]  # the way to a value, such as ("layers", 0, "weight")
+HOLDER = (list, tuple, dict, deque)
+ARRAY = np.ndarray | np.number | np.bool_
+DATA = Tensor | ARRAY | int | float | str  # what a state can hold
 
 
-class Owner:
-    """The part of a module that remembers how its attributes began."""
+class Summary(NamedTuple):
+    """Enough of a value to tell later whether it has changed, without keeping a copy of its numbers."""
 
-    _unsearched = frozenset({"training", "_began_with", "_weight_places"})
-    _began_with: dict[str, dict[Keys, Any]]  # for each attribute, an outline of each value that it was first given
-    _weight_places: set[Keys]  # the places that have held a tracked leaf. A weight that is frozen is still a weight
+    kind: str
+    shape: tuple[int, ...] = ()
+    value: Any = None
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        check_keywords(cls, kwargs)
-        if (args or kwargs) and cls.__init__ is object.__init__:
-            raise TypeError(f"{cls.__name__}() takes no arguments")
-        module = super().__new__(cls)  # here, so that a subclass need not call super().__init__()
-        vars(module).update(_began_with={}, _weight_places=set())
+
+@dataclass
+class Notes:
+    """What a module knows about its own attributes. A place is the way to a value from that module."""
+
+    start: dict[Keys, Summary] = field(default_factory=dict)  # what the constructor left in each place
+    weights: set[Keys] = field(default_factory=set)  # the places of its weights, so that a frozen one is still known
+    looked_for: set[str] = field(default_factory=set)  # attributes that it asked for before it had them
+    assigned_in: dict[str, int] = field(default_factory=dict)  # the last call of forward that assigned each attribute
+    remade: set[Keys] = field(default_factory=set)  # where one call after another put a new leaf, which is no weight
+    call: int = 0  # when the latest call began, on the clock by which tensors are born
+    running: bool = False
+    replaced: dict[str, Tensor] | None = None  # during a call under no_grad, the weights that it has assigned to
+
+
+class ModuleType(ABCMeta):
+    """The type of a module's class. It notes what the constructor made, since a new module will have that too."""
+
+    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+        module = super().__call__(*args, **kwargs)
+        module._notes.start = summaries(module)
         return module
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """So that help() shows the constructor's arguments, and not those of `__call__`."""
+        return inspect.signature(MethodType(inspect.getattr_static(cls, "__init__"), cls))
+
+
+def is_module(x: Any) -> bool:
+    return isinstance(type(x), ModuleType)
 
 
 class Member(NamedTuple):
-    keys: Keys  # the way to it, such as ("layers", 0, "weight")
+    keys: Keys
     value: Any
     owner: Any  # the nearest module around it
-    place: Keys  # the way to it from that module
+    place: Keys  # the end of `keys`, from that module on
 
     @property
     def path(self) -> str:
@@ -46,61 +73,58 @@ class Member(NamedTuple):
     def kind(self) -> str:
         x = self.value
         if isinstance(x, Tensor):
-            return (
-                "weight" if x.op is None and (x.requires_grad or self.place in self.owner._weight_places) else "tensor"
-            )
-        return "module" if isinstance(x, Owner) else "array" if isinstance(x, np.ndarray | np.generic) else "number"
+            if x.op is not None or self.place in self.owner._notes.remade:
+                return "result" if x.requires_grad else "tensor"
+            return "weight" if x.requires_grad or self.place in self.owner._notes.weights else "tensor"
+        if isinstance(x, ARRAY):
+            return "array" if x.dtype.kind in "biuf" else "other"
+        return "number" if isinstance(x, int | float) else "text" if isinstance(x, str) else "other"
 
     @property
-    def first(self) -> Any:
-        """The outline of what this place began with; None if it began empty."""
-        return self.owner._began_with.get(self.place[0], {}).get(self.place)
+    def summary(self) -> Summary:
+        x = self.value
+        if isinstance(x, Tensor | ARRAY):
+            return Summary(self.kind, x.shape, zlib.crc32(x.tobytes()) if self.kind == "array" else None)
+        return Summary(self.kind, (), () if isinstance(x, HOLDER) else x)
+
+    @property
+    def start(self) -> Summary:
+        """What the constructor left in this place."""
+        return self.owner._notes.start.get(self.place) or Summary("absent")
 
     def is_state(self) -> bool:
         """Whether a new module would need it to be like this one."""
-        if self.kind in ("weight", "module"):
-            return self.kind == "weight"
-        if self.place[0] in assigned(self.owner).by_forward_alone or self.first == "computed":
+        kind, notes, name = self.kind, self.owner._notes, self.place[0]
+        if kind in ("weight", "other"):
+            return kind == "weight"
+        if not ((name,) in notes.start or name in notes.looked_for or hasattr(type(self.owner), name)):
+            # An attribute such as self.out. If forward has just assigned it, the next call will do so again.
+            return kind not in ("result", "text") and notes.assigned_in.get(name) != notes.call
+        if kind == "text" and self.start.kind == "absent":  # a name in a list, say
             return False
-        if self.kind == "number":
-            return self.has_changed()
-        return self.value.dtype.kind in "biuf" and not (self.first == "weight" and self.value.op)
+        return self.summary != self.start if kind in ("number", "text") else self.start.kind != "result"
 
-    def has_changed(self) -> bool:
-        return bool(outline(self.value) != self.first)
-
-    def is_late(self) -> bool:
-        """Whether a new module may have nothing in this place, or something of another shape."""
-        if self.first is None or self.place[0] in assigned(self.owner).undeclared:
-            return True
-        first_shape = self.first[0] if isinstance(self.first, tuple) else ()
-        return self.kind != "weight" and np.shape(self.value) != first_shape
+    def is_new(self) -> bool:
+        """Whether the constructor put nothing here, or something of another kind or shape."""
+        return (self.kind, np.shape(self.value)) != (self.start.kind, self.start.shape)
 
 
-def outline(x: Any) -> Any:
-    """Enough of a value to tell later whether it has changed, without keeping a copy."""
-    if isinstance(x, Tensor):
-        return (x.shape, None) if not x.requires_grad else "computed" if x.op else "weight"
-    return (x.shape, zlib.crc32(x.tobytes())) if isinstance(x, np.ndarray | np.generic) else x
+def members(module: Any, wanted: Any = DATA, *, again: bool = False, only: str | None = None) -> Iterator[Member]:
+    """The values of the `wanted` types that a module holds, at any depth; or `only` those in one attribute.
 
-
-def members(module: Any, *, again: bool = False, numbers: bool = False, only: str | None = None) -> Iterator[Member]:
-    """What a module holds, at any depth; or `only` what one attribute holds.
-
-    Each thing comes once. With `again`, one that is shared comes for every place that holds it.
+    Each comes once. With `again`, one that is shared comes for every place that holds it.
     """
-    wanted = Owner | Tensor | np.ndarray | (NUMBER if numbers else np.ndarray)
     seen = {id(module)}
 
     def within(holder: Any, keys: Keys, owner: Any, place: Keys) -> Iterator[Member]:
-        if isinstance(holder, Owner):
+        if is_module(holder):
             owner, holder, place = holder, vars(holder), ()
         for key, x in holder.items() if isinstance(holder, dict) else enumerate(holder):
             if id(x) in seen or (not place and key in owner._unsearched) or (only and not keys and key != only):
                 continue
-            is_holder = isinstance(x, Owner | list | tuple | dict)
             if isinstance(x, wanted):
                 yield Member((*keys, key), x, owner, (*place, key))
+            is_holder = isinstance(x, HOLDER) or is_module(x)
             if is_holder or isinstance(x, Tensor | np.ndarray):
                 seen.add(id(x))
                 if is_holder:
@@ -111,30 +135,6 @@ def members(module: Any, *, again: bool = False, numbers: bool = False, only: st
     return within(module, (), module, ())
 
 
-class Assigned(NamedTuple):
-    """The attributes that a class's code assigns, as in `self.out = ...`."""
-
-    by_forward: frozenset[str]
-    by_methods: frozenset[str]  # any but __init__
-    undeclared: frozenset[str]  # those of them that __init__ does not assign
-    by_forward_alone: frozenset[str]  # nothing can read these before `forward` has made them, so they are no state
-
-
-def assigned(module: Any) -> Assigned:
-    return _assigned_in(module.__class__)
-
-
-@lru_cache(maxsize=256)
-def _assigned_in(cls: type) -> Assigned:
-    stored: dict[str, set[str]] = {"__init__": set(), "forward": set(), "other": set()}
-    has_default = set(dir(cls))
-    for name, method in (item for parent in cls.__mro__ for item in vars(parent).items()):
-        if inspect.isfunction(method):
-            code = inspect.unwrap(method).__code__
-            names = {step.argval for step in dis.get_instructions(code) if step.opname == "STORE_ATTR"}
-            stored[name if name in stored else "other"] |= names
-            if name != "__init__":  # hasattr(self, "mean") and its kin
-                has_default |= {constant for constant in code.co_consts if isinstance(constant, str)}
-    by_methods = frozenset(stored["forward"] | stored["other"])
-    undeclared = by_methods - stored["__init__"]
-    return Assigned(frozenset(stored["forward"]), by_methods, undeclared, undeclared - stored["other"] - has_default)
+def summaries(module: Any) -> dict[Keys, Summary]:
+    """Of all that a module holds itself, rather than through a module within."""
+    return {m.place: m.summary for m in members(module, object, again=True) if m.owner is module}

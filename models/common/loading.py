@@ -13,7 +13,7 @@ from minigrad.nn.members import members
 
 from ..errors import InputError
 from .model_file import KINDS, Checkpoint, ModelFile
-from .rest import LATE, restore
+from .rest import NEW, restore
 
 
 def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = None, **arguments: Any) -> Any:
@@ -66,13 +66,13 @@ def fill(model: Any, file: ModelFile, given: bool = False) -> Checkpoint | None:
     If the user has `given` the model arrays of their own, those stand.
     """
     restore(model, file.rest, file.arrays, given)
-    saved = {path for path in (*file.arrays, *file.rest.constants) if not path.startswith(LATE)}
-    if model.is_own and saved - {member.path for member in members(model, again=True, numbers=True)}:
-        with suppress(InputError):  # a model without a forward makes nothing in it
+    saved = {path for path in (*file.arrays, *file.rest.constants) if not path.startswith(NEW)}
+    if model.is_own and saved - {member.path for member in members(model, again=True)}:
+        with suppress(Exception):  # forward may make those; or it may need them, and fail
             model.trial_scores(model.trial_stream())
         restore(model, file.rest, file.arrays, given)
     # The second release kept numbers that had changed among the constants. The first kept only what it trained.
-    numbers = {m.path for m in members(model, numbers=True) if m.kind == "number"}
+    numbers = {m.path for m in members(model, int | float)}
     further = {path: values for path, values in file.rest.constants.items() if path in numbers}
     if file.from_first_release:
         further |= {path: plain(x) for path, x in model.named_tensors() if not x.requires_grad}

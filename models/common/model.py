@@ -12,7 +12,7 @@ import numpy as np
 
 import minigrad as mg
 from minigrad.files import FilePath
-from minigrad.nn.members import members
+from minigrad.nn.members import members, summaries
 from minigrad.nn.state import put
 
 from ..errors import InputError, Notice, notice
@@ -79,7 +79,7 @@ class Model(mg.nn.Module):
     vocab: Vocabulary
     settings: dict[str, Any]  # load() rebuilds the model as cls(vocab, **settings)
     _unsaved: dict[str, Any]  # the constructor's arguments that no file can hold, such as functions
-    _unsearched = mg.nn.Module._unsearched | {"settings", "_unsaved", "_loading", "recipe"}
+    _unsearched = mg.nn.Module._unsearched | {"settings", "_unsaved", "_loading", "recipe", "checkpoint"}
     _loading = False  # whether it is being built for a file
     checkpoint: Checkpoint | None = None
     recipe = Recipe()
@@ -121,6 +121,7 @@ class Model(mg.nn.Module):
             model = cls.__new__(cls, vocab, *before, *further, **named)
             model._loading = True
             cls.__init__(model, vocab, *before, *further, **named)
+        model._notes.start = summaries(model)
         return model
 
     def remember(self, **settings: Any) -> None:
@@ -143,6 +144,10 @@ class Model(mg.nn.Module):
     def is_own(self) -> bool:
         """Whether the class is the user's."""
         return type(self) not in KINDS.values()
+
+    def needs_trial(self) -> bool:
+        """Whether the class is the user's, or the model has been altered by hand, as in `model.f = mg.relu`."""
+        return self.is_own or any(summaries(module) != module._notes.start for module in self.modules())
 
     @derived
     def size(self) -> int:
@@ -167,15 +172,15 @@ class Model(mg.nn.Module):
 
     def as_file(self, arrays: Arrays, checkpoint: Checkpoint | None) -> ModelFile:
         needs = [name for name in self._unsaved if name not in self.settings and name != "seed"]
-        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, rest_of(self, self.is_own))
+        return ModelFile(self.kind, self.settings, needs, self.vocab, arrays, checkpoint, rest_of(self))
 
     def arrays(self) -> Arrays:
         """Hook: everything that the model has learned, by name. These need not be copies."""
-        return learned(self, self.is_own)
+        return learned(self)
 
     def load_arrays(self, arrays: Arrays) -> None:
         """Hook: take back what `arrays` gave."""
-        self.load_state_dict(as_state(self, arrays, self.is_own))
+        self.load_state_dict(as_state(self, arrays))
 
     def prepare(self, corpus: Corpus) -> None:
         """Hook: `train` calls this first, for whatever is learned by counting rather than by descent."""
@@ -266,8 +271,7 @@ class Model(mg.nn.Module):
     @contextmanager
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
-        found = [place for place in members(self, again=True) if isinstance(place.value, mg.Tensor)]
-        found = [place for place in found if place.value in stand_ins]
+        found = [place for place in members(self, mg.Tensor, again=True) if place.value in stand_ins]
         try:
             for place in found:
                 put(place.owner, place.place, stand_ins[place.value])

@@ -27,7 +27,7 @@ def trial(model: mg.nn.Module) -> Iterator[None]:
 
 def fault_in_saving(model: Any) -> str | None:
     """Why `load` would not give this model back, if it would not."""
-    if not model.is_own:
+    if not model.needs_trial():
         return None
     file = model.as_file({name: np.array(array) for name, array in model.arrays().items()}, None)
     arguments, answers = {name: model._unsaved[name] for name in file.needs}, []
@@ -48,8 +48,11 @@ def fault_in_saving(model: Any) -> str | None:
         if not answers:  # it cannot answer yet, so there is nothing to compare
             return None
         outcome = f"fail with {error!r:.300}"
-    return (
-        f"{type(model).__name__} cannot be saved: loaded again, it would {outcome}. A file holds the constructor's "
-        "arguments, and the tensors, arrays and changed numbers in a module's attributes, lists and dicts. Keep there "
-        "whatever changes, keep what is drawn at random in an array, and make every layer in __init__ or forward."
+    advice = (
+        "A file holds the constructor's arguments, and the tensors, arrays, numbers and strings in a module's "
+        "attributes, lists and dicts. Keep there whatever changes, start it in __init__ (None will do), keep what is "
+        "drawn at random in an array, and choose every function and layer in __init__."
+        if model.is_own
+        else "It has been altered by hand. Give the constructor that setting, or make the change in a subclass."
     )
+    return f"{type(model).__name__} cannot be saved: loaded again, it would {outcome}. {advice}"

@@ -18,6 +18,8 @@ from .options import FULL, OPTIMIZERS, SCHEDULES, Options
 from .rows import RowAdamW
 from .sampled import chances, sampled_loss
 
+LARGE_ARRAY = 30 << 20  # bytes
+
 
 class Descent:
     def __init__(self, model: Model, stream: Stream, options: Options) -> None:
@@ -64,7 +66,7 @@ class Descent:
         model.zero_grad()
         # Linux's allocator returns freed memory to the system, and a step loses a fifth of its time asking for it
         # again. It keeps more once it has seen a large array come and go.
-        np.empty(30 << 20, np.uint8)
+        np.empty(LARGE_ARRAY, np.uint8)
         done, loss, count, passes = 0, 0.0, 0, 0
         for batch in model.make_batches(stream, plan):
             L = self._loss(batch, stream.targets[batch.positions], rng)

@@ -15,13 +15,14 @@ from ..text import BOUNDARY, Corpus
 from ..text.batches import Stream
 
 
-def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
+def check_can_train(model: Model, stream: Stream, saving: bool) -> None:
     """Before training: let the model make its weights, and see that all of them can be trained and saved."""
     held, now = set(model.parameters()), mg.Tensor(0).born
     with trial(model):
         used = ancestors(model.trial_scores(stream))
-        made = len(model.parameters()) > len(held)
-    if made:
+        model.trial_scores(stream)  # what is made again is no weight
+        changes = set(model.parameters()) != held
+    for _ in range(2 if changes else 0):
         model.trial_scores(stream)
     # A leaf without a name, or a new one, is no layer's weight.
     leaves = [x for x in used if x.op is None and x.requires_grad and x.born < now and x not in held]
@@ -36,6 +37,7 @@ def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
             weight.data = moved.data
         for _ in range(2):
             model.trial_scores(stream)
+        model.trial_answers()  # as training ends with validation
         fault = fault_in_saving(model)
     if fault and saving:
         raise InputError(fault)
@@ -44,30 +46,36 @@ def check_own_model(model: Model, stream: Stream, saving: bool) -> None:
 
 
 def check_reads_in_order(model: Model, text: Corpus) -> None:
-    """Change the end of a line, and see that the logits before the change stay as they were."""
+    """Change the end of two lines, or cut it off, and see that the logits before the change stay as they were."""
     cls = type(model)
     if not isinstance(model, LanguageModel) or cls.make_batches is not LanguageModel.make_batches:
         return  # its batches give it nothing but the history
     if cls.forward is LanguageModel.forward:
         return
     line = max(text.sequences, key=len)[: min(model.max_length, 256) - 1]
-    ids = np.append(BOUNDARY, model.vocab.encode(line))
+    ids = np.array([[BOUNDARY, *model.vocab.encode(words)] for words in (line, line[::-1])])
+    T = ids.shape[1]
 
-    def logits(changed_from: int) -> np.ndarray:
-        row = np.where(np.arange(len(ids)) < changed_from, ids, (ids + 1) % len(model.vocab))
+    def logits(ids: np.ndarray, calls: int = 1) -> np.ndarray:
         with trial(model), model.evaluating():
-            return np.asarray(model._logits(row[None]).data[0])
+            return [np.asarray(model._logits(ids).data) for _ in range(calls)][-1]
 
     with trial(model), model.standing_in(_moved(model)):
-        before = logits(len(ids))
-        for t in sorted({1, 2, 3, len(ids) // 2, len(ids) - 1} & set(range(1, len(ids)))):
-            same = np.isclose(before[:t], logits(t)[:t], rtol=1e-4, atol=1e-4, equal_nan=True).all(axis=-1)
-            if not same.all() and np.array_equal(before, logits(len(ids)), equal_nan=True):
-                raise InputError(
-                    f"{cls.__name__}.forward reads ahead: its logits at step {same.argmin()} change with the tokens "
-                    f"from step {t} on. So it sees what it should predict, and its loss would mean nothing. "
-                    "Step t may read only ids[:, : t + 1]."
-                )
+        before = logits(ids)
+        if not np.array_equal(before, logits(ids), equal_nan=True):
+            return  # its answers are random
+        is_steady = np.array_equal(before, logits(ids, calls=2), equal_nan=True)  # else noise may follow the length
+        for t in sorted({1, 2, 3, T // 2, T - 1} & set(range(1, T))):
+            others = {f"the tokens from step {t} on": np.where(np.arange(T) < t, ids, (ids + 1) % len(model.vocab))}
+            others |= {"the number of steps that follow": ids[:, :t]} if is_steady else {}
+            for change, other in others.items():
+                same = np.isclose(before[:, :t], logits(other)[:, :t], rtol=1e-4, atol=1e-4, equal_nan=True)
+                if not same.all():
+                    raise InputError(
+                        f"{cls.__name__}.forward reads ahead: its logits at step {same.all((0, 2)).argmin()} change "
+                        f"with {change}. So it sees what it should predict, and its loss would mean nothing. "
+                        "Step t may read only ids[:, : t + 1]."
+                    )
 
 
 def can_sample(model: Model, asked: bool) -> bool:

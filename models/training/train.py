@@ -16,7 +16,7 @@ from ..text import Corpus
 from ..text.batches import Stream
 from .descent import Descent
 from .epochs import Training
-from .faults import check_own_model, check_reads_in_order
+from .faults import check_can_train, check_reads_in_order
 from .held_out import hide_unseen, hold_out, usual_share
 from .options import Options, check_options, choose_options
 from .progress import Report, reporting
@@ -74,10 +74,10 @@ def train(
             check_replaceable(out, model.checkpoint if resume else None)
 
     model.prepare(text)
-    if model.is_own and (model.parameters() or type(model).prepare is Model.prepare):
+    if model.needs_trial() and (model.parameters() or type(model).prepare is Model.prepare):
         with warnings.catch_warnings(action="ignore", category=Notice):  # they come again below
             start = model.stream(text)
-        check_own_model(model, start, saving=out is not None)
+        check_can_train(model, start, saving=out is not None)
     if not model.parameters():
         return _counted(model, out, progress)
     if not any(parameter.requires_grad for parameter in model.parameters()):

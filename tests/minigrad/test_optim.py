@@ -155,3 +155,11 @@ def test_momentum_that_is_set_later_is_used_or_refused():
     assert descend(new, [0]) == pytest.approx(1 - 0.1 * 0.9 * 0.8)
     with pytest.raises(AttributeError, match=r"Adam has no momentum. It has params, lr, betas"):
         optim.Adam([mg.Tensor(1)]).momentum = 0.9
+
+
+@pytest.mark.parametrize(("name", "value"), [("lr", -1), ("betas", (0.9, 1)), ("weight_decay", float("nan"))])
+def test_a_setting_is_checked_when_it_is_changed(name, value):
+    optimizer = mg.optim.Adam([mg.Tensor(1)])
+    optimizer.lr = 0.1 - 0.1 * 3 / 3  # rounds to just below 0
+    with pytest.raises(ValueError, match="must be at least 0"):
+        setattr(optimizer, name, value)

@@ -1,8 +1,11 @@
 """Nothing that a module has learned is lost, however a student keeps it, and no parameter drops out in silence."""
 
 import copy
+import inspect
 import operator
 import pickle
+import random
+from collections import deque
 
 import numpy as np
 import pytest
@@ -293,3 +296,128 @@ def test_a_state_that_forward_starts_as_a_tracked_leaf_is_no_weight():
     with mg.no_grad():
         assert (steps := Steps())([1, 2]).data.tolist() == [1, 3]
     assert steps.parameters() == [] and steps.state_dict() == {}
+
+
+@pytest.mark.parametrize("method", ["forward", "__call__"])
+def test_an_activation_is_no_state_however_the_module_is_called(method):
+    def run(self, x):
+        self.x, self.out = x, x.tanh()
+        return self.out
+
+    layer = type("Tanh", (nn.Module,), {method: run})()
+    getattr(layer, method)(2 * mg.Tensor(X))
+    assert layer.parameters() == []
+    with mg.no_grad():
+        getattr(layer, method)(untracked(X))
+    assert layer.state_dict() == {}
+
+
+def test_a_state_that_began_as_a_weight_has_the_same_values_under_no_grad():
+    class Sum(nn.Module):
+        def __init__(self):
+            self.h = mg.Tensor(0)
+
+        def forward(self, xs):
+            hs = [self.h]
+            for x in xs:
+                self.h = self.h + x
+                hs.append(self.h)
+            return mg.stack(hs)
+
+    with mg.no_grad():
+        assert Sum()([1, 2]).data.tolist() == [0, 1, 3]
+
+
+def test_a_weight_that_forward_rescales_stays_the_same_weight():
+    class Halving(nn.Module):
+        def __init__(self):
+            self.w = mg.Tensor(8)
+
+        def forward(self, x):
+            with mg.no_grad():
+                self.w = self.w / 2
+            return self.w * x
+
+    layer = Halving()
+    (w,) = layer.parameters()
+    with mg.no_grad():
+        assert [layer(1).item(), layer(1).item()] == [4, 2]
+    layer(3).backward()
+    assert layer.parameters()[0] is w and (w.item(), w.grad) == (1, 3)
+
+
+def test_a_weight_lost_in_a_constructor_is_an_error():
+    class Scaled(nn.Module):
+        def __init__(self):
+            self.Ws = []
+            self.Ws.append(0.01 * mg.Tensor(X))
+
+    with pytest.raises(ValueError, match="never be trained"):
+        Scaled().parameters()
+
+
+def test_a_result_of_a_weight_may_be_held_after_the_weight_has_changed():
+    layer = nn.Linear(2, 2)
+    layer.turned = layer.weight.T
+    layer.weight.data *= 2
+    assert len(layer.parameters()) == 2
+
+
+def test_a_built_in_layers_settings_are_no_state_as_in_pytorch():
+    net = nn.Sequential(nn.Dropout(0.5))
+    net[0].p = 0.1
+    assert net.state_dict() == {}
+
+
+def test_a_phase_and_a_carried_pair_load_and_go_again_with_an_earlier_state():
+    class Phased(nn.Module):
+        def __init__(self):
+            self.phase, self.pair = "warm", None
+
+        def forward(self, x):
+            self.phase, self.pair = "später", (x, 2 * x)
+
+    layer, again = Phased(), Phased()
+    earlier = layer.state_dict()
+    layer(X)
+    again.load_state_dict(layer.state_dict())
+    assert again.phase == "später" and np.array_equal(again.pair[1], 2 * X)
+    layer.load_state_dict(earlier)
+    assert (layer.phase, layer.pair) == ("warm", None)
+
+
+def test_an_unchanged_block_covers_helper_objects_and_generators():
+    class Tally:
+        n = 0
+
+    class Restless(nn.Module):
+        def __init__(self):
+            self.tally, self.recent, self.rngs = Tally(), deque(), [random.Random(0), np.random.RandomState(0)]
+
+        def forward(self):
+            self.tally.n += 1
+            self.recent.append(1)
+            return self.tally.n, len(self.recent), [rng.random() for rng in self.rngs]
+
+    layer = Restless()
+    with nn.unchanged():
+        inside = layer.forward()
+    assert layer() == inside
+
+
+def test_help_shows_a_layers_own_arguments():
+    assert list(inspect.signature(nn.Dropout).parameters) == ["p", "seed"]
+
+
+def test_a_weight_that_forward_also_keeps_elsewhere_stays_one():
+    class Caching(nn.Module):
+        def __init__(self):
+            self.cache, self.used, self.ws = None, None, [mg.Tensor(1), mg.Tensor(2)]
+
+        def forward(self, i):
+            self.cache, self.used = (i, self.ws[0]), self.ws[i]
+
+    layer = Caching()
+    for i in (0, 1, 0, 1):
+        layer(i)
+    assert set(layer.parameters()) == set(layer.ws)

@@ -99,6 +99,7 @@ def test_a_forward_of_the_wrong_shape_is_explained(vocab):
 @pytest.mark.parametrize("kind", [mm.FeedForward, mm.RNN, None])
 def test_one_enormous_line_takes_ordinary_memory(kind, own_class, monkeypatch):
     monkeypatch.setattr("minigrad_models.common.model.BYTES_AT_ONCE", 2**21)  # the limits scaled down, like the line
+    monkeypatch.setattr("minigrad_models.training.descent.LARGE_ARRAY", 2**21)
     monkeypatch.setattr(mm.LanguageModel, "max_length", 50)
     text = mm.Corpus([" ".join(f"w{i % 2000}" for i in range(4000))])
     vocab, sizes = mm.Vocabulary(text), {"embedding": 2, "hidden": 2}

@@ -98,7 +98,7 @@ def test_a_random_model_comes_back_or_is_refused_before_training(tmp_path_factor
 
 
 @pytest.mark.parametrize("value", [value for value in VALUES if value not in ("text", "random number")])
-@pytest.mark.parametrize(("place", "made"), list(zip(["list", "attribute", "dict"], MADE)))
+@pytest.mark.parametrize(("place", "made"), [*zip(["list", "attribute", "dict"], MADE), ("deque", MADE[0])])
 def test_numbers_in_attributes_lists_and_dicts_are_never_refused(value, place, made, tmp_path):
     assert comes_back([(value, place, made)], tmp_path / "m")
 
@@ -110,3 +110,50 @@ def test_without_a_file_the_user_is_told_at_the_start_and_save_refuses(tmp_path)
     with pytest.raises(mm.InputError, match="would make other predictions"):
         model.save(tmp_path / "m")
     assert not (tmp_path / "m").exists()
+
+
+ALTERED = {
+    "a function": lambda model: setattr(model, "f", mg.relu),
+    "a method": lambda model: setattr(model, "embed", lambda w: 2 * model.C[w]),
+    "no bias": lambda model: setattr(model, "b_2", None),
+    "another layer": lambda model: setattr(model, "dropout", mg.nn.Tanh()),
+}
+
+
+@pytest.mark.parametrize("alter", ALTERED.values(), ids=ALTERED)
+def test_a_built_in_model_that_would_load_unaltered_is_refused_before_training(alter, tmp_path):
+    model = mm.RNN(VOCAB, embedding=2, hidden=2)
+    assert not model.needs_trial()
+    alter(model)
+    with pytest.raises(mm.InputError, match="altered by hand"):
+        mm.train(model, TEXT, out=tmp_path / "m")
+    assert model.history.epochs == 0
+
+
+def test_a_number_of_a_built_in_model_that_was_changed_by_hand_is_saved(tmp_path):
+    model = mm.Transformer(VOCAB, embedding=4)
+    model.max_length, line = 20, "old fox naps " * 10
+    model.save(tmp_path / "m")
+    assert mm.load(tmp_path / "m").score(line) == model.score(line)
+
+
+class Counting(Random):
+    def prepare(self, corpus):
+        self.prior = np.log(VOCAB.counts + 1.0)
+
+    def forward(self, ids):
+        return super().forward(ids) + self.prior
+
+
+class Starting(Random):
+    def forward(self, ids):
+        self.start = self.h = mg.Tensor(np.zeros((len(ids), 1, 3)))
+        return self.output(self.C(ids) + self.start)
+
+
+@pytest.mark.parametrize("cls", [Counting, Starting])
+def test_an_array_from_prepare_and_a_leaf_that_every_call_makes_are_no_faults(cls, tmp_path):
+    mm.train(model := cls(VOCAB), TEXT, epochs=2, out=tmp_path / "m")
+    again = mm.load(tmp_path / "m", model_class=cls)
+    assert again.score("old fox") == model.score("old fox") and len(model.parameters()) == 3
+    assert mm.train(again, TEXT, epochs=3, resume=True).epochs == 3

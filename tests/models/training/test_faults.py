@@ -90,6 +90,8 @@ AHEAD = {
     "the mean of the line": lambda c: c + c.mean(axis=1, keepdims=True),
     "backwards": lambda c: c[:, ::-1],
     "far ahead": lambda c: c + c[:, 8:9] if c.shape[1] > 8 else c,
+    "the length of the line": lambda c: c / c.shape[1],
+    "a reshape in place of a transpose": lambda c: c.swapaxes(0, 1).reshape(c.shape),
 }
 
 
