@@ -12,6 +12,7 @@ comparison.py    `compare_gradient(s)`, for gradients derived by hand
 homework.py      `check_homework`, which marks a function as it was written in the same way
   pairing.py       which variable is the gradient of what
   blame.py         which line is at fault; edits.py has the small changes that it tries
+  crashes.py       what to say of a line that cannot run
 properties.py    `check_op`; layers.py has `check_backward` and engines.py `check_engine`. They share examples.py
 strategies.py    the inputs that they draw
 """

@@ -35,7 +35,7 @@ class Truths:
         leaves = [x for x in graph.nodes if x.op is None and x.dtype.kind == "f"]
         walk = Walk(graph, [x for x in leaves if x.shape or not isinstance(x, Constant)])
         self.gradients = walk.gradients()
-        self.factors = [sign * n for n in (1, *sorted(walk.means())) for sign in (1, -1)]  # the conventions
+        self.factors = walk.conventions()
         self.closeness = 1e-3 if any(x.dtype == np.float32 for x in graph.nodes) else 1e-6
         self.all = [
             Truth(self.gradients[x], "gradient", x, graph.line(x)) for x in graph.nodes[::-1] if x in self.gradients

@@ -14,12 +14,27 @@ from ..show.derivation.gradients import States
 from ..show.formula import printable
 from .diagnosis import MistakeFinder, layouts, usual_factors
 from .experiments import Walk
-from .feedback import Comparison, Verdicts, WrongGradient, convention, explained, failure, passed, reported, rows
+from .feedback import (
+    Comparison,
+    Verdicts,
+    WrongGradient,
+    convention,
+    explained,
+    failure,
+    first_wrong,
+    passed,
+    reported,
+    rows,
+)
 from .marking import Answer, Marking
 from .mistakes import Mistakes
 
 Names = Mapping[str, Any] | None
 Answers = dict[Tensor, Answer]
+ALL_OPPOSITE = (
+    "All of your gradients have the opposite sign. If your update adds them to the weights, that is no mistake. "
+    "The check cannot see your update, so say so with update_adds=True."
+)
 
 
 @reported
@@ -83,11 +98,13 @@ def compare_gradients(
     digits: int | None = None,
     reveal: bool = True,
     names: Names = None,
+    update_adds: bool = False,
 ) -> Comparison | WrongGradient:
     """Compare several gradients of one loss, given by tensor or by name, and print a row for each.
 
     If any is wrong or missing, a GradientError tells of the first going back from the loss, which is its `.first`.
     The error and the result both have `.verdicts`. The options are those of `compare_gradient`.
+    With `update_adds=True`, a weight's gradient is what your update adds to it: −∂loss/∂W.
     """
     __tracebackhide__ = True
     if not isinstance(mine, Mapping) or not mine:
@@ -107,7 +124,10 @@ def compare_gradients(
     order = _from_the_loss(walk)
     answers = marking.by_walk(walk, {x: given[x] for x in order if given[x] is not None})
     answers |= _carried(walk, answers, marking) if digits and lookback is None else {}
+    all_opposite = all(answer.scaled(-1).is_right for answer in answers.values())
+    answers |= {x: answer.scaled(-1) for x, answer in answers.items() if update_adds and not x.op}
     answers, notes = _in_their_convention(walk, answers)
+    notes += ["Your convention: the weights' gradients have the opposite sign, and the update adds them."] * update_adds
     wrong = [x for x, answer in answers.items() if not answer.judged()]
     heirs = _inheriting(walk, answers, wrong, marking)
     verdicts: Verdicts = {name[x]: "right" if x in answers else "missing" for x in order}
@@ -121,17 +141,17 @@ def compare_gradients(
         first = next(x for x in order if x not in answers)
         return failure([printable(f"The gradient of {name[first]} is missing.")], first=first, verdicts=verdicts)
     first, *others = wrong
-    text = [printable(f"The first wrong gradient, going back from the loss, is that of {name[first]}.")]
+    text = []
     for words, inherits in (("Also wrong in itself", False), ("Only inheriting an error", True)):
         if listed := ", ".join(name[x] for x in others if (x in heirs) == inherits):
             text.append(printable(f"  {words}: {listed}"))
-    answer, to_first, diagnosis = answers.pop(first), Chain(graph, wrt=first), None
+    answer, to_first = answers.pop(first), Chain(graph, wrt=first)
     before = {x: other.right for x, other in answers.items() if lookback is None}  # these are right, or come later
-    for start in ([before, {}] if before else [{}]) if reveal else ():  # it may not build on those lines
-        if not diagnosis or not (diagnosis.mistake or diagnosis.cut_short):
-            diagnosis = Mistakes(to_first, replace(walk, targets=[first], given=start)).diagnose(answer)
-    story, facts = explained(to_first, first, answer, diagnosis)
-    return failure(text + story, first=first, verdicts=verdicts, **facts)
+    diagnosis = Mistakes(to_first, replace(walk, targets=[first], given=before)).diagnose(answer) if reveal else None
+    story, facts = explained(graph, first, answer, diagnosis)
+    if reveal and all_opposite and not update_adds and not all(x.op for x in tensors):
+        story.append(ALL_OPPOSITE)
+    return failure([first_wrong(name[first]), *text, *story], first=first, verdicts=verdicts, **facts)
 
 
 @np.errstate(all="ignore")
@@ -203,19 +223,17 @@ def _carried(walk: Walk, answers: Answers, marking: Marking) -> Answers:
 def _in_their_convention(walk: Walk, answers: Answers) -> tuple[Answers, list[str]]:
     """The answers as we would write them, and the convention's name, if one is kept throughout.
 
-    It is a factor or a transpose on every δ, which the weights' gradients undo; or the opposite sign on everything.
+    It is a factor or a transpose on every δ, which the weights' gradients undo.
     """
     deltas, weights = [x for x in answers if x.op], [x for x in answers if not x.op]
 
     def scaled(tensors: list[Tensor], factor: float) -> Answers:
         return {x: answers[x].scaled(factor) for x in tensors}
 
-    options = {convention(c): scaled(deltas, c) for n in (1, *sorted(walk.means())) for c in (n, -n) if c != 1}
+    options = {convention(c): scaled(deltas, c) for c in walk.conventions() if c != 1}
     transposed = {x: replace(answers[x], mine=answers[x].mine.T) for x in deltas if answers[x].mine.shape != x.shape}
     options["Your convention: each δ is transposed, so that rows and columns change places."] = transposed
     options = options if any(answers[x].is_right for x in weights) else {}
-    if deltas and weights and all(answer.is_right for answer in scaled([*answers], -1).values()):
-        options[convention(-1) + " So have your weights' gradients: the update must add them."] = scaled([*answers], -1)
     for words, theirs in options.items():
         lost = any(answers[x].is_right and not answer.is_right for x, answer in theirs.items())
         if not lost and any(answer.is_right and not answers[x].is_right for x, answer in theirs.items()):
@@ -241,4 +259,8 @@ def _inheriting(walk: Walk, answers: Answers, wrong: list[Tensor], marking: Mark
     following = marking.by_walk(Walk(walk.graph, wrong, theirs | usable), {x: answers[x].mine for x in wrong})
     unclear = {x for x in wrong if walk.lookback is not None or x not in usable}  # these cannot be sent back
     after = {x for x in wrong if any(node in unclear for node, _ in steps_to(x))}
-    return heirs | after | {x for x in wrong[1:] if following[x].follows(answers[x])}
+    # While no δ is right, their convention is not known, and a weight's gradient may be undoing it.
+    is_known = any(answer.is_right for x, answer in answers.items() if x.op)
+    factors = [1] if is_known else [1 / c for c in walk.conventions()]
+    follow = {x for x in wrong[1:] for c in factors if following[x].scaled(1 if x.op else c).follows(answers[x])}
+    return heirs | after | follow

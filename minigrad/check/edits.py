@@ -43,7 +43,7 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
                 for position, y in enumerate(node.inputs)
                 if y is x and (position or str(node.op and node.op.name) != "put")
             ):
-                for other, y in step.variables.items():
+                for other, y in sorted(step.variables.items(), key=lambda item: not item[0].isidentifier()):
                     if y is not x and other != name:
                         change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
                         what = (i, position, other) if y.shape == x.shape else (i, position, other, LAST)

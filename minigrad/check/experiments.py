@@ -155,6 +155,10 @@ class Walk:
         whole = {round(n) for n in found if 1.5 < n < 1e9 and abs(n - round(n)) < 1e-6}
         return whole | {n // 2 for n in whole if n > 2 and n % 2 == 0 and any(n // 2 in x.shape for x in self.nodes)}
 
+    def conventions(self) -> list[int]:
+        """What a course's δ may be, as a multiple of ours: it may have the opposite sign, and lack a mean's 1/m."""
+        return [sign * n for n in (1, *sorted(self.means())) for sign in (1, -1)]
+
 
 def grouped(key: Callable[[Any], Any], items: Iterable[Any]) -> dict[Any, list[Any]]:
     groups = defaultdict(list)

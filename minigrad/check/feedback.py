@@ -10,10 +10,12 @@ import numpy as np
 
 from ..core import Tensor
 from ..errors import GradientError
+from ..graph import Graph, split_subscript
 from ..show.derivation import Chain
 from ..show.formula import Text, printable
 from .checking import changing_nothing
 from .diagnosis import Diagnosis
+from .experiments import grouped
 from .marking import Answer
 
 Verdicts = dict[str, Literal["right", "wrong", "inherited", "missing"]]
@@ -76,16 +78,29 @@ def failure(text: list[str], **facts: Any) -> WrongGradient:
     return error
 
 
+def at_line(file: str, line: int, source: str) -> list[str]:
+    return [printable(f'  File "{file}", line {line}'), printable(f"    {source}")]
+
+
 def rows(loss: str, verdicts: Verdicts, answers: dict[str, Answer]) -> list[str]:
-    """A row for each gradient. It gives no answer away."""
+    """A row for each gradient, or one for many steps of a loop that fare alike. It gives no answer away."""
 
     def words(name: str) -> str:
         if name not in answers or verdicts[name] not in ("right", "wrong"):
             return WORDS.get(verdicts[name], verdicts[name])
         return answers[name].complaint if verdicts[name] == "wrong" else "right" + answers[name].remark
 
-    width = max(map(len, verdicts))
-    return [printable(f"∂{loss}/∂{name:{width}}  {words(name)}") for name in verdicts]
+    shown = {name: words(name) for name in verdicts}
+    for first, *others in grouped(lambda name: (split_subscript(name)[0], words(name)), verdicts).values():
+        if len(others) > 2:
+            shown[first] += f"; so are {len(others)} more, down to {others[-1]}"
+            shown = {name: text for name, text in shown.items() if name not in others}
+    width = max(map(len, shown))
+    return [printable(f"∂{loss}/∂{name:{width}}  {text}") for name, text in shown.items()]
+
+
+def first_wrong(name: str) -> str:
+    return printable(f"The first wrong gradient, going back from the loss, is that of {name}.")
 
 
 def passed(text: list[str], verdicts: Verdicts, answers: list[Answer]) -> Comparison:
@@ -113,9 +128,9 @@ def equations(chain: Chain, x: Tensor) -> tuple[list[str], list[str]]:
     return list(found.values())[:4], rules[::-1]
 
 
-def explained(chain: Chain, x: Tensor, answer: Answer, diagnosis: Diagnosis | None) -> tuple[list[str], dict[str, Any]]:
+def explained(graph: Graph, x: Tensor, answer: Answer, diagnosis: Diagnosis | None) -> tuple[list[str], dict[str, Any]]:
     """The text on a wrong gradient, and the error's `rule` and `mistake`. With no diagnosis, nothing is revealed."""
-    forward, rules = equations(chain, x)
+    forward, rules = equations(Chain(graph, wrt=x, idioms=True), x)
     text = [f"  Equation: {equation}" for equation in forward]
     if diagnosis is None:
         return text, {}

@@ -1,25 +1,37 @@
 """`check_homework` checks a function that computes a loss and its gradients by hand, as it was written."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..capture import recording
-from ..core import Tensor, Value
+from ..core import GraphError, Tensor, Value
 from ..functions import ops
 from ..graph import Graph
 from ..show.derivation import Chain
 from ..show.formula import printable
 from .blame import Blame, Repair, Truths, laid_out
 from .checking import CouldNotTell
+from .crashes import crash
 from .diagnosis import Diagnosis
 from .experiments import Walk, grouped
-from .feedback import Comparison, Verdicts, WrongGradient, convention, explained, failure, passed, reported, rows
+from .feedback import (
+    Comparison,
+    Verdicts,
+    WrongGradient,
+    at_line,
+    convention,
+    explained,
+    failure,
+    first_wrong,
+    passed,
+    reported,
+    rows,
+)
 from .marking import Answer, Marking
 from .mistakes import Mistakes
-from .pairing import GRADIENT, Homework, Step, label
+from .pairing import GRADIENT, ONLY_FLOATS, Homework, Step, label
 
 
 class NoGradients(CouldNotTell):
@@ -37,7 +49,13 @@ def check_homework(
     `reveal` and `tolerance` are as in `compare_gradient`. Nothing that f changes stays changed.
     """
     __tracebackhide__ = True
-    marked = MarkedHomework(Homework(recording(f, *args, **kwargs)), Marking(tolerance, None))
+    try:
+        recorded = recording(f, *args, **kwargs)
+    except (ValueError, IndexError, RuntimeError) as error:
+        if isinstance(error, GraphError) or not (told := crash(error)):
+            raise
+        return told
+    marked = MarkedHomework(Homework(recorded), Marking(tolerance, None))
     if isinstance(result := marked.result(reveal), WrongGradient):
         print(*marked.table, sep="\n")
     return result
@@ -53,7 +71,7 @@ class MarkedHomework:
             found = f" It could not pair {', '.join(homework.unpaired)}." * bool(homework.unpaired)
             raise NoGradients(
                 f"check_homework found no gradient to check.{printable(found)} Name each after its value: "
-                "the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']."
+                f"the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']. {ONLY_FLOATS}"
             )
         self.factors = self._conventions(results)
         self.answers = self._marked({step: step.tensor.data / c for step, c in self.factors.items()})
@@ -123,15 +141,15 @@ class MarkedHomework:
         diagnosis = (
             self._diagnosis(chain, step, x, answer, blame, repair if len(suspects) == 1 else None) if reveal else None
         )
-        story, facts = explained(chain, x, answer, diagnosis)
-        text = [printable(f"The first wrong gradient, going back from the loss, is that of {self.name(x, step)}.")]
+        story, facts = explained(chain.graph, x, answer, diagnosis)
+        text = [first_wrong(self.name(x, step))]
         if len(suspects) == 1:
             made = suspects[0].made
             facts |= {"file": made.file, "line": made.line, "source": made.source or None}
         else:
             text.append("The fault is in one of these lines:")
         for made in (suspect.made for suspect in suspects):
-            text += [printable(f'  File "{made.file}", line {made.line}'), printable(f"    {made.source}")]
+            text += at_line(made.file, made.line, made.source)
         return failure(text + story, first=x, verdicts=verdicts, lines=tuple(s.made.line for s in suspects), **facts)
 
     def _shown(self) -> list[Step]:
@@ -210,6 +228,4 @@ class MarkedHomework:
             adds_to_it = adds_to_it and not str(diagnosis.mistake).startswith(repair.slip[:12])
             effect = f". In effect, {diagnosis.mistake}" * adds_to_it
             return Diagnosis(repair.slip + effect, sure=True)
-        if not diagnosis.sure and not diagnosis.cut_short and walk.given:  # the line may not build on those before it
-            return Mistakes(chain, replace(walk, given={})).diagnose(answer, hurry=4)
         return diagnosis

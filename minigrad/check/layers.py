@@ -18,6 +18,7 @@ from ..modes import switched
 from ..nested import leaves, paths, rebuilt
 from .checking import Check, changing_nothing
 from .comparison import compare_gradients
+from .crashes import crash
 from .differences import FAINT, weights
 from .examples import (
     Failures,
@@ -103,7 +104,7 @@ class _Layer:
         try:
             grads = self.backward(*douts, cache)
         except (ValueError, IndexError) as error:  # as when a transpose is missing
-            raise GradientError(f"backward raised {type(error).__name__}: {str(error).strip()}") from error
+            raise GradientError(f"backward raised {type(error).__name__}. {crash(error) or error}") from error
         for name, (x, contents) in before.items():
             if any(old != new for old, new in zip(contents, _contents(x))):
                 self.complaints.append(f"backward writes into {name}. {COPY_FIRST}")

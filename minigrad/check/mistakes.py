@@ -41,7 +41,10 @@ class Mistakes:
 
     def diagnose(self, answer: Answer, hurry: float = 1) -> Diagnosis:
         fitted = itertools.chain(self.some_uses(answer.mine), self.of_updates(answer.mine))
-        return MistakeFinder(answer, self.factors).diagnose(itertools.chain(self, fitted), hurry)
+        found = MistakeFinder(answer, self.factors).diagnose(itertools.chain(self, fitted), hurry)
+        if self.walk.given and not found.mistake and not found.cut_short:  # it may not build on the gradients before it
+            return Mistakes(self.chain, replace(self.walk, given={})).diagnose(answer, 2 * hurry)
+        return found
 
     def __iter__(self) -> Iterator[Mistake]:
         yield from self.of_loss()

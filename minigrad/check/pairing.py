@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..capture import Assignment, Recording
 from ..capture.variables import Keys
 from ..core import Tensor, ancestors
@@ -11,9 +13,11 @@ from ..functions import ops
 
 LOSS = re.compile(r"(?i:.*(loss|cost|nll|objective).*)|[LJE]")
 GRADIENT = re.compile(
-    r"(?:d(?:L|J|E|C|loss|cost)_?d_?|(?:grad(?:ient)?|nabla|d)_?)(\w+)|(\w+?)_?(?:[gG]rad(?:ient)?s?|bar)"
+    r"(?:d(?:[LJEC]_?|[ljec]_|loss_?|cost_?)d_?|(?:grad(?:ient)?|nabla|d|g(?=[A-Z_]|[wb]\d*$))_?)(\w+)"  # dL_dW, dW, gW
+    r"|(\w+?)_?(?:[gG]rad(?:ient)?s?|bar)"  # W_grad
 )
 GRADIENTS = re.compile(r"(?i:.*(grad|deriv|nabla).*)")  # a dict of them, or the only one
+ONLY_FLOATS = "Weights must be floats, such as 2.0, since a whole number has no gradient."
 Label = tuple[str, tuple[object, ...]]  # hs[3] is ("hs", (3,)), and params["W"] is ("W", ())
 
 
@@ -57,7 +61,7 @@ class Homework:
         self.values: dict[Label, dict[Tensor, int]] = defaultdict(dict)  # and the call in which each had that name
         self.steps = self._steps()
         self.updates = {step.tensor.inputs[0]: step for step in self.steps if self._is_update(step)}
-        self.unpaired: list[str] = []
+        self.unpaired: dict[str, None] = {}  # the names, in order
         self._pair()
         if gradients is not None:
             holding = {step.tensor: step for step in self.steps}
@@ -71,9 +75,22 @@ class Homework:
         self.blanks = {x: a for a, x in blanks if x not in set(given)}
 
     def _unclipped(self, a: Assignment) -> Assignment:
-        """Clipping a gradient is a step of training, and no part of the derivative."""
-        x = a.tensor
-        return a._replace(tensor=x.inputs[0]) if x is not None and x.op is ops.clip and x not in self.forward else a
+        """Clipping a gradient, by its entries or by its norm, is a step of training and no part of the derivative."""
+        if (x := a.tensor) is None or x in self.forward:
+            return a
+        if x.op is ops.clip:
+            return a._replace(tensor=x.inputs[0])
+        scales = set[Tensor]()
+        while x.op in (ops.multiply, ops.divide) and x.size > 1 and min(y.size for y in x.inputs) == 1:
+            scale, x = sorted(x.inputs, key=lambda y: y.size)
+            scales |= set(_new_ancestors(scale, set(self.forward)))
+            if x in scales and any(y.op and y.op.name in ("sqrt", "norm") for y in scales):
+                return a if self._is_gradient(a.tensor) else a._replace(tensor=x)  # a distance's gradient looks alike
+        return a
+
+    def _is_gradient(self, mine: Tensor) -> bool:
+        rights = self.loss.gradients(np.ones_like(self.loss.data), [x for x in self.forward if x.shape == mine.shape])
+        return any(np.shape(right) == mine.shape and np.allclose(right, mine.data) for right in rights.values())
 
     def _steps(self) -> list[Step]:
         steps, done, named = list[Step](), set(self.forward), set[Tensor]()
@@ -136,16 +153,13 @@ class Homework:
     def _pair(self) -> None:
         replaced = {step.before: step for step in self.steps}
         returned = {a.tensor for a in self.assignments if a.kind == "returned" and a.call <= self.top}
-        leaves = {a.tensor for a in self.assignments if a.kind == "argument" and a.tensor is not None} & self.forward
         for step in self.steps:
-            a = step.made
-            if a.kind == "argument" or (step in replaced and set(step.readers) <= {replaced[step]}):
-                continue  # it is not finished yet
-            step.named_after = self.named_after(a)
-            is_only_gradient = GRADIENTS.fullmatch(label(a)[0]) and step.tensor not in self.forward
-            if not step.named_after and is_only_gradient and step.tensor in returned:  # `return loss, grad`
-                alike = [x for x in leaves if x.op is None and x.shape == step.tensor.shape]
-                step.named_after = alike if len(alike) == 1 else []
+            is_unfinished = step in replaced and set(step.readers) <= {replaced[step]}
+            if step.made.kind != "argument" and not is_unfinished:
+                step.named_after = self.named_after(step.made)
+        for step in self.steps:
+            if step.tensor in returned and step not in replaced and self._is_nameless_gradient(step):
+                step.named_after = self._only_input_like(step)
         paired = [step for step in self.steps if step.named_after]
         used = {earlier for step in paired for read in step.reads for earlier in read.upstream(frozenset(paired))}
         last = {step.tensor: step for step in paired}
@@ -154,10 +168,41 @@ class Homework:
             step.is_result = kept or (step.tensor in returned and last[step.tensor] is step)
         checked = {step.tensor for step in paired}
         for step in self.steps:
-            a, is_loose = step.made, step not in used and step.tensor not in checked and step not in replaced
-            is_gradient = GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name)
-            if is_loose and is_gradient and a.kind != "argument" and a.name not in self.unpaired:
-                self.unpaired += [a.name] if step.tensor in returned or not step.before else []
+            a = step.made
+            if step in used or step.tensor in checked or step in replaced or a.kind == "argument":
+                continue
+            if _looks_like_gradient(a) and (step.tensor in returned or not step.before):
+                self.unpaired[a.name] = None
+            elif step.tensor in returned and step.nodes and self._builds_on_gradient(step):
+                self.unpaired[f"the result on line {a.line}"] = None
+        for x, update in self.updates.items():  # as in W -= rate * X.T @ dz
+            if not any(x in set(step.named_after) for step in paired):
+                self.unpaired[f"the update on line {update.made.line}"] = None
+
+    def _builds_on_gradient(self, step: Step) -> bool:
+        earlier = step.upstream()
+        return earlier.isdisjoint(self.updates.values()) and any(_looks_like_gradient(s.made) for s in earlier)
+
+    def _is_nameless_gradient(self, step: Step) -> bool:
+        """As in `return loss, grad` and `return loss, X.T @ dz`."""
+        if step.named_after or step.made.kind == "argument" or step.tensor in self.forward:
+            return False
+        if GRADIENTS.fullmatch(label(step.made)[0]):
+            return True
+        is_like_a_value = any(x.op and x.shape == step.tensor.shape for x in self.forward)
+        is_computed_there = step.made.kind == "returned" and bool(step.nodes)
+        return is_computed_there and not is_like_a_value and self._builds_on_gradient(step)
+
+    def _only_input_like(self, step: Step) -> list[Tensor]:
+        """The one input of its shape that has no gradient yet, if there is just one."""
+        inputs = {a.tensor for a in self.assignments if a.kind == "argument"} & self.forward
+        inputs -= {x for other in self.steps for x in other.named_after}
+        alike = [x for x in inputs if x is not None and x.op is None and x.shape == step.tensor.shape]
+        return alike if len(alike) == 1 else []
+
+
+def _looks_like_gradient(a: Assignment) -> bool:
+    return bool(GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name))
 
 
 def label(a: Assignment) -> Label:
@@ -181,12 +226,12 @@ def _at_call_sites(assignments: list[Assignment]) -> list[Assignment]:
 def _loss(assignments: list[Assignment], top: int) -> Tensor:
     """The number that is returned, or else the one that is called loss, cost, L or J."""
     numbers = [(a, a.tensor) for a in assignments if a.tensor is not None and a.tensor.op and a.tensor.size == 1]
-    gradients = {x for a, x in numbers if GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name)}
+    gradients = {x for a, x in numbers if _looks_like_gradient(a)}
     called = [x for a, x in numbers if LOSS.fullmatch(label(a)[0]) and x not in gradients]
     returned = [x for a, x in numbers if a.kind == "returned" and a.call <= top and x not in gradients]
     if found := [x for x in returned if x in set(called)] or returned[:1] + called[::-1]:
         return found[0]
-    raise ValueError("check_homework found no loss. Let the function return it, or keep it in a variable called loss")
+    raise ValueError(f"check_homework found no loss. Return it, or keep it in a variable called loss. {ONLY_FLOATS}")
 
 
 def _inputs(node: Tensor) -> list[Tensor]:

@@ -2,7 +2,7 @@
 
     python tests/benchmarks/homework.py [--seed 0] [--show] [ASSIGNMENT ...]
 
-Every backward line of every assignment in tests/assignments.py is changed in every way that `changes` knows. Mutants
+Every backward line of every assignment in tests/*assignments.py is changed in every way that `changes` knows. Mutants
 that crash, or that give the same results, are left out. The exit status is 1 if a mutant passes, a right version
 fails, or a line or a mistake is named wrongly. `--show` prints what was said of each mutant.
 """
@@ -27,7 +27,8 @@ import numpy as np
 import minigrad as mg
 from minigrad.nested import leaves
 
-SOURCE = (Path(__file__).parents[1] / "assignments.py").read_text(encoding="utf-8")
+FILES = [Path(__file__).parents[1] / name for name in ("assignments.py", "more_assignments.py")]
+SOURCES = [file.read_text(encoding="utf-8") for file in FILES]
 OPERATORS = {ast.Add: [ast.Sub, ast.Mult], ast.Sub: [ast.Add], ast.Mult: [ast.Div, ast.Add], ast.Div: [ast.Mult]}
 COMPARISONS = {ast.Gt: ast.Lt, ast.LtE: ast.GtE}
 FUNCTIONS = {"sum": "mean", "exp": "abs", "zeros_like": "ones_like"}
@@ -98,20 +99,22 @@ def changes(node, names):
         yield from (("variable", but(id=other)) for other in names[max(at - 1, 0) : at + 2] if other != node.id)
 
 
-def backward_lines():
+@functools.cache
+def backward_lines(source):
     """Each simple statement of a backward pass, with its function and that function's variables."""
-    lines = SOURCE.splitlines()
-    for function in (node for node in ast.walk(ast.parse(SOURCE)) if isinstance(node, ast.FunctionDef)):
-        marks = [n for n in range(function.lineno, function.end_lineno) if lines[n].strip() == "# backward"]
+    lines, found = source.splitlines(), []
+    for function in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)):
+        marks = {lines[n].strip(): n for n in range(function.lineno, function.end_lineno)}
+        backward = range(marks.get("# backward", len(lines)), marks.get("# training", len(lines)) + 1)
         stored = [node for node in ast.walk(function) if isinstance(getattr(node, "ctx", None), ast.Store)]
         stored = sorted((node for node in stored if isinstance(node, ast.Name)), key=lambda node: node.lineno)
         names = list(dict.fromkeys([a.arg for a in function.args.args] + [node.id for node in stored]))
-        for statement in ast.walk(function) if marks else ():
+        for statement in ast.walk(function):
             computes = isinstance(statement, ast.Return) and isinstance(statement.value, ast.BinOp)
-            if (computes or isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr)) and statement.lineno > marks[
-                0
-            ]:
-                yield function.name, statement, names
+            is_simple = computes or isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr)
+            if is_simple and statement.lineno - 1 in backward:
+                found.append((function.name, statement, names))
+    return found
 
 
 class Replace(ast.NodeTransformer):
@@ -124,8 +127,9 @@ class Replace(ast.NodeTransformer):
 
 def mutants(assignment):
     """All that differ in their text. Some will crash or change nothing."""
-    f, lines, seen = built(SOURCE, assignment, 0)[0], SOURCE.splitlines(), set()
-    for function, statement, names in backward_lines():
+    right = RIGHT[assignment]
+    f, lines, seen = built(right, assignment, 0)[0], right.splitlines(), set()
+    for function, statement, names in backward_lines(right):
         for i, node in enumerate(ast.walk(statement)) if function in (f.__name__, *f.__code__.co_names) else ():
             for kind, new in changes(node, names):
                 changed, n = copy.deepcopy(statement), statement.lineno
@@ -145,6 +149,9 @@ def loaded(source):
     return module["ASSIGNMENTS"]
 
 
+RIGHT = {assignment: source for source in SOURCES for assignment in loaded(source)}
+
+
 def built(source, assignment, seed):
     return loaded(source)[assignment](np.random.default_rng(seed))
 
@@ -154,7 +161,8 @@ def matters(mutant, seed):
     try:
         with np.errstate(all="ignore"):
             right, theirs = (
-                leaves(f(*xs)) for f, *xs in (built(s, mutant.assignment, seed) for s in (SOURCE, mutant.source))
+                leaves(f(*xs))
+                for f, *xs in (built(s, mutant.assignment, seed) for s in (RIGHT[mutant.assignment], mutant.source))
             )
     except Exception:
         return None
@@ -205,7 +213,7 @@ def outcome(mutant, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("assignments", nargs="*", default=list(loaded(SOURCE)))
+    parser.add_argument("assignments", nargs="*", default=list(RIGHT))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--every", type=int, default=1, help="try only every so many mutants")
     parser.add_argument("--show", action="store_true")
@@ -214,7 +222,7 @@ def main():
     for assignment in options.assignments:
         seeds = range(options.seed, options.seed + 10)
         counts = Counter(
-            {"right versions": 10, "false alarms": sum(bool(checked(SOURCE, assignment, s)) for s in seeds)}
+            {"right versions": 10, "false alarms": sum(bool(checked(RIGHT[assignment], assignment, s)) for s in seeds)}
         )
         for mutant in (
             mutant for mutant in list(mutants(assignment))[:: options.every] if matters(mutant, options.seed)

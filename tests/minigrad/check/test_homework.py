@@ -12,7 +12,7 @@ import pytest
 import minigrad as mg
 
 benchmark = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "homework.py")))
-ASSIGNMENTS = list(benchmark.loaded(benchmark.SOURCE))
+ASSIGNMENTS = list(benchmark.RIGHT)
 NETWORK = """\
 def homework(W, V, X, T):
     z = X @ W
@@ -46,15 +46,15 @@ def check(*changes, source=NETWORK, **options):
 
 @pytest.mark.parametrize("assignment", ASSIGNMENTS)
 def test_right_homework_passes(assignment):
-    if assignment == "PyTorch":
+    if "PyTorch" in assignment:
         pytest.importorskip("torch")
-    verdicts = mg.check_homework(*benchmark.built(benchmark.SOURCE, assignment, seed=7)).verdicts
+    verdicts = mg.check_homework(*benchmark.built(benchmark.RIGHT[assignment], assignment, seed=7)).verdicts
     assert set(verdicts.values()) == {"right"}
 
 
 def test_a_sample_of_mechanical_mutants():
     rng, counts = random.Random(0), Counter()
-    for assignment in (name for name in ASSIGNMENTS if name != "PyTorch"):
+    for assignment in (name for name in ASSIGNMENTS if "PyTorch" not in name):
         mutants = list(benchmark.mutants(assignment))
         mutants = (mutant for mutant in rng.sample(mutants, len(mutants)) if benchmark.matters(mutant, 0))
         for _ in range(3):
@@ -76,7 +76,9 @@ def test_two_mistakes_and_a_step_whose_name_says_nothing():
     assert check(("dz", "delta"), ("1 - h**2", "1 - h")).line == 9
 
 
-@pytest.mark.parametrize("name", ["grad_W", "W_grad", "gradW", "d_W", "dL_dW", "grads['W']", "grads['dW']"])
+@pytest.mark.parametrize(
+    "name", ["grad_W", "W_grad", "gradW", "d_W", "dL_dW", "dj_dW", "gW", "grads['W']", "grads['dW']"]
+)
 def test_the_names_of_a_gradient(name):
     spelled = [("    dy =", "    grads = {}; dy ="), ("dW", name)]
     assert check(*spelled).verdicts["W"] == "right"
@@ -133,6 +135,59 @@ def test_gradients_that_are_scaled_or_clipped_through_another_name():
     assert check(after("d /= 5")).line == 12
     assert not isinstance(check(after("np.clip(d, -1, 1, out=d)")), Exception)
     assert check(after("np.clip(d, -1, 1, out=d)"), ("1 - h**2", "1 - h")).line == 9
+
+
+@pytest.mark.parametrize(
+    "clipping", ["dW = dW / np.linalg.norm(dW)", "dW *= 0.1 / np.sqrt(np.sum(dW**2) + np.sum(dV**2))"]
+)
+def test_gradients_that_are_clipped_by_their_norm(clipping):
+    clipped = "    return", f"    {clipping}\n    return"
+    assert check(clipped).verdicts["W"] == "right"
+    assert check(clipped, ("1 - h**2", "1 - h")).line == 9
+
+
+def test_the_gradient_of_a_distance_is_not_taken_for_a_clipped_one():
+    distance = (
+        ("0.5 * np.sum((y - T) ** 2)", "np.linalg.norm(y - T)"),
+        ("    dV", "    dy /= np.linalg.norm(dy)\n    dV"),
+    )
+    assert set(check(*distance).verdicts.values()) == {"right"}
+
+
+def test_a_gradient_with_no_name_is_checked_or_listed():
+    nameless = ("    dW = X.T @ dz\n", ""), ("loss, dW", "loss, X.T @ dz")
+    assert check(*nameless).verdicts["W"] == "right"
+    assert check(*nameless, ("X.T @ dz", "X.T @ dh")).line == 10
+    assert "Not checked, since no value has the matching name: the result on line 11" in str(
+        check(("dW, dV", "dW, dV, 2 * dz"))
+    )
+    assert "the update on line 10" in str(check(("dW = X.T", "W -= 0.1 * X.T"), ("dW, ", "")))
+
+
+@pytest.mark.parametrize(
+    ("slip", "line", "words"),
+    [
+        (("X.T @ dz", "X @ dz"), 10, "X is (5, 3), dz is (5, 4).\nIn a matrix product"),
+        (("h.T @ dy", "h.dot(dy)"), 7, "Is a transpose missing?"),
+        (("dy @ V.T", "V @ dy.T"), 9, "where dh is computed: h itself is (5, 4)"),
+        (("dy = y - T", "dy = y - T[7]"), 6, "IndexError"),
+    ],
+)
+def test_a_line_that_cannot_run(slip, line, words):
+    error = check(slip)
+    assert (error.line, error.verdicts, error.mistake) == (line, {}, None) and words in str(error)
+
+
+def test_the_steps_of_a_long_loop_share_a_row():
+    f, _, _, *weights = benchmark.built(benchmark.RIGHT["clipped RNN"], "clipped RNN", seed=0)
+    result = mg.check_homework(f, [0, 1, 2, 3] * 3, [1, 2, 3, 0] * 3, *weights)
+    assert "right; so are 11 more, down to hs[0]" in str(result) and len(str(result).splitlines()) < 10
+    assert result.verdicts["hs[5]"] == "right"
+
+
+def test_the_rule_of_a_written_out_sigmoid_is_the_short_one():
+    error = check(("np.tanh(z)", "1 / (1 + np.exp(-z))"), ("(1 - h**2)", "h"))
+    assert error.rule == "∂loss/∂z = ∂loss/∂h ⊙ h ⊙ (1 − h)"
 
 
 def test_pytorch_with_tracked_weights_is_left_as_it_was():

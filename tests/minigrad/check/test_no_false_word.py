@@ -78,7 +78,13 @@ def test_a_convention_is_named_and_must_be_kept_throughout():
     assert "1/6 of the mean is applied late" in str(mg.compare_gradients(L, late))
     assert "opposite sign" in str(mg.compare_gradients(L, late | {z: -dz / 6, h: -dh / 6}))
     assert "rows and columns" in str(mg.compare_gradients(L, late | {z: dz.T / 6, h: dh.T / 6}))
-    assert "update must add" in str(mg.compare_gradients(L, {z: -dz / 6, W2: -late[W2]}))
+    for opposite in ({z: -dz / 6, W2: -late[W2]}, {z: -dz, W2: -late[W2]}, {W2: -late[W2]}):
+        assert "the update adds them" in str(mg.compare_gradients(L, opposite, update_adds=True))
+        assert "right" not in failed(mg.compare_gradients, L, opposite).verdicts.values()
+    assert "update_adds=True" in str(failed(mg.compare_gradients, L, {z: -dz / 6, W2: -late[W2]}))
+    assert failed(mg.compare_gradients, L, late, update_adds=True).verdicts["W2"] != "right"
+    slip = z.data + T  # with the first line wrong, a late 1/6 is still no second mistake
+    assert failed(mg.compare_gradients, L, {z: slip, W2: h.data.T @ slip / 6}).verdicts["W2"] == "inherited"
     verdicts = failed(mg.compare_gradients, L, late | {W1: X.T @ dh}).verdicts
     assert verdicts == {"z": "right", "h": "right", "W2": "right", "W1": "wrong"}
     for mine in (late | {h: dh / 6}, {z: dz, h: dh}, {z: dz, W2: 6 * late[W2]}, {W1: -late[W1], W2: -late[W2]}):
