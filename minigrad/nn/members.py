@@ -1,4 +1,8 @@
-"""What a module holds in its attributes, lists and dicts, and which of that is its state."""
+"""What a module holds in its attributes, lists and dicts, and which of that is its state.
+
+The state is what a new module would need to be like this one: the weights, the other tensors and arrays, and the
+numbers and strings that are no longer as the constructor left them. An activation that forward keeps is left out.
+"""
 
 import inspect
 import zlib
@@ -59,6 +63,10 @@ def is_module(x: Any) -> bool:
     return isinstance(type(x), ModuleType)
 
 
+def is_built_in(module: Any) -> bool:
+    return type(module).__module__.startswith("minigrad.")
+
+
 class Member(NamedTuple):
     keys: Keys
     value: Any
@@ -71,6 +79,7 @@ class Member(NamedTuple):
 
     @property
     def kind(self) -> str:
+        """A tracked tensor is a "weight" if it is a leaf, and else a "result". An untracked one is a "tensor"."""
         x = self.value
         if isinstance(x, Tensor):
             if x.op is not None or self.place in self.owner._notes.remade:

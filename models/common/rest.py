@@ -27,7 +27,7 @@ def _saved(model: Any) -> list[Member]:
     return [m for m in found if m.is_state() and (model.is_own or isinstance(m.value, mg.Tensor) or not m.is_new())]
 
 
-def rest_of(model: mg.nn.Module) -> Rest:
+def rest_of(model: Any) -> Rest:
     first = {tensor: path for path, tensor in model.named_tensors()}
     rest = Rest([path for tensor, path in first.items() if tensor.op or not tensor.requires_grad], {}, {})
     for m in _saved(model):
