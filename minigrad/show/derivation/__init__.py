@@ -5,6 +5,8 @@ chain.py        the equations, and the links between them; gradients.py has thei
 idioms.py       a softmax or a norm layer as one step, however it was spelled
 formulas.py     the steps put together into one formula, and tried against the engine
 recurrence.py   the δ equations, written once for all time steps or layers
+indices.py      formulas that differ only in their subscripts, as one
+slides.py       what brief=True does to many equations
 derivation.py   the steps one by one, with alike.py (what to show once) and remarks.py (the words)
 jacobian.py     the derivative of an array
 glossary.py     the last lines, which define the names and signs that were used

@@ -166,6 +166,10 @@ class Chain:
     def name(self, x: Tensor) -> str:
         return self._renumbered.get(x) or self.names[x]
 
+    def stem(self, x: Tensor) -> str:
+        """h for h₂."""
+        return split_subscript(self.name(x))[0]
+
     def _as_the_user_counts(self) -> dict[Tensor, str]:
         """If the user's names count the time steps from 0, as hs[0] does, the names that we make up do too."""
         steps = {x: place.number for x in self.variables if x.op and (place := self.graph.step(x))}
@@ -195,6 +199,8 @@ class Chain:
                 self._symbols[x] = Symbol("name", [self.name(x)], x.data)
             elif x.op or x.ndim:
                 self._symbols[x] = self.formula(x) if x.op else self._array(x.data, x.name)
+            elif x in self._scalar_targets:
+                self._symbols[x] = call(np.subtract, constant(1.0), self.symbol(self._scalar_targets[x]))
             else:
                 is_count = x.data in self._counts and [n.op for n, i in self.readers[x] if i] == [ops.divide]
                 self._symbols[x] = count(x.data) if is_count else exactly(x.data, self._counts)
@@ -227,6 +233,16 @@ class Chain:
         """The named plain arrays, by the form of 1 minus each."""
         arrays = (x for x in self.nodes if isinstance(x, Constant) and self.is_named(x) and x.dtype.kind == "f")
         return {constant(1 - x.data).form: x for x in arrays if x.ndim}
+
+    @cached_property
+    def _scalar_targets(self) -> dict[Tensor, Tensor]:
+        """In y·log p + (1 − y)·log(1 − p) with a plain number y: y, by the number that stands for 1 − y."""
+        products = (x for x in self.nodes if x.op is ops.multiply and ops.log in (y.op for y in x.inputs))
+        numbers = [y for x in products for y in x.inputs if isinstance(y, Constant) and not y.ndim]
+        pairs = (sorted(pair, key=self.is_named) for pair in zip(numbers[::2], numbers[1::2]))
+        return {
+            rest: y for rest, y in pairs if self.is_named(y) and not self.is_named(rest) and rest.data == 1 - y.data
+        }
 
     def _complement(self, array: Value) -> Symbol | None:
         """NumPy computes 1 − y before the graph sees it, but it is still 1 − y."""

@@ -93,7 +93,7 @@ class Derivation:
         quoted = {x for y in (self.target, *shown) for x in self.quoted(y)}
         later = []
         for x in filter(shown.__contains__, self.between):
-            met = [self.heading(y) for y in shown[x] if y in quoted]
+            met = [self.heading(y) for y in sorted(shown[x], key=lambda y: -y.born) if y in quoted]
             later.append(self.block(x) + likewise("The same steps give ", met, len(shown[x])))
         blocks = [first, *under(self.where, later)]
         said, said_first = (written([block[:2]], Text(full=True))[0] for block in (opening, first))

@@ -12,21 +12,20 @@ from ...graph import Graph
 from ..formula.entries import products
 from ..formula.latex import Latex
 from ..formula.lines import Block, Row, as_text, equations_alone, written
-from ..formula.notation import Text
+from ..formula.notation import LISTED, Text
 from ..formula.spelling import for_output, in_ascii
-from ..formula.symbols import equation
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
 from .derivation import by_use, derive, truncation
 from .formulas import REFUSALS, Algebra
-from .glossary import definitions, under
+from .glossary import definitions, under, unnamed_arrays
 from .gradients import States
+from .indices import Irregular
 from .jacobian import jacobian, jacobian_formula, jacobian_lines
 from .program import Program
-from .recurrence import Equations, Irregular, quoted_nodes
+from .recurrence import Equations, quoted_nodes
 from .remarks import use_labels
-
-_SLIDE = 7  # equations
+from .slides import last_steps
 
 
 class Term:
@@ -70,13 +69,13 @@ class Explanation:
     def formula(self) -> str | None:
         """The gradient in one line, in the forward pass's own names. None if no short formula was found."""
         self._chain.check_fresh()
-        if not self._result:
-            return None
-        lines = [
-            equation(line.left, line.right) for line in self._result if line.left is not None and line.right is not None
-        ]
-        first, *meanings = map(Text(self._style.digits).formula, lines)
-        return f"{first}, with {' and '.join(meanings)}" if meanings else first
+        equations: list[str] = []
+        for row in written([self._result], Text(self._style.digits))[0]:
+            equations += [row.left] if row.left else []
+            equations[-1] += f" {row.sign} {row.right}" + (f" ({row.note})" if row.note.startswith("for ") else "")
+        if len(equations) > 1:
+            return f"{equations[0]}, with {' and '.join(equations[1:])}"
+        return equations[0] if equations else None
 
     @cached_property
     def _result(self) -> Block:
@@ -100,7 +99,7 @@ class Explanation:
         chain = self._chains(idioms=True, keep=quoted_nodes(self._chains(idioms=True, keep={}), self._target))
         equations = Equations(chain, self._target)
         try:
-            return equations, [] if self._index else equations.blocks()
+            return equations, [] if self._index else equations.blocks(self._style.brief)
         except (Irregular, *REFUSALS):
             return equations, []
 
@@ -109,7 +108,8 @@ class Explanation:
         chain, target, style = self._chain, self._target, self._style
         if style.brief:
             return [self._for_a_slide()]
-        if (chain.graph.loops or chain.graph.layers) and not (self._result or style.full):
+        is_layers_own = len(chain.readers[target]) <= LISTED  # else it is slow, and in vain, to look for layers
+        if not (self._result or style.full) and (chain.graph.loops or (is_layers_own and chain.graph.layers)):
             equations, blocks = self._equations()
             if blocks and equations.is_folded:
                 blocks = [blocks[0] + truncation(chain), *under("where", blocks[1:2]), *under("and", blocks[2:])]
@@ -118,15 +118,20 @@ class Explanation:
         return derive(chain, target, self._index, style.numbers, style.full, self._result)
 
     def _for_a_slide(self) -> Block:
-        chain, result = self._chain, self._result
-        if len(result) > 1 and (g := result[1].right) is not None and g.head == "gradient":
+        chain, lines = self._chain, self._result
+        if len(lines) > 1 and (g := lines[1].right) is not None and g.head == "gradient":
             further = Algebra(chain, chain.by_name[g.args[1]]).lines()
-            return result + further if len(further) == 1 else result
-        _, blocks = self._equations()
-        lines = [line for block in blocks for line in block]
-        if result:
-            return result + lines if blocks and len(blocks[1]) > 1 and len(lines) < _SLIDE else result
-        return lines or equations_alone(derive(chain, self._target, self._index, numbers=False))
+            lines = lines + further if len(further) == 1 else lines
+        if not lines:
+            equations, blocks = self._equations()
+            chain, lines = equations.chain, [line for block in blocks for line in block]
+            if equations.is_folded and lines:
+                return lines
+        if not lines:
+            chain = self._chain
+            lines = equations_alone(derive(chain, self._target, self._index, numbers=False))
+        lines = last_steps(lines)
+        return lines + unnamed_arrays(chain, lines)
 
     def _written(self, printer: type[Text]) -> list[list[Row]]:
         self._chain.check_fresh()

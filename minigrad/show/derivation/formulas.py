@@ -1,6 +1,9 @@
 """The steps of the chain rule put together into one formula, which is tried against the engine before it is shown."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -16,11 +19,12 @@ from ..formula.symbols import Symbol, call, constant, equation, evaluated, facto
 from .chain import Chain
 from .gradients import Edge, Origin
 from .idioms import normalised
+from .indices import sum_over_examples
 
 LONGEST = 24  # names and numbers in a short formula
 DEEPEST = 3  # matrix products that it goes back through
 FEWEST_STEPS = 3  # of a loop that is written with t
-_MOST_STEPS = 300  # no formula is sought on a longer way back
+_MOST_STEPS, _MOST_IN_ALL = 300, 1500  # no formula is sought on a longer way back: for one example, and for all
 _OUTPUTS = (ops.softmax, ops.sigmoid)
 REFUSALS = (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError)  # of ops that are given other values
 
@@ -32,19 +36,28 @@ class Algebra:
         self.chain, self.target, self.kept = chain, target, {*kept, *chain.letters, chain.root}
         self.ends = frozenset(chain.letters) - {target, chain.root}  # a formula starts afresh from their gradients
         self.rewriter = Rewriter(self._meaning, self._is_unnamed, self._is_data)
-        self.edges: dict[Tensor, list[Edge]] = {}  # the uses of each node on the way, newest node first
-        below = descendants([target], chain.graph.nodes)
-        for x in filter(below.__contains__, reversed(chain.nodes)):
-            uses = (chain.edge(*place) for place in chain.readers[x])
-            found = [edge for edge in uses if edge.node in self.edges and chain.flows(edge)]
-            if found or x is chain.root:
-                self.edges[x] = found
-        self.lengths: dict[Tensor, int] = {}  # of each node's formula, with unnamed values written out
-        for x in chain.nodes:
-            inputs = (1 if chain.is_named(y) or y in self.kept else self.lengths[y] for y in chain.made(x).inputs)
-            self.lengths[x] = min(sum(inputs), LONGEST) or 1
+        self.below = descendants([target], chain.graph.nodes)
         self._known: dict[Tensor, Symbol | None] = {}
         self._worlds: dict[tuple[float, int], World] = {}
+
+    @cached_property
+    def edges(self) -> dict[Tensor, list[Edge]]:
+        """The uses of each node on the way, newest node first."""
+        chain, edges = self.chain, dict[Tensor, list[Edge]]()
+        for x in filter(self.below.__contains__, reversed(chain.nodes)):
+            uses = (chain.edge(*place) for place in chain.readers[x] if place[0] in edges)
+            if (found := list(filter(chain.flows, uses))) or x is chain.root:
+                edges[x] = found
+        return edges
+
+    @cached_property
+    def lengths(self) -> dict[Tensor, int]:
+        """Of each node's formula, with unnamed values written out."""
+        chain, lengths = self.chain, dict[Tensor, int]()
+        for x in chain.nodes:
+            inputs = (1 if chain.is_named(y) or y in self.kept else lengths[y] for y in chain.made(x).inputs)
+            lengths[x] = min(sum(inputs), LONGEST) or 1
+        return lengths
 
     # What the rewrites may know about a name
 
@@ -109,13 +122,43 @@ class Algebra:
             return None
         return found if length(found) <= 2 * LONGEST else None  # it may still cancel
 
+    def formula(self) -> Symbol | None:
+        """The target's gradient, if it has a short formula that the engine confirms."""
+        with np.errstate(all="ignore"):
+            found = self._shortest()
+            return found if found is not None and self.holds(found, self.target) else None
+
     def lines(self, index: tuple[int, ...] | None = None) -> Block:
         """The target's gradient as one formula, and then what its own letters mean. Empty if there is no short one."""
-        chain, target = self.chain, self.target
+        with np.errstate(all="ignore"), suppress(*REFUSALS):
+            if not index and (summed := self._over_examples()):
+                return summed
         with np.errstate(all="ignore"):
-            if (right := self._shortest()) is None or not self.holds(right, target):
+            if (right := self.formula()) is None:
                 return []
-            right = self.rewriter.whole(entry(right, index)) if index else right
+            return self.stated(self.rewriter.whole(entry(right, index)) if index else right, index)
+
+    def _over_examples(self) -> Block:
+        """A Python loop over examples gives a term for each. Those that are alike are written once, under a Σ."""
+        chain, target, examples = self.chain, self.target, len(self.chain.readers[self.target])
+        if examples < FEWEST_STEPS or chain.lookback or "i" in chain.by_name or not self._is_shallow(examples):
+            return []
+        alike: dict[str, list[Symbol]] = defaultdict(list)  # the two uses in a penalty w · w give one term, 2·w
+        for edge in sorted(self.edges[target], key=lambda edge: edge.node.born):
+            if (g := self.gradient(edge.node)) is None or length(found := self.term(edge, g)) > LONGEST:
+                return []
+            if any(x.head == "gradient" for x in parts(found)) or list(self.made_up(found)):
+                return []
+            alike[found.form].append(found)
+        terms = [self.total(copies, target) for copies in alike.values()]
+        if not (lines := sum_over_examples(chain, terms)) or not self.holds_for_sum(terms):
+            return []
+        note = listed([x for x in (lines[0].note, self.proviso()) if x is not None])
+        return [Line(chain.gradient(target), "=", lines[0].right, note), *lines[1:]]
+
+    def stated(self, right: Symbol, index: tuple[int, ...] | None = None) -> Block:
+        """The target's equation with this right side, and then the meanings of its letters."""
+        chain, target = self.chain, self.target
         left = Symbol("gradient", [chain.name(chain.root), chain.name(target)], target.data)
         quoted, meanings = {x.args[1]: x for x in parts(right) if x.head == "gradient"}, []
         for name, gradient in quoted.items():
@@ -144,15 +187,16 @@ class Algebra:
         short = [x for x in found if x is not None and length(x) <= LONGEST]
         return min(short, key=lambda x: length(x) + 1.5 * any(y.head == "gradient" for y in parts(x)), default=None)
 
-    def _is_shallow(self) -> bool:
+    def _is_shallow(self, examples: int = 1) -> bool:
         """A deep network has no short formula, and neither has a loop of many steps."""
+        if len(self.below) > _MOST_IN_ALL or len(self.edges) > _MOST_STEPS * examples:
+            return False
         depths: dict[Tensor, int] = {}
         for x, edges in self.edges.items():
             below = (depths[edge.node] + (edge.op in (ops.matmul, ops.linear) and edge.node.ndim > 0) for edge in edges)
             depths[x] = 0 if x in self.ends else max(below, default=0)
         steps = {self.chain.graph.step(x) for x in depths if x is not self.target} - {None}
-        is_short = len(depths) <= _MOST_STEPS and len(steps) < FEWEST_STEPS
-        return is_short and depths.get(self.target, DEEPEST + 1) <= DEEPEST
+        return len(steps) < FEWEST_STEPS and depths.get(self.target, DEEPEST + 1) <= DEEPEST
 
     def definition(self, x: Tensor) -> Symbol:
         return self.rewriter.whole(self.chain.formula(x))
@@ -164,6 +208,8 @@ class Algebra:
     def proviso(self) -> Symbol | None:
         """What the formulas take for granted about the data."""
         found = list(self.rewriter.distributions.values())
+        if self.rewriter.one_hot:
+            return words("as ", listed(found[:3]), " is one-hot" if len(found) == 1 else " are one-hot")
         return words("as the probabilities in ", listed(found[:3]), " sum to 1") if found else None
 
     def at_scores(self, z: Tensor) -> Line | None:
@@ -189,6 +235,10 @@ class Algebra:
         return Line(None, "=", right, words("output minus target", *said))
 
     # Trying it
+
+    def holds_for_sum(self, terms: list[Symbol]) -> bool:
+        """Whether these terms, however many, add up to the target's gradient."""
+        return self.holds(Symbol(lambda *terms: sum(terms), terms, self.target.data), self.target)
 
     def holds(self, formula: Symbol, x: Tensor, origin: Origin = None) -> bool:
         """Whether the engine gives x this gradient at fresh values; or at small ones, if those saturate a sigmoid."""

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from ...capture.translation import put
-from ...core import Op, Tensor
+from ...core import Constant, Op, Tensor
 from ...functions import EXPORTED, ops
 from ..formula.lines import Block, Line, visible
 from ..formula.notation import LISTED, is_small, reads_rows
@@ -19,6 +19,10 @@ from .chain import Chain
 from .remarks import sentence
 
 _FAMILIAR = {*EXPORTED, *dir(np), *dir(np.linalg)}
+_NUMPY_FIRST = (
+    "NumPy works out a part with no tensor in it, such as the −X of −X · w, before minigrad sees it, so that part "
+    "appears as one unnamed array. To see its steps, make X a tensor."
+)
 
 
 def definitions(
@@ -31,6 +35,8 @@ def definitions(
     for x in seen + visible([names], full):
         if meaning := _meaning(x):
             signs.setdefault(meaning, Line(right=sentence(meaning, x=x)))
+    if chain.is_named(chain.root) and any(isinstance(x, Constant) for x in _unnamed_leaves(chain, names)):
+        names.append(Line(right=words(_NUMPY_FIRST)))
     return under("with these names for unnamed values:", [names]) + under("Notation:", [list(signs.values())])
 
 
@@ -68,6 +74,17 @@ def _glossary(chain: Chain, forms: Forms, seen: list[Symbol], numbers: bool, ful
     arrays = {x.args[0]: x for x in seen + visible([lines], full) if x.head == "constant" and x.args}
     lines += [Line(x, "=", constant(x.value)) for name, x in arrays.items() if name in chain.made_up_arrays]
     return lines + [Line(right=listed(scalars[i : i + 6])) for i in range(0, len(scalars), 6)]
+
+
+def unnamed_arrays(chain: Chain, lines: Block) -> Block:
+    """One sentence on the arrays in these lines that are neither named nor computed."""
+    said = [words(chain.symbol(x), " is ", _described(chain, x)) for x in _unnamed_leaves(chain, lines)]
+    return [Line(right=words(listed(said), "."))] if said else []
+
+
+def _unnamed_leaves(chain: Chain, lines: Block) -> list[Tensor]:
+    seen = dict.fromkeys(chain.by_name.get(x.args[0]) for x in visible([lines], False) if x.head == "name")
+    return [x for x in seen if x is not None and x.ndim and not x.op and not chain.is_named(x)]
 
 
 def _described(chain: Chain, x: Tensor) -> Symbol:

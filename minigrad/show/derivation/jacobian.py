@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core import Tensor, Value, backpropagate, describe
-from ..formula.algebra import collected, product, split, term, terms, times, total
+from ..formula.algebra import collected, factored, product, split, term, terms, times, total
 from ..formula.lines import Block, Line
 from ..formula.spelling import shape
 from ..formula.symbols import Symbol, Term, call, parts, words
@@ -32,15 +32,13 @@ def jacobian(output: Tensor, x: Tensor) -> Value:
 def jacobian_formula(chain: Chain, x: Tensor) -> Block:
     """The Jacobian of a vector by a vector in matrix notation, if it has a short formula that the engine confirms."""
     algebra, g = Algebra(chain, x), chain.gradient(chain.root)
-    lines = algebra.lines() if x.ndim == g.ndim == 1 else []
-    if len(lines) != 1 or lines[0].right is None:
+    if not x.ndim == g.ndim == 1 or (backward := algebra.formula()) is None:
         return []
     try:
-        J = matrix_of(lines[0].right, g)
+        J = matrix_of(backward, g)
     except NoMatrix:
         return []
-    is_right = J.shape == (g.size, x.size) and algebra.holds(call(np.matmul, g, J), x)
-    return [lines[0]._replace(right=J)] if is_right else []
+    return algebra.stated(J) if J.shape == (g.size, x.size) and algebra.holds(call(np.matmul, g, J), x) else []
 
 
 def jacobian_lines(chain: Chain, x: Tensor, formula: Block, value: Value) -> list[Block]:
@@ -48,7 +46,7 @@ def jacobian_lines(chain: Chain, x: Tensor, formula: Block, value: Value) -> lis
     output, left = chain.symbol(chain.root), Symbol("gradient", [chain.name(chain.root), chain.name(x)])
     sizes = f"{shape((chain.root.size, x.size))}"
     matrix = Line(None, "=", words(f"a {sizes} matrix") if value is None else described(value.reshape(-1, x.size)))
-    first = formula + [matrix] * (value is not None) if formula else [matrix._replace(left=left)]
+    first = [formula[0], *[matrix] * (value is not None), *formula[1:]] if formula else [matrix._replace(left=left)]
     text = "Row i holds the derivatives of entry i of {output}, and column j those by entry j of {x}."
     text += " An array with several axes is read row by row." * (max(x.ndim, output.ndim) > 1)
     first.append(Line(right=sentence(text, output=output, x=chain.symbol(x))))
@@ -81,7 +79,10 @@ def matrix_of(formula: Symbol, g: Symbol) -> Symbol:
             return times(scalars, term(J))
         if a.ndim > 1 or inner.shape not in ((), a.shape):
             raise NoMatrix
-        return times(scalars, term(_times(J, call(np.diag, a)) if inner.ndim else call(np.outer, J, a)))
+        if inner.ndim:
+            return times(scalars, term(_times(J, call(np.diag, a))))
+        outside, column = split(term(J), lambda f: not f.ndim)
+        return times(scalars, outside, term(call(np.outer, product(column), a)))
 
     def of_factor(x: Symbol) -> Symbol:
         if x.ndim > 1:
@@ -107,7 +108,14 @@ def matrix_of(formula: Symbol, g: Symbol) -> Symbol:
         found = terms(product(linear))
         return [times(others, part) for part in found]
 
-    return total(collected([of_term(part) for t in terms(formula) for part in opened(t)]))
+    def spread(t: Term) -> Term:
+        """A number that is added to a vector goes to each of its entries."""
+        scalars, J = split(t, lambda f: not f.ndim)
+        is_number = product(J).ndim == formula.ndim == 1
+        return times(scalars, term(call(np.outer, product(J), call(np.ones, formula.size)))) if is_number else t
+
+    found = collected([spread(of_term(part)) for t in terms(formula) for part in opened(t)])
+    return total(factored(found, lambda x: x))
 
 
 def _times(J: Symbol, A: Symbol) -> Symbol:

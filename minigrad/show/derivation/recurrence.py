@@ -6,9 +6,7 @@ nothing but their subscripts written as one, so the general equation says no mor
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
@@ -16,18 +14,19 @@ from ...capture.translation import put
 from ...core import Constant, Tensor, descendants
 from ...functions import ops
 from ...graph import split_subscript, subscript
-from ..formula.algebra import length
+from ..formula.algebra import length, without
 from ..formula.lines import Block, Line
 from ..formula.notation import LISTED
-from ..formula.symbols import Symbol, constant, equation, listed, parts, substituted, words
+from ..formula.symbols import Symbol, constant, equation, parts, substituted, words
 from .chain import Chain
 from .formulas import FEWEST_STEPS, LONGEST, Algebra
 from .gradients import Edge
+from .indices import Case, Family, Indexing, Irregular
+from .slides import SLIDE, sharing_lines
 
 MOST_LINES = 30
 _LINEAR = (ops.add, ops.subtract, ops.negative, ops.sum, ops.mean, ops.stack)
 _PRODUCTS = (ops.matmul, ops.linear)
-Case = tuple[int, Symbol]  # a step's number, and its formula
 
 
 def quoted_nodes(chain: Chain, target: Tensor) -> dict[Tensor, str]:
@@ -67,10 +66,6 @@ def _scales(node: Tensor) -> bool:
     return node.op in (ops.multiply, ops.divide) and any(isinstance(x, Constant) and not x.ndim for x in node.inputs)
 
 
-class Irregular(Exception):
-    """The gradients have no short equations."""
-
-
 class Equations:
     def __init__(self, chain: Chain, target: Tensor):
         graph = chain.graph
@@ -78,8 +73,7 @@ class Equations:
         self.algebra = Algebra(chain, target, [x for x in chain.variables if x in self.quoted or self._is_state(x)])
         self.index = "t" if any(graph.step(x) for x in self.quoted) else "l"
         self.is_folded = False  # whether some line stands for several
-        self.starts: dict[str, Symbol] = {}  # h₀, where the graph has another name for it
-        self.lettered: dict[str, dict[int, Symbol]] = {}  # what a letter of ours stands for at each step
+        self.indexing = Indexing(chain, self.index)
         self.defined: set[str] = set()
         self.family = ""  # the stem of the names whose gradients are called δ
 
@@ -108,28 +102,29 @@ class Equations:
         is_buffer = edge.op is put and not edge.position and edge.input.op is put
         return g if is_buffer else self.algebra.term(edge, g)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self, brief: bool = False) -> list[Block]:
         """The target's equation, the equations that it needs, and what their names mean."""
         chain, lookback, holds = self.chain, self.chain.lookback, self.algebra.holds
         rights, terms = self.walk()
-        heads = Counter(self.stem(y) for term in terms for y in self.gradients(term)[:1])
+        heads = Counter(self.chain.stem(y) for term in terms for y in self.gradients(term)[:1])
         if heads and not any(name.startswith("δ") for name in chain.by_name):
             self.family = heads.most_common(1)[0][0]
         is_cut = bool(lookback and any(lookback.stopped(e.node, x) for x, es in self.algebra.edges.items() for e in es))
-        if not holds(Symbol(lambda *terms: sum(terms), terms, self.target.data), self.target):
+        if not self.algebra.holds_for_sum(terms):
             raise Irregular
-        if is_cut:
-            body = self._truncated(rights)
-        elif all(holds(right, x) for x, right in rights.items()):
-            body = self._lines({x: equation(chain.gradient(x), right) for x, right in rights.items()})
-        else:
+        if not is_cut and not all(holds(right, x) for x, right in rights.items()):
             raise Irregular
+        equations = {x: equation(chain.gradient(x), right) for x, right in rights.items()}
+        body = self._truncated(rights) if is_cut else self._lines(equations)
         first = self._sum(terms, is_cut) + self._other_layers()
         shown = [x for right in (*terms, *rights.values(), *map(chain.symbol, rights)) for x in parts(right)]
         names = self._definitions(shown)
         if len(first + body + names) > MOST_LINES:
             raise Irregular
-        return [first, body, names + self._letters()]
+        if brief and self.is_folded and len(first + body + names + self.indexing.letters()) > SLIDE:
+            body = body if is_cut else self._lines(equations, terse=True)
+            return [sharing_lines(first + body + self._definitions(shown, terse=True) + self.indexing.letters())]
+        return [first, body, names + self.indexing.letters()]
 
     def _truncated(self, rights: dict[Tensor, Symbol]) -> Block:
         """Each output's error has equations of its own: one where it starts, and one that takes it a step back."""
@@ -151,126 +146,46 @@ class Equations:
                     raise Irregular
                 cases[case][x] = equation(chain.gradient(x), found[x])
         both = {x: cases[1][x] for x in cases[2] if cases[1][x].form == cases[2][x].form}
-        alike = {self.stem(x) for x in both}
-        start, back = ({x: e for x, e in found.items() if self.stem(x) not in alike} for found in cases[1:])
-        k, every = lookback.steps, {x: e for x, e in cases[1].items() if self.stem(x) in alike}
+        alike = {self.chain.stem(x) for x in both}
+        start, back = ({x: e for x, e in found.items() if self.chain.stem(x) not in alike} for found in cases[1:])
+        k, every = lookback.steps, {x: e for x, e in cases[1].items() if self.chain.stem(x) in alike}
         lines = self._lines(start, "t = τ") + self._lines(back, f"τ − {k} ≤ t < τ")
         lines += self._lines(every, f"τ − {k} ≤ t ≤ τ")
         return [*self._lines(cases[0]), Line(right=words("and, for the error that began at step τ,")), *lines]
 
     # From one equation for each step to one for all
 
-    def stem(self, x: Tensor) -> str:
-        return split_subscript(self.chain.name(x))[0]
-
-    def number(self, x: Tensor) -> int | None:
-        """The subscript of a node that a loop or a repeated layer made."""
-        number = split_subscript(self.chain.name(x))[1]
-        return int(number) if number and (self.index == "l" or self.chain.graph.step(x)) else None
-
     def gradients(self, formula: Symbol) -> list[Tensor]:
         return [self.chain.by_name[x.args[1]] for x in parts(formula) if x.head == "gradient"]
 
-    def _classes(self, found: Sequence[tuple[Tensor | None, Symbol]]) -> list[tuple[list[int], Symbol]]:
-        """Formulas that are alike as one, with the steps that it holds for; and the others as they are."""
-        alike: dict[Hashable, list[Case]] = defaultdict(list)
+    def _families(self, found: Iterable[tuple[Tensor | None, Symbol]]) -> list[Family]:
+        """Each formula comes with the node that gives it its step."""
+        is_repeated = bool(self.index == "t" or self.chain.graph.layers) and len(self.quoted) >= FEWEST_STEPS
+        cases: list[tuple[Hashable, Case]] = []
         for i, (x, formula) in enumerate(found):
-            number = None if x is None else self.number(x)
-            alike[i if x is None or number is None else (self.stem(x), self._shape(formula))].append(
-                (number or 0, formula)
-            )
-        is_repeated = bool(self.chain.graph.layers or self.index == "t") and len(self.quoted) >= FEWEST_STEPS
-        classes: list[tuple[list[int], Symbol]] = []
-        for cases in alike.values():
-            steps = [t for t, _ in cases]
-            if is_repeated and len(set(steps)) == len(steps) > 1:
-                self.is_folded = True
-                classes.append((sorted(steps), self._general(sorted(cases, key=lambda case: case[0]))))
-            else:
-                classes += [([], formula) for _, formula in cases]
-        if len(classes) > MOST_LINES:
+            t = self.indexing.number(x) if x is not None and is_repeated else None
+            cases.append((i if x is None or t is None else self.chain.stem(x), (t or 0, formula)))
+        families = self.indexing.families(cases)
+        if len(families) > MOST_LINES:
             raise Irregular
-        return classes
+        self.is_folded |= any(family.steps for family in families)
+        return families
 
-    def _shape(self, x: Any, is_key: bool = False) -> Hashable:
-        """A formula with blanks for its names and numbers."""
-        if type(x) in (list, tuple):
-            return tuple(self._shape(part, is_key) for part in x)
-        if not isinstance(x, Symbol):
-            return "" if is_key and isinstance(x, int | np.integer) else repr(x)
-        if x.head in ("name", "constant", "gradient"):
-            node = self.chain.by_name[x.args[1]] if x.head == "gradient" else None
-            return "" if node is None or node.op is None else self.stem(node)
-        settings = tuple((key, self._shape(part, key == "key")) for key, part in x.kwargs.items() if key != "shape")
-        return str(x.head), self._shape(x.args, "getitem" in str(x.head)), settings
+    def _holds_at_the_end(self, family: Family, last: Family) -> bool:
+        """Whether the last step's own equation is the general one, with 0 for the gradients of the step after it."""
+        (t, before), (end, equation_at_end), number = family.cases[-1], last.cases[0], self.indexing.number
 
-    def _general(self, cases: Sequence[tuple[int, Any]], letter: str = "k") -> Any:
-        """The formula that gives each case when its step is put in for t."""
-        first = cases[0][1]
-        if len({Symbol("place", [x]).form for _, x in cases}) == 1:
-            return first
-        if type(first) in (list, tuple):
-            return type(first)(self._general([(t, x[i]) for t, x in cases], letter) for i in range(len(first)))
-        if isinstance(first, Symbol) and first.head == "gradient":
-            name = self._pattern([(t, Symbol("name", x.args[1:])) for t, x in cases])
-            nodes = [(t, self.chain.by_name[x.args[1]]) for t, x in cases]
-            if name is None and nodes[0][1].op:
-                raise Irregular
-            return replace(
-                first, args=[first.args[0], name or self._lettered([(t, self.chain.symbol(x)) for t, x in nodes], "")]
-            )
-        if isinstance(first, Symbol) and first.head not in ("name", "constant"):
-            letter = "y" if first.head in (ops.one_hot, ops.cross_entropy) else "k"
-            keys = {"key": self._general([(t, _key(x)) for t, x in cases], "w")} if "key" in first.kwargs else {}
-            return replace(
-                first, args=self._general([(t, x.args) for t, x in cases], letter), kwargs=first.kwargs | keys
-            )
-        leaves = [(t, constant(x)) for t, x in cases]
-        return Symbol("name", [self._pattern(leaves) or self._lettered(leaves, letter)], leaves[0][1].value)
+        def seen_from(step: int, x: Symbol) -> Hashable:
+            node = self.chain.by_name.get(x.args[-1]) if x.head in ("name", "gradient") else None
+            if node is None or (n := number(node)) is None:
+                return x.form if x.head in ("name", "gradient", "constant") else (x.head, repr(x.kwargs))
+            return x.head, self.chain.stem(node), n - step
 
-    def _pattern(self, cases: Sequence[Case]) -> str | None:
-        """h_{t−1} for h₀, h₁, h₂ at the steps 1, 2, 3. The first may have another name, such as X for H₀."""
-        found = []
-        for t, x in cases:
-            stem, number = split_subscript(x.args[0]) if x.args else ("", "")
-            if x.head == "constant" and not x.ndim and x.dtype.kind in "iu" and not x.labels:
-                number = str(x.value)
-            found.append((stem, int(number) - t) if number else None)
-        if (
-            (last := found[-1]) is None
-            or set(found[1:]) != {last}
-            or (found[0] != last and (len(found) < 3 or not last[0]))
-        ):
-            return None
-        stem, offset = last
-        if found[0] != last:
-            name = stem + (subscript(n) if (n := cases[0][0] + offset) >= 0 else f"_{{−{-n}}}")
-            if name in self.chain.by_name:
-                return None
-            self.starts[name] = cases[0][1]
-        return self._indexed(stem, offset)
-
-    def _indexed(self, stem: str, offset: int) -> str:
-        index = f"{self.index}{offset:+}".replace("-", "−") if offset else self.index
-        return f"{stem}_{{{index}}}" if stem and offset else f"{stem}_{index}" if stem else index
-
-    def _lettered(self, cases: Sequence[Case], letter: str) -> str:
-        """A letter for what differs from step to step in no pattern, as the words of a text do."""
-        (t, last), offset = cases[-1], 0
-        if last.dtype.kind == "f":
-            letter = "x" if self.index == "t" else "W" if last.ndim > 1 else "b"
-        if last.head == "name" and (links := self.chain.into(self.chain.by_name[last.args[0]])):
-            offset = (self.number(next(iter(links.values())).output) or t) - t  # it belongs to the step that reads it
-        taken, new = set(map(self.stem, self.chain.variables)), {t + offset: x for t, x in cases}
-        while letter in taken or any(new.get(t, x).form != x.form for t, x in self.lettered.get(letter, {}).items()):
-            letter += "′"
-        self.lettered[letter] = self.lettered.get(letter, {}) | new
-        return self._indexed(letter, offset)
-
-    def _range(self, steps: list[int]) -> Symbol | None:
-        runs = [[t for _, t in run] for _, run in itertools.groupby(enumerate(steps), lambda pair: pair[1] - pair[0])]
-        said = (", ".join(map(str, run if len(run) < 4 else [run[0], "…", run[-1]])) for run in runs)
-        return words("for ", Symbol("name", [self.index]), " = " + ", ".join(said)) if steps else None
+        if not family.steps or last.steps or end != t + 1:
+            return False
+        right = without(before.args[1], lambda x: x.head == "gradient" and number(self.gradients(x)[0]) == end)
+        expected = [seen_from(t, x) for x in parts([before.args[0], right])]
+        return expected == [seen_from(end, x) for x in parts(list(equation_at_end.args))]
 
     # The lines
 
@@ -283,24 +198,31 @@ class Equations:
                     formula = substituted(formula, x, Symbol("name", [f"δ{ending}"], x.value))
         return formula
 
-    def _lines(self, equations: dict[Tensor, Symbol], when: str = "") -> Block:
-        lines = []
-        for steps, found in self._classes(list(equations.items())):
-            if when and not steps:
+    def _lines(self, equations: dict[Tensor, Symbol], when: str = "", terse: bool = False) -> Block:
+        """If `terse`, the last step has no line of its own where the general one will do."""
+        families, lines = self._families(equations.items()), []
+        pairs = itertools.permutations(range(len(families)) if terse else (), 2)
+        ends = {i: j for i, j in pairs if self._holds_at_the_end(families[i], families[j])}
+        for i, family in enumerate(families):
+            if when and not family.steps:
                 raise Irregular
-            left, right = map(self._with_deltas, found.args)
-            left = left if left is found.args[0] or left.head == "gradient" else equation(left, found.args[0])
-            lines.append(Line(left, "=", right, words(f"for {when}") if when else self._range(steps)))
+            note = words(f"for {when}") if when else self.indexing.span(family.steps)
+            if i in ends:
+                end = family.steps[-1] + 1
+                note = self.indexing.span([*family.steps, end], f"; the gradients of step {end + 1} are 0")
+            left, right = map(self._with_deltas, family.formula.args)
+            left = left if left.head == "gradient" else equation(left, family.formula.args[0])
+            lines += [] if i in ends.values() else [Line(left, "=", right, note)]
         return lines
 
     def _sum(self, terms: list[Symbol], is_cut: bool) -> Block:
         lines = []
-        for steps, term in self._classes([(next(iter(self.gradients(term)), None), term) for term in terms]):
-            term, note = self._with_deltas(term), self._range(steps)
-            term = Symbol("series", [self.index, term]) if steps else term
-            if is_cut and note is not None and (lookback := self.chain.lookback):
-                term, note = Symbol("series", ["τ", term]), words(note, f", with τ − {lookback.steps} ≤ t ≤ τ")
-            lines.append(Line(None, "+", term, note))
+        for family in self._families((next(iter(self.gradients(term)), None), term) for term in terms):
+            line = self.indexing.summed(family._replace(formula=self._with_deltas(family.formula)))
+            if is_cut and line.note is not None and (lookback := self.chain.lookback):
+                note = words(line.note, f", with τ − {lookback.steps} ≤ t ≤ τ")
+                line = line._replace(right=Symbol("series", ["τ", line.right]), note=note)
+            lines.append(line)
         if not lines or len(lines) > LISTED:
             raise Irregular
         return [lines[0]._replace(left=self.chain.gradient(self.target), sign="="), *lines[1:]]
@@ -314,34 +236,24 @@ class Equations:
                 W = link.input
                 if not W.op and len(chain.readers[W]) == 1 and [(e.op, e.position) for e in link.path] in ways:
                     right = self.algebra.rewriter.whole(link.trace(chain.gradient(z)))
-                    if self.stem(z) == self.family and W.requires_grad and self.algebra.holds(right, W):
+                    if chain.stem(z) == self.family and W.requires_grad and self.algebra.holds(right, W):
                         found[z] = equation(Symbol("gradient", [chain.name(chain.root), chain.name(W)]), right)
         return [line for line in self._lines(found) if line.note is not None]
 
-    def _letters(self) -> Block:
-        lines = [Line(Symbol("name", [name]), "=", x) for name, x in self.starts.items()]
-        for letter, by_step in self.lettered.items():
-            items = [by_step[t] for t in sorted(by_step)]
-            items = items if len(items) <= (LISTED if self.index == "t" else 3) else [*items[:2], words("…"), items[-1]]
-            lines.append(
-                Line(Symbol("name", [self._indexed(letter, 0)]), "=", listed(items), self._range(sorted(by_step)))
-            )
-        return lines
-
-    def _definitions(self, shown: list[Symbol]) -> Block:
-        """The equations of the names that we made up."""
-        chain, found = self.chain, dict[Tensor, Symbol]()
-        while shown:
-            x = chain.by_name.get(symbol.args[0]) if (symbol := shown.pop()).head == "name" else None
+    def _definitions(self, shown: list[Symbol], terse: bool = False) -> Block:
+        """The equations of the names that we made up. If `terse`, f = sigmoid(z) is enough to say what z is."""
+        chain, found, waiting = self.chain, dict[Tensor, Symbol](), shown.copy()
+        while waiting:
+            x = chain.by_name.get(symbol.args[0]) if (symbol := waiting.pop()).head == "name" else None
             if x is not None and x.op and not chain.is_named(x) and x not in found:
-                found[x] = equation(chain.symbol(x), self.algebra.definition(x))
-                shown += parts(found[x].args[1])
+                readers = [node for node, _ in chain.readers[x]]
+                is_inside = len(readers) == 1 and chain.is_named(readers[0]) and len(chain.made(readers[0]).inputs) == 1
+                y = readers[0] if terse and is_inside else x
+                found[x] = equation(chain.symbol(y), self.algebra.definition(y))
+                waiting += parts(found[x].args[1])
         self.defined = set(map(chain.name, found))
-        classes = self._classes(sorted(found.items(), key=lambda item: item[0].born))
-        return [Line(e.args[0], "=", e.args[1], self._range(steps)) for steps, e in classes]
-
-
-def _key(x: Symbol) -> Any:
-    """The place that a gradient goes back to, with its word if it has one."""
-    key = x.kwargs["key"]
-    return Symbol("constant", [], np.intp(key), labels=x.labels) if isinstance(key, int | np.integer) else key
+        lines = []
+        for family in self._families(sorted(found.items(), key=lambda item: item[0].born)):
+            left, right = family.formula.args
+            lines.append(Line(left, "=", right, None if terse else self.indexing.span(family.steps)))
+        return lines

@@ -91,6 +91,18 @@ def total(terms: Sequence[Term]) -> Symbol:
     return result
 
 
+def without(x: Symbol, is_zero: Callable[[Symbol], bool]) -> Symbol | None:
+    """What is left of x if some of its parts are 0. None if nothing is."""
+    if not is_sum(x) and x.head not in (np.multiply, np.matmul):
+        return None if is_zero(x) else x
+    a, b = (without(part, is_zero) for part in x.args)
+    if a is not None and b is not None:
+        return call(x.head, a, b)
+    if not is_sum(x):
+        return None
+    return a if b is None else b if x.head is np.add else -b
+
+
 def collected(terms: Sequence[Term]) -> list[Term]:
     """x + x is 2·x, and x − x is nothing."""
     alike: dict[frozenset[tuple[str, int]], Term] = {}

@@ -36,6 +36,7 @@ class Rewriter:
         self.meaning, self.unnamed, self.is_data = meaning, unnamed, is_data
         self.typed: set[str] = set()  # the forms of the forward pass's differences, which are never turned round
         self.distributions: dict[str, Symbol] = {}  # the data that a rewrite found to sum to 1
+        self.one_hot: set[str] = set()  # those of them that it also needs to be one-hot
         self._tidied: dict[str, Symbol] = {}
 
     def whole(self, x: Symbol, shape: tuple[int, ...] | None = None) -> Symbol:
@@ -94,7 +95,7 @@ class Rewriter:
 
     def _arithmetic(self, x: Symbol) -> Symbol:
         """The shorter of the formula as it stands and the formula multiplied out, each with its factors taken out."""
-        found = collected(terms(x)) if is_sum(x) else [term(x)]
+        found = collected(terms(x)) if is_sum(x) else [self._unpicked(term(x))]
         best = added(factored(_joined_pieces(found), self.tidy))
         opened = [multiplied_out(t, self._opened) for t in found]
         if None not in opened:
@@ -102,6 +103,20 @@ class Rewriter:
             if len(short := collected(flat)) < max(len(flat), 4):
                 best = min(best, added(factored(short, self.tidy)), key=length)
         return self._signed(best)
+
+    def _unpicked(self, t: Term) -> Term:
+        """A one-hot y picks one entry of p, so y/(p · y) is y/p."""
+        for key, (f, n) in t.powers.items():
+            picked = self.tidy(self.meaning(f.args[0] if f.head is np.reshape else f)) if n < 0 else f
+            sides = picked.args if picked.head is np.matmul else picked.args[0].args if picked.head is np.sum else ()
+            is_product = len(sides) == 2 and (picked.head is np.matmul or picked.args[0].head is np.multiply)
+            for p, y in itertools.permutations(sides) if n < 0 and is_product else ():
+                is_target = y.form in t.powers and self.is_data(y) and np.isin(y.value, (0, 1)).all()
+                if is_target and p.shape == y.shape and np.array_equal(y.value / f.value, y.value / p.value):
+                    self.distributions[y.args[0]] = y
+                    self.one_hot.add(y.args[0])
+                    return Term.of([(p, n) if other == key else pair for other, pair in t.powers.items()], t.number)
+        return t
 
     def _opened(self, x: Symbol) -> Symbol:
         """Another way to write a factor, which may let it cancel."""

@@ -11,7 +11,7 @@ from ...core import Value
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁽⁾]+"
-STEP = r"_([tl]|\{[tl]?[+−][0-9]+\})"  # the end of h_t or h_{t−1}
+STEP = r"_([tli]|\{[tli]?[+−][0-9]+\})"  # the end of h_t or h_{t−1}
 DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "

@@ -302,3 +302,48 @@ def test_the_jacobian_and_its_formula(f, formula):
     np.testing.assert_allclose(d.value, at(s.data), atol=1e-8)
     exec(d.code, namespace)
     np.testing.assert_allclose(namespace["jacobian"](**d.arguments | {"s": 2 * s.data}), at(2 * s.data), atol=1e-8)
+
+
+def test_a_layer_norms_jacobian():
+    x = mg.Tensor([0.3, -1.0, 0.8, 2.0], name="x")
+    d = mg.explain(((x - x.mean()) / x.std()).named("y"), x)
+    assert d.formula == "∂y/∂x = (eye(4) − ones(4) · ones(4)ᵀ/4 − y · yᵀ/4)/σ, with σ = √(var(x))"
+
+
+@pytest.mark.parametrize("examples", [3, 6, 40])
+def test_a_python_loop_over_examples_gives_one_sum(examples):
+    rng, w = np.random.default_rng(0), mg.Tensor([0.3, -0.2])
+    rows, labels = rng.normal(size=(examples, 2)), np.arange(examples) % 2.0
+    with mg.naming():
+        L = 0.1 * (w @ w)
+        for x, t in zip(rows, labels):
+            p = mg.sigmoid(w @ x)
+            L = L - t * np.log(p) - (1 - t) * np.log(1 - p)
+    steps = "1, 2, 3" if examples == 3 else f"1, …, {examples}"
+    assert mg.explain(L, w).formula == f"∂L/∂w = Σ_i (p_i − t_i)·x_i (for i = {steps}) + 0.2·w"
+
+
+def test_a_loop_that_indexes_its_data_counts_as_the_index_does():
+    def loss(w, xs, ys):
+        return sum((w * xs[n] - ys[n]) ** 2 for n in range(6)) / 6
+
+    d = mg.explain(mg.record(loss, 0.5, X[:, 0], X[:, 1]), "w")
+    assert d.formula == "∂L/∂w = Σ_i 2·(w·xs[i] − ys[i])·xs[i]/6 (for i = 0, …, 5)" and r"\sum" in d.latex
+
+
+@pytest.mark.parametrize("t, is_one_hot", [([0.0, 1, 0], True), ([0.5, 0.5, 0], False), ([1.0, 1, 0], False)])
+def test_a_product_with_a_one_hot_target_picks_its_probability(t, is_one_hot):
+    def picked(s, t):
+        y = mg.softmax(s)
+        return -np.log((y * t).sum())
+
+    d = mg.explain(mg.record(picked, X[0, :3], np.array(t)), "s", brief=True)
+    assert (str(d) == "∂L/∂s = y − t    as t is one-hot") == is_one_hot
+
+
+def test_an_array_that_numpy_worked_out_first_is_said_to_be_one():
+    w = mg.Tensor(np.ones(4))
+    with mg.naming():
+        L = np.exp(-X @ w).sum()
+    assert "NumPy works out a part with no tensor in it" in str(mg.explain(L, w))
+    assert re.search("x₁ is the unnamed .* 6×4 in x₁ · w", str(mg.explain(L, w, brief=True)))

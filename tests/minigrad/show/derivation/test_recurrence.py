@@ -104,10 +104,31 @@ def test_an_rnn_of_any_length_takes_at_most_eight_lines(words):
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
-def test_the_models_gated_cells_get_a_recurrence(cell):
+def test_the_models_gated_cells_get_a_recurrence_of_eight_lines(cell):
     model = mm.RNN(VOCAB, cell=cell, embedding=3, hidden=3)
-    text = squeezed(mg.explain(model.loss("students open their books"), model.W_h, brief=True))
-    assert "∂L/∂W_h = Σ_t δ_t · " in text and "∂L/∂h_t = " in text and len(text.splitlines()) <= 16
+    L = model.loss("students open their books")
+    text = squeezed(mg.explain(L, model.W_h, brief=True))
+    assert "∂L/∂W_h = Σ_t δ_t · " in text and "∂L/∂h_t = " in text and "g_t = tanh(v_t)" in text
+    assert "for t = 1, …, 5; the gradients of step 6 are 0" in text and "∂L/∂h₅" not in text
+    for weight in model.parameters():
+        assert len(str(mg.explain(L, weight, brief=True)).splitlines()) <= 8
+
+
+def test_a_last_step_that_differs_keeps_its_own_line():
+    model = mm.RNN(VOCAB, cell="gru", embedding=3, hidden=3)
+    assert "∂L/∂h₅ = 2·h₅" in squeezed(mg.explain(*gru(1), brief=True))
+    L = model.loss("students open their books", "open")  # only the last step predicts
+    text = squeezed(mg.explain(L, model.W_h, brief=True))
+    assert "∂L/∂h₅ = " in text and "are 0" not in text
+
+
+def test_a_long_derivation_gives_its_last_steps_and_says_what_is_left_out():
+    model = mm.Transformer(VOCAB)
+    L = model.loss("students open")
+    lines = squeezed(mg.explain(L, model.P, brief=True)).splitlines()
+    whole = squeezed(mg.explain(L, model.P, numbers=False))
+    assert len(lines) <= 8 and lines[0].startswith("∂L/∂P = ") and lines[-1].endswith("equations, not shown here.")
+    assert all(line in whole for line in lines[:-1])
 
 
 def test_each_outputs_error_has_its_own_recurrence_under_lookback():
