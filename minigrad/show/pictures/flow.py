@@ -20,16 +20,17 @@ from .palette import FAINT, INK, LINE, MUTED, NEGATIVE, POSITIVE, TARGET, Scale,
 from .shapes import Label, Line, Rect, Shape
 
 FLAT = 0.05  # a unit is saturated where its slope is under this part of its function's steepest
-_EDGE = math.acosh(FLAT**-0.5)  # tanh′(z) = 1/cosh²(z), and sigmoid′(z) = tanh′(z/2)/4
-_FLAT_WHERE: dict[str, tuple[str, Callable[[Value], Value]]] = {
-    "tanh": ("saturated", lambda z: np.abs(z) > _EDGE),
-    "sigmoid": ("saturated", lambda z: np.abs(z) > 2 * _EDGE),
-    "sigmoid_of_negative": ("saturated", lambda z: np.abs(z) > 2 * _EDGE),
-    "relu": ("dead", lambda z: z <= 0),
+_SLOPES: dict[str, tuple[str, Callable[[Value, float], Value]]] = {  # as parts of the steepest, given z and the leak
+    "tanh": ("saturated", lambda z, _: np.cosh(z) ** -2),
+    "sigmoid": ("saturated", lambda z, _: np.cosh(z / 2) ** -2),
+    "sigmoid_of_negative": ("saturated", lambda z, _: np.cosh(z / 2) ** -2),
+    "relu": ("dead", lambda z, _: z > 0),
+    "leaky_relu": ("dead", lambda z, leak: np.where(z > 0, 1, abs(leak))),
+    "softplus": ("dead", lambda z, _: 1 / (1 + np.exp(-z))),
 }
 _FAULTS = {
     "saturated": f"Saturated: slope under {FLAT:.0%} of its steepest.",
-    "dead": "Dead: off for every example given.",
+    "dead": f"Dead: slope under {FLAT:.0%} for every example.",
 }
 _SIZES, _UNITS = Rect(74, 104, 500, 300), Rect(660, 104, 284, 300)  # the two plots
 
@@ -106,9 +107,10 @@ class Flow:
         network, flat = self._network, defaultdict(list)
         for layer in layers:
             units = network.reach([layer.tensor], set(layer.nodes).__contains__)
-            for i, t in enumerate(t for t in units if network.op(t) in _FLAT_WHERE):
-                fault, is_flat = _FLAT_WHERE[network.op(t)]
-                flat[fault, layer.line, i].append(network.rows.of(t, is_flat(network.inputs(t)[0].data)))
+            for i, t in enumerate(t for t in units if network.op(t) in _SLOPES):
+                fault, slope = _SLOPES[network.op(t)]
+                leak = network.idioms[t].slope if t in network.idioms else t.params.get("slope", 0)
+                flat[fault, layer.line, i].append(network.rows.of(t, slope(network.inputs(t)[0].data, leak) < FLAT))
         self._faults.update(fault for fault, _, _ in flat)
         parts = [(np.all if fault == "dead" else np.mean)(np.concatenate(x), axis=0) for (fault, *_), x in flat.items()]
         return float(np.concatenate(parts).mean()) if parts else None
@@ -181,7 +183,7 @@ class Flow:
 
     def _draw_units(self) -> None:
         faults = [fault for fault in _FAULTS if fault in self._faults]
-        title = f"{' or '.join(faults).capitalize()} units" if faults else "No tanh, sigmoid or ReLU found"
+        title = f"{' or '.join(faults).capitalize()} units" if faults else "No known activation found"
         shapes: list[Shape] = [Label(_UNITS.x - 50, 22, title, anchor=0)]
         shapes += [Label(_UNITS.x - 50, 46 + 24 * i, _FAULTS[x], MUTED, 0) for i, x in enumerate(faults)]
         bottom, pitch = _UNITS.y + _UNITS.height, _UNITS.width / len(self.stations)
@@ -196,11 +198,8 @@ class Flow:
                 shapes.append(Label(x, bottom - 11, "–", MUTED))
         if any(station.stuck is None for station in self.stations) and len(faults) < 2:
             shapes.append(Label(_UNITS.x - 50, 46 + 24 * len(faults), "A dash: not measured in this layer.", MUTED, 0))
-        if (
-            faults
-            and all(station.stuck == 0 for station in self.stations[:-1] or self.stations)
-            and not self.stations[-1].stuck
-        ):
+        *hidden, last = (station.stuck for station in self.stations)
+        if faults and not last and all(stuck == 0 for stuck in hidden):
             shapes.append(Label(_UNITS.x + _UNITS.width / 2, bottom - 36, "none", MUTED))
         self.drawing.add("bars", "units", shapes)
 

@@ -32,8 +32,11 @@ class Layout:
         self.step = {box: step_around((box.fold and box.fold.source) or box.group) for box in scene.boxes}
         self._frame = {box: step_around(box.group) for box in scene.boxes}  # the step that is drawn around it
         self._opened = [step for step in scene.steps if step in self._frame.values()]
-        rolled = any(box.fold and box.fold.steps for box in scene.boxes)
-        self.direction = direction or ("down" if len(self._opened) >= _MANY_STEPS or rolled else "right")
+        rolled = [box for box in scene.boxes if box.fold and box.fold.steps]
+        self.direction = direction or ("down" if len(self._opened) >= _MANY_STEPS else "right")
+        # The weights of folded steps stand on both sides of their box. On one side, they would dwarf it.
+        weights = [a for box in rolled for a in box.entering if a.tail.is_leaf and not a.tail.leaving[1:]]
+        self._turned = set() if direction else set(weights[(len(weights) + 1) // 2 :])
         self.sideways = self.direction in ("right", "left")
         self._rank = self._ranks()
         shared = self._shared()
@@ -97,8 +100,10 @@ class Layout:
     def route(self, arrow: Arrow, label: str | None) -> tuple[str, str, dict[str, str | None]]:
         """The ends and the attributes that dot is given for an arrow."""
         tail, head = self.tags.get(arrow, arrow.tail.id), arrow.head.id
+        if arrow in self._turned:
+            return head, tail, {"label": label, "dir": "back"}
         if arrow in self.tags or not self._crosses(arrow):
-            straight = not arrow.tail.is_leaf and arrow not in self.tags  # the main line
+            straight = not (arrow.tail.is_leaf or arrow in self.tags or self._turned)  # the main line
             on_top = arrow in self.tags and not self._rank[arrow.head] and not self.sideways  # its step hangs from it
             return tail, head, {"label": label, "weight": "50" if on_top else "6" if straight else "1"}
         if self._rank[arrow.tail] > self._rank[arrow.head]:

@@ -37,6 +37,9 @@ class Rect(NamedTuple):
     def bottom(self) -> float:
         return self.y + self.height
 
+    def widened(self, by: float) -> Rect:
+        return self._replace(x=self.x - by, width=self.width + 2 * by)
+
     def overlaps(self, other: Rect) -> bool:
         return self.x < other.right and other.x < self.right and self.y < other.bottom and other.y < self.bottom
 

@@ -13,7 +13,7 @@ from ...derivation import norm
 from ..canvas import Drawing
 from ..lettering import symbol
 from ..palette import INK, MUTED, PAPER, Scale, hue, tint
-from ..shapes import Label, Line, Point, Rect, Shape, arrow
+from ..shapes import Label, Line, Point, Rect, arrow
 from .blocks import Block, Gates, Joined, Neurons, brief
 from .equations import Equations
 from .grid import Grid
@@ -43,9 +43,7 @@ def find_arrows(equations: Equations, grid: Grid) -> list[Arrow]:
             sent = network.sent(part.layer, grads[part.tensor] if part.layer in equations.selection.over_batch else g)
         for tail in (x for x in part.sources if x not in grid.block_of[part].parts):
             head = grid.block_of[part].part
-            if (
-                part.attention and part.is_position
-            ):  # one arrow for each position, with all that comes back to it from the row above
+            if part.attention and part.is_position:  # one arrow for each position, with all that comes back to it
                 head = next((x for x in part.alike if x.row == tail.row), part)
             a = found.setdefault((tail, head), Arrow(f"e{len(found)}", tail, head))
             a.weights = list(dict.fromkeys(a.weights + network.weights(part.layer.nodes, tail.layer)))
@@ -71,6 +69,8 @@ class Wiring:
         for bundle in bundles.values():
             for i, a in enumerate(bundle):
                 tail, head = block_of[a.tail], block_of[a.head]
+                if a.tail.layer.starts is not None and tail.row != head.row and a.head.layer.loop:
+                    continue  # it starts another loop too. An equation says so, and an arrow would cross all others
                 self._draw_skip(a, tail, head)
                 is_wide = len(head.cells) > 1 or len(tail.cells) > 1
                 if not ((is_wide or len(bundle) > 1) and self._draw_edges(a, tail, head)):
@@ -85,12 +85,10 @@ class Wiring:
         skips = self._equations.network.skips
         if not a.head.is_position and tail.row < head.row and any(skips.get(t) is a.tail.tensor for t in a.head.nodes):
             x, y = tail.bounds.x + 14, (tail.y + head.bounds.bottom) / 2
-            plus: list[Shape] = [
-                Rect(x - 7, y - 7, 14, 14, PAPER, MUTED, 1.5, 7),
-                Line([(x - 4, y), (x + 4, y)], INK, 1.5),
-            ]
+            ring = Rect(x - 7, y - 7, 14, 14, PAPER, MUTED, 1.5, 7)
+            plus = [Line([(x - dx, y - dy), (x + dx, y + dy)], INK, 1.5) for dx, dy in ((4, 0), (0, 4))]
             line = arrow([(x, tail.y - 2), (x, head.bounds.bottom + 2)], MUTED, 1.5)
-            self._drawing.add("skip", a.id, [*line, *plus, Line([(x, y - 4), (x, y + 4)], INK, 1.5)])
+            self._drawing.add("skip", a.id, [*line, ring, *plus])
 
     def _place_labels(self) -> None:
         """Weights before gradients. One that would lie on other text, a line or a block is left out."""
@@ -98,7 +96,8 @@ class Wiring:
         taken = [block.bounds for block in self._grid.blocks] + [x.bounds for x in shapes if isinstance(x, Label)]
         lines = [x for x in shapes if isinstance(x, Line) and x.stroke != "none"]
         for waits_for, id, places in sorted(self._labels, key=lambda label: label[0]):
-            free = (x for x in places if not any(map(x.bounds.overlaps, taken)))
+            free = [x for x in places if not any(map(x.bounds.overlaps, taken))]
+            free.sort(key=lambda x: any(map(x.bounds.widened(5).overlaps, taken)))  # apart, if it can be
             if label := next((x for x in free if not any(_crosses(line, x.bounds) for line in lines)), None):
                 taken.append(label.bounds)
                 self._drawing.add("edge", id, [label], waits_for)
@@ -125,9 +124,8 @@ class Wiring:
         start = tail.x + fans_out * float(np.clip((x - tail.x) / 5, -t.width / 3, t.width / 3))
         upright = [(tail.x, top), (tail.x, bottom + 26), (x, bottom)]
         for path in [upright] * bool(between and x != tail.x) + [[(start, top), (x, bottom)]]:
-            if not (
-                passed := [b for b in between if _crosses(Line(path, ""), b._replace(x=b.x - 9, width=b.width + 18))]
-            ):
+            passed = [b for b in between if _crosses(Line(path, ""), b.widened(9))]
+            if not passed:
                 return path
         x = max(b.right for b in passed) + 14  # around the blocks in its way
         return [(min(x, t.right - 14), top), (x, top - 30), (x, bottom + 30), (min(x, h.right - 4), bottom)]
@@ -151,11 +149,13 @@ class Wiring:
             away = side * (7 + 12 * slant) + (dx + 1) * (side > 0)
             return [Label(x + away, y, text, colour, anchor=side < 0) for x, y in points]
 
-        readers = [x for x in self._grid.block_of[a.head].parts if a.tail in x.attention]
-        if readers or (a.head.attention and a.head.is_position):
-            self._draw_attention(a, path, a.tail.readers if a.head.is_position else readers)
-            if not a.head.is_position:  # many such lines cross, and arrows back would hide them
-                return
+        readers = [x for x in grid.block_of[a.head].parts if a.tail in x.sources]
+        attending = [x for x in readers if a.tail in x.attention]
+        if a.head.attention and a.head.is_position:
+            self._draw_attention(a, path, a.tail.readers)
+        elif attending == readers:  # many such lines cross, and arrows back would hide them
+            self._draw_attention(a, path, attending)
+            return
         else:
             drawing.add("edge", a.id, arrow(path, MUTED, 1.5))
         if text := self._weight_label(a, sideways):

@@ -55,9 +55,8 @@ class Block:
         return np.concatenate([part.value[[i for i in self.cells if i != GAP]] for part in self.parts])
 
     def symbol_at_left(self) -> list[Shape]:
-        return (
-            [Label(self.bounds.x - 6, self.y + self.height / 2, self.symbols[0], anchor=1)] if self.symbols[0] else []
-        )
+        label = Label(self.bounds.x - 6, self.y + self.height / 2, self.symbols[0], anchor=1)
+        return [label] if label.text else []
 
 
 def brief(x: float) -> str:
@@ -290,7 +289,8 @@ class Bars(Block):
                 name = word(text, self._words - 15)
                 labels = [Label(start - 8, y, name, ink, 1), Label(bar.right + 6, y, figure, ink, 0)]
             else:
-                labels = [Label(start + 3, y, word(f"#{rank} " * is_far + text, room - 3), ink, 0)]
+                place = f" (#{rank})" * is_far
+                labels = [Label(start + 3, y, word(text, room - 3 - width(place)) + place, ink, 0)]
                 labels += [Label(frame.right - 2, self.y - 12, _short_of_one(p, brief(p)), ink, 1)] * is_target
             drawing.add("node", part.id, [bar, *labels], "value")
 

@@ -23,6 +23,7 @@ from .symbols import WordLists, Words
 
 _MARGIN, _GUTTER, _KEY = 10, 18, 38  # points: around the picture, before the equations, and for the key
 _TITLES = 104  # points to the left of a Transformer's blocks
+Entry = tuple[str, list[str], str]  # of the key: the words before some patches of colour, the patches, the words after
 
 
 class Remark(NamedTuple):
@@ -126,7 +127,8 @@ class Layers:
         top = grid.rows[-1][0]
         above = 22 * (top.part.is_distribution and not (isinstance(top, Bars) and top.wide))
         below = max(64 if isinstance(block, OneHot) else 54 if block.part.word else 0 for block in grid.rows[0])
-        grid.place_up(SLIDE[1] - 2 * _MARGIN - _KEY - above - below)
+        key = _KEY + LINE_HEIGHT * max(line for _, line, _ in self._key_places())
+        grid.place_up(SLIDE[1] - 2 * _MARGIN - key - above - below)
 
     def _draw_frames(self) -> None:
         """Around each of a Transformer's blocks: a row that attends, and the residual row after it."""
@@ -142,7 +144,7 @@ class Layers:
             shapes: list[Shape] = [Rect(left, top, right - left, bottom - top, GROUP, FAINT, 1, 8)]
             shapes.append(Label(left + 8, top + 15, f"Layer {number}", anchor=0))
             for block in held:
-                y = (block.bounds.bottom + rows[block.row - 1][0].y) / 2
+                y = max(top + 33, (block.bounds.bottom + rows[block.row - 1][0].y) / 2)
                 shapes.append(Label(left + 8, y, "attention" if block.part.attention else "feed-forward", MUTED, 0))
             self.drawing.add("frame", "frame", shapes)
 
@@ -162,7 +164,8 @@ class Layers:
         """Level with their rows, as far as the lines above allow."""
         diagram = self.drawing.bounds
         x, y = diagram.right + _GUTTER, diagram.y
-        room = max(240, SLIDE[0] - 2 * _MARGIN - _GUTTER - diagram.width)
+        room = SLIDE[0] - 2 * _MARGIN - _GUTTER - diagram.width
+        room = room if room > 180 else 240  # where a slide is too narrow anyway, the equations keep their shape
         for row, remarks in reversed(list(zip(self._grid.rows, side))):
             lines = [(remark, i, line) for remark in remarks for i, line in enumerate(_lines(remark.text, room))]
             y = max(y, row[-1].y + row[-1].height / 2 - LINE_HEIGHT * len(lines) / 2)
@@ -176,8 +179,7 @@ class Layers:
                 y += LINE_HEIGHT
             y += 3
 
-    def _key(self) -> Iterator[tuple[str, list[str], str]]:
-        """The words before some patches of colour, the patches, and the words after."""
+    def _key(self) -> Iterator[Entry]:
         if not all(isinstance(block, Bars | OneHot) for block in self._grid.blocks):
             yield "", [tint(NEGATIVE, 0.6)], "negative"
             yield "", [tint(POSITIVE, 0.6)], "positive"
@@ -185,23 +187,31 @@ class Layers:
             yield "", [tint(TARGET, 0.6)], "target, and its probability"
         if self._scale.sizes:
             on_rings = self._grid.has_neurons
-            what = "gradient’s size, on arrows and rings" if on_rings else "size of the gradient sent back"
+            what = "gradient’s size, on arrows and rings" if on_rings else "gradient sent back"
             yield self._scale.ends[0], self._scale.ramp, f"{self._scale.ends[1]} ({what})"
         if self._selection.network.is_by_letters:
             yield "", [], "The weights are known by their names."
         if self._selection.notice:
             yield "", [], self._selection.notice
 
+    def _key_places(self) -> Iterator[tuple[float, int, Entry]]:
+        """Where each entry begins, and on which line."""
+        x, line = 0.0, 0
+        for entry in self._key():
+            before, colours, after = entry
+            length = width(before) + 6 * bool(before) + 14 * len(colours) + 6 + width(after)
+            if x + length > SLIDE[0] - 2 * _MARGIN:
+                x, line = 0, line + 1
+            yield x, line, entry
+            x += length + 20
+
     def _draw_key(self) -> None:
         whole = self.drawing.bounds
-        x, y = whole.x, whole.bottom + 22
-        for before, colours, after in self._key():
-            start = width(before) + 6 * bool(before)
-            end = start + 14 * len(colours) + 6
-            if x + end + width(after) > whole.x + max(whole.width, SLIDE[0] - 2 * _MARGIN):
-                x, y = whole.x, y + LINE_HEIGHT
+        for offset, line, (before, colours, after) in self._key_places():
+            x, y = whole.x + offset, whole.bottom + 22 + LINE_HEIGHT * line
+            start = x + width(before) + 6 * bool(before)
             ink, waits_for = (Scale.INK, "gradient") if before else (MUTED, "")
-            patches = [Rect(x + start + 14 * i, y - 7, 14, 14, colour) for i, colour in enumerate(colours)]
-            words = [Label(x + at, y, text, ink, 0) for at, text in ((0, before), (end, after)) if text]
+            patches = [Rect(start + 14 * i, y - 7, 14, 14, colour) for i, colour in enumerate(colours)]
+            texts = (x, before), (start + 14 * len(colours) + 6, after)
+            words = [Label(at, y, text, ink, 0) for at, text in texts if text]
             self.drawing.add("key", "key", [*patches, *words], waits_for)
-            x += end + width(after) + 20

@@ -1,6 +1,7 @@
 """The symbol and the equation of each part that is shown, and the loss."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -144,7 +145,9 @@ class Equations:
             return f"{whose} the {shape(part.layer.parameters[0].shape)} table"
         if part.attention and not part.is_cut:
             source = max(part.attention, key=part.attention.__getitem__)
-            words = {x.row: f"‘{word(x.word)}’" for x in self.selection.parts if x.word and part.is_position}
+            read = [x for x in self.selection.parts if x.word and part.is_position]
+            once = [text for text, count in Counter(x.word for x in read).items() if count == 1 and " " not in text]
+            words = {x.row: f"‘{word(x.word)}’" if x.word in once else f"word {i}" for i, x in enumerate(read, start=1)}
             who, whom = (words.get(x.row) or _written(self._name(x.layer, x.row)) for x in (part, source))
             return f"{who} attends most to {whom}: {part.attention[source]:.0%}"
         if part.joins == "max":

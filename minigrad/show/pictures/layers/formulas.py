@@ -10,11 +10,11 @@ import numpy as np
 from ....core import Tensor, Value
 from ...formula import Binding, Symbol, Text
 from ...formula.symbols import constant, of_op
-from ..lettering import raised, symbol, width
+from ..lettering import BELOW, UPRIGHT, raised, symbol, width
 from .network import Layer, Network
-from .operations import ACTIVATIONS, MOVES, PRODUCTS, passed
+from .operations import ACTIVATIONS, JOINS, MOVES, PRODUCTS, passed
 from .parts import is_close
-from .rows import Piece
+from .rows import Piece, marked
 from .symbols import Symbols
 
 _LONGEST = 200  # nodes in an equation that is written out
@@ -38,17 +38,21 @@ def _name(text: str, value: Value) -> Symbol:
     return Symbol("name", [text], value)
 
 
+def _negated(x: Symbol) -> Symbol:
+    """w·x for −w·x, as in 1 / (1 + exp(−w·x))."""
+    if x.head is np.negative:
+        return Symbol(x.args[0].head, x.args[0].args, -x.value, x.args[0].kwargs)
+    if x.head is np.matmul and x.args[0].head is np.negative:
+        return Symbol(np.matmul, (_negated(x.args[0]), x.args[1]), -x.value)
+    return Symbol(np.negative, [x], -x.value)
+
+
 class Formula:
     """`spell` gives the symbols of the layers that the equation reads, and `index` is its own row's."""
 
     def __init__(self, network: Network, symbols: Symbols, spell: Spelling, index: str = "") -> None:
-        self._network, self._rows, self._symbols, self._spell, self._index = (
-            network,
-            network.rows,
-            symbols,
-            spell,
-            index,
-        )
+        self._network, self._rows, self._symbols = network, network.rows, symbols
+        self._spell, self._index = spell, index
         self.stacks: dict[str, str] = {}  # a name for the vectors that attention weighs, and what it stands for
         self.is_whole = False
 
@@ -70,7 +74,7 @@ class Formula:
         if t in network.layers and t is not self._own:
             return _name(self._spell(network.layers[t], row), value)
         if t in network.attention:
-            return _name(self._attention(t), value)
+            return _name(self._attention(t, self._index), value)
         if network.op(t) in MOVES:
             return self._joined(network.pieces(t, row, through=True), value)
         if t in network.idioms:
@@ -96,8 +100,7 @@ class Formula:
         return of_op(t.op, inputs, params, result)
 
     def _rows_read(self, t: Tensor, position: int, row: int) -> list[int]:
-        marks = self._rows.of(t.inputs[position], passed(t, position, self._rows.only(t, row, np.nan)))
-        return [int(i) for i in np.flatnonzero(np.isnan(marks).any(axis=1))]
+        return marked(self._rows.of(t.inputs[position], passed(t, position, self._rows.only(t, row, np.nan))))
 
     def _operand(self, t: Tensor, position: int, row: int) -> Symbol:
         """What one row of t reads of one of its inputs."""
@@ -135,12 +138,9 @@ class Formula:
     def _joined(self, pieces: list[Piece], value: Value) -> Symbol:
         """Rows end to end, or a stretch of one."""
         terms, whole = [], pieces[0].tensor
-        if (
-            whole in self._network.attention
-            and whole not in self._network.layers
-            and all(x.tensor is whole for x in pieces)
-        ):
-            return _name(self._attention(whole), value)  # its heads, side by side
+        is_attention = whole in self._network.attention and whole not in self._network.layers
+        if is_attention and all(x.tensor is whole for x in pieces):  # its heads, side by side
+            return _name(self._attention(whole, self._index), value)
         for t, row, start, stop in pieces:
             if len(pieces) > 12 or not (t is None or t in self._network.active):
                 raise _MixesRows
@@ -153,11 +153,8 @@ class Formula:
         network, symbols = self._network, self._symbols
         if t in network.layers and t is not self._own:
             return _name(self._spell(network.layers[t], None), t.data)
-        if (
-            t not in network.active
-            and (name := symbols.names.get(t) or symbols.given.get(t))
-            and not (t.op and t in network.learned)
-        ):
+        name = symbols.names.get(t) or symbols.given.get(t)
+        if name and t not in network.active and not (t.op and t in network.learned):
             return _name(symbol(name), t.data)
         if not t.op:
             is_mask = len(np.unique(t.data)) == 2 and (t.data == 0).any() and network.graph.role(t).kind != "target"
@@ -172,7 +169,7 @@ class Formula:
             if self._rows.count(t) == 1:
                 with suppress(_MixesRows):
                     return self._row(t, 0)
-            if network.op(t) in ("stack", "concatenate") and network.attention:
+            if network.op(t) in JOINS and network.attention:
                 name = symbols.stack(t)
                 self.stacks[name] = _printed(self._op(t)).replace(", axis=0)", ")")
                 return _name(name, t.data)
@@ -186,7 +183,7 @@ class Formula:
         """An idiom by its usual name."""
         name, idiom = self._network.op(t), self._network.idioms[t]
         if name == "sigmoid_of_negative":
-            name, x = "sigmoid", Symbol(np.negative, [x], x.value)
+            name, x = "sigmoid", _negated(x)
         own = self._rows.axes.get(t)
         along_rows = name not in ACTIVATIONS and own is not None and idiom.axis in (own, own - t.ndim)
         if name == "norm":
@@ -194,22 +191,24 @@ class Formula:
         is_last = name != "softmax" or np.ndim(value) < 2 or idiom.axis == -1
         return _name(f"{name}({_printed(x)}{'' if is_last else f', axis={idiom.axis}'})", value)
 
-    def _attention(self, t: Tensor) -> str:
-        """Written out if it is short and plain; else as a call of what goes into it."""
+    def _attention(self, t: Tensor, index: str = "") -> str:
+        """Written out if it is short and plain; else as a call of what goes into it, of which `index` picks a row."""
         network = self._network
 
         def is_inner(x: Tensor) -> bool:
-            is_stack = network.op(x) in ("stack", "concatenate") and all(
-                y in network.layers for y in network.beneath(x)
-            )
+            is_stack = network.op(x) in JOINS and x.inputs[1:] and network.layers.keys() >= set(network.beneath(x))
             return x in network.active and x not in network.layers and network.op(x) != "norm" and not is_stack
 
         if t is self._own:
-            if self._rows.count(t) > 1:
-                raise _MixesRows
             text = _printed(self._op(t))
             if width(text) < 330 and not re.search(r"axis|reshape|einsum|squeeze|expand|None", text):
+                if self._rows.count(t) > 1:
+                    raise _MixesRows
                 return text
-        read = dict.fromkeys(x for node in network.reach([t], is_inner) for x in network.inputs(node))
-        arguments = dict.fromkeys(_printed(self._whole(x)) for x in read if x in network.active and not is_inner(x))
-        return f"attention({', '.join(arguments)})"
+        read = [x for node in network.reach([t], is_inner) for x in network.inputs(node) if x in network.active]
+        read.sort(key=lambda x: x.size)  # a query before the vectors that it weighs
+        arguments = dict.fromkeys(_printed(self._whole(x)) for x in read if not is_inner(x))
+        self.stacks = {
+            name: re.sub(r", axis=\S+\)$", ")", held) for name, held in self.stacks.items()
+        }  # of one example
+        return f"attention({', '.join(arguments)})" + f"{BELOW}{index}{UPRIGHT}" * bool(index)

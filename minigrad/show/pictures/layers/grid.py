@@ -30,9 +30,7 @@ class Grid:
         self.block_of = {part: block for block in self.blocks for part in block.parts}
         self.rows = self._rows()
         if any(x.row >= block.row and not block.part.layer.loop for block in self.blocks for x in self.sources(block)):
-            raise NoLayers(
-                'this network feeds back into itself, and its steps are not alike. Draw it with view="graph"'
-            )
+            raise NoLayers('this network feeds back into itself, and its steps are not alike. Use view="graph"')
         if self.has_neurons and max(map(len, self.rows)) > 6:  # no room between the circles
             for block in (block for row in self.rows for block in row[1:]):
                 block.symbols = [""]
@@ -71,9 +69,8 @@ class Grid:
             loops.setdefault(part.layer.loop, (goes_on and loops.get(read[0][1])) or f"loop {part.layer.loop}")
 
         def kind(part: Part) -> Hashable:
-            return (
-                kind(part.readers[0]) if part.layer.starts is not None else loops.get(part.layer.loop, part.layer.line)
-            )
+            layer = part.layer
+            return loops.get(layer.loop, layer.line) if layer.starts is None else kind(part.readers[0])
 
         level: dict[Hashable, int] = defaultdict(int)
         for block in self.blocks * 3:  # a later step may raise the row of an earlier one
@@ -159,7 +156,7 @@ class Grid:
         """Each block stands over the middle of what feeds it, or else after the one before."""
         wanted: dict[Block, float] = {}
         for i, block in enumerate(block for block in row if block.part.layer.starts is None):
-            below = [x for x in self.sources(block) if x.row < block.row]
+            below = [x for x in self.sources(block) if x.row < block.row and x.part.layer.starts is None]
             attended = {x for part in block.parts for x in part.attention}
             own = [x for x in below if attended.isdisjoint(x.parts) and not _is_shared(x, row)]
             below = [x for x in below if block.part.is_position and x.part.row == block.part.row] or own or below
@@ -183,14 +180,14 @@ class Grid:
             heights = [max(block.height for block in row) for row in self.rows]
             if sum(heights) + sum(least) <= room:
                 break
-        extra = np.clip(
-            (room - sum(heights) - sum(least)) / max(1, len(least)), 0, 70 if self.has_neurons or len(least) < 2 else 36
-        )
+        spare = room - sum(heights) - sum(least)
+        extra = np.clip(spare / max(1, len(least)), 0, 70 if self.has_neurons or len(least) < 2 else 36)
+        squeeze = 1 + spare / sum(least) if -0.4 * sum(least) < spare < 0 else 1  # only if that makes it fit
         y = 0.0
         for row, height, gap in reversed(list(zip(self.rows, heights, [0, *least]))):
             for block in row:
                 block.y = y + (height - block.height) / 2
-            y += height + gap + float(extra)
+            y += height + gap * squeeze + float(extra)
 
     def _least_gap(self, part: Part) -> float:
         """Below a row: for its arrows and their labels."""
@@ -198,11 +195,8 @@ class Grid:
             return 70
         if part.is_position or any(x.is_position for x in part.sources):
             return 42 if part.attention else 22 if part.is_position else 32
-        if (
-            part.attention
-            or self.has_neurons
-            or (part.sources[1:] and part.sources[0].readers[2:] and not part.layer.loop)
-        ):
+        is_fanned = part.sources[1:] and part.sources[0].readers[2:] and not part.layer.loop
+        if part.attention or self.has_neurons or is_fanned:
             return 50
         return 25 if isinstance(self.block_of[part], Joined) else 38
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ....core import Tensor, Value, backpropagate
-from ....graph import Graph
+from ....graph import Graph, Repeat
 from .operations import ACTIVATIONS, MOVES, POOLS, PRODUCTS, Operations, passed
 
 
@@ -163,7 +163,15 @@ class Network(Operations):
 
     def is_state(self, t: Tensor) -> bool:
         place = self.graph.step(t)
-        return bool(place and any(state.get(place.number) is t for state in place.repeat.states))
+        return bool(place and any(state.get(place.number) is t for state in self._states(place.repeat)))
+
+    def _states(self, loop: Repeat) -> list[dict[int, Tensor]]:
+        """Each state by step, from before a cell gives it another shape."""
+
+        def source(t: Tensor) -> Tensor:
+            return source(t.inputs[0]) if self.op(t) in MOVES and t.size == t.inputs[0].size else t
+
+        return [{step: source(t) if step else t for step, t in line.items()} for line in loop.states]
 
     def _skip(self, t: Tensor) -> tuple[Tensor, Tensor] | None:
         """x and f(x), if t is their sum, and no gated cell's."""
@@ -183,7 +191,7 @@ class Network(Operations):
         for layer in self.layers.values():
             layer.line = told.line(layer.tensor)
         for number, loop in enumerate(self.graph.loops, start=1):
-            states = [line for line in loop.states if any(t in self.layers for step, t in line.items() if step)]
+            states = [line for line in self._states(loop) if any(t in self.layers for step, t in line.items() if step)]
             cell: set[Tensor] = set()
             for line in states:
                 for x in self.beneath(line[0]) if 0 in line else ():

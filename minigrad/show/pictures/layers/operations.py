@@ -12,8 +12,8 @@ from .rows import Piece, Rows, run
 
 ACTIVATIONS = {"tanh", "sigmoid", "sigmoid_of_negative", "relu", "leaky_relu", "softplus", "silu", "gelu", "gelu_tanh"}
 PRODUCTS, POOLS = {"matmul", "linear", "einsum", "conv1d"}, {"sum", "mean", "max"}
-_JOINS = {"stack", "concatenate"}
-MOVES = {"identity", "reshape", "squeeze", "expand_dims", "broadcast_to", "transpose", "index", "flip", "pad", *_JOINS}
+JOINS = {"stack", "concatenate"}
+MOVES = {"identity", "reshape", "squeeze", "expand_dims", "broadcast_to", "transpose", "index", "flip", "pad", *JOINS}
 
 
 class Operations:
@@ -22,6 +22,8 @@ class Operations:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.rows = graph, Rows()
         self.idioms = {t: x for t, x in graph.idioms.items() if x.kind in (*ACTIVATIONS, "softmax", "norm")}
+        self.idioms |= {t: replace(x, kind="norm") for t, x in graph.idioms.items() if x.kind == "scaled_norm"}
+        self.idioms = {t: x for t, x in self.idioms.items() if t.op and t.op.name not in MOVES}
         for t in [t for t, x in self.idioms.items() if x.kind in ("softplus", "sigmoid_of_negative")]:
             if not self.idioms.keys().isdisjoint(self.idioms[t].nodes[:-1]):  # p stays in view in −log(p) and 1 − p
                 del self.idioms[t]
@@ -121,6 +123,10 @@ class Operations:
                     self._kinds[given], self.rows.axes[given] = "input", -2 if on_columns and given.ndim > 1 else -1
                     self.active.add(given)
                 self.active.update([t, x])
+        starts = {self.graph.original(t) for t in self._kinds if not t.op and self.graph.step(t)}
+        self._kinds |= {
+            t: "input" for t in self.nodes if self.graph.original(t) in starts
+        }  # also where a gate reads it
         self.active = set(self._kinds)
         for t in self.nodes:
             if t not in self._kinds and t.size and not self.active.isdisjoint(self.inputs(t)):
@@ -150,7 +156,7 @@ class Operations:
             holds_inputs = is_first_step or self.op(t) == "norm" or not self.learned.isdisjoint(self.inputs(t))
         if holds_inputs:
             return [found for x in self.inputs(t) if x in self.from_data for found in self._given(x)]
-        is_padding = not t.op and not t.data.any() and not self.graph.step(t) and self.op(self.readers[t][0]) in _JOINS
+        is_padding = not t.op and not t.data.any() and not self.graph.step(t) and self.op(self.readers[t][0]) in JOINS
         return [] if t in self.active or is_padding else [t]
 
     def _follow_rows(self, t: Tensor) -> None:

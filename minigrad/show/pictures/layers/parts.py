@@ -13,6 +13,7 @@ from ..cells import softmax
 from ..lettering import word
 from .network import Layer, Network, NoLayers
 from .operations import PRODUCTS, looked_up, passed, picks_entries
+from .rows import marked
 from .symbols import Words
 
 _MOST, _FEW = 12, 7  # of words or time steps: how many may stand side by side, and how many do if there are more
@@ -132,9 +133,9 @@ class Selection:
         softmaxes: list[tuple[Tensor, Value, Tensor | None, Value]]  # scores, axis, probabilities, target
         softmaxes = [(x.input, x.axis, x.output, None) for x in graph.idioms.values() if "softmax" in x.kind]
         softmaxes += [(z, x.axis, x.probabilities, x.target) for z, x in graph.losses.items() if x.kind == "softmax"]
-        for z, axis, P, target in (
-            found for found in softmaxes if found[0].ndim and part.tensor in set(network.beneath(found[0]))
-        ):
+        for z, axis, P, target in softmaxes:
+            if not z.ndim or part.tensor not in set(network.beneath(z)):
+                continue
             origins = np.moveaxis(self._rows.origins(z, network.rearranges), axis := _axis(z, axis), -1)
             if origins.shape[-1] == len(own) > 1 and (place := (origins == own).all(axis=-1)).any():
                 part.is_distribution, holders = True, [*holders, z]
@@ -178,12 +179,12 @@ class Selection:
                     self._read_sources(self._part(layer, row))
 
     def _rows_read(self, layer: Layer, row: int) -> list[Place]:
+        if not layer.sources:
+            return []
         network, found = self.network, []
         is_mixing = any(network.op(x) in PRODUCTS and x not in network.products for x in layer.nodes)
-        for t, marks in (
-            network.sent(layer, self._rows.only(layer.tensor, row, np.nan)).items() if layer.sources else ()
-        ):
-            rows = np.flatnonzero(np.isnan(marks).any(axis=1)).tolist()
+        for t, marks in network.sent(layer, self._rows.only(layer.tensor, row, np.nan)).items():
+            rows = marked(marks)
             if len(rows) == len(marks) == self._rows.count(layer.tensor) > 1 and not is_mixing:
                 rows = [row]  # the others come in only through the statistics of the batch
                 self.over_batch.add(layer)
@@ -194,9 +195,8 @@ class Selection:
         """It reads something that is shown already, through a few layers or a few more time steps."""
         new, meets, shown = [place], False, {layer for layer, _ in self._found}
         for layer, row in new:  # the list grows as we go
-            if sum(x.kind != "word" and not x.loop for x, _ in new) > 4 or (
-                layer.loop and (layer in shown or layer.step > _MOST)
-            ):
+            is_deep = sum(x.kind != "word" and not x.loop for x, _ in new) > 4
+            if is_deep or (layer.loop and (layer in shown or layer.step > _MOST)):
                 return False
             read = self._read(layer, row)
             meets |= any(x in self._found and x[0].starts is None for x in read)
@@ -261,9 +261,9 @@ class Selection:
         weights = np.nan_to_num(weights[np.isnan(np.moveaxis(marks[A], axis, -1)).any(axis=-1)].mean(axis=0))
         # The vectors stand in the order of the one array that holds them all.
         for t in reversed(network.reach(sums, lambda t: t is not A and t in marks)):
-            held = np.flatnonzero(np.isnan(rows.of(t, marks[t])).any(axis=1))
+            held = marked(rows.of(t, marks[t]))
             if len(held) == len(weights):
-                pieces = [(piece, w) for row, w in zip(held, weights) for piece in network.pieces(t, int(row))]
+                pieces = [(piece, w) for row, w in zip(held, weights) for piece in network.pieces(t, row)]
                 if all(piece.tensor in network.layers for piece, _ in pieces):
                     return {(network.layers[x.tensor], x.row): float(w) for x, w in pieces if x.tensor is not None}
         return {}

@@ -23,6 +23,11 @@ def run(t: Tensor, inputs: Sequence[Value]) -> Value:
     return t.op.forward(*inputs, **t.params) if t.op else t.data
 
 
+def marked(rows: Value) -> list[int]:
+    """The numbers of the rows that hold a NaN."""
+    return [int(i) for i in np.flatnonzero(np.isnan(rows).any(axis=1))]
+
+
 class Rows:
     def __init__(self) -> None:
         self.axes: dict[Tensor, int | None] = {}  # None where each number is a row of its own, as in X @ w

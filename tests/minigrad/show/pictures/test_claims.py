@@ -3,6 +3,7 @@
 import itertools
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -161,10 +162,15 @@ def softmax(z):
     return np.exp(z) / np.exp(z).sum(axis=-1, keepdims=True)
 
 
+def layer_norm(z):
+    return (z - z.mean(axis=-1, keepdims=True)) / np.sqrt(z.var(axis=-1, keepdims=True) + 1e-5)
+
+
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("tanh", "sin", "exp", "log")},
     **{"sigmoid": lambda z: 1 / (1 + np.exp(-z)), "relu": lambda z: z * (z > 0), "softmax": softmax},
-    **{"softplus": lambda z: np.log1p(np.exp(z)), "LayerNorm": lambda z: (z - z.mean()) / np.sqrt(z.var() + 1e-5)},
+    **{"softplus": lambda z: np.log1p(np.exp(z)), "LayerNorm": layer_norm},
+    "conv": lambda W, window: np.einsum("oik,ki->o", W, window.reshape(W.shape[2], -1)),
     **{"max": lambda *xs: np.max(xs, axis=0), "mean": lambda *xs: np.mean(xs, axis=0)},
     **{"join": lambda *xs: np.concatenate(xs), "stack": lambda *xs: np.stack(xs)},
 }
@@ -181,12 +187,14 @@ def number(text):
 
 
 class Reading:
-    """What a reader takes from the picture."""
+    """What a reader takes from the picture. `attentions` has what attention(…) must mean, from the lowest one up."""
 
-    def __init__(self, layers):
-        self.layers, self.equations, self.arrows_into = layers, [], {}
+    def __init__(self, layers, attentions=()):
+        self.layers, self.equations = layers, []
+        self.attentions = dict(zip(dict.fromkeys(x.layer.line for x in layers.parts if x.attention), attentions))
         self.symbols = {part: plain(layers._equations.symbol(part, None)) for part in layers.parts}
-        self.symbols |= {x: plain(layers._equations.symbol(x, str(x.row + 1))) for x in layers.parts if x.is_position}
+        for x in (x for x in layers.parts if x.is_position):
+            self.symbols[x] = plain(layers._equations.symbol(x, str(x.alike.index(x) + 1)))
         self.values = {name: part.value for part, name in self.symbols.items()}
         assert len(self.values) == len(layers.parts), "two parts have one symbol"
         side = [x for (kind, _), group in layers.drawing.groups.items() if kind == "equation" for x in group[""]]
@@ -229,16 +237,20 @@ class Reading:
                     if t is None or (sides[0] in self.values and not sides[0].endswith("{0}")):
                         yield sides
 
-    def evaluate(self, text, values):
+    def evaluate(self, text, values, attention):
         def value(match):
             name = match[0]
-            return name if name in FUNCTIONS else f"values[{name!r}]"
+            return name if name in (*FUNCTIONS, "attention") else f"values[{name!r}]"
 
         text = re.sub(r"\[([^\]]*;[^\]]*)\]", lambda match: f"join({match[1].replace(';', ',')})", text)
+        text = re.sub(r"\)\{(\d+)\}", r")[\1 - 1]", text)  # a row of attention(…)
         text = re.sub(SYMBOL, value, text.replace("^T", "\0").replace("²", "^2"))
         text = re.sub(r"\^(\d)", r"**\1", text).translate(str.maketrans({"·": "@", "⊙": "*", "−": "-", "\0": ".T"}))
         arrays = {name: np.asarray(x).view(Array) for name, x in values.items()}
-        functions = {name: lambda *xs, f=f: np.asarray(f(*xs)).view(Array) for name, f in FUNCTIONS.items()}
+        known = FUNCTIONS | {"attention": attention}
+        functions = {
+            name: lambda *xs, f=f: np.asarray(f(*map(np.asarray, xs))).view(Array) for name, f in known.items()
+        }
         return np.asarray(eval(text, {"values": arrays, **functions}))
 
     def check_equations(self):
@@ -246,6 +258,9 @@ class Reading:
         values |= {
             f"{name}{{{i + 1}}}": row for name, t in self.weights.items() if name == "P" for i, row in enumerate(t.data)
         }
+        positions = [x for x in self.layers.parts if x.is_position]
+        values |= {plain(self.layers._equations.symbol(x)): np.stack([y.value for y in x.alike]) for x in positions}
+        parts = {name: part for part, name in self.symbols.items()}
         instances, read = list(self.instances()), {}
         defined = {left: right for left, right in instances if left not in values}  # H = stack(…), or s₀ = h₃
         explained = set()
@@ -254,10 +269,10 @@ class Reading:
                 right = re.sub(rf"(?<![\w{{]){re.escape(name)}(?![\w{{])", f"({meaning})", right)
             right = re.sub(r"(\w+)\{(\d+)\}(\S*?)([,;]) …[,;] \1\{(\d+)\}\3", self.spelled_out, right)
             explained.add(left)
-            if "attention(" not in right:
-                assert np.ravel(self.evaluate(right, values)) == pytest.approx(values[left], abs=1e-6), (
-                    f"{left} = {right}"
-                )
+            part = parts[left]
+            value = np.ravel(self.evaluate(right, values, self.attentions.get(part.layer.line)))
+            assert value == pytest.approx(part.value, abs=1e-6 if part.tensor.dtype == float else 1e-4), (left, right)
+            if not (part.is_position and part.attention):  # those read a whole matrix
                 read[left] = set(re.findall(SYMBOL, right.replace("^T", " ")))
         computed = [x for x in self.layers.parts if x.sources]
         unexplained = [x for x in computed if self.symbols[x] not in explained]
@@ -292,10 +307,9 @@ class Reading:
     def check_numbers(self, L):
         rows, grads = self.layers._selection.network.rows, Chain(L).grads
         for part in self.layers.parts:
-            vectors = [
-                *np.reshape(part.tensor.data, (-1, part.value.size)),
-                *np.reshape(part.tensor.data.T, (-1, part.value.size)),
-            ]
+            data = np.atleast_1d(part.tensor.data)
+            turned = (np.moveaxis(data, axis, -1) for axis in range(data.ndim))
+            vectors = [x for array in turned for x in array.reshape(-1, part.value.size)]
             assert any(np.allclose(softmax(x) if part.is_distribution else x, part.value) for x in vectors)
             texts = [plain(x.text) for x in self.shapes(part.id, Label, "value")]
             if len(texts) == part.value.size and all(re.fullmatch(r"[−\d.e]+", x) for x in texts):
@@ -303,7 +317,8 @@ class Reading:
             if part.target is not None:  # the one score that the loss would raise
                 assert np.flatnonzero(rows.of(part.tensor, grads[part.tensor])[part.row] < 0).tolist() == [part.target]
             if part.attention and not part.is_position:
-                assert sum(w * x.value for x, w in part.attention.items()) == pytest.approx(part.value)
+                mixed = sum(w * x.value for x, w in part.attention.items())
+                assert mixed == pytest.approx(part.value, abs=1e-12 if part.tensor.dtype == float else 1e-6)
             flows = [a.flow for a in self.layers.arrows if a.tail is part]
             if part.grad is not None and flows and not (part.layer.loop and len(part.readers) > len(flows)):
                 assert sum(flows) == pytest.approx(part.grad, abs=1e-5 if part.grad.itemsize == 4 else 1e-9), (
@@ -345,13 +360,48 @@ def test_every_equation_arrow_role_and_number_is_true(kind, told, seed):
         assert any(np.isin(part.value, x.data).all() for x in net.data)
 
 
-@pytest.mark.parametrize("model", GALLERY["MODELS"])
-def test_the_gallery_is_true_and_fits_a_slide(model):
-    layers = Layers(Chain(L := model()))
-    Reading(layers).check(L)
+def assert_fits_a_slide(layers):
     assert layers.drawing.width <= 960 and layers.drawing.height <= 470
     labels = [x for x in layers.drawing.shapes if isinstance(x, Label)]
     assert not [(a, b) for a, b in itertools.combinations(labels, 2) if a.bounds.overlaps(b.bounds)]
+
+
+def causal_attention(x, layer):
+    Q, K, V = (x @ GALLERY["random"](8, 8, seed=5 * layer + i) for i in range(3))
+    return softmax(Q @ K.T / np.sqrt(8) + np.triu(np.full((len(x), len(x)), -np.inf), 1)) @ V
+
+
+@pytest.mark.parametrize("model", GALLERY["MODELS"])
+def test_the_gallery_is_true_and_fits_a_slide(model):
+    layers = Layers(Chain(L := model()))
+    Reading(layers, [partial(causal_attention, layer=layer) for layer in (0, 1)]).check(L)
+    assert_fits_a_slide(layers)
+
+
+@pytest.mark.parametrize("name", ["ResidualMLP", "SkipGram", "TextCNN", "Bahdanau", "GRU", "Tagger", "Transformer"])
+@pytest.mark.parametrize("batch", [True, False])
+def test_pytorch_modules_are_drawn_true_and_fit_a_slide(package, name, batch):
+    package("torch").manual_seed(0)
+    models = runpy.run_path(str(Path(__file__).with_name("pytorch_models.py")))
+    model = models[name]()
+    layers = Layers(Chain(L := mg.record(model, *models["example"](batch))))
+    Reading(layers, models["attentions"](model)).check(L)
+    assert_fits_a_slide(layers)
+
+
+def test_two_loops_that_start_from_one_array_stand_in_order():
+    A, B, C, D, E = (mg.Tensor(W) for W in np.random.default_rng(0).normal(size=(5, 4, 4)))
+    xs, w = [E[i] for i in (3, 0, 2)], mg.Tensor(np.ones(8), name="w")
+    f = b = mg.Tensor(np.zeros(4), requires_grad=False)
+    for x, last in zip(xs, xs[::-1]):
+        f, b = np.tanh(A @ f + B @ x).named("f"), np.tanh(C @ b + D @ last).named("b")
+    q = (1 / (1 + np.exp(-w @ np.concatenate([f, b])))).named("q")
+    reading = Reading(layers := Layers(Chain(L := -np.log(q), weights=[A, B, C, D, E, w])))
+    reading.check(L)
+    assert "q = sigmoid(w·[f{3}; b{3}])" in reading.equations
+    across = {name: reading.shapes(part.id, Rect)[0].x for part, name in reading.symbols.items()}
+    assert across["f{1}"] < across["f{2}"] < across["f{3}"] and across["b{1}"] > across["b{2}"] > across["b{3}"]
+    assert_fits_a_slide(layers)
 
 
 def test_a_text_cnn_in_pytorch(package):

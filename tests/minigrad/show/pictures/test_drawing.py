@@ -1,7 +1,9 @@
+import itertools
 import os
 import re
 import subprocess
 import sys
+from functools import partial
 from xml.etree import ElementTree
 
 import graphviz
@@ -302,6 +304,34 @@ def test_coursework_is_at_most_three_times_as_long_as_wide(loss):
     root = Drawn(loss()).root
     short, long = sorted(float(root.get(side).removesuffix("pt")) for side in ("width", "height"))
     assert long <= 3 * short
+
+
+def folded_rnn(cell, target):
+    model = mm.RNN(mm.Vocabulary(mm.Corpus(["the students open their books"] * 3)), cell=cell)
+    return model.loss("the students open their", target=target), {"steps": "folded"}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(
+            partial(folded_rnn, *case)
+            for case in [("elman", "books"), ("elman", None), ("lstm", "open"), ("gru", None)]
+        ),
+        *(lambda loss=loss: (loss(), {}) for loss in (batch_norm_net, tiny_cnn, pooling_cnn)),
+    ],
+)
+def test_no_quarter_of_the_picture_is_empty(make):
+    """No rectangle of half its width and half its height, wherever it lies, is free of boxes."""
+    L, options = make()
+    drawn = Drawn(L, **options)
+    outlines = (next(x for x in g if x.tag in (f"{SVG}path", f"{SVG}polygon")) for g in drawn.boxes.values())
+    corners = [np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", x.get("d") or x.get("points")), float) for x in outlines]
+    lows, highs = np.array([x.min(axis=0) for x in corners]), np.array([x.max(axis=0) for x in corners])
+    half = (highs.max(axis=0) - lows.min(axis=0)) / 2
+    for shift in itertools.product(np.linspace(0, 1, 11), repeat=2):
+        start = lows.min(axis=0) + half * shift
+        assert ((lows < start + half) & (highs > start)).all(axis=1).any(), shift
 
 
 def test_a_long_graph_wraps_like_a_text_unless_it_is_given_a_direction():

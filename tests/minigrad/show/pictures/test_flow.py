@@ -88,7 +88,22 @@ def test_a_relu_that_is_written_out_dies(f):
     assert [station.stuck for station in flow.stations] == pytest.approx(expected) and any(expected)
 
 
-@pytest.mark.parametrize("f", [np.arctan, lambda z: np.clip(z, -1, 1), lambda z: np.maximum(z, 0.01 * z)])
+@pytest.mark.parametrize(
+    "f, dead",
+    [
+        (mg.leaky_relu, 0.5),
+        (lambda z: np.maximum(z, 0.01 * z), 0.5),
+        (lambda z: mg.leaky_relu(z, 0.2), 0),
+        (mg.softplus, 0.25),
+        (lambda z: np.log(1 + np.exp(z)), 0.25),
+    ],
+)
+def test_a_leaky_or_soft_relu_is_dead_where_it_is_nearly_flat_for_every_example(f, dead):
+    h = f(np.array([[1.0], [2.0]]) @ mg.Tensor([[-4.0, -2, 1, 3]]))
+    assert Flow(Chain((h @ mg.Tensor(np.ones((4, 1)))).sum())).stations[0].stuck == dead
+
+
+@pytest.mark.parametrize("f", [np.arctan, lambda z: np.clip(z, -1, 1), np.sin])
 def test_nothing_is_claimed_of_another_activation(f):
     flow, _ = deep(f)
     assert [station.stuck for station in flow.stations] == [None] * 4 and "not measured" in flow.drawing.svg()

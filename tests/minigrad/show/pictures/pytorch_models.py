@@ -1,4 +1,6 @@
-"""Seven models as a lecturer writes them in PyTorch. Each takes a batch of word ids, or one text, and returns its loss."""
+"""Seven models as a lecturer writes them in PyTorch. Each takes word ids, with or without a batch."""
+
+from functools import partial
 
 import torch
 from torch import nn
@@ -94,6 +96,24 @@ class Transformer(nn.Module):
 
 
 MODELS = [ResidualMLP, SkipGram, TextCNN, Bahdanau, GRU, Tagger, Transformer]
+
+
+def attentions(model):
+    """What each of its attention layers makes of one example's arrays."""
+
+    def additive(s, states):
+        scores = model.v(torch.tanh(model.query(s) + model.key(states)))
+        return torch.softmax(scores[:, 0], 0) @ states
+
+    def heads(layer, x):
+        q, k, v = F.linear(x, layer.in_proj_weight, layer.in_proj_bias).reshape(-1, 3, 2, 4).permute(1, 2, 0, 3)
+        return F.scaled_dot_product_attention(q, k, v).transpose(0, 1).flatten(1)
+
+    def on_arrays(f, *arrays):
+        return f(*(torch.tensor(x, dtype=torch.float32) for x in arrays)).detach().numpy()
+
+    layers = [partial(heads, x) for x in model.modules() if isinstance(x, nn.MultiheadAttention)]
+    return [partial(on_arrays, f) for f in layers or [additive]]
 
 
 def example(batch):
