@@ -91,7 +91,7 @@ class Formula:
             return self._product(t, inputs, value)
         try:
             result = t.op.forward(*(x.value for x in inputs), **params) if t.op else value
-        except (ValueError, TypeError, IndexError):
+        except Exception:
             raise _MixesRows from None
         if not t.op or not is_close(np.ravel(result), value):
             raise _MixesRows
@@ -206,7 +206,9 @@ class Formula:
                     raise _MixesRows
                 return text
         read = [x for node in network.reach([t], is_inner) for x in network.inputs(node) if x in network.active]
-        read.sort(key=lambda x: x.size)  # a query before the vectors that it weighs
+        known = set(read)
+        weighed = network.reach([t], lambda x: x is not network.attention[t] and x in known)
+        read.sort(key=set(weighed).__contains__)  # a query comes before the vectors that are weighed
         arguments = dict.fromkeys(_printed(self._whole(x)) for x in read if not is_inner(x))
         self.stacks = {
             name: re.sub(r", axis=\S+\)$", ")", held) for name, held in self.stacks.items()

@@ -108,6 +108,8 @@ class Grid:
                 x.is_distribution or self._equations.network.op(x.tensor) == "sigmoid" for x in row[-1].parts
             )
             for block in row:
+                if isinstance(block, Bars):
+                    block.height = max(x.height for x in row)
                 block.largest = float(shown[np.isfinite(shown)].max(initial=is_fraction)) or 1
                 if block.part.joins:  # the same number has the same colour as below
                     block.largest = max(x.largest for x in self.sources(block) or [block])

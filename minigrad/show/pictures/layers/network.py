@@ -119,7 +119,7 @@ class Network(Operations):
                 found(*self._operands(self.products[t][1], uses[self.weights([t])[0]] > 1))
                 sums.add(t)
             elif t in self.attention:
-                found(t)
+                found(self._heads_joined(t))
                 branches.append((self.attention[t], 0))
             elif op in ACTIVATIONS and summed and len(self.readers[summed[0]]) == 1:
                 found(t)
@@ -139,6 +139,13 @@ class Network(Operations):
                 self._kinds.pop(t, None)
         for end, since in branches:
             self._fold(end, since)
+
+    def _heads_joined(self, t: Tensor) -> Tensor:
+        """Where the results of attention's heads stand side by side; t itself if there is one head."""
+        end = t
+        while len(self.readers[end]) == 1 and self.moves(self.readers[end][0]) and self.readers[end][0].size == t.size:
+            end = self.readers[end][0]
+        return end if self.rows.width(end) > self.rows.width(t) else t
 
     def _fold(self, end: Tensor, since: int) -> None:
         """Take the boxes from `end` and from whatever serves it alone, back to the node born at `since`."""
@@ -252,6 +259,8 @@ class Network(Operations):
             layer.sources = list(dict.fromkeys(self.layers[x] for x in read if x in self.layers))
             learned = [x for x in self.reach(x for x in read if x in self.learned) if not x.op and x in self.learned]
             layer.parameters = list(dict.fromkeys([*self.weights(layer.nodes), *learned]))
-        for layer in reversed(self.layers.values()):  # inputs are alike if one equation is the first to read them
+        first = {layer.line: layer.tensor.born for layer in reversed(self.layers.values())}
+        # Inputs are alike if one equation is the first to read them.
+        for layer in sorted(self.layers.values(), key=lambda layer: -first[layer.line]):
             for x in (x for x in layer.sources if x.kind in ("word", "input")):
                 x.line = x.kind, x.starts is None, self.rows.width(x.tensor), frozenset(x.parameters), layer.line

@@ -123,10 +123,9 @@ class Operations:
                     self._kinds[given], self.rows.axes[given] = "input", -2 if on_columns and given.ndim > 1 else -1
                     self.active.add(given)
                 self.active.update([t, x])
-        starts = {self.graph.original(t) for t in self._kinds if not t.op and self.graph.step(t)}
-        self._kinds |= {
-            t: "input" for t in self.nodes if self.graph.original(t) in starts
-        }  # also where a gate reads it
+        starts = {self.graph.original(t): t for t in self._kinds if not t.op and self.graph.step(t)}
+        for t in (t for t in self.nodes if self.graph.original(t) in starts):  # a gate reads its own copy of h₀
+            self._kinds[t], self.rows.axes[t] = "input", self.rows.axes[starts[self.graph.original(t)]]
         self.active = set(self._kinds)
         for t in self.nodes:
             if t not in self._kinds and t.size and not self.active.isdisjoint(self.inputs(t)):

@@ -351,7 +351,7 @@ def test_every_equation_arrow_role_and_number_is_true(kind, told, seed):
     except NoLayers as refusal:
         assert not told and "weights=" in str(refusal)
         return
-    reading = Reading(layers)
+    reading = Reading(layers, [lambda s, H: softmax(H @ s) @ H])
     reading.check(L)
     assert set(layers.weights.values()) <= set(net.weights)
     for name, t in reading.weights.items():
@@ -386,6 +386,28 @@ def test_pytorch_modules_are_drawn_true_and_fit_a_slide(package, name, batch):
     model = models[name]()
     layers = Layers(Chain(L := mg.record(model, *models["example"](batch))))
     Reading(layers, models["attentions"](model)).check(L)
+    assert_fits_a_slide(layers)
+
+
+def test_the_heads_of_attention_over_an_encoder_share_a_box(package):
+    torch = package("torch")
+    torch.manual_seed(0)
+    nn, table = torch.nn, torch.nn.Embedding(9, 8)
+    model = nn.ModuleList([nn.RNN(8, 8), nn.RNN(8, 8), nn.MultiheadAttention(8, 2), nn.Linear(8, 9)])
+    encoder, decoder, attend, out = model
+
+    def loss(source, target):
+        memory, last = encoder(table(source))
+        states, _ = decoder(table(target[:-1]), last)
+        return nn.functional.cross_entropy(out(attend(states, memory, memory)[0]), target[1:])
+
+    source, target = torch.tensor([1, 2]), torch.tensor([0, 5, 6, 3])
+    layers = Layers(Chain(mg.record(loss, source, target)))
+    memory, last = encoder(table(source))
+    _, weights = attend(decoder(table(target[:-1]), last)[0], memory, memory)
+    attending = [part for part in layers.parts if part.attention]
+    assert [part.value.size for part in attending] == [8, 8, 8]
+    assert np.array([list(x.attention.values()) for x in attending]) == pytest.approx(weights.detach().numpy())
     assert_fits_a_slide(layers)
 
 
