@@ -12,7 +12,7 @@ from .idioms import Idiom, find_idioms
 from .losses import LogLoss, find_losses
 from .names import Names
 from .repeats import Place, Repeat, Steps, find_layers
-from .roles import Role, Roles
+from .roles import Role, Roles, by_letter
 from .wiring import Wiring
 
 
@@ -112,9 +112,18 @@ class Graph(Wiring):
 
     def role(self, leaf: Tensor) -> Role:
         role = self._roles.of.get(self.original(leaf), Role())
-        if role.reason in ("", "letter") and not leaf.op and (place := self.step(leaf)) and not place.number:
-            return Role("input", "use")  # the state that a loop starts from
-        return role
+        if role.reason == "told" or self.original(leaf) not in self._first_states:
+            return role
+        if not leaf.requires_grad or getattr(leaf, "origin", None) == "made":
+            return Role("input", "use")
+        name = self.given.get(leaf, "")  # a tracked first state may be learned, and only its name can say
+        kind = by_letter(name) or by_letter(name + "0")
+        return Role(kind, "letter") if kind in ("weight", "input") else Role()
+
+    @cached_property
+    def _first_states(self) -> set[Tensor | None]:
+        starts = (state[0] for loop in self.loops for state in loop.states if 0 in state)
+        return {self.only_leaf.get(x) for x in starts if x not in self._roles.lookups}
 
     @cached_property
     def weights(self) -> list[Tensor]:

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from ..core import Constant, GraphError, Tensor, Value, plain
-from ..functions import activations, probabilities
+from ..functions import activations, ops, probabilities
+from ..modes import switched
 from .replay import recompute
-from .wiring import Wiring, key_parts
+from .wiring import MOVES, Wiring, by_birth, key_parts, op_name
 
 LONGEST = 24  # nodes in one idiom
 SCALES = (1.0, 3.0, 8.0, 300.0, 1e6, 1e-2, 1e-6)  # of the fresh values
@@ -68,6 +69,7 @@ class Idiom:
     epsilon: float = 0.0
     ddof: int = 0  # 1 if a norm's variance divides by n − 1
     sigma: Tensor | None = None  # the node that holds a norm's √(variance + ε), if one does
+    scale: Tensor | None = None  # the γ of a "scaled_norm", which is γ · norm(input)
 
     @property
     def output(self) -> Tensor:
@@ -78,8 +80,12 @@ def find_idioms(graph: Wiring) -> dict[Tensor, Idiom]:
     """Each idiom by its output. One may hold another, as 2·sigmoid(2z) − 1 is a tanh that holds a sigmoid."""
     found: dict[Tensor, Idiom] = {}
     known: dict[Hashable, tuple[str, dict[str, Any]] | None] = {}  # a loop's 200 steps are tried once
+    joins, moved = _joins(graph), set[Tensor]()
     for y in graph.nodes:
-        for x, nodes in _pieces(graph, y):
+        if op_name(y) in MOVES and (y.inputs[0] in found or y.inputs[0] in moved):
+            moved.add(y)  # tanh(z).reshape(…) is no second tanh
+            continue
+        for x, nodes in _pieces(graph, y, joins):
             if (spelling := _spelling(x, nodes)) not in known:
                 known[spelling] = _recognise(x, nodes)
             if match := known[spelling]:
@@ -93,19 +99,50 @@ def find_idioms(graph: Wiring) -> dict[Tensor, Idiom]:
                     found[y] = Idiom(kind, x, nodes, sigma=sigma, **settings)
                 if kind not in _UNSURE_OF_INPUT:
                     break
+        if y.op in (ops.divide, ops.multiply) and y not in found and (idiom := _scaled_norm(graph, y, joins)):
+            found[y] = idiom
     return found
 
 
-def _pieces(graph: Wiring, y: Tensor) -> Iterator[tuple[Tensor, list[Tensor]]]:
+def _scaled_norm(graph: Wiring, y: Tensor, joins: set[Tensor]) -> Idiom | None:
+    """Python reads γ · (x − μ) / σ from the left, so no node holds x̂. We make x̂, and see if that is a norm."""
+    if (scaled := y.inputs[0]).op is not ops.multiply:
+        return None
+    gamma, centred = sorted(scaled.inputs, key=lambda x: x.op is ops.subtract)
+    if centred.op is not ops.subtract or gamma not in graph.only_leaf or not y.inputs[1].op:
+        return None
+    with switched(recording=True, watchers=()), np.errstate(all="ignore"):
+        unscaled = y.op(centred, y.inputs[1])
+    for x, nodes in _pieces(graph, unscaled, joins):
+        if (match := _recognise(x, nodes)) and match[0] == "norm":
+            sigma, inner = _find_sigma(x, nodes, match[1]), by_birth([*nodes[:-1], scaled, y])
+            return Idiom("scaled_norm", x, inner, sigma=sigma, scale=gamma, **match[1])
+    return None
+
+
+def _joins(graph: Wiring) -> set[Tensor]:
+    """The leaves, and nodes such as w · x and b + w · x that join values of different origin. No idiom holds one."""
+    joins = set()
+    for y in graph.nodes:
+        operands = {x for x in graph.operands(y) if x.op or not is_filler(x)}
+        if len(operands) > 1 and y not in graph.only_leaf:
+            if max(operands, key=attrgetter("born")) in joins or not all(x.op for x in operands):
+                joins.add(y)
+        elif not y.op or (key_parts(y) and y.size != y.inputs[0].size):  # nor does an idiom pick out entries
+            joins.add(y)
+    return joins
+
+
+def _pieces(graph: Wiring, y: Tensor, joins: set[Tensor]) -> Iterator[tuple[Tensor, list[Tensor]]]:
     """Each x that y is computed from with nothing else but numbers, nearest first, with the nodes on the way."""
-    waiting, nodes = {y}, list[Tensor]()
-    while y.size and waiting and len(nodes) < LONGEST:
+    waiting, nodes = {y} - joins, list[Tensor]()
+    while waiting and y.size and len(nodes) < LONGEST:
         node = max(waiting, key=attrgetter("born"))
-        if node.op is None or (key_parts(node) and node.size != node.inputs[0].size):  # no idiom picks out entries
+        if node in joins:
             return
         nodes.insert(0, node)
         waiting = waiting - {node} | {x for x in graph.operands(node) if not is_filler(x)}
-        if len(waiting) > 4 or sum(x.op is None for x in waiting) > 1:
+        if len(waiting) > 4:
             return
         if len(waiting) == 1 and (x := next(iter(waiting))).size >= y.size:
             yield x, nodes.copy()
@@ -136,7 +173,9 @@ def _recognise(x: Tensor, nodes: list[Tensor]) -> tuple[str, dict[str, Any]] | N
         if (x.shape == y.shape) != (kind == "logsumexp")
         for values in itertools.product(*(choices[name] for name in names))
     ]
-    for scale, fresh in fresh_values(x.shape, SCALES):
+    limits = [2 * abs(number) for number in _numbers(x, nodes) if 8 < abs(number) < 1e30]  # as clip(z, 0, 1e7) has
+    below_zero = (8.0, np.random.default_rng(0).uniform(-20, -15, x.shape))  # there, 1e−12 beside Σ exp(z) shows
+    for scale, fresh in itertools.chain(fresh_values(x.shape, [*SCALES, *limits]), [below_zero]):
         got = try_at(nodes, {x: fresh}).get(y)
         with np.errstate(all="ignore"):
             candidates = [(kind, s) for kind, s in candidates if _computes(got, kind, s, fresh, scale, y.dtype)]
@@ -152,19 +191,23 @@ def _computes(got: Value, kind: str, settings: dict[str, Any], x: Value, scale: 
     return agree(got, function(x, **settings), scale, dtype)
 
 
-def _possible_settings(x: Tensor, nodes: Sequence[Tensor]) -> dict[str, list[Any]]:
-    """The axes and numbers that the nodes mention."""
+def _numbers(x: Tensor, nodes: Sequence[Tensor]) -> list[float]:
     inside = {x, *nodes}
     numbers = {float(plain(a).flat[0]) for node in nodes for a in node.inputs if a not in inside}
-    numbers |= {value for node in nodes for value in node.params.values() if isinstance(value, float)}
+    return sorted(numbers | {value for node in nodes for value in node.params.values() if isinstance(value, float)})
+
+
+def _possible_settings(x: Tensor, nodes: Sequence[Tensor]) -> dict[str, list[Any]]:
+    """The axes and numbers that the nodes mention."""
+    small = [number for number in _numbers(x, nodes) if 0 < number < 0.9]
     mentioned = [node.params["axis"] for node in nodes if node.params.get("axis") is not None] if x.ndim else []
     groups = [sorted({axis % x.ndim - x.ndim for axis in np.ravel(axes).tolist()}) for axes in mentioned]
     groups += [[axis] for axis in range(-1, -x.ndim - 1, -1)]
     axes = [group[0] if len(group) == 1 else tuple(group) for group in groups if np.prod(np.take(x.shape, group)) > 1]
     return {
         "axis": [*dict.fromkeys(axes), None] if x.size > 1 else [],
-        "slope": sorted(number for number in numbers if 0 < number < 1),
-        "epsilon": [0.0, *sorted(number for number in numbers if 0 < number < 1)],
+        "slope": small,
+        "epsilon": [0.0, *small],
         "ddof": [0, 1],
     }
 

@@ -16,7 +16,7 @@ import numpy as np
 from ..core import Constant, Tensor, Value, plain
 from ..functions import ops, probabilities
 from .idioms import LONGEST, Idiom, agree, fresh_values, is_filler, try_at
-from .wiring import Wiring, key_parts, op_name
+from .wiring import Wiring, by_birth, key_parts, op_name
 
 _SCALES = (1.0, 8.0, 300.0)
 Trial = tuple[float, dict[Tensor, Value]]  # the scale of the fresh scores, and the values that follow from them
@@ -104,7 +104,7 @@ def _beside(graph: Wiring, z: Tensor, nodes: list[Tensor]) -> tuple[list[Tensor]
             made.add(x)
             (x,) = graph.operands(x)
         starts.add(x)
-    return sorted(starts, key=attrgetter("born")), sorted(made - starts, key=attrgetter("born"))
+    return by_birth(starts), by_birth(made - starts)
 
 
 def _targets(z: Tensor, nodes: list[Tensor], beside: list[Tensor], axis: int | None) -> Iterator[_Target]:
@@ -133,6 +133,8 @@ def _trials(z: Tensor, nodes: list[Tensor], starts: list[Tensor], axis: int | No
     for scale, scores in (*fresh_values(z.shape, _SCALES), *([(300.0, far), (300.0, -far)] if axis is None else [])):
         given = {x: np.asarray(rng.uniform(0.1, 0.9, x.shape)) for x in starts if not isinstance(x, Constant)}
         for x in (x for x in given if axis is not None and x.ndim >= -axis):
+            if np.isin(plain(x), (0, 1)).all() and np.all(plain(x).sum(axis) == 1):  # so −log(p · y) counts too
+                given[x] = 1.0 * (given[x] == given[x].max(axis, keepdims=True))
             given[x] /= given[x].sum(axis, keepdims=True)
         yield scale, try_at(nodes, given | {z: scores})
 

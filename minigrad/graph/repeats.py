@@ -6,7 +6,7 @@ in a circle are the body of a loop.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..core import Tensor
 from ..functions import ops
 from .roles import Roles
-from .wiring import PRODUCTS, Wiring, key_parts, op_name
+from .wiring import MATRIX_PRODUCTS, PRODUCTS, Wiring, by_birth, key_parts, op_name
 
 Line = dict[int, Tensor]  # the node of each step, from 1
 _LONGEST_LAYER = 40  # pieces
@@ -32,9 +32,9 @@ class Repeat:
     def finish(self, graph: Wiring, roles: Roles) -> None:
         self.lines.sort(key=lambda line: line[max(line)].born)
         count = max(max(line) for line in self.lines)
-        self.steps = [_by_birth(line[t] for line in self.lines if t in line) for t in range(1, count + 1)]
+        self.steps = [by_birth(line[t] for line in self.lines if t in line) for t in range(1, count + 1)]
         leaves = {graph.only_leaf.get(x) for step in self.steps for node in step for x in node.inputs}
-        self.weights = _by_birth(x for x in leaves if x in roles.of and roles.of[x].kind == "weight")
+        self.weights = by_birth(x for x in leaves if x in roles.of and roles.of[x].kind == "weight")
 
 
 class Place(NamedTuple):
@@ -42,12 +42,10 @@ class Place(NamedTuple):
     number: int  # from 1. The state before the first step has 0
 
 
-def _by_birth(nodes: Iterable[Tensor]) -> list[Tensor]:
-    return sorted(nodes, key=attrgetter("born"))
-
-
 def _settings(node: Tensor) -> str:
     """Without the numbers in an index, which change from step to step, or sizes, which change from layer to layer."""
+    if not node.params:
+        return ""
     slices = [part for part in key_parts(node) if isinstance(part, slice)]
     return repr([slices, {name: value for name, value in node.params.items() if name not in ("key", "shape")}])
 
@@ -73,7 +71,15 @@ class Steps:
         return self._numbers.setdefault(description, len(self._numbers))
 
     def _weights_read(self, node: Tensor) -> tuple[int | None, ...]:
-        return tuple(self._shared.get(x) for x in node.inputs)
+        return tuple(map(self._shared.get, node.inputs))
+
+    def _reads_a_weight(self, node: Tensor) -> bool:
+        shared = (x in self._shared for x in node.inputs)
+        return op_name(node) in PRODUCTS and (any(shared) or bool(self._may_be_weights(node)))
+
+    def _may_be_weights(self, node: Tensor) -> set[Tensor]:
+        factors = node.inputs if op_name(node) in MATRIX_PRODUCTS else ()
+        return {x for x in factors if x in self.graph.only_leaf and self.roles.is_open(self.graph.only_leaf[x])}
 
     def _recurrent_factors(self) -> set[Tensor]:
         """The values that multiply what they have multiplied before. They act as weights, trained or not."""
@@ -81,8 +87,10 @@ class Steps:
         behind: dict[Tensor, int] = {}  # a bit for each value that was a factor on the way to this node
         found = set()
         for node in self.graph.nodes:
-            behind[node] = reduce(or_, (behind[x] for x in node.inputs), 0)
-            factors = self.graph.operands(node)[:2] if op_name(node) in PRODUCTS else []
+            behind[node] = reduce(or_, map(behind.__getitem__, node.inputs), 0)
+            if op_name(node) not in PRODUCTS:
+                continue
+            factors = self.graph.operands(node)[:2]
             leaves = [self.graph.only_leaf.get(x) for x in factors]  # W.T is W, but a mask's row M[t] is not M
             fixed = {leaf for x, leaf in zip(factors, leaves) if leaf is not None and leaf.size == x.size}
             fixed |= {x for x, leaf in zip(factors, leaves) if leaf is None and not behind[x]}
@@ -112,7 +120,8 @@ class Steps:
                 lead = max(computed, key=lambda x: (latest_weight.get(x, 0), x.born))
                 way = node.op, _settings(node), [x is lead for x in node.inputs].index(True)
                 twins[lead, way] += 1  # z · h and z · c differ only in which came first
-                self.line[node] = self._number(self.line[lead], way, twins[lead, way])
+                unknown = frozenset(graph.only_leaf[x] for x in self._may_be_weights(node))
+                self.line[node] = self._number(self.line[lead], way, twins[lead, way], unknown)
                 latest_weight[node] = latest_weight.get(lead, 0)
             else:
                 # A leaf of unknown role may be a weight, so another such leaf makes another line.
@@ -125,8 +134,9 @@ class Steps:
         for node in self.graph.nodes:
             feeds[self.line[node]].update(self.line[x] for x in node.inputs if x.op)
         circle = _circles(feeds)
+        on_a_circle = {line for line, sources in feeds.items() if circle[line] in map(circle.get, sources)}
         seen = set()
-        for first in (node for node in self.graph.nodes if node.op):
+        for first in (node for node in self.graph.nodes if node.op and self.line[node] in on_a_circle):
             run = [] if first in seen else [first]
             seen.add(first)
             for node in run:  # the list grows as we go
@@ -134,10 +144,9 @@ class Steps:
                     if circle[self.line[x]] == circle[self.line[first]] and x not in seen:
                         seen.add(x)
                         run.append(x)
-            kinds = {node.op for node in run}
-            has_weight = any(x in self._shared for node in run for x in node.inputs)
-            if len(run) > 1 and (has_weight or len(kinds) > 1):  # a running total is no loop of its own
-                yield _by_birth(run)
+            is_total = all(node.op is first.op and not self._reads_a_weight(node) for node in run)
+            if len(run) > 1 and not is_total:  # a running total is no loop of its own
+                yield by_birth(run)
 
     def _as_loop(self, run: list[Tensor]) -> Repeat | None:
         """A step ends as the whole run ends or, if the last step is unfinished, begins as the run begins."""
@@ -150,6 +159,8 @@ class Steps:
         lines: dict[int, Line] = defaultdict(dict)
         if any(lines[self.line[node]].setdefault(t, node) is not node for node, t in step.items()):
             return None
+        if any(len(line) == 1 and self._reads_a_weight(*line.values()) for line in lines.values()):
+            return None  # layers, which share only some of their matrices
         last, states = max(step.values()), set()
         has_whole_first_step = all(1 in line for line in lines.values())
         for line in lines.values():
@@ -296,7 +307,7 @@ def _weights_read(node: Tensor, flowing: set[Tensor], graph: Wiring, roles: Role
 
 def _form(piece: list[Tensor]) -> Hashable:
     places = {node: i for i, node in enumerate(piece)}
-    return tuple((node.op, _settings(node), tuple(places.get(x) for x in node.inputs)) for node in piece)
+    return tuple((node.op, _settings(node), tuple(map(places.get, node.inputs))) for node in piece)
 
 
 def _longest_repeat(forms: list[int], weights: list[set[Tensor]], start: int) -> tuple[int, int]:

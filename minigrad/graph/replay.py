@@ -8,7 +8,7 @@ import numpy as np
 
 from ..conditions import branches_of
 from ..core import GraphError, Tensor, Value, ancestors, describe, plain
-from .wiring import key_parts
+from .wiring import by_birth, key_parts
 
 
 class BranchError(GraphError):
@@ -69,7 +69,7 @@ def _follow(comparison: Tensor, new: dict[Tensor, Value], dtype: Value = None) -
         if (x := waiting.pop()) not in found and x not in new and x.born > oldest:
             found.add(x)
             waiting += x.inputs
-    for x in sorted(found, key=attrgetter("born")):
+    for x in by_birth(found):
         _compute(x, new, dtype)
     return new.get(comparison, plain(comparison))
 

@@ -7,15 +7,8 @@ import numpy as np
 
 from ..core import Tensor, Value, plain
 from ..functions import ops
-from .wiring import MATRIX_PRODUCTS, PRODUCTS, Wiring, op_name
-
-
-def before(graph: Wiring, nodes: Iterable[Tensor]) -> set[Tensor]:
-    """The nodes, and all that they were computed from."""
-    found = set(nodes)
-    for node in reversed(graph.nodes):
-        found.update(node.inputs if node in found else ())
-    return found
+from .idioms import Idiom
+from .wiring import MATRIX_PRODUCTS, MOVES, PRODUCTS, Wiring, op_name
 
 
 def module_weights(graph: Wiring) -> list[Tensor]:
@@ -31,14 +24,17 @@ def errors(graph: Wiring) -> Iterator[Tensor]:
     """The differences that are only ever squared, or taken without their sign."""
     for node in graph.nodes:
         uses = [use for use, _ in graph.readers[node]] if node.op is ops.subtract else []
-        squares = {use for use in uses if op_name(use) in PRODUCTS and use.inputs[0] is use.inputs[-1]}
-        sizes = [use in squares or op_name(use) in ("power", "abs", "norm") for use in uses]
+        sizes = [op_name(use) in ("power", "abs", "norm") or _is_square(use) for use in uses]
         if node.op is ops.mse or (uses and all(sizes)):
             yield node
 
 
+def _is_square(node: Tensor) -> bool:
+    return op_name(node) in PRODUCTS and node.inputs[0] is node.inputs[-1]
+
+
 def lookups(graph: Wiring) -> Iterator[Tensor]:
-    """The nodes that pick whole rows of a matrix by their numbers, as C[word] does."""
+    """The nodes that pick whole rows of a matrix by their numbers, as C[word] and X[batch] do."""
     for node in graph.nodes:
         if node.op is ops.index and not node.inputs[0].op and node.inputs[0].ndim == 2:
             key = node.params["key"]
@@ -48,40 +44,54 @@ def lookups(graph: Wiring) -> Iterator[Tensor]:
 
 
 def tables(lookups: Iterable[Tensor]) -> Iterator[tuple[Tensor, bool]]:
-    """The matrices that may be tables of words, each with whether that is sure.
+    """The matrices whose rows are not simply taken in turn, each with whether some rows come again or out of order.
 
-    Words come in any order and come again, where a loop or a batch takes each row of the data in turn.
+    Those rows are words or examples. Rows that are taken in turn may also be the weights of one neuron each.
     """
     picks: dict[Tensor, list[Value]] = defaultdict(list)
     for node in sorted(lookups, key=lambda node: node.born):
-        picks[node.inputs[0]].append(np.asarray(node.params["key"]) % len(node.inputs[0]))
+        picks[node.inputs[0]].append(np.ravel(node.params["key"]) % len(node.inputs[0]))
     for matrix, keys in picks.items():
-        rows = np.concatenate([key.ravel() for key in keys])
-        one_by_one, has_all = not any(key.ndim for key in keys), len(np.unique(rows)) == len(matrix)
-        jumps = one_by_one and np.any((abs(np.diff(rows)) > 1) & (rows[1:] != rows[0]))
-        repeats = not has_all and any(len(np.unique(key)) < key.size for key in keys)
-        is_shuffled = has_all and len(rows) == len(matrix)
-        if (matrix.labels or {}).get(0) or repeats or (jumps and not is_shuffled):
-            yield matrix, True
-        elif jumps or not (one_by_one and has_all):
-            yield matrix, False
+        rows = np.concatenate(keys)
+        jumps = np.any((abs(np.diff(rows)) > 1) & (rows[1:] != rows[0]))
+        if jumps or len(rows) > len(keys) or len(set(rows)) < len(matrix):
+            yield matrix, bool(jumps or any(len(set(key)) < len(key) for key in keys))
 
 
-def biases(graph: Wiring) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each leaf that is added to a weighted sum, in a shape that all examples can share; and the total."""
-    only_leaf = graph.only_leaf
-    products = [x for x in graph.nodes if op_name(x) in PRODUCTS and x not in only_leaf]
+def biases(graph: Wiring) -> dict[Tensor, Tensor]:
+    """Each weighted sum to which a leaf is added, in a shape that all examples can share; and that leaf."""
+    only_leaf, found = graph.only_leaf, {}
+    products = [x for x in graph.products if x not in only_leaf]
     as_factor = Counter(only_leaf.get(x) for product in products for x in product.inputs[:2])
     # How often each weighted sum is made. A bias is added every time; what is added at one step only is an input.
     times = {product: min(as_factor[only_leaf.get(x)] for x in product.inputs[:2]) for product in products}
     for node in graph.nodes:
-        if node.op in (ops.add, ops.sum) and any(x in times for x in node.inputs):
-            times[node] = min(times[x] for x in node.inputs if x in times)
+        if node.op in (ops.add, ops.sum) and (counts := [times[x] for x in node.inputs if x in times]):
+            times[node] = min(counts)
         for x in node.inputs[2:] if node.op is ops.linear else node.inputs if node.op is ops.add else ():
             if node in times and x in only_leaf and (x.ndim < 2 or 1 in x.shape):
                 leaf = only_leaf[x]
                 if x.size == leaf.size and not as_factor[leaf] and len(graph.readers[leaf]) >= times[node]:
-                    yield leaf, node
+                    found[node] = leaf
+    return found
+
+
+def weights_of_one_neuron(graph: Wiring, biases: dict[Tensor, Tensor]) -> Iterator[Tensor]:
+    """In a network of scalars, w · x always goes with the same bias, and x is hidden or goes to several neurons."""
+    total: dict[Tensor, Tensor] = {}  # the whole sum that each term is part of
+    for node in (node for node in reversed(graph.nodes) if node.op is ops.add and not node.ndim):
+        total |= dict.fromkeys(node.inputs, total.setdefault(node, node))
+    bias_of = {total.get(node): bias for node, bias in biases.items()}
+    terms = [x for x in graph.products if x in total and total[x] in bias_of]
+    counts, neurons = Counter(map(total.get, terms)), defaultdict(set)
+    for term in terms:
+        for factor in term.inputs:
+            neurons[factor].add(bias_of[total[term]])
+    for term in terms:
+        for w, x in (term.inputs[:2], term.inputs[1::-1]):
+            is_hidden = x not in graph.only_leaf and x not in graph.numbers and counts[total[term]] > 1
+            if not w.op and len(neurons[w]) == 1 and (is_hidden or len(neurons[x]) > 1):
+                yield w
 
 
 def axis_of_features(product: Tensor, bias: Tensor) -> int | None:
@@ -92,26 +102,32 @@ def axis_of_features(product: Tensor, bias: Tensor) -> int | None:
     return axes[0] if len(axes) == 1 else -2 if not axes and product.ndim == 1 else None
 
 
-def last_needed(graph: Wiring, model: set[Tensor]) -> dict[Tensor, int]:
-    """For each node, when the model last reads any leaf behind it."""
-    until = {graph.original(x): node.born for node in graph.nodes if node in model for x in node.inputs}
-    for node in graph.nodes:
-        until[node] = max(until[x] for x in node.inputs) if node.op else until.get(graph.original(node), 0)
-    return until
-
-
-def could_be_data(graph: Wiring, undecided: set[Tensor]) -> Iterator[Tensor | None]:
-    """Leaves that are joined to others, multiply another undecided leaf, or have the shape of a mask or a state."""
-    for node in graph.nodes:
-        operands = graph.operands(node)[:2] if op_name(node) in PRODUCTS and node not in graph.only_leaf else []
-        leaves = [graph.only_leaf.get(x) for x in operands]
-        if node.op and node.op.variadic and op_name(node) not in MATRIX_PRODUCTS:
-            yield from map(graph.only_leaf.get, node.inputs)
-        elif len(operands) == 2:
-            is_mask = node.op is ops.multiply and operands[0].size == operands[1].size
-            yield from leaves if is_mask or undecided.issuperset(leaves) else ()
+def attended(graph: Wiring, idioms: Iterable[Idiom]) -> Iterator[Tensor]:
+    """The leaves V and K of softmax(Q @ K.T) @ V. They stand where weights do, and yet they are often data."""
+    for softmax in (idiom for idiom in idioms if idiom.kind == "softmax"):
+        shares, values = [softmax.output], []
+        for share in shares:  # the list grows as we go
+            for use, _ in graph.readers[share]:
+                if op_name(use) in MOVES or (use.op is ops.multiply and use.size == share.size):  # as dropout does
+                    shares.append(use)
+                elif op_name(use) in PRODUCTS:
+                    values += [graph.only_leaf[x] for x in use.inputs if x in graph.only_leaf and x.ndim > 1]
+        scores = softmax.input
+        while scores.op and op_name(scores) not in MATRIX_PRODUCTS:
+            scores = max(scores.inputs, key=lambda x: (x not in graph.only_leaf, x.size))
+        keys = [graph.only_leaf[x] for x in scores.inputs if x in graph.only_leaf]
+        yield from values + keys if values else ()
 
 
 def is_mask(leaf: Tensor) -> bool:
-    values = np.asarray(plain(leaf))
-    return bool(np.isin(values, (0, 1)).all()) and 0 < values.sum() < values.size
+    """Whether some of its entries are zero and the others positive."""
+    values = plain(leaf)
+    return bool(leaf.size and values.min() == 0 < values.max())
+
+
+def links_examples(leaf: Tensor) -> bool:
+    """Whether the matrix looks like a graph's edges, or like an average over examples, and not like weights."""
+    values = plain(leaf)
+    if leaf.ndim != 2 or leaf.size <= 4 or not values.min() >= 0 or values.min() == values.max():
+        return False
+    return is_mask(leaf) or np.array_equal(values, values.T) or np.allclose(values.sum(1), 1)

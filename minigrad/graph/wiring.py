@@ -1,6 +1,8 @@
 """The plain facts that the other files build on: who reads each node, and which leaves it comes from."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,15 @@ from ..core import Constant, Tensor, ancestors, plain
 
 MATRIX_PRODUCTS = {"matmul", "linear", "einsum"}
 PRODUCTS = {*MATRIX_PRODUCTS, "multiply"}
+MOVES = {"reshape", "transpose", "index", "stack", "identity"}  # they compute nothing
 
 
 def op_name(x: Tensor) -> str:
     return x.op.name if x.op else ""
+
+
+def by_birth(nodes: Iterable[Tensor]) -> list[Tensor]:
+    return sorted(nodes, key=attrgetter("born"))
 
 
 def key_parts(node: Tensor) -> tuple[Any, ...]:
@@ -29,6 +36,7 @@ class Wiring:
         for node in self.nodes:
             for position, x in enumerate(node.inputs):
                 self.readers[x].append((node, position))
+        self.products = [x for x in self.nodes if op_name(x) in PRODUCTS and len(x.inputs) > 1]
         self._originals = self._find_originals()
         self.numbers: set[Tensor] = set()  # the 1 of 1 − p, and whatever is computed from such numbers alone
         self.only_leaf: dict[Tensor, Tensor] = {}  # for W.T, x / 255 and 1 − y: the one leaf that each comes from
@@ -47,6 +55,15 @@ class Wiring:
         """The node's inputs, without plain numbers."""
         return [x for x in node.inputs if x not in self.numbers]
 
+    def before(self, nodes: Iterable[Tensor]) -> set[Tensor]:
+        """The nodes, and all that they were computed from."""
+        found, waiting = set[Tensor](), list(nodes)
+        while waiting:
+            if (x := waiting.pop()) not in found:
+                found.add(x)
+                waiting += x.inputs
+        return found
+
     def _find_originals(self) -> dict[Tensor, Tensor]:
         originals, latest = {}, dict[int, Tensor]()
         for x in self.nodes:
@@ -62,12 +79,14 @@ class Wiring:
         """A Python number that no variable names, the N of total / N, or the ε of √(variance + ε)."""
         if leaf.ndim or (isinstance(leaf, Constant) and (not leaf.name or self.is_count(leaf))):
             return not leaf.ndim
+        if not 0 < plain(leaf) <= 1e-3:
+            return False
         sums = [node for node, _ in self.readers[leaf]]
         uses = {op_name(use) for node in sums for use, _ in self.readers[node]}
         is_added = {op_name(node) for node in sums} == {"add"} and uses <= {"sqrt", "power", "divide", "log"}
-        return is_added and bool(uses) and bool(0 < plain(leaf) <= 1e-3)
+        return is_added and bool(uses)
 
     def is_count(self, leaf: Tensor) -> bool:
         """A whole number that is only ever an exponent or a divisor."""
-        places = {(op_name(node), position) for node, position in self.readers[leaf]}
-        return not leaf.ndim and bool(plain(leaf) % 1 == 0) and places <= {("power", 1), ("divide", 1)}
+        fits = (op_name(node) in ("power", "divide") and position == 1 for node, position in self.readers[leaf])
+        return not leaf.ndim and all(fits) and float(plain(leaf)).is_integer()
