@@ -1,6 +1,5 @@
 """What np.linalg does on tensors, and `mg.linalg`. A matrix is the last two axes; any before them are a batch."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -129,7 +128,7 @@ singular_vectors: Op = Op("singular_vectors", _singular_vectors, _vectors_rule)
 
 
 def _norm(x: Value, ord: float = 2, axis: Value = None, keepdims: bool = False) -> Value:
-    return in_a_safe_unit(partial(np.linalg.vector_norm, ord=ord), x, axis, keepdims)
+    return in_a_safe_unit(lambda x, **along: np.linalg.vector_norm(x, ord=ord, **along), x, axis, keepdims)
 
 
 def _norm_rule(g: Value, out: Value, x: Value, ord: float = 2, axis: Axis = None, keepdims: bool = False) -> Value:

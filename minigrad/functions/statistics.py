@@ -1,7 +1,6 @@
 """Spread, products, running sums and order."""
 
 import math
-from functools import partial
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -47,7 +46,7 @@ def in_a_safe_unit(size: Value, x: Value, axis: Value, keepdims: bool) -> Value:
 def _std(x: Value, axis: Value = None, ddof: float = 0, keepdims: bool = False) -> Value:
     """Exactly 0 for equal numbers. np.std([0.1, 0.1, 0.1]) is a rounding error, whose gradient would not be small."""
     varies = np.ptp(x, axis, keepdims=keepdims) > 0 if np.size(x) else True
-    return in_a_safe_unit(partial(np.std, ddof=ddof), x, axis, keepdims) * varies
+    return in_a_safe_unit(lambda x, **along: np.std(x, ddof=ddof, **along), x, axis, keepdims) * varies
 
 
 var_ = Op("var", np.var, _var_rule)
