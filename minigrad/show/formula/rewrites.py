@@ -97,6 +97,8 @@ class Rewriter:
         """The shorter of the formula as it stands and the formula multiplied out, each with its factors taken out."""
         found = collected(terms(x)) if is_sum(x) else [self._unpicked(term(x))]
         best = added(factored(_joined_pieces(found), self.tidy))
+        if len(found) == 1 and not any(map(self._has_divisor, [x, *(f for f, _ in found[0].powers.values())])):
+            return self._signed(best)  # nothing could cancel
         opened = [multiplied_out(t, self._opened) for t in found]
         if None not in opened:
             flat = [t for part in opened for t in part or ()]
@@ -117,6 +119,9 @@ class Rewriter:
                     self.one_hot.add(y.args[0])
                     return Term.of([(p, n) if other == key else pair for other, pair in t.powers.items()], t.number)
         return t
+
+    def _has_divisor(self, x: Symbol) -> bool:
+        return any(part.head is np.divide for part in parts(self._opened(x)))
 
     def _opened(self, x: Symbol) -> Symbol:
         """Another way to write a factor, which may let it cancel."""
