@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,8 @@ class Truths:
         self.gradients = walk.gradients()
         self.factors = walk.conventions()
         self.closeness = 1e-3 if any(x.dtype == np.float32 for x in graph.nodes) else 1e-6
-        self.all = [
-            Truth(self.gradients[x], "gradient", x, graph.line(x)) for x in graph.nodes[::-1] if x in self.gradients
-        ]
+        reached = [x for x in graph.nodes[::-1] if x in self.gradients]
+        self.all = [Truth(self.gradients[x], "gradient", x, graph.line(x)) for x in reached]
         for edge, share in walk.shares().items():
             self.all.append(Truth(share, "term", edge.input, (graph.line(edge.node), edge.position)))
         for edge in replace(walk, on_paper=True).edges:
@@ -50,10 +49,8 @@ class Truths:
         self.sizes = np.array([np.abs(truth.value).sum() for truth in self.all])
 
     def same(self, mine: Value, right: Value) -> bool:
-        mine = laid_out(mine, np.shape(right))
-        return mine is not None and bool(
-            np.all(np.abs(mine - right) <= self.closeness * np.max(np.abs(right), initial=0))
-        )
+        mine, allowed = laid_out(mine, np.shape(right)), self.closeness * np.max(np.abs(right), initial=0)
+        return mine is not None and bool(np.all(np.abs(mine - right) <= allowed))
 
     def factor(self, mine: Value, x: Tensor) -> float | None:
         """The convention under which this is the gradient of x, if there is one."""
@@ -67,6 +64,10 @@ class Truths:
             for i in np.flatnonzero(np.abs(self.sizes * abs(c) - size) < 0.01 * size):
                 if (c == 1 or self.all[i].kind in ("gradient", "term")) and self.same(mine, c * self.all[i].value):
                     yield self.all[i], c
+
+    def gradients_like(self, mine: Value) -> list[tuple[Tensor, float]]:
+        """The tensors whose gradient this is, each with the convention under which it is."""
+        return [(truth.tensor, c) for truth, c in self.matching(mine) if truth.kind == "gradient"]
 
 
 def laid_out(mine: Value, shape: tuple[int, ...]) -> Value:
@@ -113,9 +114,8 @@ class Blame:
         self.wrong = [step for step, answer in self.answers.items() if not answer.is_right]
         self.right = {step for step in self.paired if self.is_right(step, {}, False) and np.any(step.tensor.data)}
         writing = {step for result in self.wrong for step in self._versions(result)}
-        terms = [
-            s for s in writing if any((t.kind, c) == ("term", 1) for t, c in self.truths.matching(self._added(s, {})))
-        ]
+        fits = {step: self.truths.matching(self._added(step, {})) for step in writing}
+        terms = [step for step in writing if any(truth.kind == "term" and c == 1 for truth, c in fits[step])]
         # What leads to a right gradient or term is right too, unless that is a sum in which its errors could cancel.
         self.trusted, plausible = set(self.right), {step for step in self.steps if self.is_plausible(step, {})}
         for step in reversed(self.steps):
@@ -204,7 +204,7 @@ class Blame:
     @cached_property
     def any_opposite(self) -> bool:
         """Whether some line has a gradient with the opposite sign, which may be this course's convention."""
-        fits = ([c for t, c in self.truths.matching(step.tensor.data) if t.kind == "gradient"] for step in self.steps)
+        fits = ([c for _, c in self.truths.gradients_like(step.tensor.data)] for step in self.steps)
         return any(factors and max(factors) < 0 for factors in fits) or min(self.factors.values()) < 0
 
     def is_complete(self, repair: Repair) -> bool:
@@ -228,12 +228,11 @@ class Blame:
     def _by_other_variables(self, steps: list[Step]) -> Iterator[Repair]:
         """A line such as dy = p.copy() computes nothing, but it may copy the wrong variable."""
         first = steps[0]
-        for used in [name for name, x in first.variables.items() if x is first.tensor and name in first.made.source][
-            :1
-        ]:
-            for name in (name for name in first.variables if all(name in step.variables for step in steps)):
+        used = [name for name, x in first.variables.items() if x is first.tensor and name in first.made.source]
+        for name in first.variables:
+            if used and all(name in step.variables for step in steps):
                 given = {step: step.variables[name].data for step in steps}
-                if repair := self.tried(steps, given, {}, f"{used} is used where {name} is needed"):
+                if repair := self.tried(steps, given, {}, f"{used[0]} is used where {name} is needed"):
                     yield repair
 
     def found(self) -> tuple[Repair, list[Step]]:
@@ -255,10 +254,8 @@ class Blame:
         return best, sorted({step.place: step for step in doubtful}.values(), key=lambda step: step.place)
 
     def first_changed(self, repair: Repair) -> Step:
-        changed = (
-            s for s in repair.steps if s in repair.values and not self.truths.same(s.tensor.data, repair.values[s])
-        )
-        return next(changed, repair.steps[0])
+        rerun = [step for step in repair.steps if step in repair.values]
+        return next((s for s in rerun if not self.truths.same(s.tensor.data, repair.values[s])), repair.steps[0])
 
     def doubtful(self, repair: Repair) -> list[Step]:
         """The repaired step, and those that cannot be told from it by their values."""
@@ -270,20 +267,15 @@ class Blame:
         found += [s for s in step.readers if s.before is step and step not in self.paired]  # it is not finished yet
         if not step.nodes and step.reads and step.reads[0].made.kind == "returned":  # it only takes what a helper gives
             found += step.reads[0].reads or step.reads
-        if self.is_plausible(step, {}) or (
-            step.before and not np.any(self._added(step, {}))
-        ):  # it is right as far as it goes, so what is missing may belong to a neighbour
+        # If it is right as far as it goes, what is missing may belong to a neighbour.
+        if self.is_plausible(step, {}) or (step.before and not np.any(self._added(step, {}))):
             found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.made.keys == step.made.keys]
             if step not in self.paired and len({reader.place for reader in step.readers}) == 1:
                 found += step.readers
-        calls = {s.made.call for s in repair.steps}
-        if step.made.call > self.homework.top and (
-            step.made.kind == "returned" or len(calls) > 1
-        ):  # it may have been given wrong values
-            alone: Any = {
-                s: repair.values[s] for s in repair.steps if s.made.call == step.made.call and s in repair.values
-            }
+        # A helper may have been given wrong values.
+        call, calls = step.made.call, {s.made.call for s in repair.steps}
+        if call > self.homework.top and (step.made.kind == "returned" or len(calls) > 1):
+            alone = {s: repair.values[s] for s in repair.steps if s.made.call == call and s in repair.values}
             if (once := self.tried(repair.steps, alone, {})) and once.score[0] == repair.score[0]:
-                later = self.steps[self.steps.index(step) :]
-                found += [s for s in later if s.made.call < step.made.call][:1]
+                found += [s for s in self.steps[self.steps.index(step) :] if s.made.call < call][:1]
         return [*found, step]

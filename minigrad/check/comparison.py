@@ -12,20 +12,10 @@ from ..graph import Graph
 from ..show.derivation import Chain
 from ..show.derivation.gradients import States
 from ..show.formula import printable
+from . import feedback
 from .diagnosis import MistakeFinder, layouts, usual_factors
 from .experiments import Walk
-from .feedback import (
-    Comparison,
-    Verdicts,
-    WrongGradient,
-    convention,
-    explained,
-    failure,
-    first_wrong,
-    passed,
-    reported,
-    rows,
-)
+from .feedback import Comparison, Verdicts, WrongGradient
 from .marking import Answer, Marking
 from .mistakes import Mistakes
 
@@ -37,7 +27,7 @@ ALL_OPPOSITE = (
 )
 
 
-@reported
+@feedback.reported
 def compare_gradient(
     loss: Tensor | Callable[[Value], Value],
     wrt: Value,
@@ -67,15 +57,17 @@ def compare_gradient(
     elif lookback is not None or through is not None:
         raise ValueError("lookback= needs a graph to cut: pass the loss as a Tensor, not as a function")
     if (mine := _numbers(mine, "your gradient")) is None:
-        return failure(["Your gradient is missing. Is a `return` missing?"], first=wrt, verdicts={name: "missing"})
+        return feedback.failure(
+            ["Your gradient is missing. Is a `return` missing?"], first=wrt, verdicts={name: "missing"}
+        )
     if callable(loss):
         answer = marking.by_differences(loss, wrt if isinstance(wrt, np.ndarray) else np.array(plain(wrt)), mine)
     else:
         answer = marking.by_walk(walk, {wrt: mine})[wrt]
     if answer.judged():
-        return passed([f"Your gradient is {answer.praise}."], {name: "right"}, [answer])
+        return feedback.passed([f"Your gradient is {answer.praise}."], {name: "right"}, [answer])
     if not reveal:
-        return failure([f"Your gradient is {answer.complaint}."], first=wrt, verdicts={name: "wrong"})
+        return feedback.failure([f"Your gradient is {answer.complaint}."], first=wrt, verdicts={name: "wrong"})
     if chain:
         diagnosis = Mistakes(chain, walk).diagnose(answer)
     else:  # a function does not show its batch size
@@ -84,10 +76,12 @@ def compare_gradient(
     text = [*answer.differences(wrt.labels if chain else None), diagnosis.told(answer)]
     if chain and not diagnosis.sure and not answer.rounded_to:
         text.append("mg.explain shows the derivation.")
-    return failure(text, first=wrt, verdicts={name: "wrong"}, mistake=diagnosis.mistake if diagnosis.sure else None)
+    return feedback.failure(
+        text, first=wrt, verdicts={name: "wrong"}, mistake=diagnosis.mistake if diagnosis.sure else None
+    )
 
 
-@reported
+@feedback.reported
 def compare_gradients(
     loss: Tensor,
     mine: Mapping[Any, Value],
@@ -133,13 +127,15 @@ def compare_gradients(
     verdicts: Verdicts = {name[x]: "right" if x in answers else "missing" for x in order}
     for x in wrong:
         verdicts[name[x]] = "inherited" if x in heirs else "wrong"
-    table = rows(chain.name(loss), verdicts, {name[x]: answer for x, answer in answers.items()}) + notes
+    table = feedback.rows(chain.name(loss), verdicts, {name[x]: answer for x, answer in answers.items()}) + notes
     if not wrong and len(answers) == len(order):
-        return passed([*table, f"All {len(order)} are right."], verdicts, list(answers.values()))
+        return feedback.passed([*table, f"All {len(order)} are right."], verdicts, list(answers.values()))
     print(*table, sep="\n")
     if not wrong:
         first = next(x for x in order if x not in answers)
-        return failure([printable(f"The gradient of {name[first]} is missing.")], first=first, verdicts=verdicts)
+        return feedback.failure(
+            [printable(f"The gradient of {name[first]} is missing.")], first=first, verdicts=verdicts
+        )
     first, *others = wrong
     text = []
     for words, inherits in (("Also wrong in itself", False), ("Only inheriting an error", True)):
@@ -148,10 +144,10 @@ def compare_gradients(
     answer, to_first = answers.pop(first), Chain(graph, wrt=first)
     before = {x: other.right for x, other in answers.items() if lookback is None}  # these are right, or come later
     diagnosis = Mistakes(to_first, replace(walk, targets=[first], given=before)).diagnose(answer) if reveal else None
-    story, facts = explained(graph, first, answer, diagnosis)
+    story, facts = feedback.explained(graph, first, answer, diagnosis)
     if reveal and all_opposite and not update_adds and not all(x.op for x in tensors):
         story.append(ALL_OPPOSITE)
-    return failure([first_wrong(name[first]), *text, *story], first=first, verdicts=verdicts, **facts)
+    return feedback.failure([feedback.first_wrong(name[first]), *text, *story], first=first, verdicts=verdicts, **facts)
 
 
 @np.errstate(all="ignore")
@@ -230,7 +226,7 @@ def _in_their_convention(walk: Walk, answers: Answers) -> tuple[Answers, list[st
     def scaled(tensors: list[Tensor], factor: float) -> Answers:
         return {x: answers[x].scaled(factor) for x in tensors}
 
-    options = {convention(c): scaled(deltas, c) for c in walk.conventions() if c != 1}
+    options = {feedback.convention(c): scaled(deltas, c) for c in walk.conventions() if c != 1}
     transposed = {x: replace(answers[x], mine=answers[x].mine.T) for x in deltas if answers[x].mine.shape != x.shape}
     options["Your convention: each δ is transposed, so that rows and columns change places."] = transposed
     options = options if any(answers[x].is_right for x in weights) else {}

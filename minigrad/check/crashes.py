@@ -6,7 +6,7 @@ import re
 import traceback
 
 from ..capture.variables import is_library
-from .feedback import WrongGradient, at_line, failure
+from .feedback import WrongGradient, at_line, failure, located
 from .pairing import GRADIENT
 
 PLACE = re.compile(r"[^\W\d]\w*(?:\.\w+\b(?!\()|\[[^][()]*\])*")  # W, W.T, self.W or hs[t - 1], but never a call
@@ -39,4 +39,4 @@ def crash(error: Exception) -> WrongGradient | None:
         if (match := GRADIENT.fullmatch(place)) and (needed := shape(match[1] or match[2])) not in (None, found):
             text.append(f"Look also at where {place} is computed: {match[1] or match[2]} itself is {needed}.")
     text += [TRANSPOSE] if PRODUCT.search(str(error)) else []
-    return failure(text, file=file, line=line, lines=(line,), source=source, verdicts={})
+    return failure(text, verdicts={}, **located(file, line, source))

@@ -13,15 +13,17 @@ from ..show.formula import number
 from .pairing import Step
 
 Lookup = Callable[[Tensor], Value]
-Edit = dict[Tensor, Callable[[Lookup], Value]]  # how some nodes are computed instead
+Recipe = Callable[[Lookup], Value]  # how a node is computed instead
+Edit = dict[Tensor, Recipe]
+Key = tuple[Any, ...]  # what a change is, the same at every run of its line
 
 LAST = "unlikely"  # marks the changes to try last
 SIGNS = {ops.add: "+", ops.subtract: "-", ops.multiply: "*", ops.divide: "/"}
 OTHER_WAY = {"greater": np.less, "less": np.greater, "greater_equal": np.less_equal, "less_equal": np.greater_equal}
 
 
-def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], str, Edit]]:
-    """For each change: what it is, the same at every run of this line; the slip that it mends; and the change."""
+def edits(step: Step, updates: list[Step]) -> Iterator[tuple[Key, str, Edit]]:
+    """Each change, after its key and the slip that it mends."""
     words, last = set(re.findall(r"\w+", step.made.source)), step.tensor
     names = {x: name for name, x in step.variables.items() if set(re.findall(r"[^\W\d]\w*", name)) <= words}
     nodes = [node for node in step.nodes if node.op]
@@ -34,25 +36,19 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[tuple[Any, ...], st
             yield (i, *what), slip, {node: change}
     for update in (update for update in updates if update in step.reads):
         x, slip = update.tensor, f"{update.made.name} is updated before it is used. Find every gradient first"
-        old = {node: partial(_run, node) for node in nodes if any(y is x for y in node.inputs)}
-        yield ("update",), slip, {node: partial(_with, run, x, x.inputs[0]) for node, run in old.items()}
-    for x, name in names.items():
-        for i, node in enumerate(nodes):
-            for position in (
-                position
-                for position, y in enumerate(node.inputs)
-                if y is x and (position or str(node.op and node.op.name) != "put")
-            ):
-                for other, y in sorted(step.variables.items(), key=lambda item: not item[0].isidentifier()):
-                    if y is not x and other != name:
-                        change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
-                        what = (i, position, other) if y.shape == x.shape else (i, position, other, LAST)
-                        yield what, f"{name} is used where {other} is needed", {node: change}
+        yield ("update",), slip, {node: partial(_before_update, node, x) for node in nodes if x in set(node.inputs)}
+    variables = sorted(step.variables.items(), key=lambda item: not item[0].isidentifier())  # gamma before cache[1]
+    for i, node in enumerate(nodes):
+        for position, x in enumerate(node.inputs):
+            is_assigned_into = position == 0 and node.op is not None and node.op.name == "put"
+            for other, y in variables if x in names and not is_assigned_into else ():
+                if y is not x and other != names[x]:
+                    change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))
+                    what = (i, position, other) if y.shape == x.shape else (i, position, other, LAST)
+                    yield what, f"{names[x]} is used where {other} is needed", {node: change}
 
 
-def _of_node(
-    node: Tensor, names: dict[Tensor, str]
-) -> Iterator[tuple[tuple[Any, ...], str, Callable[[Lookup], Value]]]:
+def _of_node(node: Tensor, names: dict[Tensor, str]) -> Iterator[tuple[Key, str, Recipe]]:
     run, op = partial(_run, node), node.op
     assert op
     called = [names.get(x) or (number(x.item()) if x.op is None and x.size == 1 else "") for x in node.inputs]
@@ -61,11 +57,8 @@ def _of_node(
         kind = "a wrong sign" if {op, other} == {ops.add, ops.subtract} else "a wrong operator"
         yield (other,), f"{kind}: the {SIGNS[op]} {place} should be {SIGNS[other]}", partial(run, op=other)
     if op in (ops.subtract, ops.divide, ops.matmul, ops.outer, ops.power):
-        yield (
-            ("swap",),
-            f"the two sides of the {SIGNS.get(op, op.name)} are the wrong way round",
-            partial(run, swap=True),
-        )
+        slip = f"the two sides of the {SIGNS.get(op, op.name)} are the wrong way round"
+        yield ("swap",), slip, partial(run, swap=True)
     if op.name in OTHER_WAY:
         yield ("mask",), "the comparison is the wrong way round", partial(run, op=OTHER_WAY[op.name])
     if op in (ops.sum, ops.mean):
@@ -91,8 +84,8 @@ def _of_node(
     yield ("sign",), "a wrong sign: a minus is missing, or is one too many", lambda now: -run(now)
 
 
-def _with(run: Callable[[Lookup], Value], old: Tensor, new: Tensor, now: Lookup) -> Value:
-    return run(lambda x: now(new if x is old else x))
+def _before_update(node: Tensor, updated: Tensor, now: Lookup) -> Value:
+    return _run(node, lambda x: now(updated.inputs[0] if x is updated else x))
 
 
 def _run(

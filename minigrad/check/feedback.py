@@ -82,6 +82,11 @@ def at_line(file: str, line: int, source: str) -> list[str]:
     return [printable(f'  File "{file}", line {line}'), printable(f"    {source}")]
 
 
+def located(file: str, line: int, source: str) -> dict[str, Any]:
+    """The error's attributes, when one line is at fault."""
+    return {"file": file, "line": line, "lines": (line,), "source": source or None}
+
+
 def rows(loss: str, verdicts: Verdicts, answers: dict[str, Answer]) -> list[str]:
     """A row for each gradient, or one for many steps of a loop that fare alike. It gives no answer away."""
 

@@ -11,34 +11,23 @@ from ..functions import ops
 from ..graph import Graph
 from ..show.derivation import Chain
 from ..show.formula import printable
+from . import feedback
 from .blame import Blame, Repair, Truths, laid_out
 from .checking import CouldNotTell
 from .crashes import crash
 from .diagnosis import Diagnosis
 from .experiments import Walk, grouped
-from .feedback import (
-    Comparison,
-    Verdicts,
-    WrongGradient,
-    at_line,
-    convention,
-    explained,
-    failure,
-    first_wrong,
-    passed,
-    reported,
-    rows,
-)
+from .feedback import Comparison, Verdicts, WrongGradient
 from .marking import Answer, Marking
 from .mistakes import Mistakes
-from .pairing import GRADIENT, ONLY_FLOATS, Homework, Step, label
+from .pairing import GRADIENT, Homework, Step, label
 
 
 class NoGradients(CouldNotTell):
     """No variable could be paired with a value, so nothing was checked."""
 
 
-@reported
+@feedback.reported
 def check_homework(
     f: Callable[..., Any], /, *args: Any, reveal: bool = True, tolerance: float | None = None, **kwargs: Any
 ) -> Comparison | WrongGradient:
@@ -71,7 +60,7 @@ class MarkedHomework:
             found = f" It could not pair {', '.join(homework.unpaired)}." * bool(homework.unpaired)
             raise NoGradients(
                 f"check_homework found no gradient to check.{printable(found)} Name each after its value: "
-                f"the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']. {ONLY_FLOATS}"
+                "the gradient of W is dW, grad_W, W_grad, grads['W'] or grads['dW']."
             )
         self.factors = self._conventions(results)
         self.answers = self._marked({step: step.tensor.data / c for step, c in self.factors.items()})
@@ -133,70 +122,64 @@ class MarkedHomework:
         step, x, factor = self._first_wrong(blame, repair)
         verdicts = self._verdicts(blame, repair, suspects)
         verdicts[self.name(x, step)] = "wrong"
-        self._tabulate(verdicts)
+        self._tabulate(verdicts, [])
 
         mine = step.tensor.data if step in self.answers else laid_out(step.tensor.data, x.shape)
         mine = np.asarray((step.tensor.data if mine is None else mine) / factor)
-        answer, chain = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x], Chain(self.graph.root, wrt=x)
-        diagnosis = (
-            self._diagnosis(chain, step, x, answer, blame, repair if len(suspects) == 1 else None) if reveal else None
-        )
-        story, facts = explained(chain.graph, x, answer, diagnosis)
-        text = [first_wrong(self.name(x, step))]
-        if len(suspects) == 1:
-            made = suspects[0].made
-            facts |= {"file": made.file, "line": made.line, "source": made.source or None}
+        answer = self.marking.by_walk(Walk(self.graph, [x]), {x: mine})[x]
+        slip = repair.slip if len(suspects) == 1 else None
+        diagnosis = self._diagnosis(step, x, answer, blame, slip) if reveal else None
+        story, facts = feedback.explained(self.graph, x, answer, diagnosis)
+        text = [feedback.first_wrong(self.name(x, step))]
+        places = [(s.made.file, s.made.line, s.made.source) for s in suspects]
+        if len(places) == 1:
+            facts |= feedback.located(*places[0])
         else:
-            text.append("The fault is in one of these lines:")
-        for made in (suspect.made for suspect in suspects):
-            text += at_line(made.file, made.line, made.source)
-        return failure(text + story, first=x, verdicts=verdicts, lines=tuple(s.made.line for s in suspects), **facts)
+            facts["lines"] = tuple(line for _, line, _ in places)
+            text.append("The fault is in one of these lines, or a line is missing:")
+        text += [row for place in places for row in feedback.at_line(*place)]
+        return feedback.failure(text + story, first=x, verdicts=verdicts, **facts)
 
     def _shown(self) -> list[Step]:
         """The results, and the other named gradients, but for those of a helper that serves several layers."""
         calls = grouped(lambda step: step.made.function, self.paired)
-        return [
-            s for s in self.paired if s.is_result or len({other.made.call for other in calls[s.made.function]}) == 1
-        ]
+        called_once = {function for function, steps in calls.items() if len({s.made.call for s in steps}) == 1}
+        return [step for step in self.paired if step.is_result or step.made.function in called_once]
 
     def _none_wrong(self) -> Comparison | WrongGradient:
-        factors = {
-            step: self.truths.factor(step.tensor.data, self.paired[step]) for step in self._shown()
-        } | self.factors
+        factors = {step: self.truths.factor(step.tensor.data, self.paired[step]) for step in self._shown()}
+        factors |= self.factors
         verdicts: Verdicts = {self.name(self.paired[step], step): "right" for step, c in factors.items() if c}
         deltas = (step for step in self.homework.steps if label(step.made)[0].startswith(("delta", "δ")))
-        fits = (next((c for t, c in self.truths.matching(s.tensor.data) if t.kind == "gradient"), 1) for s in deltas)
-        notes = [convention(c) for c in (*factors.values(), *fits) if c and c != 1][:1]
-        self._tabulate(verdicts, notes)
+        fits = (c for step in deltas for _, c in self.truths.gradients_like(step.tensor.data)[:1])
+        self._tabulate(verdicts, [feedback.convention(c) for c in (*factors.values(), *fits) if c and c != 1][:1])
         if blanks := self.homework.blanks:
             x, made = next(iter(blanks.items()))
             text = [printable(f'The gradient of {x.name} is missing: "{made.file}", line {made.line}.')]
-            where = {"file": made.file, "line": made.line, "lines": (made.line,), "source": made.source or None}
-            return failure(text, first=x, verdicts=verdicts, **where)
-        return passed(
-            [*self.table, f"All {len(verdicts)} are right." if len(verdicts) > 1 else "It is right."],
-            verdicts,
-            list(self.answers.values()),
-        )
+            place = feedback.located(made.file, made.line, made.source)
+            return feedback.failure(text, first=x, verdicts=verdicts, **place)
+        praise = f"All {len(verdicts)} are right." if len(verdicts) > 1 else "It is right."
+        return feedback.passed([*self.table, praise], verdicts, list(self.answers.values()))
 
-    def _tabulate(self, verdicts: Verdicts, notes: list[str] = []) -> None:  # noqa: B006
+    def _tabulate(self, verdicts: Verdicts, notes: list[str]) -> None:
         verdicts |= {str(x.name): "missing" for x in self.homework.blanks}
         answers = {self.name(self.paired[step], step): answer for step, answer in self.answers.items()}
-        self.table = rows(self.graph.root.name or "L", verdicts, answers) + notes
+        self.table = feedback.rows(self.graph.root.name or "L", verdicts, answers) + notes
         if unpaired := self.homework.unpaired:
             self.table.append(printable(f"Not checked, since no value has the matching name: {', '.join(unpaired)}."))
 
     def _first_wrong(self, blame: Blame, repair: Repair) -> tuple[Step, Tensor, float]:
         """The first step that the repair turns into a gradient: that step, whose gradient, and in which convention."""
         for step, value in repair.values.items():
+            is_changed = not self.truths.same(step.tensor.data, value)
             if step in self.paired and blame.is_right(step, repair.values) and not blame.is_right(step, {}, False):
-                factor = self.factors.get(step) or self.truths.factor(value, self.paired[step]) or 1
-                if not self.truths.same(step.tensor.data, value) or step in self.answers:
-                    return step, self.paired[step], factor
-            elif step in repair.steps and len(step.readers) > 1 and not self.truths.same(step.tensor.data, value):
-                fits = [(t.tensor, c) for t, c in self.truths.matching(value) if t.kind == "gradient" and t.tensor.op]
-                if fits:
-                    return step, *fits[0]
+                x = self.paired[step]
+                if is_changed or step in self.answers:
+                    return step, x, self.factors.get(step) or self.truths.factor(value, x) or 1
+            elif step in repair.steps and len(step.readers) > 1 and is_changed:
+                for x, factor in self.truths.gradients_like(value):
+                    if x.op:
+                        return step, x, factor
         return blame.wrong[0], self.paired[blame.wrong[0]], self.factors[blame.wrong[0]]
 
     def _verdicts(self, blame: Blame, repair: Repair, suspects: list[Step]) -> Verdicts:
@@ -215,17 +198,14 @@ class MarkedHomework:
                 verdicts[name] = "inherited"
         return verdicts
 
-    def _diagnosis(
-        self, chain: Chain, step: Step, x: Tensor, answer: Answer, blame: Blame, repair: Repair | None
-    ) -> Diagnosis:
+    def _diagnosis(self, step: Step, x: Tensor, answer: Answer, blame: Blame, slip: str | None) -> Diagnosis:
         """The slip that an edit of the line mends, and the mistake in the calculus that gives the same numbers."""
         sound = (s for s in step.upstream() if s is not step and (s in blame.trusted or s in self.paired))
-        known = {t.tensor for s in sound for t, _ in self.truths.matching(s.tensor.data) if t.kind == "gradient"}
+        known = {y for s in sound for y, _ in self.truths.gradients_like(s.tensor.data)}
         walk = Walk(self.graph, [x], {y: self.truths.gradients[y] for y in known - {x}})
-        diagnosis = Mistakes(chain, walk).diagnose(answer, hurry=6 if repair and repair.slip else 2)
-        if repair and repair.slip:
-            adds_to_it = diagnosis.sure and diagnosis.parts == 1 and "(at the" in str(diagnosis.mistake)
-            adds_to_it = adds_to_it and not str(diagnosis.mistake).startswith(repair.slip[:12])
-            effect = f". In effect, {diagnosis.mistake}" * adds_to_it
-            return Diagnosis(repair.slip + effect, sure=True)
-        return diagnosis
+        found = Mistakes(Chain(self.graph, wrt=x), walk).diagnose(answer, hurry=6 if slip else 2, again=not slip)
+        if not slip:
+            return found
+        mistake = str(found.mistake)
+        says_more = found.sure and found.parts == 1 and "(at the" in mistake and not mistake.startswith(slip[:12])
+        return Diagnosis(f"{slip}. In effect, {mistake}" if says_more else slip, sure=True)

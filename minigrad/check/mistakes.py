@@ -39,10 +39,11 @@ class Mistakes:
             x: (t, line) for loop in self.graph.loops for line in loop.lines + loop.states for t, x in line.items()
         }
 
-    def diagnose(self, answer: Answer, hurry: float = 1) -> Diagnosis:
+    def diagnose(self, answer: Answer, hurry: float = 1, again: bool = True) -> Diagnosis:
+        """With `again`, it also allows that the answer was not built on the gradients that the walk is given."""
         fitted = itertools.chain(self.some_uses(answer.mine), self.of_updates(answer.mine))
         found = MistakeFinder(answer, self.factors).diagnose(itertools.chain(self, fitted), hurry)
-        if self.walk.given and not found.mistake and not found.cut_short:  # it may not build on the gradients before it
+        if again and self.walk.given and not found.mistake and not found.cut_short:
             return Mistakes(self.chain, replace(self.walk, given={})).diagnose(answer, 2 * hurry)
         return found
 

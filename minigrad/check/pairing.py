@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,7 +19,7 @@ GRADIENT = re.compile(
     r"|(\w+?)_?(?:[gG]rad(?:ient)?s?|bar)"  # W_grad
 )
 GRADIENTS = re.compile(r"(?i:.*(grad|deriv|nabla).*)")  # a dict of them, or the only one
-ONLY_FLOATS = "Weights must be floats, such as 2.0, since a whole number has no gradient."
+T = TypeVar("T")
 Label = tuple[str, tuple[object, ...]]  # hs[3] is ("hs", (3,)), and params["W"] is ("W", ())
 
 
@@ -39,14 +41,9 @@ class Step:
     def place(self) -> tuple[str, int]:
         return self.made.file, self.made.line
 
-    def upstream(self, stop: set["Step"] | frozenset["Step"] = frozenset()) -> set["Step"]:
+    def upstream(self, stop: Container["Step"] = ()) -> set["Step"]:
         """This step and those that it was computed from, short of those in `stop`."""
-        found, waiting = {self}, [self]
-        while waiting:
-            new = [step for step in waiting.pop().reads if step not in found and step not in stop]
-            found.update(new)
-            waiting += new
-        return found
+        return {self} | _reached(self.reads, lambda step: step.reads, stop)
 
 
 class Homework:
@@ -83,7 +80,7 @@ class Homework:
         scales = set[Tensor]()
         while x.op in (ops.multiply, ops.divide) and x.size > 1 and min(y.size for y in x.inputs) == 1:
             scale, x = sorted(x.inputs, key=lambda y: y.size)
-            scales |= set(_new_ancestors(scale, set(self.forward)))
+            scales |= _reached([scale], _inputs, self.forward)
             if x in scales and any(y.op and y.op.name in ("sqrt", "norm") for y in scales):
                 return a if self._is_gradient(a.tensor) else a._replace(tensor=x)  # a distance's gradient looks alike
         return a
@@ -107,7 +104,8 @@ class Homework:
                 self.values[label(a)].setdefault(x, a.call)
             is_copy = a.kind == "assigned" or (a.kind == "returned" and a.call > self.top and self.loss in named)
             if x not in self.forward or (is_copy and x in named):
-                nodes = _new_ancestors(x, done)
+                nodes = sorted(_reached([x], _inputs, done), key=lambda node: node.born)
+                done.update(nodes)
                 inputs = dict.fromkeys(y for node in nodes for y in _inputs(node)) if nodes else [x]
                 words = set(re.findall(r"\w+", a.source))
                 typed = [[s for s in holders[y] if s.made.keys[0] in words and s.made.call == a.call] for y in inputs]
@@ -161,7 +159,7 @@ class Homework:
             if step.tensor in returned and step not in replaced and self._is_nameless_gradient(step):
                 step.named_after = self._only_input_like(step)
         paired = [step for step in self.steps if step.named_after]
-        used = {earlier for step in paired for read in step.reads for earlier in read.upstream(frozenset(paired))}
+        used = _reached((read for step in paired for read in step.reads), lambda step: step.reads, ())
         last = {step.tensor: step for step in paired}
         for step in paired:
             kept = self._is_kept(step.made) and step not in replaced and step not in used
@@ -214,11 +212,8 @@ def _at_call_sites(assignments: list[Assignment]) -> list[Assignment]:
     """A helper's argument is the work of the line that calls it, which is the next to assign in the caller."""
     found: list[Assignment] = []
     for a in reversed(assignments):
-        site = (
-            next((later for later in reversed(found) if later.call < a.call), a)
-            if a.kind == "argument" and a.call
-            else a
-        )
+        callers = (later for later in reversed(found) if later.call < a.call)
+        site = next(callers, a) if a.kind == "argument" and a.call else a
         found.append(a._replace(file=site.file, line=site.line, source=site.source))
     return found[::-1]
 
@@ -231,7 +226,7 @@ def _loss(assignments: list[Assignment], top: int) -> Tensor:
     returned = [x for a, x in numbers if a.kind == "returned" and a.call <= top and x not in gradients]
     if found := [x for x in returned if x in set(called)] or returned[:1] + called[::-1]:
         return found[0]
-    raise ValueError(f"check_homework found no loss. Return it, or keep it in a variable called loss. {ONLY_FLOATS}")
+    raise ValueError("check_homework found no loss. Let the function return it, or keep it in a variable called loss")
 
 
 def _inputs(node: Tensor) -> list[Tensor]:
@@ -241,11 +236,10 @@ def _inputs(node: Tensor) -> list[Tensor]:
     return [*node.inputs, *(mask for mask in masks if mask is not None)]
 
 
-def _new_ancestors(x: Tensor, done: set[Tensor]) -> list[Tensor]:
-    found, waiting = [], [x]
+def _reached(start: Iterable[T], earlier: Callable[[T], list[T]], stop: Container[T]) -> set[T]:
+    found, waiting = set(), list(start)
     while waiting:
-        if (node := waiting.pop()) not in done:
-            done.add(node)
-            found.append(node)
-            waiting += _inputs(node)
-    return sorted(found, key=lambda node: node.born)
+        if (x := waiting.pop()) not in found and x not in stop:
+            found.add(x)
+            waiting += earlier(x)
+    return found

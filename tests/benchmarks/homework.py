@@ -10,7 +10,6 @@ fails, or a line or a mistake is named wrongly. `--show` prints what was said of
 import argparse
 import ast
 import contextlib
-import copy
 import functools
 import io
 import linecache
@@ -117,12 +116,14 @@ def backward_lines(source):
     return found
 
 
-class Replace(ast.NodeTransformer):
-    def __init__(self, old, new):
-        self.old, self.new = old, new
-
-    def visit(self, node):
-        return self.new if node is self.old else self.generic_visit(node)
+def replaced(tree, old, new):
+    """A copy of a syntax tree, with one node replaced."""
+    if isinstance(tree, list):
+        return [replaced(part, old, new) for part in tree]
+    if tree is old or not isinstance(tree, ast.AST):
+        return new if tree is old else tree
+    fields = {name: replaced(part, old, new) for name, part in ast.iter_fields(tree)}
+    return ast.copy_location(type(tree)(**fields), tree)
 
 
 def mutants(assignment):
@@ -130,10 +131,9 @@ def mutants(assignment):
     right = RIGHT[assignment]
     f, lines, seen = built(right, assignment, 0)[0], right.splitlines(), set()
     for function, statement, names in backward_lines(right):
-        for i, node in enumerate(ast.walk(statement)) if function in (f.__name__, *f.__code__.co_names) else ():
+        for node in ast.walk(statement) if function in (f.__name__, *f.__code__.co_names) else ():
             for kind, new in changes(node, names):
-                changed, n = copy.deepcopy(statement), statement.lineno
-                text = ast.unparse(Replace(list(ast.walk(changed))[i], new).visit(changed))
+                n, text = statement.lineno, ast.unparse(replaced(statement, node, new))
                 if (n, text) not in seen:
                     seen.add((n, text))
                     source = "\n".join([*lines[: n - 1], " " * statement.col_offset + text, *lines[n:]])
