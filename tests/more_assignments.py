@@ -133,7 +133,7 @@ class DropoutNet:
 
 
 def xor(X, y, syn0, syn1, rate):
-    """The data are integers, δ is target − output, nothing is returned, and the update adds."""
+    """The data are integers, δ is target − output, and the update adds."""
     l1 = sigmoid(X.dot(syn0))
     l2 = sigmoid(l1.dot(syn1))
     loss = 0.5 * np.sum((y - l2) ** 2)

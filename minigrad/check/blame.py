@@ -115,7 +115,8 @@ class Blame:
         self.right = {step for step in self.paired if self.is_right(step, {}, False) and np.any(step.tensor.data)}
         writing = {step for result in self.wrong for step in self._versions(result)}
         fits = {step: self.truths.matching(self._added(step, {})) for step in writing}
-        terms = [step for step in writing if any(truth.kind == "term" and c == 1 for truth, c in fits[step])]
+        sign = np.sign(max(self.factors[step] for step in self.wrong))
+        terms = [step for step in writing if any(truth.kind == "term" and c == sign for truth, c in fits[step])]
         # What leads to a right gradient or term is right too, unless that is a sum in which its errors could cancel.
         self.trusted, plausible = set(self.right), {step for step in self.steps if self.is_plausible(step, {})}
         for step in reversed(self.steps):
@@ -262,6 +263,10 @@ class Blame:
         step = self.first_changed(repair)
         sound = {s for s in self.suspects if s.place != step.place and self.is_plausible(s, repair.values)}
         sound -= {s for s in self.paired if not self.is_right(s, repair.values)}
+        if not self.is_complete(repair):  # then a slope or a term before it may be meant for a whole gradient
+            sound = {s for s in sound if s in self.paired or self.truths.gradients_like(s.tensor.data)}
+        if self.any_opposite and self.truths.same(-step.tensor.data, repair.values.get(step, CRASHED)):
+            sound &= self.paired.keys()  # a δ whose name says nothing looks right with either sign
         found = [s for s in step.upstream(self.trusted | sound) if s.nodes or s in self.paired]
         found += [s for s in self._versions(step) if not s.nodes and s.made.keys == step.made.keys]  # a copy
         found += [s for s in step.readers if s.before is step and step not in self.paired]  # it is not finished yet

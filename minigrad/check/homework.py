@@ -83,12 +83,12 @@ class MarkedHomework:
         """A weight's gradient may have a sign or a factor that its update undoes, and a δ one that the weights undo."""
         fits = {step: self.truths.factor(step.tensor.data, x) for step, x in self.paired.items()}
         weights, factor = [step for step in results if not any(x.op for x in step.named_after)], 1.0
-        for step in weights if 1 not in map(fits.get, weights) else ():
+        found = [c for c in map(fits.get, weights) if c]
+        for step in weights if 1 not in found or min(found) < 0 else ():
             if (update := self.homework.updates.get(self.paired[step])) and step.tensor.shape == update.tensor.shape:
                 adds = np.vdot(update.tensor.data - self.paired[step].data, step.tensor.data) > 0
                 divides = any(node.op is ops.divide for node in update.nodes)
-                sizes = [abs(c) for c in map(fits.get, weights) if c and divides]
-                factor = (-1 if adds else 1) * max(sizes, default=1)
+                factor = (-1 if adds else 1) * (max(map(abs, found), default=1) if divides else 1)
         undone = {fits.get(earlier) for step in weights if fits[step] == factor for earlier in step.upstream()} - {None}
         if weights and not undone:  # with no weight right, the convention of a δ cannot be known
             return dict.fromkeys(weights, factor)

@@ -12,6 +12,7 @@ from ..capture import Assignment, Recording
 from ..capture.variables import Keys
 from ..core import Tensor, ancestors
 from ..functions import ops
+from ..nested import leaves
 
 LOSS = re.compile(r"(?i:.*(loss|cost|nll|objective).*)|[LJE]")
 GRADIENT = re.compile(
@@ -52,7 +53,7 @@ class Homework:
     def __init__(self, recording: Recording, loss: Tensor | None = None, gradients: dict[Tensor, Tensor] | None = None):
         self.assignments = _at_call_sites(recording.assignments)
         self.top = min((a.call for a in self.assignments if a.kind == "assigned"), default=0)  # past a lambda
-        self.loss = _loss(self.assignments, self.top) if loss is None else loss
+        self.loss = _loss(recording, self.top) if loss is None else loss
         self.forward = set(ancestors(self.loss))
         self.assignments = list(map(self._unclipped, self.assignments))
         self.values: dict[Label, dict[Tensor, int]] = defaultdict(dict)  # and the call in which each had that name
@@ -108,8 +109,7 @@ class Homework:
                 done.update(nodes)
                 inputs = dict.fromkeys(y for node in nodes for y in _inputs(node)) if nodes else [x]
                 words = set(re.findall(r"\w+", a.source))
-                typed = [[s for s in holders[y] if s.made.keys[0] in words and s.made.call == a.call] for y in inputs]
-                reads = [(chosen or holders[y])[-1] for y, chosen in zip(inputs, typed) if holders[y]]
+                reads = [_typed(holders[y], words, a.call) for y in inputs if holders[y]]
                 if not nodes and holders[x] and holders[x][-1].made.kind == "returned" and a.kind == "assigned":
                     reads = holders[x][-1:]  # what a helper gave, even if that is its own argument
                 numbers = [s for (keys, call), s in latest.items() if call == a.call and keys[0] in words]
@@ -199,6 +199,13 @@ class Homework:
         return alike if len(alike) == 1 else []
 
 
+def _typed(holders: list[Step], words: set[str], call: int) -> Step:
+    """Of the variables that hold one value, the newest that a line with these words spells."""
+    here = [step for step in holders if step.made.call == call and step.made.keys[0] in words]
+    in_full = [step for step in here if all(key in words for key in step.made.keys if isinstance(key, str))]
+    return (in_full or here or holders)[-1]
+
+
 def _looks_like_gradient(a: Assignment) -> bool:
     return bool(GRADIENT.fullmatch(label(a)[0]) or GRADIENTS.fullmatch(a.name))
 
@@ -218,13 +225,14 @@ def _at_call_sites(assignments: list[Assignment]) -> list[Assignment]:
     return found[::-1]
 
 
-def _loss(assignments: list[Assignment], top: int) -> Tensor:
+def _loss(recording: Recording, top: int) -> Tensor:
     """The number that is returned, or else the one that is called loss, cost, L or J."""
-    numbers = [(a, a.tensor) for a in assignments if a.tensor is not None and a.tensor.op and a.tensor.size == 1]
+    numbers = [(a, x) for a in recording.assignments if (x := a.tensor) is not None and x.op and x.size == 1]
     gradients = {x for a, x in numbers if _looks_like_gradient(a)}
     called = [x for a, x in numbers if LOSS.fullmatch(label(a)[0]) and x not in gradients]
     returned = [x for a, x in numbers if a.kind == "returned" and a.call <= top and x not in gradients]
-    if found := [x for x in returned if x in set(called)] or returned[:1] + called[::-1]:
+    items = [x for x in leaves(recording.result) if isinstance(x, Tensor) and x.op and x.size == 1]  # loss.item() too
+    if found := [x for x in returned if x in set(called)] or returned[:1] + called[::-1] + items:
         return found[0]
     raise ValueError("check_homework found no loss. Let the function return it, or keep it in a variable called loss")
 

@@ -156,12 +156,17 @@ def built(source, assignment, seed):
     return loaded(source)[assignment](np.random.default_rng(seed))
 
 
+def results(f, xs):
+    """What it returns, and the gradients that it leaves in its object."""
+    return leaves([f(*xs), getattr(getattr(f, "__self__", None), "grads", [])])
+
+
 def matters(mutant, seed):
     """Whether it changes a result. None if it crashes."""
     try:
         with np.errstate(all="ignore"):
             right, theirs = (
-                leaves(f(*xs))
+                results(f, xs)
                 for f, *xs in (built(s, mutant.assignment, seed) for s in (RIGHT[mutant.assignment], mutant.source))
             )
     except Exception:

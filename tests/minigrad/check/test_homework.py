@@ -63,6 +63,20 @@ def test_a_sample_of_mechanical_mutants():
     assert counts["line"] >= 0.7 * counts["mutants"] and counts["mistake"] >= 0.6 * counts["mutants"]
 
 
+@pytest.mark.parametrize(
+    ("assignment", "right", "wrong"),
+    [
+        ("XOR", "l1 * (1 - l1)", "l1 * (l1 - 1)"),  # two wrong signs make one weight's gradient look right
+        ("layers in lists", "delta = error * ", "delta = "),  # what is left is a right slope
+        ("dropout", "self.hidden.T @ grad_logits", "grad_logits"),  # the caller sees self.grads change too
+    ],
+)
+def test_a_right_line_is_not_blamed_in_place_of_one_that_looks_right(assignment, right, wrong):
+    source = benchmark.RIGHT[assignment]
+    line = source[: source.index(right)].count("\n") + 1
+    assert line in benchmark.checked(source.replace(right, wrong), assignment, 0).lines
+
+
 def test_the_line_the_rule_and_the_mistake():
     error = check(("1 - h**2", "1 - z**2"))
     assert (error.first.name, error.file, error.line, error.source) == ("z", "<pasted>", 9, "dz = dh * (1 - z**2)")
