@@ -51,10 +51,6 @@ class WrongGradient(GradientError):
     source: str | None = None
     lines: tuple[int, ...] = ()  # the lines that may be at fault
 
-    @property
-    def mistakes(self) -> list[str]:
-        return [self.mistake] if self.mistake else []
-
 
 def reported(mark: Callable[P, Comparison | WrongGradient]) -> Callable[P, Comparison]:
     """Print a pass, or raise a failure. It is raised from here, so that no frame of its traceback holds an answer."""

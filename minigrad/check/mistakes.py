@@ -35,6 +35,8 @@ class Mistakes:
         self.walk = walk = replace(walk, on_paper=True)
         self.variables = set(chain.variables)
         self.reader = {edge.input: edge for edge in walk.edges}  # the oldest, if there are several
+        self.forks = Counter(edge.input for edge in walk.edges)
+        self.joins = Counter(edge.node for edge in walk.edges)
         self.lines = {
             x: (t, line) for loop in self.graph.loops for line in loop.lines + loop.states for t, x in line.items()
         }
@@ -70,14 +72,6 @@ class Mistakes:
         with contextlib.suppress(Exception):  # a mistake that crashes is not the one that gave these numbers
             told = partial(self.told, words, edges) if edges else lambda: words
             yield Mistake(told, self.walk.gradients(changes)[self.target])
-
-    @cached_property
-    def forks(self) -> Counter[Tensor]:
-        return Counter(edge.input for edge in self.walk.edges)
-
-    @cached_property
-    def joins(self) -> Counter[Tensor]:
-        return Counter(edge.node for edge in self.walk.edges)
 
     def of_paths(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
         penalties = tuple(edge for edge in edges if edge.op is ops.add and _is_penalty(edge.input))

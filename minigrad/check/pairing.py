@@ -78,12 +78,12 @@ class Homework:
             return a
         if x.op is ops.clip:
             return a._replace(tensor=x.inputs[0])
-        scales = set[Tensor]()
+        whole, scales = x, set[Tensor]()
         while x.op in (ops.multiply, ops.divide) and x.size > 1 and min(y.size for y in x.inputs) == 1:
             scale, x = sorted(x.inputs, key=lambda y: y.size)
             scales |= _reached([scale], _inputs, self.forward)
             if x in scales and any(y.op and y.op.name in ("sqrt", "norm") for y in scales):
-                return a if self._is_gradient(a.tensor) else a._replace(tensor=x)  # a distance's gradient looks alike
+                return a if self._is_gradient(whole) else a._replace(tensor=x)  # a distance's gradient looks alike
         return a
 
     def _is_gradient(self, mine: Tensor) -> bool:

@@ -156,8 +156,8 @@ def test_planted_mistakes_are_named():
     for homework, mistake in cases:
         with pytest.raises(mg.GradientError) as caught:
             mg.compare_gradient(*done(homework, mistake))
-        if mistake.split(" #")[0] not in " ".join(caught.value.mistakes):
-            missed[homework.__name__, mistake] = caught.value.mistakes
+        if mistake.split(" #")[0] not in (caught.value.mistake or ""):
+            missed[homework.__name__, mistake] = caught.value.mistake
     print(f"{len(cases) - len(missed)} of {len(cases)} planted mistakes were named")
     assert len(missed) <= 0.1 * len(cases), missed
     assert not any(missed.values()), f"a mistake may go unnamed, but not be given another's name: {missed}"
