@@ -16,5 +16,5 @@ program.py      the same gradient as NumPy code
 from .alike import repeats
 from .chain import Chain, Link
 from .derivation import derive
-from .gradients import norm, time_steps
+from .gradients import norm
 from .remarks import remarks, use_labels

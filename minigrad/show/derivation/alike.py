@@ -25,6 +25,7 @@ class Forms:
         return self._numbers.setdefault(form, len(self._numbers))
 
     def stem(self, variable: Tensor) -> str:
+        """The name without any of its numbers, so that layers[0].w[2] reads like layers[1].w[5]."""
         return re.sub("[0-9₀-₉⁰¹²³⁴-⁹]+", "", self.chain.name(variable))
 
     def _operand(self, x: Tensor) -> Hashable:

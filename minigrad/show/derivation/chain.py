@@ -17,7 +17,7 @@ from ...graph import Graph, LogLoss, Names, split_subscript, subscript
 from ..formula.notation import counts_up, is_small
 from ..formula.symbols import Symbol, call, constant, count, exactly, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
-from .idioms import WRITTEN_OUT, as_single_ops, letters_for, read_from_buffers
+from .idioms import WRITTEN_OUT, as_single_ops, complements, letters_for, read_from_buffers
 
 # How many ops one equation may hold: few if derivatives will quote it, and many if they will not.
 QUOTED_SCALAR, QUOTED_ARRAY, UNQUOTED = 8, 2, 100
@@ -58,6 +58,7 @@ class Chain:
         self._single |= read_from_buffers(graph) if idioms and keep is not None else {}
         self.readers: dict[Tensor, list[Place]] = defaultdict(list)
         self.nodes = [x for x in reversed(graph.nodes) if self._is_read(x)][::-1]
+        self._one_minus = complements(graph, self.nodes)
         self.letters = letters_for(graph, self.nodes, self._single) if idioms else {}
         self.scores = {x: loss for loss in graph.losses.values() for x in [self._scores(loss)] if x in self.readers}
         outputs = {
@@ -129,7 +130,7 @@ class Chain:
         """A constant that is written into formulas: a few numbers, indices, or 1 − y."""
         if not isinstance(x, Constant) or x in self.graph.given or x in self._wrt:
             return False
-        return x.size <= 4 or x.dtype.kind != "f" or constant(x.data).form in self._data
+        return x.size <= 4 or x.dtype.kind != "f" or x in self._one_minus
 
     # Gradients
 
@@ -197,10 +198,10 @@ class Chain:
         if x not in self._symbols:
             if x in self.names:
                 self._symbols[x] = Symbol("name", [self.name(x)], x.data)
+            elif x in self._one_minus:
+                self._symbols[x] = call(np.subtract, constant(1.0), self.symbol(self._one_minus[x]))
             elif x.op or x.ndim:
                 self._symbols[x] = self.formula(x) if x.op else self._array(x.data, x.name)
-            elif x in self._scalar_targets:
-                self._symbols[x] = call(np.subtract, constant(1.0), self.symbol(self._scalar_targets[x]))
             else:
                 is_count = x.data in self._counts and [n.op for n, i in self.readers[x] if i] == [ops.divide]
                 self._symbols[x] = count(x.data) if is_count else exactly(x.data, self._counts)
@@ -214,8 +215,6 @@ class Chain:
 
     def _array(self, array: Value, name: str | None) -> Symbol:
         """A plain array in a formula, such as an index: by the user's name, in full if it is small, or else as i₁."""
-        if not name and (complement := self._complement(array)) is not None:
-            return complement
         if not name and (is_small(array) or counts_up(array)):
             return constant(array)
         if (key := (name, constant(array).form)) not in self._arrays:
@@ -227,27 +226,6 @@ class Chain:
             self._arrays[key] = name
             self.names.taken.add(name)
         return constant(array, self._arrays[key])
-
-    @cached_property
-    def _data(self) -> dict[str, Tensor]:
-        """The named plain arrays, by the form of 1 minus each."""
-        arrays = (x for x in self.nodes if isinstance(x, Constant) and self.is_named(x) and x.dtype.kind == "f")
-        return {constant(1 - x.data).form: x for x in arrays if x.ndim}
-
-    @cached_property
-    def _scalar_targets(self) -> dict[Tensor, Tensor]:
-        """In y·log p + (1 − y)·log(1 − p) with a plain number y: y, by the number that stands for 1 − y."""
-        products = (x for x in self.nodes if x.op is ops.multiply and ops.log in (y.op for y in x.inputs))
-        numbers = [y for x in products for y in x.inputs if isinstance(y, Constant) and not y.ndim]
-        pairs = (sorted(pair, key=self.is_named) for pair in zip(numbers[::2], numbers[1::2]))
-        return {
-            rest: y for rest, y in pairs if self.is_named(y) and not self.is_named(rest) and rest.data == 1 - y.data
-        }
-
-    def _complement(self, array: Value) -> Symbol | None:
-        """NumPy computes 1 − y before the graph sees it, but it is still 1 − y."""
-        y = self._data.get(constant(array).form) if array.dtype.kind == "f" and self._data else None
-        return None if y is None else call(np.subtract, constant(1.0), self.symbol(y))
 
     def formula(self, x: Tensor) -> Symbol:
         """What x equals."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from ...core import Tensor, Value
 from ...functions import ops
-from ...graph import split_subscript
+from ...graph import split_subscript, subscript
 from ..formula.entries import products
 from ..formula.lines import SHORT_SUM, Block, Line, sum_lines, with_stages, written
 from ..formula.notation import LISTED, Text, is_small
-from ..formula.spelling import SUBSCRIPTS, shape
+from ..formula.spelling import shape
 from ..formula.symbols import Labels, Symbol, constant, equation, listed, number_in, words
 from .alike import Forms, once_each, with_whole_sums
 from .chain import Chain, Link
@@ -135,7 +135,7 @@ class Derivation:
         if len(heads) < 2 or not stems or any(name.startswith("δ") for name in self.chain.by_name):
             return {}
         ((family, _),) = stems.most_common(1)
-        deltas = {x: f"δ{n}".translate(SUBSCRIPTS) for x, (stem, n) in names.items() if n and stem == family}
+        deltas = {x: "δ" + subscript(int(n)) for x, (stem, n) in names.items() if n and stem == family}
         return deltas if len(set(deltas.values())) == len(deltas) else {}
 
     def gradient(self, x: Tensor) -> Symbol:

@@ -15,10 +15,21 @@ from ..formula.algebra import length, term
 from ..formula.entries import entry
 from ..formula.lines import Block, Line
 from ..formula.rewrites import Rewriter
-from ..formula.symbols import Symbol, call, constant, equation, evaluated, factors, listed, parts, substituted, words
+from ..formula.symbols import (
+    Symbol,
+    call,
+    constant,
+    equation,
+    evaluated,
+    factors,
+    known_as,
+    listed,
+    parts,
+    substituted,
+    words,
+)
 from .chain import Chain
 from .gradients import Edge, Origin
-from .idioms import normalised
 from .indices import sum_over_examples
 
 LONGEST = 24  # names and numbers in a short formula
@@ -162,19 +173,20 @@ class Algebra:
         left = Symbol("gradient", [chain.name(chain.root), chain.name(target)], target.data)
         quoted, meanings = {x.args[1]: x for x in parts(right) if x.head == "gradient"}, []
         for name, gradient in quoted.items():
-            letter = chain.unused("g" if chain.made(chain.by_name[name]).op is normalised else "G")
+            letter = chain.unused("G" if chain.made(chain.by_name[name]).op is ops.softmax else "g")
             right = substituted(right, gradient, Symbol("name", [letter], gradient.value))
             meanings.append(Line(Symbol("name", [letter]), "=", gradient))
         for x in self.made_up(right):
             meanings.append(Line(chain.symbol(x), "=", self.definition(x)))
             if not self.kept.issuperset([x, *self.made_up(self.definition(x))]):
                 return []
-        if spread := [x for x in parts(right) if x.head is np.sqrt and np.var in [y.head for y in parts(x)]][:1]:
-            sigma = Symbol("name", [chain.unused("σ")], spread[0].value)  # no node holds it
-            meanings = [line._replace(right=substituted(line.right, spread[0], sigma)) for line in meanings]
-            right, meanings = substituted(right, spread[0], sigma), [*meanings, Line(sigma, "=", spread[0])]
-        first = Line(left[index] if index else left, "=", right, self.proviso())
-        return [first, *meanings] if len(quoted) < 2 else []
+        lines = [Line(left[index] if index else left, "=", right, self.proviso()), *meanings]
+        while part := [x for line in lines for x in parts(line.right) if x.head is known_as][:1]:
+            name = Symbol("name", [chain.unused(part[0].kwargs["letter"])], part[0].value)
+            lines = [line._replace(right=substituted(line.right, part[0], name)) for line in lines]
+            lines.append(Line(name, "=", part[0].args[0]))
+        is_clear = len(quoted) < 2 and len({line.left.form for line in lines if line.left is not None}) == len(lines)
+        return lines if is_clear else []
 
     def _shortest(self) -> Symbol | None:
         """From the gradient at a softmax or a norm layer; or all the way from the loss, if a softmax's rule cancels."""

@@ -14,7 +14,7 @@ Step = Callable[[Tensor, int, Value], Value]
 Origin = int | None  # the time step at which an error entered the states; None until it has
 
 
-def time_steps(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> list[tuple[Tensor, ...]]:
+def _checked_states(nodes: Sequence[Tensor], lookback: int | None, through: Any) -> list[tuple[Tensor, ...]]:
     """The states in `through`, checked and in order."""
     if lookback is not None and (through is None or lookback < 0):
         raise ValueError("lookback= is a number of steps, 0 or more, and needs through=, the list of hidden states")
@@ -31,7 +31,7 @@ class Lookback:
     """Truncated backpropagation through time. Each gradient is kept in parts, by the step that each part began at."""
 
     def __init__(self, nodes: list[Tensor], wrt: set[Tensor], steps: int | None, through: States | None):
-        self.states = time_steps(nodes, steps, through)
+        self.states = _checked_states(nodes, steps, through)
         if steps is None:
             raise ValueError("through= goes with lookback=, the number of steps that an error may go back")
         self.nodes, self.wrt, self.steps = nodes, wrt, steps

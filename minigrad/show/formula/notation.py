@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core import Op, Value
 from ...functions import ops
+from ...graph import subscript
 from . import spelling, symbols
 from .symbols import Labels, Symbol, constant, is_built_in, is_condition, is_transposed, number_in, values, words
 
@@ -64,7 +65,7 @@ class Text:
 
     def partial(self, top: str, bottom: str, use: int = 0) -> str:
         """∂top/∂bottom, of two written names; `use` tells apart several uses in one equation."""
-        return f"∂{top}/∂{bottom}" if not use else f"(∂{top}/∂{bottom}){str(use).translate(spelling.SUBSCRIPTS)}"
+        return f"∂{top}/∂{bottom}" if not use else f"(∂{top}/∂{bottom}){subscript(use)}"
 
     def quotient(self, a: Symbol, b: Symbol) -> Written:
         top, binding = self.written(a)
@@ -166,7 +167,7 @@ class Text:
                 return self.enclosed(self.formula(a), "||"), Binding.ATOM
             case "sqrt":
                 return self.root(self.formula(a)), Binding.POWER
-            case "positive" | "guarded":
+            case "positive" | "guarded" | "known_as":
                 return self.written(a)
             case "getitem":
                 return self.entry(a, b)

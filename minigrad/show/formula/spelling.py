@@ -8,7 +8,6 @@ from typing import TextIO
 
 from ...core import Value
 
-SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁽⁾]+"
 STEP = r"_([tli]|\{[tli]?[+−][0-9]+\})"  # the end of h_t or h_{t−1}

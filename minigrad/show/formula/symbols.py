@@ -282,6 +282,11 @@ def guarded(plain: Value, safe: Value) -> Value:
     return safe
 
 
+def known_as(x: Value, *, letter: str) -> Value:
+    """A part that a book gives a letter, such as σ, though no node holds it. Rewrites leave it in one piece."""
+    return call(known_as, x, letter=letter) if isinstance(x, Symbol) else x
+
+
 # Tidying. Each rewrite holds at any input, because programs are written from these formulas too.
 
 _FOLDED = {np.add, np.subtract, np.power, np.equal, np.greater, np.less, np.less_equal, np.bitwise_and}

@@ -301,7 +301,7 @@ def claims(lines):
     from_notes = list(dict.fromkeys(from_notes))
     equations = [part for text in from_notes + said for part in re.split(r", (?=x[₀-₉]+ = )", re.sub(" +", " ", text))]
     runs = [[stage.strip() for stage in split_outside_brackets(text, " = ")] for text in equations]
-    return sorted(runs, key=lambda run: not re.match("δ|ŷ|y|i₁|mask|[gGσ]′*$", run[0]))
+    return sorted(runs, key=lambda run: not re.match("δ|ŷ|y|i₁|mask|x̂$|[gGσ]′*$", run[0]))
 
 
 def facts(L, wrt, names, idioms):

@@ -347,3 +347,17 @@ def test_an_array_that_numpy_worked_out_first_is_said_to_be_one():
         L = np.exp(-X @ w).sum()
     assert "NumPy works out a part with no tensor in it" in str(mg.explain(L, w))
     assert re.search("x₁ is the unnamed .* 6×4 in x₁ · w", str(mg.explain(L, w, brief=True)))
+
+
+def test_a_norm_that_is_scaled_before_it_is_divided_is_one_step_too(read_back):
+    def built(seed):
+        x, gamma = (mg.Tensor(a) for a in np.random.default_rng(seed).normal(size=(2, 5)))
+        with mg.naming():
+            out = gamma * (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+            L = np.sin(out).sum()
+        return L, x, gamma
+
+    (L, x, gamma), fresh = built(1), built(2)
+    assert mg.explain(L, x).formula.startswith("∂L/∂x = (g ⊙ gamma − mean(g ⊙ gamma) − mean(g ⊙ gamma ⊙ x̂)·x̂)/σ, with")
+    assert mg.explain(L, gamma).formula.startswith("∂L/∂gamma = g ⊙ x̂, with g = ∂L/∂out")
+    read_back(mg.explain(L, x, digits=17), (L, x), fresh[:2])
