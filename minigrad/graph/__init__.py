@@ -5,7 +5,7 @@ wiring.py   who reads each node, and which nodes are plain numbers
 replay.py   the graph's values at other inputs
 idioms.py   which nodes are a sigmoid, a softmax or a norm layer, found by running them beside the real thing
 losses.py   which are a log loss, found in the same way
-uses.py     how the leaves are used: as a bias, a table of words, one side of an error
+uses.py     how the leaves are used: as a bias, a table of words, a mask, one side of an error
 roles.py    which leaves are therefore weights, inputs and targets
 repeats.py  time steps (the same equations and weights) and layers (the same equations with other weights)
 names.py    what each node is called

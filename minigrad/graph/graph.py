@@ -138,11 +138,6 @@ class Graph(Wiring):
         leaves = (x for x in self.nodes if not x.op and self.original(x) not in self._roles.data)
         return [x for x in leaves if self.role(x).kind == "unknown"]
 
-    @property
-    def active(self) -> set[Tensor]:
-        """The inputs, and the nodes that are known to depend on one."""
-        return self._roles.active
-
     # Time steps and layers
 
     @cached_property

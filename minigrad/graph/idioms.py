@@ -80,18 +80,18 @@ def find_idioms(graph: Wiring) -> dict[Tensor, Idiom]:
     """Each idiom by its output. One may hold another, as 2·sigmoid(2z) − 1 is a tanh that holds a sigmoid."""
     found: dict[Tensor, Idiom] = {}
     known: dict[Hashable, tuple[str, dict[str, Any]] | None] = {}  # a loop's 200 steps are tried once
-    joins, moved = _joins(graph), set[Tensor]()
+    joins = _joins(graph)
     for y in graph.nodes:
-        if op_name(y) in MOVES and (y.inputs[0] in found or y.inputs[0] in moved):
-            moved.add(y)  # tanh(z).reshape(…) is no second tanh
-            continue
         for x, nodes in _pieces(graph, y, joins):
             if (spelling := _spelling(x, nodes)) not in known:
                 known[spelling] = _recognise(x, nodes)
             if match := known[spelling]:
                 kind, settings = match
-                inner = [found[node] for node in nodes[:-1] if node in found and found[node].kind in SIGMOIDS]
-                if kind in SIGMOIDS and any(other.kind != kind or other.input is not x for other in inner):
+                inner = [found[node] for node in nodes[:-1] if node in found]
+                if op_name(y) in MOVES and any(other.kind == kind and other.input is x for other in inner):
+                    break  # stack([tanh(z)])[0] is no second tanh
+                gates = [other for other in inner if other.kind in SIGMOIDS]
+                if kind in SIGMOIDS and any(other.kind != kind or other.input is not x for other in gates):
                     break  # that is the 1 − z of a gate
                 sigma = _find_sigma(x, nodes, settings) if kind == "norm" else None
                 is_shifted = sum(a is x for node in nodes for a in node.inputs) > 1

@@ -51,7 +51,6 @@ class Roles:
         self.letters = {x: by_letter(names[x]) for x in self.leaves if x in names}
         self.lookups = set(uses.lookups(graph))
         self.tables = dict(uses.tables(self.lookups))
-        self.biases = uses.biases(graph)
         self.active: set[Tensor] = set()
         self.doubtful = {*uses.attended(graph, idioms.values()), *filter(uses.links_examples, self.leaves)}
 
@@ -66,12 +65,7 @@ class Roles:
         self.model = graph.before([*predictions, *factors])
         self.before_activation = graph.before([*predictions, *factors, *(idiom.input for idiom in idioms.values())])
         self.has_plain_target = any(x.ndim == 2 and role == ("target", "told") for x, role in self.of.items())
-        for table in (node.inputs[0] for node in self.lookups if node.ndim > 2 or (node.inputs[0].labels or {}).get(0)):
-            self._decide(table, "weight", "use")  # its rows are words, or each example picks several
-        for total, bias in self.biases.items():
-            if total in self.before_activation or total is graph.root:
-                self._decide(bias, "weight", "use")
-        for weight in uses.weights_of_one_neuron(graph, self.biases):
+        for weight in uses.evident_weights(graph, self.lookups, self.before_activation):
             self._decide(weight, "weight", "use")
         self._spread("use")
         self._read_the_rest()
@@ -79,10 +73,9 @@ class Roles:
 
         # 3. The lectures' letters. A matrix whose rows are looked up is a table of words, unless it is called X.
         for x in self.leaves:
-            if kind := self.letters.get(x) or ("weight" if self.tables.get(x, False) else ""):
+            is_table = self.tables.get(x) or (x in self.tables and x in names)
+            if kind := self.letters.get(x) or ("weight" if is_table else ""):
                 self._decide(x, kind, "letter")
-            elif x in self.tables and x in names:
-                self._decide(x, "weight", "letter")
         self._spread("letter")
         self._read_as_formula(still_open, bool(predictions))
 
@@ -96,9 +89,11 @@ class Roles:
         return self.sure(leaf) == "unknown" and self.graph.original(leaf) not in self.data
 
     def _decide(self, leaf: Tensor | None, kind: str, reason: str) -> None:
-        """The first decision stands."""
-        is_ruled_out = kind == "weight" and (leaf in self.data or (leaf in self.doubtful and reason == "use"))
-        if leaf is not None and leaf not in self.of and not is_ruled_out:
+        """The first decision stands. Only its own letter makes a weight of a doubtful leaf."""
+        if leaf is None or leaf in self.of:
+            return
+        is_doubtful = leaf in self.doubtful and (reason, self.letters.get(leaf)) != ("letter", "weight")
+        if kind != "weight" or not (leaf in self.data or is_doubtful):
             self.of[leaf] = Role(kind, "told" if leaf in self.data and reason == "use" else reason)
 
     def _kind(self, x: Tensor) -> str:
@@ -174,16 +169,16 @@ class Roles:
             self._decide(leaf, "weight", reason)
         elif kind == "weight" and (is_matrix or (is_neuron and a.size >= b.size and op_name(b) in {"", *MOVES})):
             # Beside plain ratings, a tracked matrix is rather the other factor of a factorisation.
-            is_factor = self.has_plain_target and reason == "use" == self.of[self.graph.only_leaf[b]].reason
+            is_factor = self.has_plain_target and self.of[self.graph.only_leaf[b]].reason == "use"
             self._decide(leaf if leaf in self.data or not (is_factor or leaf in self.tables) else None, "input", reason)
 
     def _is_gate(self, x: Tensor, leaf: Tensor) -> bool:
         """Whether x is a sigmoid, or 1 minus one, whose weights are used again after the leaf, as in a loop."""
         x = x.inputs[1] if x.op is ops.subtract else x
         is_sigmoid = x in self.idioms and self.idioms[x].kind in SIGMOIDS
-        until = self.graph.readers[leaf][-1][0].born
-        behind = (self.graph.readers[w] for w in self.graph.before([x]) if not w.op) if is_sigmoid else ()
-        return any(use.born > until and use in self.model for readers in behind for use, _ in readers)
+        last_use, _ = self.graph.readers[leaf][-1]
+        weights = [w for w in self.graph.before([x]) if not w.op] if is_sigmoid else []
+        return any(use.born > last_use.born and use in self.model for w in weights for use, _ in self.graph.readers[w])
 
     def _read_first_layers(self, reason: str) -> None:
         """In A @ B of two leaves, one gives the result its examples and the other its features. That is the weight.

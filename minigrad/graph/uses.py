@@ -58,7 +58,17 @@ def tables(lookups: Iterable[Tensor]) -> Iterator[tuple[Tensor, bool]]:
             yield matrix, bool(jumps or any(len(set(key)) < len(key) for key in keys))
 
 
-def biases(graph: Wiring) -> dict[Tensor, Tensor]:
+def evident_weights(graph: Wiring, lookups: Iterable[Tensor], model: set[Tensor]) -> Iterator[Tensor]:
+    """The leaves that are weights whatever the others turn out to be."""
+    for node in lookups:
+        if node.ndim > 2 or (node.inputs[0].labels or {}).get(0):  # each example picks several rows, or they are words
+            yield node.inputs[0]
+    biases = _biases(graph)
+    yield from (bias for total, bias in biases.items() if total in model or total is graph.root)
+    yield from _weights_of_one_neuron(graph, biases)
+
+
+def _biases(graph: Wiring) -> dict[Tensor, Tensor]:
     """Each weighted sum to which a leaf is added, in a shape that all examples can share; and that leaf."""
     only_leaf, found = graph.only_leaf, {}
     products = [x for x in graph.products if x not in only_leaf]
@@ -76,7 +86,7 @@ def biases(graph: Wiring) -> dict[Tensor, Tensor]:
     return found
 
 
-def weights_of_one_neuron(graph: Wiring, biases: dict[Tensor, Tensor]) -> Iterator[Tensor]:
+def _weights_of_one_neuron(graph: Wiring, biases: dict[Tensor, Tensor]) -> Iterator[Tensor]:
     """In a network of scalars, w · x always goes with the same bias, and x is hidden or goes to several neurons."""
     total: dict[Tensor, Tensor] = {}  # the whole sum that each term is part of
     for node in (node for node in reversed(graph.nodes) if node.op is ops.add and not node.ndim):

@@ -82,6 +82,10 @@ def test_every_spelling_is_one_idiom(kind, spelling, dtype):
         lambda z: 1 / (1 + np.exp(-1.01 * z)) * 1.001,
         lambda z: np.clip(z, 0, 6),
         lambda z: np.clip(z, 0, 1000),
+        lambda z: np.clip(z, 0, 1e7),
+        lambda z: np.where((z > 10) & (z < 50), 0, z * (z > 0)),
+        lambda z: np.exp(z) / (np.exp(z).sum() + 1e-12),
+        lambda z: mg.stack([np.tanh(z)])[0],
         lambda z: np.where(z > 1e-3, z, 0),
         lambda z: z * (z.data > 0),
         lambda z: 1 - mg.sigmoid(z),
@@ -110,6 +114,22 @@ def test_batch_norm_with_its_settings(epsilon, ddof):
     idiom = Graph(x_hat.sum()).idioms[x_hat]
     assert (idiom.kind, idiom.axis, idiom.epsilon, idiom.ddof) == ("norm", -2, 1e-5, ddof)
     assert idiom.sigma is sigma
+
+
+def test_a_norm_that_is_scaled_before_it_is_divided():
+    x, gamma = scores(), mg.Tensor([1.0, 2.0, 3.0, 4.0])
+    sigma = np.sqrt(x.var(0) + 1e-5)
+    out, lookalike = gamma * (x - x.mean(0)) / sigma, gamma * (x - x.mean(0)) / x.var(0)
+    idioms = Graph((out + lookalike).sum()).idioms
+    assert (idioms[out].kind, idioms[out].axis, lookalike in idioms) == ("scaled_norm", -2, False)
+    assert idioms[out].input is x and idioms[out].scale is gamma and idioms[out].sigma is sigma
+
+
+@pytest.mark.parametrize(("target", "is_log_loss"), [([0.0, 1.0, 0.0], True), ([0.5, 0.5, 0.0], False)])
+@pytest.mark.parametrize("held", [np.array, mg.Tensor])
+def test_the_log_of_a_dot_product_is_a_log_loss_for_a_one_hot_target(target, is_log_loss, held):
+    z = scores(3)
+    assert (z in Graph(-np.log(mg.softmax(z) @ held(target))).losses) == is_log_loss
 
 
 y = np.array([2, 0, 2])

@@ -40,6 +40,7 @@ def test_use_counts_for_more_than_a_letter():
         (lambda C, W: mg.cross_entropy(C[np.array([[1, 2]])].sum(1) @ W, [0]), [(4, 3), (3, 2)], "weight weight"),
         (lambda x, w, y: np.maximum(0, 1 - y * (w @ x)), [3, 3, ()], "unknown unknown unknown"),
         (lambda X, w, y: ((X @ w - y) ** 2).sum(), [(6, 3), 3, 6], "unknown unknown target"),
+        (lambda Q, K, V: (mg.softmax(Q @ K.T) @ V).sum(), [(4, 3), (5, 3), (5, 2)], "unknown unknown unknown"),
         (lambda x, y: x**2 + y**2, [(), ()], "weight weight"),
         (
             lambda x, A, B, dt: (np.tanh(x @ A) * dt @ B).sum(),
@@ -94,3 +95,47 @@ def test_a_named_number_is_an_input_or_a_target():
     graph = Graph(L)
     assert [graph.role(graph.find(name)).kind for name in "wab"] == ["weight", "input", "target"]
     assert [idiom.input.op.name for idiom in graph.idioms.values() if idiom.kind == "sigmoid"] == ["multiply"]
+
+
+@pytest.mark.parametrize(
+    ("name", "role"), [(None, ("unknown", "")), ("h", ("input", "letter")), ("w_start", ("weight", "letter"))]
+)
+def test_only_its_name_tells_whether_a_tracked_first_state_is_learned(name, role):
+    W, h = mg.Tensor(np.eye(2)), (first := mg.Tensor(np.zeros(2), name))
+    for x in np.ones((3, 2)):
+        h = np.tanh(W @ h + x)
+    assert Graph(h.sum()).role(first) == role
+    assert Graph(h.sum(), weights=[W, first]).role(first) == ("weight", "told")
+
+
+def test_a_factor_of_plain_ratings_is_no_input():
+    def loss(users, films, bias):
+        return mg.mse(users @ films.T + bias, np.arange(20.0).reshape(4, 5))
+
+    assert roles(loss, [(4, 2), (5, 2), 5]) == "unknown weight/use weight/use"
+
+
+def test_the_biases_tell_a_scalar_networks_weights_from_its_inputs():
+    def loss(x1, x2, a1, a2, a, b1, b2, b, c1, c2, c):
+        return mg.relu(1 - (c + c1 * np.tanh(a + a1 * x1 + a2 * x2) + c2 * np.tanh(x1 * b1 + x2 * b2 + b)))
+
+    assert roles(loss, [()] * 11).split() == ["input/use"] * 2 + ["weight/use"] * 9
+
+
+def test_a_recorded_loop_with_misleading_names():
+    def loss(W, x, y, b):
+        V = np.zeros(3)
+        for t in range(3):
+            V = np.tanh(x @ V + y @ W[t] + np.ones(3))
+        return ((V - b) ** 2).sum()
+
+    rng = np.random.default_rng(0)
+    graph = Graph(mg.record(loss, *(rng.normal(size=shape) for shape in [(3, 2), (3, 3), (3, 2), 3])))
+    found = [graph.role(graph.find(name)).kind for name in ("W", "x", "y", "b", "V0")]
+    assert found == ["input", "weight", "weight", "target", "input"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinity_is_no_count():
+    w, limit = mg.Tensor(0.5), mg.Tensor(np.inf)
+    assert Graph(w / limit).role(limit).kind != "constant"
