@@ -3,6 +3,7 @@
 import copy
 import io
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
@@ -17,7 +18,7 @@ from .arrays import Found, agree, is_float, values
 from .numpy_code import NumPyTracer
 from .tracing import Assignment, Tracer, located, place_of
 from .undoing import Undo, assign
-from .variables import DEEPEST, Keys, has_attributes, parts, spelled
+from .variables import DEEPEST, Keys, has_attributes, is_library, parts, spelled
 
 
 @dataclass
@@ -57,10 +58,12 @@ def recording(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Recording:
     with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):  # f prints only the first time
         if not had_torch and "torch" in sys.modules:  # f imported it
             tracer, result = run(_pytorch_tracer)
-        if tracer.leaves and not any(x.requires_grad for x in tracer.leaves):  # the gradients are worked by hand
+        has_weights = any(x.requires_grad for x in tracer.leaves)
+        if tracer.leaves and not has_weights:  # the gradients are worked by hand
             tracer, result = run(partial(_pytorch_tracer, tracks_all=True))
-        is_on_tensors = any(x.op for x in _tensors_in(result))
-        if not is_on_tensors and not (tracer.lines and tracer.leaves):  # nor PyTorch's, so that was the plain run
+        results = _tensors_in(result)
+        is_pytorch = tracer.leaves and tracer.lines and (has_weights or not results)
+        if not is_pytorch and not any(x.op for x in results):  # so that was the plain run
             tracer, result = _with_integers_as_floats(run, tracer, result)
     tracer.give_names()
     return Recording(result, {str(x.name): x for x in tracer.leaves if x.name}, tracer.assignments, tracer.lines)
@@ -144,7 +147,14 @@ def _with_integers_as_floats(run: Callable[..., Any], plainly: Tracer, expected:
 
 def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any, as_floats: list[Keys]) -> tuple[Tracer, Any]:
     """Record the function, and make sure that the graph is the whole truth about the plain run."""
-    tracer, result = run(partial(NumPyTracer, as_floats=as_floats))
+    try:
+        tracer, result = run(partial(NumPyTracer, as_floats=as_floats))
+    except GraphError:
+        raise
+    except Exception as error:  # the plain run had none, so it is not the user's
+        steps = [step for step in traceback.extract_tb(error.__traceback__) if not is_library(step.filename)]
+        place = (steps[-1].filename, steps[-1].lineno or 0) if steps else plainly.start
+        raise GraphError(f"{located(*place)}\nrecord cannot follow this line ({error}). {_USE_NUMPY}") from error
     if not _same(result, expected, tracer.report.tolerance):
         forks = (last for last, a, b in zip(tracer.path, tracer.path[1:], plainly.path[1:]) if a != b)
         raise GraphError(f"{located(*next(forks, tracer.start))}\n{_DIFFERENT}")
@@ -205,7 +215,8 @@ _ROUNDED = (
     "and the function gives other results than it does for floats. An array of integers, such as their zeros_like, "
     "rounds what is put into it. Write 2.0 in place of 2, or np.array(..., dtype=float)."
 )
+_USE_NUMPY = "Use NumPy's own functions, as in np.dot(a, b)."
 _LOST = (
     "A value leaves the graph on this line and is used again, so its gradient would be lost. It goes to a function "
-    "that record cannot follow, or into an array that no variable holds. Use NumPy's own functions, as in np.dot(a, b)."
+    f"that record cannot follow, or into an array that no variable holds. {_USE_NUMPY}"
 )

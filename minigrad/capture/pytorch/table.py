@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from ... import functions as mg
+from ... import nn
 from ...core import Tensor, Value, plain
 from ..translation import Function
 
@@ -71,27 +72,6 @@ def _embedding(ids: Value, weight: Value, padding_idx: int | None = None, **sett
     return np.where(is_padding[..., None], plain(weight)[padding_idx], weight[ids])  # that row gets no gradient
 
 
-def _normalised(x: Value, axes: Value, weight: Value, bias: Value, eps: float, known: Value = None) -> Value:
-    centred = x - (known[0] if known else np.mean(x, axes, keepdims=True))
-    variance = known[1] if known else np.mean(np.square(centred), axes, keepdims=True)
-    x_hat = _named(centred, "centred") / np.sqrt(_named(variance, "variance") + eps)
-    scaled = x_hat if weight is None else _named(x_hat, "x_hat") * weight
-    return scaled if bias is None else scaled + bias
-
-
-def _layer_norm(x: Value, shape: Value, weight: Value = None, bias: Value = None, eps: float = 1e-5) -> Value:
-    return _normalised(x, -1 if len(shape) == 1 else tuple(range(-len(shape), 0)), weight, bias, eps)
-
-
-def _batch_norm(x: Value, *running: Value, training: bool, eps: float, **rest: Any) -> Value:
-    def by_channel(each: Value) -> Value:
-        return each if each is None or x.ndim == 2 else each.reshape((-1,) + (1,) * (x.ndim - 2))
-
-    axes = 0 if x.ndim == 2 else (0, *range(2, x.ndim))
-    known = None if training else [by_channel(each) for each in running]
-    return _normalised(x, axes, by_channel(rest.get("weight")), by_channel(rest.get("bias")), eps, known)
-
-
 def _cross_entropy(z: Value, y: Value, ignore_index: int = -100, reduction: str = "mean", **_: Any) -> Value:
     if z.ndim > 2:  # PyTorch has the classes on axis 1
         z, y = np.moveaxis(z, 1, -1), np.moveaxis(y, 1, -1) if y.ndim == z.ndim else y
@@ -99,31 +79,30 @@ def _cross_entropy(z: Value, y: Value, ignore_index: int = -100, reduction: str 
     return mg.cross_entropy(z, y, counts, reduction)
 
 
-# Recurrent layers. A cell takes its weights in PyTorch's order: W_ih, W_hh, b_ih, b_hh.
+# minigrad's own layers keep their weights as PyTorch's do, so they can run on PyTorch's.
 
 
-def _terms(x: Value, h: Value, W_ih: Value, W_hh: Value, b_ih: Value = None, b_hh: Value = None) -> tuple[Value, Value]:
-    return mg.linear(x, W_ih, b_ih), mg.linear(h, W_hh, b_hh)
+def _with(layer: nn.Module, **members: Any) -> Function:
+    vars(layer).update(members)
+    return layer.forward
 
 
-def _rnn_cell(activation: Function, x: Value, h: Value, *weights: Value) -> Value:
-    return activation(operator.add(*_terms(x, h, *weights)))
+def _layer_norm(x: Value, shape: Value, weight: Value = None, bias: Value = None, eps: float = 1e-5) -> Value:
+    return _with(nn.LayerNorm(shape, eps), weight=weight, bias=bias)(x)
 
 
-def _gru_cell(x: Value, h: Value, *weights: Value) -> Value:
-    (x_r, x_z, x_n), (h_r, h_z, h_n) = (np.split(term, 3, -1) for term in _terms(x, h, *weights))
-    r, z = _named(mg.sigmoid(x_r + h_r), "r"), _named(mg.sigmoid(x_z + h_z), "z")
-    return (1 - z) * _named(np.tanh(x_n + r * h_n), "n") + z * h
+def _batch_norm(x: Value, mean: Value, variance: Value, *, eps: float, **members: Any) -> Value:
+    layer = nn.BatchNorm1d(x.shape[1], eps, affine=False, track_running_stats=not members["training"])
+    forward = _with(layer, running_mean=mean, running_var=variance, **members)
+    return forward(x) if x.ndim < 4 else forward(x.reshape(*x.shape[:2], -1)).reshape(x.shape)
 
 
-def _lstm_cell(x: Value, state: Value, *weights: Value) -> Value:
-    gates = np.split(_named(operator.add(*_terms(x, state[0], *weights)), "z"), 4, -1)
-    i, f, g, o = (_named((np.tanh if name == "g" else mg.sigmoid)(z), name) for name, z in zip("ifgo", gates))
-    c = f * state[1] + i * g
-    return o * np.tanh(c), c
+def _cell(kind: Function, x: Value, state: Value, *weights: Value) -> Value:
+    members = dict(zip(["weight_ih", "weight_hh", "bias_ih", "bias_hh"], weights))
+    return _with(kind(1, weights[1].shape[1], bias=False), **members)(x, state)
 
 
-def _recurrent(cell: Function, x: Value, start: Value, weights: Sequence[Value], *settings: Any) -> Value:
+def _recurrent(kind: Function, x: Value, start: Value, weights: Sequence[Value], *settings: Any) -> Value:
     _, layers, dropout, training, both_ways, batch_first = settings
     is_lstm, runs = isinstance(start, list | tuple), layers * (1 + both_ways)
     each = len(weights) // runs
@@ -137,7 +116,7 @@ def _recurrent(cell: Function, x: Value, start: Value, weights: Sequence[Value],
             run, outputs = len(last), []
             state = [part[run] for part in start] if is_lstm else [start[run]]
             for step in steps[::order]:
-                new = cell(step, state if is_lstm else state[0], *weights[run * each : (run + 1) * each])
+                new = _cell(kind, step, state if is_lstm else state[0], *weights[run * each : (run + 1) * each])
                 state = [_named(part, name) for part, name in zip(new if is_lstm else [new], "hc")]
                 outputs.append(state[0])
             directions.append(outputs[::order])
@@ -237,11 +216,6 @@ TABLE: dict[str, Function] = {
     "scaled_dot_product_attention": _scaled_dot_product,
     "multi_head_attention_forward": _multi_head,
 }
-_CELLS: dict[str, Function] = {
-    "rnn_tanh": partial(_rnn_cell, np.tanh),
-    "rnn_relu": partial(_rnn_cell, mg.relu),
-    "gru": _gru_cell,
-    "lstm": _lstm_cell,
-}
-for _name, _cell in _CELLS.items():
-    TABLE |= {_name: partial(_recurrent, _cell), f"{_name}_cell": _cell}
+_CELLS: dict[str, Function] = {"rnn_tanh": nn.RNNCell, "gru": nn.GRUCell, "lstm": nn.LSTMCell}
+for _name, _kind in (_CELLS | {"rnn_relu": partial(nn.RNNCell, nonlinearity="relu")}).items():
+    TABLE |= {_name: partial(_recurrent, _kind), f"{_name}_cell": partial(_cell, _kind)}

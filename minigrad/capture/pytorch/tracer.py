@@ -111,10 +111,8 @@ class PyTorchTracer(Tracer, TorchFunctionMode):
         if array is None and is_made and not t.is_leaf:
             raise self.report.error(_UNSEEN)
         if array is None or self.needs_new_leaf(t, array):
-            old = None if array is None else next((x for x in reversed(self.found) if self.found[x] is t), None)
-            leaf = (
-                Found(real, keys, is_made or array is not None) if old is None else Found(real, old.keys, old.is_made)
-            )
+            olds = [] if array is None else [x for x in self.found if self.found[x] is t]
+            leaf = Found(real, olds[-1].keys, olds[-1].is_made) if olds else Found(real, keys, is_made)
             self.found[leaf], leaf.requires_grad = t, self.tracks_all
             self.arrays[id(t)] = t, (array := RecordedArray(self.report, real, leaf, leaf.is_made))
         if self.found.get(array._node) is t and t.requires_grad:
@@ -154,7 +152,7 @@ class PyTorchTracer(Tracer, TorchFunctionMode):
         if self.is_aside:
             return function(*args, **kwargs)
         with self.aside():
-            if (out := kwargs.get("out")) is not None and isinstance(out, torch.Tensor):
+            if isinstance(out := kwargs.get("out"), torch.Tensor):
                 result = self.follow(Call(function, args, {key: x for key, x in kwargs.items() if key != "out"}))
                 return self.follow(Call(torch.Tensor.copy_, [out.resize_as_(result), result], {}))
             return self.follow(Call(function, args, kwargs))

@@ -41,6 +41,7 @@ LAYERS = {
     "sparse embedding": (lambda: nn.Embedding(3, 4, sparse=True), lambda m, x: m(IDS) * x),
     "batch norm": (lambda: nn.BatchNorm1d(3), None),
     "batch norm, eval": (lambda: nn.BatchNorm1d(3).eval(), None),
+    "batch norm of pictures": (lambda: nn.BatchNorm2d(3), lambda m, x: m(x.view(2, 3, 2, 2))),
     "attention": (lambda: nn.MultiheadAttention(4, 2, 0.3, batch_first=True), lambda m, x: m(x, x, 2 * x, HIDDEN)),
     "encoder": (
         lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6, batch_first=True), 2),
@@ -203,6 +204,15 @@ def test_gradients_that_are_worked_by_hand_are_recorded_too():
     assert [step.name for step in run.assignments if step.kind in ("assigned", "changed")] == [
         *("h", "loss", "dh", "dh", "dW")
     ]
+
+
+def test_numpy_code_may_read_a_number_from_pytorch_and_is_refused_if_it_hands_over_a_weight():
+    scale = torch.tensor([2.0])
+    run = recording(lambda W: np.sum(W**2) * float(scale[0]), np.ones(2))
+    run.result.backward()
+    assert run.leaves["W"].grad.tolist() == [4, 4]
+    with pytest.raises(mg.GraphError, match=r"line \d+: .*from_numpy.*\nrecord cannot follow"):
+        mg.record(lambda W: torch.from_numpy(W).sum(), np.ones(2))
 
 
 def test_what_changes_pytorchs_gradient_unseen_is_an_error():
