@@ -39,7 +39,7 @@ def record(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """
     run = recording(f, *args, **kwargs)
     if not run.leaves and not run.lines:
-        raise ValueError("record found nothing to differentiate. Give the function numbers, or arrays of them.")
+        raise ValueError("record found nothing to differentiate. It follows floats, so write 2.0 in place of 2.")
     return run.result
 
 
@@ -121,7 +121,7 @@ def _same(ours: Any, theirs: Any, tolerance: float) -> bool:
 def _with_integers_as_floats(run: Callable[..., Any], plainly: Tracer, expected: Any) -> tuple[Tracer, Any]:
     """A weight may be typed as 2, so try each integer as a float. An index or a size will fail, and stays as it is."""
     places: list[Keys] = []
-    for place in plainly.integers:
+    for place, integers in plainly.integers.items():
         try:
             tracer, result = run(partial(Tracer, as_floats=[place]))
         except Exception:
@@ -130,19 +130,21 @@ def _with_integers_as_floats(run: Callable[..., Any], plainly: Tracer, expected:
             continue
         if _same(result, expected, 1e-6):
             places.append(place)
-        elif _same(run(Tracer)[1], expected, 0):
+        elif np.ndim(integers) and _same(run(Tracer)[1], expected, 0):
             raise plainly.report.error(f"{spelled(place)} holds integers, {_ROUNDED}")
-    while places:
+    while True:
         try:
             tracer, result = _numpy_run(run, plainly, expected, places)
-        except Exception:  # one of them may still be a seed or a key
-            break
+        except GraphError:
+            if not places:
+                raise
+            places.pop()  # it may be a seed or a key, and those mostly follow the weights
+            continue
         roots = _tensors_in(result) or list(tracer.lines)
         used = {place_of(x.keys) for x in _behind(roots, tracer, tracked_only=True) if isinstance(x, Found)}
         if used.issuperset(places):
             return tracer, result
         places = [place for place in places if place in used]  # not the labels of `y == 2`
-    return _numpy_run(run, plainly, expected, [])
 
 
 def _numpy_run(run: Callable[..., Any], plainly: Tracer, expected: Any, as_floats: list[Keys]) -> tuple[Tracer, Any]:
@@ -187,11 +189,10 @@ def _lost(run: Callable[..., Any], tracer: NumPyTracer, results: list[Tensor]) -
     def comes_back(*lines: str) -> bool:
         """If a value that leaves the graph on these lines is used again, a nudge changes some leaf or constant."""
         try:
-            return inputs(*run(partial(NumPyTracer, as_floats=tracer.as_floats, nudged=lines))) != inputs(
-                tracer, results
-            )
+            nudged = run(partial(NumPyTracer, as_floats=tracer.as_floats, nudged=lines))
         except Exception:
             return True
+        return inputs(*nudged) != inputs(tracer, results)
 
     if tracer.report.escapes and comes_back(*tracer.report.escapes):
         for where, nodes in tracer.report.escapes.items():
@@ -213,7 +214,7 @@ _DIFFERENT = (
 )
 _ROUNDED = (
     "and the function gives other results than it does for floats. An array of integers, such as their zeros_like, "
-    "rounds what is put into it. Write 2.0 in place of 2, or np.array(..., dtype=float)."
+    "rounds what is put into it. Write np.array(..., dtype=float)."
 )
 _USE_NUMPY = "Use NumPy's own functions, as in np.dot(a, b)."
 _LOST = (

@@ -84,8 +84,8 @@ class Tracer:
 
     def __init__(self, undo: Undo, as_floats: Collection[Keys] = ()) -> None:
         self.undo, self.report = undo, Log(lambda: located(*self.line()))
-        self.integers: dict[Keys, None] = {}  # the places where the function was given some
-        self.as_floats = as_floats  # those of them that are to hold floats
+        self.integers: dict[Keys, Any] = {}  # those that the function was given or that are typed in it, by place
+        self.as_floats = as_floats  # the places that are to hold floats instead
         self.stand_ins: dict[int, tuple[Any, Any]] = {}  # by id, each array and what has taken its place
         self.calls: list[_Call] = []
         self.start = "<the call>", 0  # the line of the function's def
@@ -107,7 +107,7 @@ class Tracer:
         if type(value) in (int, np.int_, np.ndarray, PlainArray) and np.asarray(value).dtype.kind in "iu":
             is_total = type(value) is int and not value and is_made and self.calls[-1].is_reassigned(keys[0])
             if not is_made or (self.calls[-1].is_literal and not is_total):  # as against `loss = 0` or `n = len(x)`
-                self.integers[place_of(keys)] = None
+                self.integers[place_of(keys)] = value
                 return self.replaced(value, value * 1.0) if place_of(keys) in self.as_floats else value
         return value
 

@@ -70,7 +70,7 @@ def _reset(holder: Any, name: str, old: Any) -> None:
 
 
 def _refill_array(array: Any, old: Any) -> None:
-    if array.tobytes() != old.tobytes():
+    if array.flags.writeable and array.tobytes() != old.tobytes():  # a read-only view follows its base
         array[...] = old
 
 

@@ -63,9 +63,10 @@ def _keeps_arrays(x: Any) -> bool:
 
 def is_other_array(x: Any) -> bool:
     """An np.matrix, a masked array or a DataFrame: its numbers can neither be followed nor put back."""
-    is_known = any(hasattr(type(x), mark) for mark in ("as_node", "is_plain", "__torch_function__", "__next__"))
-    is_known = is_known or type(x) is np.ndarray or issubclass(type(x), Traced | np.generic)
-    return hasattr(type(x), "__array__") and not is_known and not has_attributes(x)
+    if not hasattr(kind := type(x), "__array__") or kind is np.ndarray or issubclass(kind, Traced | np.generic):
+        return False
+    marks = "as_node", "is_plain", "__torch_function__", "__next__"  # of a mask, a PlainArray, PyTorch's and x.flat
+    return not any(hasattr(kind, mark) for mark in marks) and not has_attributes(x)
 
 
 def parts(x: Any) -> list[tuple[Any, Any]]:

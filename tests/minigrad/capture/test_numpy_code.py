@@ -131,6 +131,14 @@ def windows(W):
     )
 
 
+def views_that_see_a_later_write(W):
+    h = W * 1
+    pairs, rows, diagonal = sliding_window_view(h.ravel(), 2), np.broadcast_to(h[0], (3, 4)), h.diagonal()
+    h[0] *= W[1]
+    h.ravel()[::-2] += W[2, 2] ** 2
+    return rows * diagonal[:, None] + pairs.prod(1).sum()
+
+
 def joined(W):
     left, right = np.split(W.copy(), 2, axis=1)
     left[0] = right[1] ** 2
@@ -155,7 +163,7 @@ def sampling(W):
     "f",
     [
         *(by_index, through_views, into_the_argument, repeated_places, overlapping, python_numbers, makers),
-        *(imports_inside, masks, windows, joined, integers_on_the_left, sampling),
+        *(imports_inside, masks, windows, joined, integers_on_the_left, sampling, views_that_see_a_later_write),
     ],
 )
 def test_gradients_are_those_of_the_plain_function(f):
@@ -309,9 +317,8 @@ def test_a_seed_and_labels_that_are_only_compared_stay_integers():
     def f(w, y, seed):
         return random.Random(seed).random() * np.sum(w * (y[:, None] == np.arange(2)))
 
-    run = recording(f, 0.5, np.array([0, 1]), 3)
-    assert run.leaves.keys() == {"w"} and run.result.item() == f(0.5, np.array([0, 1]), 3)
-    assert recording(lambda w, y: np.sum(w * (y == 1)), 2, np.array([0, 1])).leaves.keys() == {"w"}
+    run = recording(f, 2, np.array([0, 1]), 3)
+    assert run.leaves.keys() == {"w"} and run.result.item() == f(2, np.array([0, 1]), 3)
 
 
 def test_integers_that_round_a_result_are_an_error():
