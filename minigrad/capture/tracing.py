@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import nn
-from ..core import Constant, Tensor
+from ..core import Constant, Tensor, plain
 from ..modes import switched
 from .arrays import PLAIN_ARRAYS, Found, Log, PlainArray
 from .bytecode import borrowed, is_comprehension, names_by_line, pauses, stores
@@ -96,6 +96,7 @@ class Tracer:
         self.leaves: list[Found] = []
         self.known: dict[int, str] = {}  # by id, the names of arrays that stand for something else
         self.lines: dict[Tensor, tuple[str, int]] = {}  # where each node was computed
+        self.firsts: dict[Any, Tensor] = {}  # on this line, by recipe and by node: the first that was computed so
 
     def meet(self, value: Any, keys: Keys, is_made: bool) -> Any:
         """What the user's code is to hold in this value's place."""
@@ -124,7 +125,13 @@ class Tracer:
         return value if isinstance(value, Tensor) else None
 
     def note(self, node: Tensor, *_: Any) -> None:
+        """An array that one line computes twice, as `np.exp(z) / np.exp(z).sum()` does, is one node."""
         self.lines[node] = self.line()
+        node.inputs = tuple(self.firsts.get(x, x) if x.ndim and x.name is None else x for x in node.inputs)
+        inputs = (plain(x).tobytes() if isinstance(x, Constant) else self.firsts.get(x, x).born for x in node.inputs)
+        if "[" not in (settings := repr(node.params)):  # an array among them may not be printed in full
+            recipe = node.op, node.group, node.shape, settings, plain(node).tobytes(), *inputs
+            self.firsts[node] = self.firsts.setdefault(recipe, node)
 
     def run(self, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         def given(name: str, value: Any) -> Any:
@@ -155,6 +162,7 @@ class Tracer:
     def on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         if not _is_users_function(frame):
             return None
+        self.firsts.clear()
         self.undo.keep(frame.f_globals)
         frame.f_globals.setdefault("float", float)  # where it can be replaced
         self.calls.append(call := _Call(frame, next(self.numbers), Constant(0.0).born, frame.f_lineno))
@@ -167,6 +175,7 @@ class Tracer:
         """Compare what the variables of the last line held before and after it, and look at those of the next."""
         if event == "exception" or (event == "opcode" and frame.f_lasti not in pauses(frame.f_code)):
             return self.on_line
+        self.firsts.clear()
         call = self.calls[-1]
         for keys, (value, node) in self.look(call, call.names, "made").items():
             if keys not in call.held or node is not call.held[keys][1]:

@@ -1,5 +1,6 @@
 """What a user's variables hold, and how Python would spell the way to each thing."""
 
+import glob
 import itertools
 import os
 import sys
@@ -7,6 +8,7 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cache
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -33,7 +35,10 @@ def is_variable(name: object) -> bool:
 @cache
 def is_library(file: str | None) -> bool:
     """Whether this file is Python's, minigrad's or another installed package's, and so not the user's."""
-    return file is not None and (file.startswith((*_FOLDERS, "<frozen")) or f"-packages{os.sep}" in file)
+    if file is None:
+        return False
+    receipts = (glob.escape(str(folder)) + "-*.dist-info" for folder in Path(file).parents if folder.name)  # pip's
+    return file.startswith((*_FOLDERS, "<frozen")) or f"-packages{os.sep}" in file or any(map(glob.glob, receipts))
 
 
 def is_users(x: type | ModuleType) -> bool:

@@ -89,6 +89,9 @@ class PyTorchTracer(Tracer, TorchFunctionMode):
         return super().meet(value, keys, is_made)
 
     def node_of(self, value: Any) -> Tensor | None:
+        if id(value) in self.items:
+            node = self.items[id(value)][2]
+            return node if agree(node, value, 1e-4) else None  # NumPy may have changed it
         if not isinstance(value, torch.Tensor) or id(value) not in self.arrays:
             return None
         with self.aside():
@@ -97,7 +100,7 @@ class PyTorchTracer(Tracer, TorchFunctionMode):
     def result_of(self, value: Any) -> Tensor | None:
         if isinstance(value, torch.Tensor) and value.is_floating_point():
             return self.node_of(value) if id(value) in self.arrays else Tensor(as_array(value), requires_grad=False)
-        return self.items[id(value)][2] if id(value) in self.items else super().result_of(value)
+        return self.node_of(value) if id(value) in self.items else super().result_of(value)
 
     def array_of(self, t: torch.Tensor, keys: Keys = (), is_made: bool = True) -> Any:
         """What stands for a tensor now."""

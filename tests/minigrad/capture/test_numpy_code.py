@@ -7,7 +7,7 @@ import operator
 import random
 import statistics
 import sys
-from collections import UserDict, namedtuple
+from collections import Counter, UserDict, namedtuple
 from dataclasses import dataclass
 from math import exp
 from types import SimpleNamespace
@@ -19,6 +19,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import minigrad as mg
 from minigrad.capture import recording
+from minigrad.capture.variables import is_library
 from minigrad.core import ancestors
 
 
@@ -389,6 +390,19 @@ def test_a_number_is_one_leaf_from_its_assignment_on():
     assert run.leaves["w"] in set(ancestors(run.result))
 
 
+def test_an_array_that_one_line_computes_twice_is_one_node():
+    def f(W, x):
+        y = np.exp(W @ x - np.max(W @ x)) / np.exp(W @ x - np.max(W @ x)).sum()
+        again = W @ x
+        return -np.log(y[0]) + (again + 1) @ (again + 2)
+
+    run = recording(f, W := numbers(3, 2), x := numbers(2))
+    run.result.backward()
+    counts = Counter(node.op.name for node in ancestors(run.result) if node.op)
+    assert (counts["exp"], counts["matmul"], counts["add"]) == (1, 3, 3)
+    assert np.allclose(run.leaves["W"].grad, differences(lambda W: f(W, x), W), atol=1e-6)
+
+
 def test_statements_on_one_line():
     exec(
         "def f(x):\n w = 0.5; out = np.zeros(2); h = np.tanh(w); out[0] = h * x; return out[0] * w", made := {"np": np}
@@ -405,6 +419,12 @@ def test_code_on_tensors_is_only_named():
         return L
 
     assert names_in(mg.record(f, numbers(2))) == {"scale", "w", "L", None}
+
+
+def test_a_package_that_is_installed_in_any_folder_is_not_the_users_code(tmp_path):
+    (tmp_path / "tools-1.0.dist-info").mkdir()
+    assert is_library(str(tmp_path / "tools" / "inner" / "module.py")) and is_library(np.__file__)
+    assert not is_library(str(tmp_path / "course" / "homework.py")) and not is_library("<cell 3>")
 
 
 def test_code_without_a_file():
