@@ -8,6 +8,7 @@ only for values at which the comparison comes out the same.
 """
 
 import operator
+import sys
 import weakref
 from collections import deque
 from contextlib import suppress
@@ -136,8 +137,8 @@ class Condition(Outcome, np.ndarray):  # type: ignore[misc]
         self.link.was_seen = True
         return str(_bare(self))
 
-    def __del__(self) -> None:
-        if self.ndim and self.node is not None and not self.link.was_seen:
+    def __del__(self, is_exiting: Any = sys.is_finalizing) -> None:  # at Python's exit, `sys` may be gone
+        if not is_exiting() and self.ndim and self.node is not None and not self.link.was_seen:
             _note_branch(self)
 
 
