@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 import minigrad as mg
-from minigrad.check.comparison import diagnose_entry
 from minigrad.core import Value, ancestors, plain
 from minigrad.show.pictures import picture
-from minigrad.show.stepper import Steps
+from minigrad.show.stepper import LIMIT, Steps
 
-from .homework import find_mistake
 from .mistakes import Mistake, NothingToDraw, located
 from .new_numbers import is_usually_pinned, new_numbers
 from .program import Program
@@ -44,7 +42,7 @@ class Request:
     # What to do
     train: int = 0  # steps
     quick: bool = False  # give the layers view, but none of the steps behind it
-    dragged: bool = False  # the derivation, which takes longer than the picture, waits until the value rests
+    hurried: bool = False  # leave out the derivation, which takes longer than the picture
     shuffle: bool = False
     save: bool = False
     guess: tuple[int, float] | None = None  # a frame of practice, and what was typed there
@@ -59,6 +57,11 @@ def lay_out_with(viz: Callable[[str], str]) -> None:
         return viz(source).encode()
 
     picture._run_graphviz = run_graphviz
+
+
+def _without_limit(text: str) -> str:
+    """A picture that is cut advises limit=, which cannot be set here."""
+    return re.sub(r" Raise limit= to see more\.|; raise limit= to see more|, and limit=\d+", "", text)
 
 
 _surveys: dict[tuple[str, str], Survey] = {}  # of the latest program alone
@@ -84,6 +87,8 @@ def _reply(request: Request, output: Output) -> dict[str, Any]:
     if key not in _surveys or request.tab == "mistake":
         _surveys.clear()
         if request.tab == "mistake":
+            from .homework import find_mistake  # the checks are loaded late, so that the first picture comes sooner
+
             return {"homework": find_mistake(Program(*key), output)}
         _surveys[key] = Survey(Program(*key), output)
     return Work(request, _surveys[key], output).reply()
@@ -104,7 +109,7 @@ class Work:
         self.result = self._at({})
 
     def _at(self, values: dict[str, Value]) -> Result:
-        return self.survey.at(self.values | values, self.output)
+        return self.survey.at(self.values | values, self.output, drawn=not (values or self.request.train))
 
     def _weights(self, leaves: dict[Any, mg.Tensor]) -> dict[str, mg.Tensor]:
         """Those that learn. With these values, an `if` may have left some out."""
@@ -120,6 +125,8 @@ class Work:
         losses, diverged = self._train(request.train)
         self.L, named = self.result.named
         self.names, self.weights = named.variables, self._weights(named.leaves)
+        used = set(ancestors(self.L))
+        self.update = [weight for weight in self.weights.values() if weight in used]
         if request.save:
             worksheet = request.tab == "practise"
             return {"svg": self._svg(values=False, gradients=False) if worksheet else self._svg(view=request.view)}
@@ -138,11 +145,16 @@ class Work:
         }
 
     def _svg(self, **options: Any) -> str:
-        return str(mg.draw(self.L, names=self.names, **options).pipe(format="svg", encoding="utf-8"))
+        drawn = mg.draw(self.L, names=self.names, weights=self.update, limit=LIMIT, **options)
+        return _without_limit(str(drawn.pipe(format="svg", encoding="utf-8")))
 
     def _everything(self) -> dict[str, Any]:
         steps = self._steps()
-        data, derives = steps.data(panels=False), self.request.tab == "derivation" and not self.request.dragged
+        steps.story.scene.notices[:] = map(_without_limit, steps.story.scene.notices)
+        data = steps.data(panels=False, last_layers=self.request.tab in ("steps", "practise"))
+        for key in ("svg", "after") if data["layers"] else ():
+            data["layers"][key] = _without_limit(data["layers"][key])
+        derives = self.request.tab == "derivation" and not self.request.hurried
         return {
             "picture": data,
             "svg": None if data["shape"] == self.request.shape else steps.svg(),
@@ -151,12 +163,11 @@ class Work:
         }
 
     def _steps(self) -> Steps:
-        request, used = self.request, set(ancestors(self.L))
-        update = [weight for weight in self.weights.values() if weight in used]
-        return Steps(self.L, self.names, request.lr, update, direction=request.direction, rate_set_by="under Train")
+        lr, direction = self.request.lr, self.request.direction
+        return Steps(self.L, self.names, lr, self.update, direction=direction, limit=LIMIT, rate_set_by="under Train")
 
     def _controls(self, steps: Steps) -> list[dict[str, Any]]:
-        chain = steps.chain
+        names = {id: steps.chain.name(t) for id, t in steps.tensors.items() if not t.op and t in steps.chain.names}
         return [
             {
                 "name": name,
@@ -165,7 +176,7 @@ class Work:
                 "learns": self.learns.get(name),
                 "unknown": given.role == "unknown" and given.is_tracked and name not in self.request.learns,
                 "pinned": self.pins[name],
-                "boxes": [id for id, tensor in steps.tensors.items() if not tensor.op and chain.name(tensor) == name],
+                "boxes": [id for id in names if names[id] == name],
             }
             for name, given in self.given.items()
         ]
@@ -214,7 +225,8 @@ class Work:
         return works
 
     def _diagnosis(self, frame: int, typed: float) -> str | None:
-        if not (asked := self._steps().asked(frame)):
+        from minigrad.check.comparison import diagnose_entry
+
+        if not (question := self._steps().story.frames[frame].question) or not question.is_gradient:
             return None
-        tensor, index, is_whole_gradient = asked
-        return diagnose_entry(self.L, tensor, index, typed, self.names) if is_whole_gradient else None
+        return diagnose_entry(self.L, question.tensor, question.index, typed, self.names)

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
+from types import ModuleType
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -23,7 +24,7 @@ from minigrad.show.formula.parser import FormulaError, Formulas
 
 from . import plots
 from .mistakes import FILE, Mistake, NothingToDraw, located
-from .surroundings import Output, printing_to, repeatable
+from .surroundings import Output, as_main, printing_to, repeatable
 
 _PYTHON = re.compile(r"^\s*(import|from|def|class|for|while|with|print)\b|\b(np|mg|mm|torch)\.\w", re.MULTILINE)
 _CHANGED_INSIDE = (
@@ -52,12 +53,17 @@ class Execution:
         self.newest: Tensor | None = None  # of the scalars with a graph,
         self._differentiated: Tensor | None = None  # and the last on which backward() was called
         self._unused: dict[Tensor, Place] = {}
+        self._at_loss: dict[Tensor, Value] = {}
         self._next = (0, 0)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with watching(self._note), switched(on_leaf=self._give):
-            yield
+        try:
+            with watching(self._note), switched(on_leaf=self._give):
+                yield
+        finally:  # the program's own `finally` may have changed weights since, as `train` does to keep the best
+            for leaf, value in self._at_loss.items():
+                leaf.data, leaf.changed = value, 0
 
     def _note(self, node: Tensor, *_: object) -> None:
         for x in node.inputs:
@@ -69,6 +75,7 @@ class Execution:
         if _is_loss(node):
             self._differentiated, self.newest = self.differentiated, node
         if len(self.births) == self._last_op:
+            self._at_loss = {leaf: np.array(plain(leaf)) for leaf in self.starts}
             raise _LossReached
 
     def _give(self, leaf: Tensor) -> None:
@@ -127,8 +134,8 @@ class Program:
         self, values: Mapping[Place, Value], output: Output, *, named: bool = False, last_op: int | None = None
     ) -> Execution:
         """Run it from the top, with `values` in place of those that it gives, and perhaps only up to one op."""
-        reader = Formulas()
-        execution = Execution({"__name__": "__main__"} if self.is_python else reader.tensors, values, last_op)
+        reader, module = Formulas(), ModuleType("__main__")
+        execution = Execution(vars(module) if self.is_python else reader.tensors, values, last_op)
         statements: list[Statement]
         if self.is_python:
             linecache.cache[FILE] = (len(self.code), None, self.code.splitlines(keepends=True), FILE)
@@ -137,7 +144,7 @@ class Program:
         else:
             statements = [(n, partial(self._read, reader, n, line)) for n, line in self._lines()]
         plots.wanted = execution.plots
-        with repeatable(), printing_to(output), suppress(_LossReached):
+        with as_main(module), repeatable(), printing_to(output), suppress(_LossReached):
             for index, (line, statement) in enumerate(statements):
                 with located(line):
                     if not _perform(statement, execution.watching(), named):

@@ -3,9 +3,11 @@
 import io
 import itertools
 import random
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from types import ModuleType
 
 import numpy as np
 
@@ -45,6 +47,16 @@ def printing_to(output: Output) -> Iterator[None]:
         warnings.showwarning = lambda message, *_, **__: print(message)
         with np.printoptions(), np.errstate(all="warn", under="ignore"):
             yield
+
+
+@contextmanager
+def as_main(module: ModuleType) -> Iterator[None]:
+    """pickle and dataclasses look for a program's classes in its module."""
+    before, sys.modules["__main__"] = sys.modules["__main__"], module
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = before
 
 
 @contextmanager

@@ -36,11 +36,13 @@ class Given:
 
 
 class Result:
-    """The program at some values. It runs once as it would on a computer, and for a picture again, with names."""
+    """The program at some values. A picture needs a run with names, but names would change what it prints."""
 
-    def __init__(self, program: Program, values: Mapping[Place, Value], output: Output) -> None:
-        self.program, self._values = program, values
-        self.execution = program.run(values, output)
+    def __init__(self, program: Program, values: Mapping[Place, Value], output: Output, named: bool = False) -> None:
+        self.program, self._values, self._is_named = program, values, named or not program.is_python
+        self.execution = program.run(values, output, named=named)
+        if named and output.text():
+            self.execution, self._is_named = program.run(values, output), False
         self.printed, self.updated = output.text(), self.execution.updated()
         self.name, self.L = program.loss(self.execution)
         self.trained_name, self.trained = self.name, self.L
@@ -49,7 +51,7 @@ class Result:
 
     @cached_property
     def named(self) -> tuple[Tensor, Execution]:
-        if not self.program.is_python:
+        if self._is_named and not self.updated:
             return self.L, self.execution
         if not self.updated or not self.L.op:
             execution = self.program.run(self._values, Output(), named=True)
@@ -84,11 +86,12 @@ class Survey:
         if (count := sum(each.start.size for each in self.given.values())) > MOST_NUMBERS:
             raise NothingToDraw(f"Its inputs and weights are {count:,} numbers, and the page holds {MOST_NUMBERS:,}.")
 
-    def at(self, values: Mapping[str, Value], output: Output) -> Result:
+    def at(self, values: Mapping[str, Value], output: Output, drawn: bool) -> Result:
         """The latest result is kept, since a click on another tab asks for it again."""
         places = {self.given[name].place: np.array(x, float) for name, x in values.items() if name in self.given}
         if places.keys() != self._values.keys() or any((x != self._values[p]).any() for p, x in places.items()):
-            self._result, self._values = Result(self.program, places, output), places
+            named = drawn and not (self._result.printed or self._result.updated)  # then one run serves for both
+            self._result, self._values = Result(self.program, places, output, named), places
         return self._result
 
     def _plain_values(self) -> dict[str, Value]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -56,6 +57,7 @@ def runs(text: str) -> Iterator[Run]:
         yield Run(piece, style == ITALIC, 0.75 if drop else 1, drop)
 
 
+@lru_cache(4096)  # a layout measures each label many times
 def width(text: str) -> float:
     return sum(run.width for run in runs(text))
 

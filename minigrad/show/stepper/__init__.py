@@ -7,4 +7,4 @@ page.py     all of that as JSON for stepper.js, view.js, panels.js and paging.js
 """
 
 from .explorer import Explorer, explore
-from .page import Steps, assets
+from .page import LIMIT, Steps, assets

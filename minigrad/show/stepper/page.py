@@ -63,22 +63,20 @@ class Steps:
         self.tensors: dict[str, Tensor] = {box.id: box.tensor for box in scene.boxes if box.tensor is not None}
         self.staging: Staging | None = None
         if view == "layers":
-            self.staging = Staging(self.story)
+            self.staging = Staging(self.story, limit)
         elif view is None and not self.story.figure.scalar:
             with contextlib.suppress(NoLayers):
-                self.staging = Staging(self.story)
+                self.staging = Staging(self.story, limit)
         parts = self.staging.layers.parts if self.staging else []
         reads_words = any(part.word or (part.kind == "input" and part.labels) for part in parts)
         self.view: str = view or ("layers" if reads_words else "graph")
         self.tensors |= self.staging.tensors if self.staging else {}
 
-    def asked(self, frame: int) -> tuple[Tensor, tuple[int, ...] | None, bool] | None:
-        """Behind a frame's question: the tensor, the cell, and whether the answer is its whole gradient."""
-        question = self.story.frames[frame].question
-        return (question.tensor, question.index, question.is_gradient) if question else None
+    def data(self, panels: bool = True, last_layers: bool = True) -> dict[str, Any]:
+        """All the words and numbers. Its "shape" stays the same as long as the same `svg()` can show them.
 
-    def data(self, panels: bool = True) -> dict[str, Any]:
-        """All the words and numbers. Its "shape" stays the same as long as the same `svg()` can show them."""
+        A page that shows no panels, or not the layers after the update, is quicker without them.
+        """
         story, figure, packed = self.story, self.story.figure, _Packed(self.story)
         about = Panels(story).about
         with np.errstate(all="ignore"):
@@ -92,7 +90,7 @@ class Steps:
         return {
             "shape": hashlib.sha256(ascii(drawn).encode()).hexdigest()[:16],
             "view": self.view,
-            "layers": self.staging and packed.layers(self.staging),
+            "layers": self.staging and packed.layers(self.staging, last_layers),
             "frames": list(map(packed.frame, story.frames)),
             "boxes": boxes,
             "arrows": {arrow.id: [*stroke, *figure.labels[arrow][1:][-1:]] for arrow, stroke in figure.strokes.items()},
@@ -180,8 +178,8 @@ class _Packed:
         labels = [words and _stored(self.labels, words) for words in panel.labels]
         return {**vars(panel), "terms": self._terms(panel.terms), "labels": labels}
 
-    def layers(self, staging: Staging) -> dict[str, Any]:
-        pictures = {"svg": staging.layers.drawing.svg(), "after": staging.after().svg()}
+    def layers(self, staging: Staging, last: bool) -> dict[str, Any]:
+        pictures = {"svg": staging.layers.drawing.svg(), "after": staging.after().svg() if last else ""}
         return {**pictures, "appears": staging.appears, "lit": staging.lit, "boxes": staging.boxes}
 
     def _terms(self, terms: Iterable[Term]) -> list[Any]:

@@ -1,6 +1,7 @@
 """The layers view as the story builds it up: what each frame lights, and in which frame each mark appears."""
 
 from collections import defaultdict
+from functools import partial
 
 from ...core import Tensor
 from ..pictures.canvas import Drawing
@@ -13,9 +14,10 @@ from .story import Story
 class Staging:
     """The frames go by the graph's boxes, and a part of the layers view stands for one or more of those."""
 
-    def __init__(self, story: Story) -> None:
+    def __init__(self, story: Story, limit: int) -> None:
         self.story, home = story, story.scene.home
-        self.layers = layers = Layers(story.chain, digits=story.terms.digits)
+        self._drawn = partial(Layers, story.chain, digits=story.terms.digits, limit=limit)
+        self.layers = layers = self._drawn()
 
         # What a click on each part or arrow opens
         self.tensors: dict[str, Tensor] = {"loss": story.chain.root} | {part.id: part.tensor for part in layers.parts}
@@ -43,7 +45,7 @@ class Staging:
         """The picture once the update has been made."""
         if self.story.chain.root not in self.story.after:  # the new values are not known
             return self.layers.drawing.without("value").without("gradient")
-        return Layers(self.story.chain, self.story.after, digits=self.story.terms.digits).drawing
+        return self._drawn(self.story.after).drawing
 
     def _lit_parts(self) -> list[list[str]]:
         scene = self.story.scene

@@ -15,7 +15,7 @@ import { Values } from "./values.js";
 
 const PATIENCE = 600; // milliseconds before Stop shows
 const PACE = 90; // milliseconds between pictures while training, so that the eye can follow
-const REST = 150; // milliseconds for which a dragged value rests before its derivation follows
+const REST = 150; // milliseconds for which a dragged value rests before all that was left out follows
 const narrow = matchMedia("(max-width: 800px)");
 
 let work; // the program with its values and settings, as in the address
@@ -74,15 +74,16 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   const asked = work, began = performance.now(), { tab } = work;
   const start = { ...program, values: { ...(reset ? {} : work.values), ...edits } };
   const shape = program || layout ? null : shown?.picture.shape;
-  const dragged = Boolean(edits && shown && resting);
-  const quick = isPlaying && !program && Boolean(shown) && stepper.viewName === "layers";
+  const isFirstPicture = !shown, isDragged = Boolean(edits && resting);
+  const hurried = tab === "derivation" && (isFirstPicture || isDragged);
+  const quick = (isPlaying || isDragged) && !program && !isFirstPicture && stepper.viewName === "layers";
 
-  const reply = await request({ ...work, ...start, train, shuffle, shape, quick, dragged });
+  const reply = await request({ ...work, ...start, train, shuffle, shape, quick, hurried });
   if (asked !== work) return; // another example was opened meanwhile
   if (program || !reply.error) $("printed").textContent = reply.printed;
   if (reply.error) return fail(reply.error, program ?? work, tab);
 
-  const step = program && differs(program) ? 0 : work.step, isFirstPicture = !shown;
+  const step = program && differs(program) ? 0 : work.step;
   Object.assign(work, start, reply.values && { values: reply.values, starts: reply.starts });
   if (program) remembered("ran", work.code);
   hasRun = true;
@@ -90,7 +91,8 @@ async function fulfil({ program, reset, edits, train = 0, shuffle = false, layou
   if (!reply.losses) return showWithoutPicture(reply);
   const goesOn = !(reset || edits || shuffle) && reply.losses[0] === losses.at(-1); // as after an edit to a comment
   losses = [...(goesOn ? losses.slice(0, -1) : []), ...reply.losses];
-  $("typeset").classList.toggle("behind", dragged);
+  $("typeset").classList.toggle("behind", hurried);
+  if (hurried && isFirstPicture) pending ??= {};
   show(quick ? withLayers(reply) : reply);
   if (program || isFirstPicture) showTab(step);
   if (train) setTimeout(keepPlaying, began + PACE - performance.now());
@@ -120,7 +122,7 @@ function run() {
 
 function set(name, value) {
   resting = clearTimeout(resting);
-  if (work.tab === "derivation") resting = setTimeout(() => ((resting = null), ask()), REST);
+  if (isOverview()) resting = setTimeout(() => ((resting = null), ask()), REST);
   ask({ edits: { ...pending?.edits, [name]: value } });
 }
 
@@ -151,7 +153,7 @@ function findMistake() {
 
 // Showing
 
-/** While a model trains, only its layers are drawn anew. The rest follows when it pauses. */
+/** While a model trains or a value is dragged, only its layers are drawn anew. The rest follows when it pauses. */
 function withLayers(reply) {
   const layers = { ...shown.picture.layers, svg: reply.layers };
   return { ...shown, ...reply, isPartial: true, svg: null, picture: { ...shown.picture, layers } };

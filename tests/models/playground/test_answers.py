@@ -399,3 +399,41 @@ for example in json.load(sys.stdin):
 """
     run = subprocess.run([sys.executable, "-c", script], input=json.dumps(MENU), capture_output=True, text=True)
     assert not run.returncode, run.stderr
+
+
+def test_a_loop_over_examples_in_a_function_is_drawn():
+    reply = python(
+        "def main():\n"
+        "    w = mg.Tensor([0.1, 0.2])\n"
+        "    for x, t in [([1.0, 2.0], 1.0), ([0.0, 1.0], -1.0)]:\n"
+        "        ((w @ np.array(x) - t) ** 2).backward()\n"
+        "        w.data, w.grad = w.data - 0.05 * w.grad, None\n"
+        "main()"
+    )
+    assert reply["losses"] == pytest.approx([1.3**2]) and learners(reply) == {"w": True}
+
+
+def test_the_last_loss_is_drawn_though_the_program_changes_its_weights_on_the_way_out():
+    reply = python("w = mg.Tensor(3.0)\ntry:\n    L = w * w\nfinally:\n    w.data = 0.0")
+    assert reply["losses"] == [9] and reply["controls"][0]["start"] == 3
+    model = "text = mm.Corpus(['a b c', 'b a'])\nmodel = mm.RNN(mm.Vocabulary(text), embedding=2, hidden=3)\n"
+    assert python(model + "mm.train(model, text, epochs=2)")["trainsItself"]
+
+
+def test_a_programs_own_class_can_be_pickled():
+    reply = python("import pickle\nclass Net: pass\nprint(type(pickle.loads(pickle.dumps(Net()))) is Net)")
+    assert reply["printed"] == "True\n"
+
+
+def test_a_print_that_only_a_drag_reaches_is_as_on_a_computer(capsys):
+    code = "w = mg.Tensor(1.0)\nL = w * w\nif w > 2:\n    print(L, L.name)"
+    exec(IMPORTS + code.replace("1.0", "3.0"), {})
+    assert python(code, values={"w": 3})["printed"] == capsys.readouterr().out
+
+
+@pytest.mark.parametrize("wish", [{"tab": "steps"}, {"quick": True}, {"save": True}, {"save": True, "view": "layers"}])
+def test_a_picture_that_is_cut_gives_no_advice_that_cannot_be_followed(wish, monkeypatch):
+    monkeypatch.setattr("minigrad_models.playground.answers.LIMIT", 4)
+    layers = "".join(f"W{i} = mg.Tensor(np.eye(2) * {i}); h{i} = mg.tanh(W{i} @ h{i - 1})\n" for i in range(1, 8))
+    reply = json.dumps(python(f"h0 = np.ones(2)\n{layers}L = h7.sum()", **wish))
+    assert "Cut to" in reply and "limit=" not in reply
