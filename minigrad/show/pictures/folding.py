@@ -1,4 +1,4 @@
-"""Groups in a graph: which are the time steps of one loop, and which stops to fold away when there are too many."""
+"""Groups in a graph: which are the time steps of one loop, and which variables to fold away when there are too many."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,7 +13,7 @@ from ..formula import Text
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Stops that share one box."""
+    """Variables that share one box."""
 
     members: list[Tensor]
     title: str
@@ -48,18 +48,18 @@ def step_frames(graph: Graph) -> list[Group]:
     return longest if len(longest) > 1 else []
 
 
-def members(stops: list[Tensor], groups: Iterable[Group]) -> list[Tensor]:
-    """The stops computed inside any of the groups."""
+def members(variables: list[Tensor], groups: Iterable[Group]) -> list[Tensor]:
+    """The variables computed inside any of the groups."""
     inside = set(groups)
-    return [t for t in stops if t.op and not inside.isdisjoint(enclosing(t.group))]
+    return [t for t in variables if t.op and not inside.isdisjoint(enclosing(t.group))]
 
 
-def _equations(chain: Chain, stops: list[Tensor]) -> list[str]:
-    return [f"{chain.name(t)} = {Text().formula(chain.formula(t))}" for t in stops]
+def _equations(chain: Chain, variables: list[Tensor]) -> list[str]:
+    return [f"{chain.name(t)} = {Text().formula(chain.formula(t))}" for t in variables]
 
 
 def fold_steps(chain: Chain, steps: list[Group], inputs: Mapping[Tensor, list[Tensor]]) -> Fold:
-    """One box for all the steps, with the equations of the last. `inputs` has the stops in each stop's equation."""
+    """One box for all the steps, with the equations of the last. `inputs` has the variables in each equation."""
     earlier, last = set(members(chain.variables, steps[:-1])), members(chain.variables, steps[-1:])
     inside = earlier | set(last)
     for t in chain.variables:  # the nameless pieces of a long sum over the steps go with them
@@ -87,10 +87,10 @@ def fold_repeats(chain: Chain) -> list[Fold]:
     return folds
 
 
-def fold_innermost(chain: Chain, stops: list[Tensor]) -> list[Fold]:
+def fold_innermost(chain: Chain, variables: list[Tensor]) -> list[Fold]:
     """One box for each group that holds no other, such as a layer, unless it holds the whole graph."""
     inside = defaultdict(list)
-    for t in stops:
+    for t in variables:
         if t.op and t.group:
             inside[t.group].append(t)
     outer = {around for group in inside for around in enclosing(group.parent)}

@@ -85,33 +85,35 @@ class Scene:
         self.outside = {None, *enclosing(around_all)}  # a frame around everything would say nothing
 
     def _trace_uses(self) -> None:
-        """Find the stop that each node is written into, and the stops in each one's equation. No formula is made."""
+        """Find the equation that each node is written into, and the variables in each. No formula is made."""
         self._written_in = {t: t for t in self.chain.variables}
         self._inputs: dict[Tensor, list[Tensor]] = defaultdict(list)
         for node in reversed(self.chain.nodes):
-            stop = self._written_in[node]
+            variable = self._written_in[node]
             for x in node.inputs:
-                if self._written_in.setdefault(x, stop) is x:
-                    self._inputs[stop].append(x)
+                if self._written_in.setdefault(x, variable) is x:
+                    self._inputs[variable].append(x)
 
     def _chosen_folds(self, limit: int, steps: str | None, modules: bool) -> list[Fold]:
-        stops = self.chain.variables
-        crowded = steps is None and not modules and len(stops) > limit
+        variables = self.chain.variables
+        crowded = steps is None and not modules and len(variables) > limit
         if self.steps and (steps == "folded" or crowded):
             if crowded:
-                reason = f"open, there would be {len(stops):,} boxes, and limit={limit}"
+                reason = f"open, there would be {len(variables):,} boxes, and limit={limit}"
                 self.notices.append(f"The {len(self.steps):,} steps are folded into one box: {reason}.")
             rolled = fold_steps(self.chain, self.steps, self._inputs)
-            outside = set(stops) - set(rolled.members)
+            outside = set(variables) - set(rolled.members)
             self.steps = []
-            return [rolled, *(fold_innermost(self.chain, [t for t in stops if t in outside]) if modules else [])]
+            return [rolled, *(fold_innermost(self.chain, [t for t in variables if t in outside]) if modules else [])]
         alike = fold_repeats(self.chain) if crowded or (steps == "folded" and not modules) else []
         if alike and not crowded:
             return alike
-        if crowded and len(stops) - sum(len(fold.members) - 1 for fold in alike) <= limit:
-            self.notices.append(f"Like equations share a box: apart, there would be {len(stops):,}, and limit={limit}.")
+        if crowded and len(variables) - sum(len(fold.members) - 1 for fold in alike) <= limit:
+            self.notices.append(
+                f"Like equations share a box: apart, there would be {len(variables):,}, and limit={limit}."
+            )
             return alike
-        return fold_innermost(self.chain, stops) if modules else []
+        return fold_innermost(self.chain, variables) if modules else []
 
     def _cut(self, folds: list[Fold], limit: int) -> list[Fold]:
         """Keep the boxes nearest the result, and fold all others into one."""

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from ....core import Tensor, Value, backpropagate
+from ....core import Tensor, Value
 from ....graph import Graph, Repeat
-from .operations import ACTIVATIONS, MOVES, POOLS, PRODUCTS, Operations, passed
+from .operations import ACTIVATIONS, MOVES, POOLS, PRODUCTS, Operations
 
 
 class NoLayers(ValueError):
@@ -26,6 +26,10 @@ class Layer:
     step: int = 0
     starts: Tensor | None = None  # of an input that stands for the state before the first step: the state after it
 
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [t for source in self.sources for t in source.copies]
+
 
 class Network(Operations):
     """A layer is a value that weights act on, or that an activation makes of their sum."""
@@ -43,12 +47,7 @@ class Network(Operations):
 
     def sent(self, layer: Layer, g: Value) -> dict[Tensor, Value]:
         """What reaches each source, as rows, if the layer's gradient is g."""
-        sources, inside = [x for source in layer.sources for x in source.copies], set(layer.nodes)
-
-        def step(node: Tensor, position: int, g: Value) -> Value:
-            return passed(node, position, g) if node in inside else None
-
-        grads = backpropagate(layer.tensor, g, sources, step)
+        grads = self.back(layer.tensor, g, layer.inputs, layer.nodes)
         terms = {x.tensor: [self.rows.of(t, grads[t]) for t in x.copies if t in grads] for x in layer.sources}
         return {x: sum(terms[x]) for x in terms if terms[x]}
 

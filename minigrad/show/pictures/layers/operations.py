@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....core import Tensor, Value, fitted, pull_back
+from ....core import Tensor, Value, backpropagate, fitted, pull_back
 from ....graph import Graph
 from .rows import Piece, Rows, run
 
 ACTIVATIONS = {"tanh", "sigmoid", "sigmoid_of_negative", "relu", "leaky_relu", "softplus", "silu", "gelu", "gelu_tanh"}
-PRODUCTS, POOLS = {"matmul", "linear", "einsum", "conv1d"}, {"sum", "mean", "max"}
+PRODUCTS = {"matmul", "linear", "einsum", "conv1d"}
+MAXIMA = {"max", "maximum", "max_pool1d", "adaptive_max_pool1d"}
+POOLS = {"sum", "mean", "avg_pool1d", "adaptive_avg_pool1d", *MAXIMA - {"maximum"}}
 JOINS = {"stack", "concatenate"}
 MOVES = {"identity", "reshape", "squeeze", "expand_dims", "broadcast_to", "transpose", "index", "flip", "pad", *JOINS}
 
@@ -56,6 +58,11 @@ class Operations:
             seen.update(new)
             found += new
         return sorted(found, key=lambda t: t.born)
+
+    def back(self, t: Tensor, g: Value, wanted: list[Tensor], through: Iterable[Tensor]) -> dict[Tensor, Value]:
+        """The gradients if t's is g, and only goes back `through` some nodes."""
+        inside = set(through)
+        return backpropagate(t, g, wanted, lambda node, i, g: passed(node, i, g) if node in inside else None)
 
     def rearranges(self, t: Tensor) -> bool:
         return self.op(t) in MOVES and t not in self._kinds and not picks_entries(t)
@@ -181,7 +188,10 @@ class Operations:
 
 def passed(node: Tensor, position: int, g: Value) -> Value:
     """A step of the chain rule. NaN marks what is read: unlike a gradient, it passes a weight of 0 or a dead unit."""
-    if node.op and node.op.name == "where" and np.isnan(g).any():
+    name = node.op.name if node.op and np.isnan(g).any() else ""
+    if name.endswith("pool1d") and node.shape[-1] == 1:  # it reads the windows that lose, too
+        return np.broadcast_to(g, node.inputs[0].shape)
+    if name == "where":
         return fitted(g, node, node.inputs[position])
     return pull_back(node, position, g)
 

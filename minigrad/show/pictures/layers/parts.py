@@ -8,11 +8,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ....core import Tensor, Value, backpropagate
+from ....core import Tensor, Value
 from ..cells import softmax
 from ..lettering import word
 from .network import Layer, Network, NoLayers
-from .operations import PRODUCTS, looked_up, passed, picks_entries
+from .operations import MAXIMA, PRODUCTS, looked_up, picks_entries
 from .rows import marked
 from .symbols import Words
 
@@ -229,7 +229,7 @@ class Selection:
         """Told by the numbers, since there are many ways to write each. Padding that is masked out is no source."""
         value, unmasked = part.value, [source for source in read if shares[source].any()]
         # Equal rows have the same mean and maximum, and rows of 0 the same sum too, so the ops and the shares decide.
-        is_max = any(self.network.op(t) in ("max", "maximum") or picks_entries(t) for t in part.layer.nodes)
+        is_max = any(self.network.op(t) in MAXIMA or picks_entries(t) for t in part.layer.nodes)
         pooling = "max" if is_max else "sum" if all(np.all(shares[source] == 1) for source in unmasked) else "mean"
         for name, sources in ("concatenation", unmasked), (pooling, read if is_max else unmasked):
             rows = [self._rows.of(layer.tensor)[row] for layer, row in sources]
@@ -249,13 +249,8 @@ class Selection:
         network, rows = self.network, self._rows
         if len(sums := [t for t in part.layer.nodes if t in network.attention]) != 1:
             return {}
-        A, inside = network.attention[sums[0]], set(part.layer.nodes)
-
-        def step(node: Tensor, position: int, g: Value) -> Value:
-            return passed(node, position, g) if node in inside and node is not A else None
-
-        sources = [t for x in part.layer.sources for t in x.copies]
-        marks = backpropagate(part.tensor, rows.only(part.tensor, part.row, np.nan), [A, *sources], step)
+        A, mark = network.attention[sums[0]], rows.only(part.tensor, part.row, np.nan)
+        marks = network.back(part.tensor, mark, [A, *part.layer.inputs], set(part.layer.nodes) - {A})
         axis = _axis(A, network.idioms[A].axis)
         weights = np.moveaxis(self._values.get(A, A.data), axis, -1)
         weights = np.nan_to_num(weights[np.isnan(np.moveaxis(marks[A], axis, -1)).any(axis=-1)].mean(axis=0))

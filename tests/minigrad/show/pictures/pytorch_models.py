@@ -1,4 +1,4 @@
-"""Seven models as a lecturer writes them in PyTorch. Each takes word ids, with or without a batch."""
+"""Models as a lecturer writes them in PyTorch. Each takes word ids, with or without a batch."""
 
 from functools import partial
 
@@ -42,6 +42,18 @@ class TextCNN(nn.Module):
         maps = F.relu(self.conv(self.embed(ids).transpose(-1, -2)))
         pooled = maps.max(dim=-1).values
         return F.cross_entropy(self.head(pooled), target)
+
+
+class TwoWidthsCNN(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(9, 4), nn.Linear(6, 3)
+        self.pairs, self.triples = nn.Conv1d(4, 3, 2), nn.Conv1d(4, 3, 3)
+
+    def forward(self, ids, target):
+        x = self.embed(ids).mT
+        pooled = F.max_pool1d(self.pairs(x).relu(), 4), F.adaptive_max_pool1d(self.triples(x).relu(), 1)
+        return F.cross_entropy(self.head(torch.cat(pooled, -2).squeeze(-1)), target)
 
 
 class Bahdanau(nn.Module):
@@ -93,9 +105,6 @@ class Transformer(nn.Module):
     def forward(self, ids, target):
         states = self.encoder(self.embed(ids) + self.position(torch.arange(5)))
         return F.cross_entropy(self.head(states.mean(-2)), target)
-
-
-MODELS = [ResidualMLP, SkipGram, TextCNN, Bahdanau, GRU, Tagger, Transformer]
 
 
 def attentions(model):

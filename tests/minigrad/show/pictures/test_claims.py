@@ -378,7 +378,9 @@ def test_the_gallery_is_true_and_fits_a_slide(model):
     assert_fits_a_slide(layers)
 
 
-@pytest.mark.parametrize("name", ["ResidualMLP", "SkipGram", "TextCNN", "Bahdanau", "GRU", "Tagger", "Transformer"])
+@pytest.mark.parametrize(
+    "name", ["ResidualMLP", "SkipGram", "TextCNN", "TwoWidthsCNN", "Bahdanau", "GRU", "Tagger", "Transformer"]
+)
 @pytest.mark.parametrize("batch", [True, False])
 def test_pytorch_modules_are_drawn_true_and_fit_a_slide(package, name, batch):
     package("torch").manual_seed(0)
