@@ -91,7 +91,8 @@ class Grid:
         """The least width that the diagram can do with."""
         for block in self.blocks:
             block.fit(38 * block.part.value.size if self.has_neurons else 0)
-        column = max((_column(block) for row in self.rows if row[1:] for block in row), default=0)
+        full = [row for row in self.rows if row[1:] and (len(row) > self._columns / 3 or row[-1].part.layer.loop)]
+        column = max((_column(block) for row in full for block in row), default=0)
         words = [width(word(block.part.word)) for block in self._words]
         wanted = max(((a + b) / 2 + _SPACE for a, b in itertools.pairwise(words)), default=0)
         column = max(column, min(wanted, _WIDEST / min(self._columns, _FEWEST)))
@@ -166,7 +167,8 @@ class Grid:
             wanted[block] = round(float(np.mean([x.x for x in below] or after or [pitch * i])), 3)
         equations = list(dict.fromkeys(block.part.alike[0] for block in sorted(wanted, key=wanted.__getitem__)))
         order = sorted(wanted, key=lambda block: (equations.index(block.part.alike[0]), wanted[block]))
-        for block, x in zip(order, spread([wanted[block] for block in order], [pitch] * len(order))):
+        widths = [max(pitch, _column(block)) for block in order]
+        for block, x in zip(order, spread([wanted[block] for block in order], widths)):
             block.x = x
         for block in (block for block in row if block not in wanted):
             first = self.block_of[block.part.readers[0]]

@@ -39,7 +39,8 @@ class Network(Operations):
         self.skips: dict[Tensor, Tensor] = {}  # where a residual branch rejoins, and where it left
         self._find_hidden(self._find_outputs())
         self.layers = {t: Layer(t, self._kinds[t], [t]) for t in self.nodes if t in self._kinds}
-        self.is_by_letters = any(graph.role(t).reason == "letter" for t in self.weights(self.nodes))
+        tables = [t.inputs[0] for t, kind in self._kinds.items() if kind == "word"]
+        self.is_by_letters = any(graph.role(t).reason == "letter" for t in self.weights(self.nodes) + tables)
         self._find_loops()
         self._join_copies()
         self._connect()
@@ -93,7 +94,7 @@ class Network(Operations):
                     break
                 t = reader
             outputs.append(output)
-        doubtful = {x for x in self.graph.unknown if x in self.from_data or not outputs}
+        doubtful = {x for x in self.graph.unknown if (x in self.from_data or not outputs) and not self.graph.step(x)}
         if unknown := [x for x in self.reach(outputs or self.nodes) if x in doubtful]:
             names = ", ".join(self.graph.given.get(x, f"an array of shape {x.shape}") for x in unknown[:6])
             raise NoLayers(f"nothing tells which of these are weights: {names}. List the weights, as in weights=[W, b]")

@@ -413,6 +413,32 @@ def test_the_heads_of_attention_over_an_encoder_share_a_box(package):
     assert_fits_a_slide(layers)
 
 
+@pytest.mark.parametrize("examples", [1, 3])
+def test_a_network_of_unnamed_scalars_needs_no_list_of_its_weights(examples):
+    rng, L, inputs = np.random.default_rng(0), 0, []
+    network = [[[mg.Tensor(w) for w in row] for row in rng.normal(size=shape)] for shape in ((3, 3), (1, 4))]
+    for example in rng.normal(size=(examples, 2)):
+        xs = [mg.Tensor(x) for x in example]
+        inputs.append(xs)
+        for layer in network:
+            xs = [sum((w * x for w, x in zip(ws, xs)), b).tanh() for b, *ws in layer]
+        L = L + (xs[0] - 1) ** 2
+    layers = Layers(Chain(L))
+    assert {part.tensor for part in layers.parts if part.kind == "input"} == set(inputs[0])
+
+
+def test_an_op_that_refuses_a_single_row_keeps_its_equation_for_the_whole_array():
+    def forward(x):
+        if x.ndim < 2:
+            raise RuntimeError("expected a batch")
+        return 2 * x
+
+    double = mg.Op("double", forward, lambda g, out, x: 2 * g)
+    h = double(np.eye(3) @ mg.Tensor(np.ones((3, 3)), name="A")).named("h")
+    reading = Reading(Layers(Chain((h @ mg.Tensor(np.ones((3, 2)), name="B")).sum())))
+    assert any(equation.startswith("h = double(") for equation in reading.equations)
+
+
 def test_two_loops_that_start_from_one_array_stand_in_order():
     A, B, C, D, E = (mg.Tensor(W) for W in np.random.default_rng(0).normal(size=(5, 4, 4)))
     xs, w = [E[i] for i in (3, 0, 2)], mg.Tensor(np.ones(8), name="w")
