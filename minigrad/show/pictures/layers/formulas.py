@@ -139,7 +139,7 @@ class Formula:
         """Rows end to end, or a stretch of one."""
         terms, whole = [], pieces[0].tensor
         is_attention = whole in self._network.attention and whole not in self._network.layers
-        if is_attention and all(x.tensor is whole for x in pieces):  # its heads, side by side
+        if whole is not None and is_attention and all(x.tensor is whole for x in pieces):  # its heads, side by side
             return _name(self._attention(whole, self._index), value)
         for t, row, start, stop in pieces:
             if len(pieces) > 12 or not (t is None or t in self._network.active):

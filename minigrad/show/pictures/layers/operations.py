@@ -23,8 +23,9 @@ class Operations:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.rows = graph, Rows()
-        self.idioms = {t: x for t, x in graph.idioms.items() if x.kind in (*ACTIVATIONS, "softmax", "norm")}
-        self.idioms |= {t: replace(x, kind="norm") for t, x in graph.idioms.items() if x.kind == "scaled_norm"}
+        idioms = {t: x for t, x in graph.idioms.items() if t.op and t.op.name not in MOVES}  # a copy is no new layer
+        self.idioms = {t: x for t, x in idioms.items() if x.kind in (*ACTIVATIONS, "softmax", "norm")}
+        self.idioms |= {t: replace(x, kind="norm") for t, x in idioms.items() if x.kind == "scaled_norm"}
         for t in [t for t, x in self.idioms.items() if x.kind in ("softplus", "sigmoid_of_negative")]:
             if not self.idioms.keys().isdisjoint(self.idioms[t].nodes[:-1]):  # p stays in view in −log(p) and 1 − p
                 del self.idioms[t]
