@@ -112,7 +112,7 @@ def _scaled_norm(graph: Wiring, y: Tensor, joins: set[Tensor]) -> Idiom | None:
     if centred.op is not ops.subtract or gamma not in graph.only_leaf or not y.inputs[1].op:
         return None
     with switched(recording=True, watchers=()), np.errstate(all="ignore"):
-        unscaled = y.op(centred, y.inputs[1])
+        unscaled = centred / y.inputs[1] if y.op is ops.divide else centred * y.inputs[1]
     for x, nodes in _pieces(graph, unscaled, joins):
         if (match := _recognise(x, nodes)) and match[0] == "norm":
             sigma, inner = _find_sigma(x, nodes, match[1]), by_birth([*nodes[:-1], scaled, y])

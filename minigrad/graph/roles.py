@@ -223,7 +223,8 @@ class Roles:
         graph, undecided = self.graph, [x for x in leaves if x not in self.of]
         has_weight = any(role.kind == "weight" for role in self.of.values())
         if not has_weight and (len(leaves) == 1 or not (has_prediction or undecided)):
-            self.of |= dict.fromkeys(leaves, Role("weight", "use"))
+            has_layer = len(leaves) > 1 and any(op_name(x) in MATRIX_PRODUCTS for x in graph.products)
+            self.of |= dict.fromkeys(leaves, Role("weight", "letter" if has_layer else "use"))
         elif not has_weight and len(undecided) == 1:
             self.of[undecided[0]] = Role("weight", "letter")
         elif not has_prediction and all(x in graph.only_leaf or len(graph.operands(x)) < 2 for x in graph.products):

@@ -268,7 +268,7 @@ def test_never_wrong(kind):
 
 
 if __name__ == "__main__":
-    seeds = range(20_000, 20_000 + int(sys.argv[1]))
+    seeds = range(40_000, 40_000 + int(sys.argv[1]))
     counts = Counter(found[:2] for kind in KINDS for seed in seeds for found in verdicts(kind, seed))
     for fact in sorted({fact for fact, _ in counts}):
         right, unknown, wrong = (counts[fact, verdict] for verdict in ("right", "unknown", "wrong"))

@@ -203,7 +203,7 @@ def test_never_wrong_and_seldom_unknown(first):
 
 
 if __name__ == "__main__":
-    counts = Counter(verdict for seed in range(10_000, 10_000 + int(sys.argv[1])) for verdict in verdicts(seed))
+    counts = Counter(verdict for seed in range(30_000, 30_000 + int(sys.argv[1])) for verdict in verdicts(seed))
     for fact in sorted({fact for fact, _ in counts}):
         right, unknown, wrong = (counts[fact, verdict] for verdict in ("right", "unknown", "wrong"))
         total = right + unknown + wrong

@@ -23,6 +23,11 @@ def test_nothing_tells_a_nameless_neurons_first_weight_from_its_input():
     assert roles(neuron, [()] * 4, "w1 w2 i y") == "weight/letter weight/use input/letter target/use"
 
 
+def test_layers_in_which_no_letter_is_a_weights_are_no_sure_formula():
+    found = roles(lambda W, a, b: ((np.tanh(a @ W) - np.tanh(b @ W)) ** 2).sum(), [(3, 3)] * 3, "t y labels")
+    assert "weight/use" not in found
+
+
 def test_use_counts_for_more_than_a_letter():
     def loss(inputs, A, B):
         return (np.tanh(inputs @ A) @ B).sum()
