@@ -87,8 +87,8 @@ class Answer:
         if not self.differ.any():
             return True
         # Numbers copied from a printout have fewer digits in their small entries.
-        printed = not self.digits and self.rounded_to and self.mine[self.differ].all()
-        return bool(printed and self.error <= self.tolerance)
+        is_close = not self.digits and self.error <= self.tolerance
+        return bool(is_close and self.rounded_to and self.mine[self.differ].all())
 
     def judged(self) -> bool:
         """Whether it is right. A check that compares nothing must not say so."""
