@@ -131,7 +131,7 @@ class Explanation:
             chain = self._chain
             lines = equations_alone(derive(chain, self._target, self._index, numbers=False))
         lines = last_steps(lines)
-        return lines + unnamed_arrays(chain, lines)
+        return lines + unnamed_arrays(chain, lines) + truncation(chain)
 
     def _written(self, printer: type[Text]) -> list[list[Row]]:
         self._chain.check_fresh()

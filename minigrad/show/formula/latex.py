@@ -53,6 +53,8 @@ class Latex(Text):
         """A name as mathematics: W_h and h1 get subscripts, and a single letter is italic."""
         if step := re.fullmatch(f"(.+){STEP}", name):
             return f"{{{self.name(step[1])}}}_{{{step[2].strip('{}').replace('−', '-')}}}"
+        if re.fullmatch("[tli][+−][0-9]+", name):
+            return name.replace("−", "-")
         if raised := re.fullmatch(f"(.+?)({RAISED})", name):
             return self.name(raised[1]) + self.words(raised[2]).removeprefix("{}")
         match = re.fullmatch(r"([^\W\d_])(_hat)?(?:_([A-Za-z]{1,4}))?_?([0-9]*)([₀-₉]*)", name)

@@ -162,3 +162,8 @@ def test_states_that_are_written_into_an_array_are_followed_through_it():
 
     text = squeezed(mg.explain(mg.record(loss, *(x.data for x in weights(0, W=(3, 3), X=(5, 3)))), "W"))
     assert "Σ_t δ_t · h_{t−1}ᵀ" in text and "Wᵀ · δ_{t+1}" in text and "put" not in text
+
+
+def test_a_slide_says_that_a_short_loop_is_truncated():
+    text = str(mg.explain(*elman(1, steps=2), lookback=0, through=["h1", "h2"], brief=True))
+    assert text.endswith("each error goes back at most 0 steps.")
