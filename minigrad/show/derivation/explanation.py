@@ -14,6 +14,7 @@ from ..formula.latex import Latex
 from ..formula.lines import Block, Row, as_text, equations_alone, written
 from ..formula.notation import LISTED, Text
 from ..formula.spelling import for_output, in_ascii
+from ..formula.symbols import parts
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
 from .derivation import by_use, derive, truncation
@@ -115,7 +116,9 @@ class Explanation:
                 blocks = [blocks[0] + truncation(chain), *under("where", blocks[1:2]), *under("and", blocks[2:])]
                 blocks += [by_use(equations.chain, target)] if style.numbers else []
                 return blocks + definitions(equations.chain, blocks, style.numbers, False, equations.defined)
-        return derive(chain, target, self._index, style.numbers, style.full, self._result)
+        is_folded = any(x.head == "series" for line in self._result for x in parts(line.right))
+        opening = [] if style.full and is_folded else self._result
+        return derive(chain, target, self._index, style.numbers, style.full, opening)
 
     def _for_a_slide(self) -> Block:
         chain, lines = self._chain, self._result

@@ -141,12 +141,13 @@ class Algebra:
 
     def lines(self, index: tuple[int, ...] | None = None) -> Block:
         """The target's gradient as one formula, and then what its own letters mean. Empty if there is no short one."""
-        with np.errstate(all="ignore"), suppress(*REFUSALS):
-            if not index and (summed := self._over_examples()):
-                return summed
+        summed = Block()
         with np.errstate(all="ignore"):
-            if (right := self.formula()) is None:
-                return []
+            with suppress(*REFUSALS):
+                summed = [] if index else self._over_examples()
+            needs_letters = any(line.left is not None for line in summed[1:])  # a + b + c is plainer than such a Σ
+            if (summed and not needs_letters) or (right := self.formula()) is None:
+                return summed
             return self.stated(self.rewriter.whole(entry(right, index)) if index else right, index)
 
     def _over_examples(self) -> Block:
@@ -158,7 +159,8 @@ class Algebra:
         for edge in sorted(self.edges[target], key=lambda edge: edge.node.born):
             if (g := self.gradient(edge.node)) is None or length(found := self.term(edge, g)) > LONGEST:
                 return []
-            if any(x.head == "gradient" for x in parts(found)) or list(self.made_up(found)):
+            heads = [x.head for x in parts(found)]
+            if "gradient" in heads or "name" not in heads or edge.op is ops.index or list(self.made_up(found)):
                 return []
             alike[found.form].append(found)
         terms = [self.total(copies, target) for copies in alike.values()]

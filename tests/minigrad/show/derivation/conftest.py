@@ -261,18 +261,18 @@ def at_each_step(lines):
     """A line that holds for t = 1, …, 4 as four lines, and Σ_t as a sum of four terms."""
 
     def put_in(text, t):
-        text = re.sub(r"_(?:[tl]\b|[tl](?=ᵀ|²)|\{[tl]([+−]\d+)\})", lambda m: lowered(t + offset(m[1])), text)
-        return re.sub(r"\b[tl]([+−]\d+)?\b", lambda m: str(t + offset(m[1])), text)
+        text = re.sub(r"_(?:[tli]\b|[tli](?=ᵀ|²)|\{[tli]([+−]\d+)\})", lambda m: lowered(t + offset(m[1])), text)
+        return re.sub(r"\b[tli]([+−]\d+)?\b", lambda m: str(t + offset(m[1])), text)
 
     offset = lambda text: int((text or "0").replace("−", "-"))  # noqa: E731
     lowered = lambda n: "".join("₀₁₂₃₄₅₆₇₈₉"[int(digit)] for digit in str(n))  # noqa: E731
     for formula, note in lines:
-        if not (found := re.fullmatch(r"for [tl] = ([\d, …]+)", note)):
+        if not (found := re.fullmatch(r"for [tli] = ([\d, …]+)", note)):
             yield formula, note
             continue
         spans = re.findall(r"(\d+)(?:, …, (\d+))?", found[1])
         steps = [t for first, last in spans for t in range(int(first), int(last or first) + 1)]
-        left, sigma, term = re.split("(Σ_[tl] )|$", formula, maxsplit=1)
+        left, sigma, term = re.split("(Σ_[tli] )|$", formula, maxsplit=1)
         items = split_outside_brackets(formula.partition(" = ")[2], ", ")
         if sigma:
             yield left + " + ".join(f"({put_in(term, t)})" for t in steps), ""
@@ -301,7 +301,7 @@ def claims(lines):
     from_notes = list(dict.fromkeys(from_notes))
     equations = [part for text in from_notes + said for part in re.split(r", (?=x[₀-₉]+ = )", re.sub(" +", " ", text))]
     runs = [[stage.strip() for stage in split_outside_brackets(text, " = ")] for text in equations]
-    return sorted(runs, key=lambda run: not re.match("δ|ŷ|y|i₁|mask|x̂$|[gGσ]′*$", run[0]))
+    return sorted(runs, key=lambda run: (not re.match("δ|ŷ|y|i₁|mask|x̂$|[gGσ]′*$", run[0]), run[0] == "x̂"))
 
 
 def facts(L, wrt, names, idioms):

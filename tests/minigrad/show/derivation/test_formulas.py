@@ -361,3 +361,20 @@ def test_a_norm_that_is_scaled_before_it_is_divided_is_one_step_too(read_back):
     assert mg.explain(L, x).formula.startswith("∂L/∂x = (g ⊙ gamma − mean(g ⊙ gamma) − mean(g ⊙ gamma ⊙ x̂)·x̂)/σ, with")
     assert mg.explain(L, gamma).formula.startswith("∂L/∂gamma = g ⊙ x̂, with g = ∂L/∂out")
     read_back(mg.explain(L, x, digits=17), (L, x), fresh[:2])
+
+
+def test_a_sum_over_examples_is_true_and_is_kept_for_examples(read_back):
+    def built(seed):
+        W = mg.Tensor(np.random.default_rng(seed).normal(size=(2, 4)))
+        with mg.naming():
+            L = 0
+            for x in X:
+                h = np.tanh(W @ x)
+                L = L + (h**2).sum()
+        return L, W
+
+    d = mg.explain(*built(1), digits=17)
+    assert "Σ_i" in d.formula and "Σ" not in str(mg.explain(*built(1), full=True))
+    read_back(d, built(1), built(2), media=["text"])
+    w, a, b, c = (mg.Tensor(value, name=name) for value, name in zip([0.1, 0.2, 0.3, 0.4], "wabc"))
+    assert "Σ" not in mg.explain(w * a + w * b + w * c, w).formula
