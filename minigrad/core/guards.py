@@ -35,6 +35,9 @@ def float_type(data: Value, dtype: Value) -> Value:
     return dtype
 
 
+copied_from = weakref.WeakValueDictionary[int, Value]()  # by a setting's id: the array whose name it may take
+
+
 def frozen(setting: Any) -> Any:
     """An op's setting, such as an index, out of reach of later changes."""
     if setting is None or type(setting) in (int, str):
@@ -42,7 +45,9 @@ def frozen(setting: Any) -> Any:
     if type(setting) is tuple:
         return tuple(map(frozen, setting))
     if isinstance(setting, np.ndarray):
-        return setting.copy()
+        own = setting.copy()
+        copied_from[id(own)] = setting
+        return own
     if isinstance(setting, Traced):
         raise TypeError(
             f"{describe(setting)} cannot be an index or a setting, which get no gradient. "

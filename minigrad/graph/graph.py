@@ -8,6 +8,7 @@ import numpy as np
 
 from ..capture import catch_up, holders, index_name, refuse_foreign
 from ..core import GraphError, Tensor, Value, describe, plain
+from ..core.guards import copied_from
 from .idioms import Idiom, find_idioms
 from .losses import LogLoss, find_losses
 from .names import Names
@@ -51,15 +52,8 @@ class Graph(Wiring):
 
     def index_name(self, node: Tensor, array: Value) -> str | None:
         """What the user called an array among the node's settings, such as y in P[rows, y]."""
-        return index_name(node, array) or self._only_variable_with(np.asarray(array))
-
-    def _only_variable_with(self, array: Value) -> str | None:
-        """An index keeps no link to its array. If just one variable holds these numbers, its name is true of them."""
-        arrays = [
-            (name, x) for name, x in self._variables.values() if isinstance(x, np.ndarray) and name.isidentifier()
-        ]
-        equal = [name for name, x in arrays if x.dtype.kind == array.dtype.kind and np.array_equal(x, array)]
-        return equal[0] if len(equal) == 1 and array.ndim else None
+        name, source = self._variables.get(id(copied_from.get(id(array))), (None, None))
+        return index_name(node, array) or (name if name and np.array_equal(source, array) else None)
 
     def find(self, x: Tensor | str) -> Tensor:
         """The node that the user means, by a tensor or by its name."""

@@ -75,13 +75,6 @@ def test_an_array_that_was_refilled_does_not_name_its_old_values():
     assert [x.data.tolist() for x in graph.given] == [[1, 0]]
 
 
-def test_an_index_is_named_only_if_one_variable_can_be_meant():
-    y = np.array([1, 0])
-    node = mg.Tensor([1.0, 2.0])[y]
-    assert Graph(node, {"y": y}).index_name(node, node.params["key"]) == "y"
-    assert Graph(node, {"y": y, "other": y.copy()}).index_name(node, node.params["key"]) is None
-
-
 @pytest.mark.parametrize("typed", ["W₁", "W1", "W_1", "W[1]"])
 def test_a_name_is_found_however_its_number_is_typed(typed):
     W = mg.Tensor(2.0, "W₁")
@@ -125,3 +118,10 @@ def test_what_is_no_part_of_the_graph_is_refused():
 def test_subscripts(name):
     assert split_subscript(name) == ("h", "12")
     assert split_subscript("W_h") == ("W_h", "")
+
+
+def test_an_index_is_named_after_its_own_array_and_never_an_equal_one():
+    x, y, twin = mg.Tensor([1.0, 2.0]), np.array([1, 0]), np.array([1, 0])
+    for key, name in [(y, "y"), (twin, "twin"), (y.copy(), None)]:
+        picked = x[key]
+        assert Graph(picked.sum(), {"y": y, "twin": twin}).index_name(picked, picked.params["key"]) == name
