@@ -34,7 +34,7 @@ def find_mistake(program: Program, output: Output) -> dict[str, Any]:
             return _told(mistake.__cause__)
         raise
     if any(getattr(node, "attr", getattr(node, "id", "")) == "check_homework" for node in ast.walk(program.tree)):
-        return {"report": "The program's own check has passed.", "verdicts": {}, "passed": True}
+        return {"report": "The program's own check has passed.", "verdicts": {}, "passed": True, "lines": []}
     found: list[dict[str, Any]] = []
     refusal = None
     for call in [*calls.values(), None]:
@@ -65,8 +65,9 @@ def _computes_gradients(tree: ast.Module) -> bool:
 
 def _told(checked: Any) -> dict[str, Any]:
     line, rule = getattr(checked, "line", None), getattr(checked, "rule", None)
+    lines = [line] if line else sorted(getattr(checked, "lines", ()))  # the suspects, if it cannot tell which
     passed = not isinstance(checked, Exception)
-    return {"report": str(checked), "verdicts": checked.verdicts, "passed": passed, "line": line, "rule": rule}
+    return {"report": str(checked), "verdicts": checked.verdicts, "passed": passed, "lines": lines, "rule": rule}
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import { lintGutter, setDiagnostics } from "@codemirror/lint";
 import { StateEffect, StateField } from "@codemirror/state";
 import { Decoration, EditorView, keymap, lineNumbers } from "@codemirror/view";
 
-// The marked line. It moves with its text, and page.css writes its rule beside it.
+// The marked lines. They move with their text, and page.css writes the rule beside them.
 const setMarked = StateEffect.define();
 const marked = StateField.define({
   create: () => Decoration.none,
@@ -43,17 +43,19 @@ export class Editor {
   }
 
   set text(insert) {
-    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert }, scrollIntoView: true });
+    this.view.dispatch({ changes: { from: 0, to: this.view.state.doc.length, insert }, selection: { anchor: 0 }, scrollIntoView: true });
   }
 
-  /** Mark an error at its line, or with no line, take the mark away. */
-  mark({ message, line, column, rule } = {}) {
-    const { state } = this.view;
-    if (!(line >= 1 && line <= state.doc.lines)) return this.view.dispatch(setDiagnostics(state, []), { effects: setMarked.of(Decoration.none) });
-    const { from, to, text } = state.doc.line(line);
-    const start = Math.max(from, Math.min(from + (column ?? text.search(/\S/)), to - 1));
-    const whole = Decoration.line({ class: "marked", attributes: rule ? { "data-rule": rule } : {} }).range(from);
-    const effects = [setMarked.of(Decoration.set(whole)), EditorView.scrollIntoView(start, { y: "nearest", yMargin: 60 })];
-    this.view.dispatch(setDiagnostics(state, [{ from: start, to, message, severity: "error" }]), { effects });
+  /** Mark a mistake at its line or lines, or with none, take the marks away. */
+  mark({ message, line, lines = [line], column, rule } = {}) {
+    const { state } = this.view, found = lines.filter((n) => n >= 1 && n <= state.doc.lines).map((n) => state.doc.line(n));
+    const underlined = found.map(({ from, to, text }) => {
+      const start = Math.max(from, Math.min(from + (column ?? text.search(/\S/)), to - 1));
+      return { from: start, to, message, severity: "error" };
+    });
+    const whole = Decoration.line({ class: "marked", attributes: rule ? { "data-rule": rule } : {} });
+    const effects = [setMarked.of(Decoration.set(found.map(({ from }) => whole.range(from)), true))];
+    if (found.length) effects.push(EditorView.scrollIntoView(underlined[0].from, { y: "nearest", yMargin: 60 }));
+    this.view.dispatch(setDiagnostics(state, underlined), { effects });
   }
 }

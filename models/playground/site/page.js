@@ -1,16 +1,14 @@
 // The page: it holds the student's work, asks Python about it, and shows the reply.
 
 import { BLANK, addressOf, isRate, remembered, workIn } from "./address.js";
-import { showDerivation } from "./derivation.js";
 import { $, copy, harmless, saveSvg } from "./dom.js";
 import { Editor } from "./editor.js";
 import { examples } from "./examples.json";
-import { showHomework } from "./homework.js";
 import "./page.css";
 import "./stepper.css";
+import { cannotStart, showDerivation, showHomework, showProgress, wait } from "./panes.js";
 import { showTraining } from "./plots.js";
 import { Python, Stopped } from "./python.js";
-import { cannotStart, showProgress, wait } from "./status.js";
 import { Values } from "./values.js";
 
 const PATIENCE = 600; // milliseconds before Stop shows

@@ -352,7 +352,8 @@ loss, dh = squared(h, y)""",
 @pytest.mark.parametrize("code", HOMEWORKS.values(), ids=HOMEWORKS)
 def test_the_wrong_line_of_homework_is_found(code):
     found = ask(code=code, tab="mistake")["homework"]
-    assert "z**2" in code.split("\n")[found["line"] - 1] and found["verdicts"]["z"] == "wrong" and "∂" in found["rule"]
+    (line,) = found["lines"]
+    assert "z**2" in code.split("\n")[line - 1] and found["verdicts"]["z"] == "wrong" and "∂" in found["rule"]
     mended = ask(code=code.replace("z**2", "h**2"), tab="mistake")["homework"]
     assert mended["passed"] and not found["passed"] and set(mended["verdicts"].values()) <= {"right"}
 

@@ -488,6 +488,21 @@ def test_find_my_mistake_marks_the_line_and_a_link_carries_it(page, site, expect
     expect(picture(press(page, "Derivation"))).to_contain_text("10")
 
 
+def test_every_suspect_line_is_marked(page, expect):
+    write(page, "def slope(w):\n    return w\nw = 1.5\nL = w**2\ndw = slope(w)")
+    press(page, "Find my mistake")
+    expect(page.locator("#homework h2")).to_have_text("Look at lines 2, 5")
+    expect(page.locator(".marked")).to_have_count(2)
+
+
+def test_after_a_drag_in_the_layers_the_steps_catch_up(page, expect):
+    example(page, "XOR").get_by_label("W1[0, 0]").fill("0.125")
+    press(settled(page), "Steps")
+    expect(page.locator("#terms")).to_contain_text("0.125")
+    page.locator("#scrub").press("End")
+    expect(page.locator(".layers .after").first).to_be_visible()
+
+
 def test_the_licences_are_there(page, site):
     licences = page.request.get(site + "licences.txt").text()
     assert all(name in licences for name in ("Mozilla Public", "Eclipse Public", "katex", "@codemirror/view", "NumPy"))
