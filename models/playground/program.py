@@ -37,33 +37,25 @@ Place = tuple[int, int] | str
 Statement = tuple[int, Callable[[], object]]  # its line, and what it does
 
 
-class _LossReached(BaseException):
-    """It ends a run early. No `except Exception` in the program catches it."""
-
-
 class Execution:
     """One run of a program. It is shown each new tensor, and gives the leaves the values that the student has set."""
 
-    def __init__(self, variables: dict[str, Any], values: Mapping[Place, Value], last_op: int | None) -> None:
-        self.variables, self._values, self._last_op = variables, values, last_op
+    def __init__(self, variables: dict[str, Any], values: Mapping[Place, Value], loss_op: int | None) -> None:
+        self.variables, self._values, self._loss_op = variables, values, loss_op
         self.plots: list[Callable[[], dict[str, Any]]] = []
         self.leaves: dict[Place, Tensor] = {}
         self.starts: dict[Tensor, Value] = {}  # each leaf's value when it was first used
         self.births: list[int] = []  # of the ops, in order
-        self.newest: Tensor | None = None  # of the scalars with a graph,
+        self._newest: Tensor | None = None  # of the scalars with a graph,
         self._differentiated: Tensor | None = None  # and the last on which backward() was called
         self._unused: dict[Tensor, Place] = {}
-        self._at_loss: dict[Tensor, Value] = {}
+        self._at_loss: dict[Tensor, Value] = {}  # each leaf's value when the op numbered `loss_op` was computed
         self._next = (0, 0)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        try:
-            with watching(self._note), switched(on_leaf=self._give):
-                yield
-        finally:  # the program's own `finally` may have changed weights since, as `train` does to keep the best
-            for leaf, value in self._at_loss.items():
-                leaf.data, leaf.changed = value, 0
+        with watching(self._note), switched(on_leaf=self._give):
+            yield
 
     def _note(self, node: Tensor, *_: object) -> None:
         for x in node.inputs:
@@ -73,10 +65,9 @@ class Execution:
                     raise ValueError(_CHANGED_INSIDE)
         self.births.append(node.born)
         if _is_loss(node):
-            self._differentiated, self.newest = self.differentiated, node
-        if len(self.births) == self._last_op:
+            self._differentiated, self._newest = self.differentiated, node
+        if len(self.births) == self._loss_op:
             self._at_loss = {leaf: np.array(plain(leaf)) for leaf in self.starts}
-            raise _LossReached
 
     def _give(self, leaf: Tensor) -> None:
         statement, count = place = self._next
@@ -94,9 +85,14 @@ class Execution:
             value = self._values[name]
             self.variables[str(name)] = np.array(value) if np.ndim(value) else float(value)
 
+    def rewind(self) -> None:
+        """Undo the updates that came after the loss, which outdated it."""
+        for leaf, value in self._at_loss.items():
+            leaf.data, leaf.changed = value, 0
+
     @property
     def differentiated(self) -> Tensor | None:
-        return self.newest if self.newest is not None and self.newest.grad is not None else self._differentiated
+        return self._newest if self._newest is not None and self._newest.grad is not None else self._differentiated
 
     def updated(self) -> set[Tensor]:
         """The leaves that the program changed after using them, as a training loop does."""
@@ -131,11 +127,11 @@ class Program:
         return list(enumerate((line.partition("#")[0] for line in self.code.split("\n")), start=1))
 
     def run(
-        self, values: Mapping[Place, Value], output: Output, *, named: bool = False, last_op: int | None = None
+        self, values: Mapping[Place, Value], output: Output, *, named: bool = False, loss_op: int | None = None
     ) -> Execution:
-        """Run it from the top, with `values` in place of those that it gives, and perhaps only up to one op."""
+        """Run it from the top, with `values` in place of those that it gives."""
         reader, module = Formulas(), ModuleType("__main__")
-        execution = Execution(vars(module) if self.is_python else reader.tensors, values, last_op)
+        execution = Execution(vars(module) if self.is_python else reader.tensors, values, loss_op)
         statements: list[Statement]
         if self.is_python:
             linecache.cache[FILE] = (len(self.code), None, self.code.splitlines(keepends=True), FILE)
@@ -144,7 +140,7 @@ class Program:
         else:
             statements = [(n, partial(self._read, reader, n, line)) for n, line in self._lines()]
         plots.wanted = execution.plots
-        with as_main(module), repeatable(), printing_to(output), suppress(_LossReached):
+        with as_main(module), repeatable(), printing_to(output):
             for index, (line, statement) in enumerate(statements):
                 with located(line):
                     if not _perform(statement, execution.watching(), named):

@@ -53,16 +53,13 @@ class Result:
     def named(self) -> tuple[Tensor, Execution]:
         if self._is_named and not self.updated:
             return self.L, self.execution
-        if not self.updated or not self.L.op:
-            execution = self.program.run(self._values, Output(), named=True)
-            return self.program.loss(execution)[1], execution
-        # An update outdates the last loss, so this run ends as soon as it has computed that.
-        last_op = self.execution.births.index(self.L.born) + 1
-        execution = self.program.run(self._values, Output(), named=True, last_op=last_op)
-        if (L := execution.newest) is None or not same(L, self.L.data):
+        loss_op = self.execution.births.index(self.L.born) + 1 if self.updated and self.L.op else None
+        execution = self.program.run(self._values, Output(), named=True, loss_op=loss_op)
+        L = self.program.loss(execution)[1]
+        if loss_op and not same(L, self.L.data):
             raise NothingToDraw("It goes another way each time, so its last loss cannot be drawn.")
-        execution.variables.pop(self.name, None)  # it still holds the loss of the step before
-        return L.named(self.name), execution
+        execution.rewind()
+        return L, execution
 
 
 class Survey:
@@ -73,13 +70,12 @@ class Survey:
         L, execution = self._result.named
         chain = Chain(L, execution.variables)
         role, used = chain.graph.role, set(chain.variables)
-        self.given = {
-            chain.name(t): Given(
-                place, execution.starts.get(t, np.array(plain(t))), role(t).kind, t.labels, t in chain.grads
-            )
-            for place, t in execution.leaves.items()
-            if t in used
-        }
+        self.given: dict[str, Given] = {}
+        for place, t in execution.leaves.items():
+            if t in used:
+                is_trained = t.requires_grad and self._result.execution.leaves.get(place) in self._result.updated
+                start, kind = execution.starts.get(t, np.array(plain(t))), "weight" if is_trained else role(t).kind
+                self.given[chain.name(t)] = Given(place, start, kind, t.labels, t in chain.grads)
         for name, x in self._plain_values().items():
             node = next((node for node in chain.nodes if _holds(node, x)), None)
             self.given.setdefault(name, Given(name, x, "unknown" if node is None else role(node).kind))

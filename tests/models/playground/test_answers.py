@@ -421,6 +421,17 @@ def test_the_last_loss_is_drawn_though_the_program_changes_its_weights_on_the_wa
     assert python(model + "mm.train(model, text, epochs=2)")["trainsItself"]
 
 
+def test_what_a_loop_updates_is_a_weight_though_it_catches_every_exception():
+    reply = python(
+        "g, d = mg.Tensor(1.0), mg.Tensor(3.0)\n"
+        "for _ in range(2):\n"
+        "    try:\n        L = g * d\n    except: pass\n"
+        "    L.backward()\n"
+        "    g.data, d.data = g.data - 0.5, d.data - 1"
+    )
+    assert reply["losses"] == [1] and learners(reply) == {"g": True, "d": True}
+
+
 def test_a_programs_own_class_can_be_pickled():
     reply = python("import pickle\nclass Net: pass\nprint(type(pickle.loads(pickle.dumps(Net()))) is Net)")
     assert reply["printed"] == "True\n"
@@ -438,3 +449,27 @@ def test_a_picture_that_is_cut_gives_no_advice_that_cannot_be_followed(wish, mon
     layers = "".join(f"W{i} = mg.Tensor(np.eye(2) * {i}); h{i} = mg.tanh(W{i} @ h{i - 1})\n" for i in range(1, 8))
     reply = json.dumps(python(f"h0 = np.ones(2)\n{layers}L = h7.sum()", **wish))
     assert "Cut to" in reply and "limit=" not in reply
+
+
+LOOP = """
+W, x, h = mg.Tensor([[0.5, -0.2], [0.1, 0.3]]), np.ones(2), np.zeros(2)
+{before}
+opt = mg.optim.Adam([W], lr=0.1)
+for i in range(3):
+    x[0] = i + 1
+    h = mg.tanh(W.T @ x + W[0] * h + W.detach()[1])
+    L = (h**2).sum()
+    opt.zero_grad()
+    L.backward()
+    {update}
+    h = h.detach()
+x[:] = 0
+print(f"{{W.grad[0, 0]:.4g}}")
+"""
+
+
+@pytest.mark.parametrize("update", ["opt.step()", "W.data -= 0.1 * W.grad", "W.data[0] -= 0.1"])
+@pytest.mark.parametrize("before", ["", "import copy; W = copy.deepcopy(W)"])
+def test_the_gradient_that_is_shown_is_the_last_that_the_loop_computed(before, update):
+    reply = python(LOOP.format(before=before, update=update), chosen="W", cell=[0, 0])
+    assert reply["printed"].strip() in "".join(reply["derivation"]["pages"])
