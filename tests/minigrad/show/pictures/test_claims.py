@@ -468,3 +468,8 @@ def test_a_text_cnn_in_pytorch(package):
     assert "m = max(h{1}, h{2}, h{3})" in reading.equations
     assert any("[c{i}; c{i+1}; c{i+2}]" in equation for equation in reading.equations)
     reading.check_numbers(L)
+
+
+def test_a_word_that_comes_twice_is_named_by_its_place():
+    svg = mg.draw(GALLERY["transformer"](), view="layers", words=GALLERY["WORDS"]).svg()  # the cat sat on the
+    assert "word 5 attends most to word 1" in svg and "word 5 attends most to ‘cat’" in svg
