@@ -31,7 +31,7 @@ _EM = {letter: width for width, letters in _ARIAL.items() for letter in letters}
 _LOWERED, _RAISED = "[₀-₉ₜ₋]+", "[⁰¹²³⁴-⁹⁻⁽⁾ᵀ]+"
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     """A stretch of text in one style."""
 
     text: str
@@ -51,15 +51,15 @@ def _em(letter: str) -> float:
     return _EM.get(base, 1.1 if unicodedata.east_asian_width(letter) in "WF" else 0.7)
 
 
-def runs(text: str) -> Iterator[Run]:
+def spans(text: str) -> Iterator[Span]:
     for style, piece in re.findall("([\ue000-\ue003]?)([^\ue000-\ue003]+)", text):
         drop = {BELOW: 4, ABOVE: -6}.get(style, 0)
-        yield Run(piece, style == ITALIC, 0.75 if drop else 1, drop)
+        yield Span(piece, style == ITALIC, 0.75 if drop else 1, drop)
 
 
 @lru_cache(4096)  # a layout measures each label many times
 def width(text: str) -> float:
-    return sum(run.width for run in runs(text))
+    return sum(span.width for span in spans(text))
 
 
 def word(text: str, room: float = 120) -> str:

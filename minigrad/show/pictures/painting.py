@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from .lettering import FONT, SIZE, runs
+from .lettering import FONT, SIZE, spans
 from .shapes import Label, Line, Shape
 
 LONGEST_SIDE = 16_000  # pixels
@@ -51,11 +51,11 @@ def painted(shapes: Sequence[Shape], width: float, height: float, format: str, d
         for order, shape in enumerate(shapes):
             if isinstance(shape, Label):
                 x = shape.bounds.x
-                for run in runs(shape.text):
-                    text = figure.text(x, shape.baseline + run.drop, run.text, parse_math=False, transform=points)
-                    text.set(size=size * run.scale, style="italic" if run.italic else "normal", color=shape.fill)
+                for span in spans(shape.text):
+                    text = figure.text(x, shape.baseline + span.drop, span.text, parse_math=False, transform=points)
+                    text.set(size=size * span.scale, style="italic" if span.italic else "normal", color=shape.fill)
                     text.set(zorder=order)
-                    x += run.width
+                    x += span.width
                 continue
             if isinstance(shape, Line):
                 patch: Patch = Polygon(shape.points, closed=False, joinstyle="round")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from .lettering import SIZE, runs, width
+from .lettering import SIZE, spans, width
 from .palette import INK
 
 Point = tuple[float, float]
@@ -82,15 +82,15 @@ class Label(NamedTuple):
         return self.y + 0.35 * SIZE
 
     def svg(self) -> str:
-        spans, drop = "", 0.0
-        for run in runs(self.text):
-            style = ' font-style="italic"' * run.italic + f' font-size="{run.scale:.0%}"' * (run.scale != 1)
-            style += f' dy="{run.drop - drop:g}"' * (run.drop != drop)
-            spans += f"<tspan{style}>{escape(run.text)}</tspan>" if style else escape(run.text)
-            drop = run.drop
+        markup, drop = "", 0.0
+        for span in spans(self.text):
+            style = ' font-style="italic"' * span.italic + f' font-size="{span.scale:.0%}"' * (span.scale != 1)
+            style += f' dy="{span.drop - drop:g}"' * (span.drop != drop)
+            markup += f"<tspan{style}>{escape(span.text)}</tspan>" if style else escape(span.text)
+            drop = span.drop
         anchor = ("start", "middle", "end")[round(2 * self.anchor)]
         place = f'x="{self.x:.1f}" y="{self.baseline:.1f}" text-anchor="{anchor}"'
-        return f'<text {place} font-size="{SIZE}" fill="{self.fill}">{spans}</text>'
+        return f'<text {place} font-size="{SIZE}" fill="{self.fill}">{markup}</text>'
 
 
 Shape = Rect | Line | Label

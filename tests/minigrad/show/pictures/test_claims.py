@@ -12,7 +12,7 @@ import pytest
 import minigrad as mg
 from minigrad.show.derivation import Chain
 from minigrad.show.pictures.layers import Layers, NoLayers
-from minigrad.show.pictures.lettering import runs, symbol
+from minigrad.show.pictures.lettering import spans, symbol
 from minigrad.show.pictures.palette import INK
 from minigrad.show.pictures.shapes import Label, Line, Rect
 
@@ -179,7 +179,7 @@ SYMBOL = r"[^\W\d]\w*(?:\{[^}]*\})?(?:\^\(\d+\))?"
 
 def plain(label):
     """With h{t−1} for a subscript, and h^(2) for a superscript."""
-    return "".join(f"{{{x.text}}}" if x.drop > 0 else f"^{x.text}" if x.drop else x.text for x in runs(label))
+    return "".join(f"{{{x.text}}}" if x.drop > 0 else f"^{x.text}" if x.drop else x.text for x in spans(label))
 
 
 def number(text):

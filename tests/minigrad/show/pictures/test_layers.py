@@ -12,7 +12,7 @@ import minigrad as mg
 import minigrad_models as mm
 from minigrad.show.derivation import Chain
 from minigrad.show.pictures.layers import Layers, NoLayers
-from minigrad.show.pictures.lettering import runs
+from minigrad.show.pictures.lettering import spans
 from minigrad.show.pictures.palette import NEGATIVE, POSITIVE, TARGET, tint
 from minigrad.show.pictures.shapes import Label, Line, Rect
 
@@ -88,7 +88,7 @@ def shapes(layers, kind, id=None, waits_for=None):
 def unstyled(text):
     """With h_t and h_(t−1) for subscripts."""
     return "".join(
-        f"_{run.text if run.text.isalnum() else f'({run.text})'}" if run.drop else run.text for run in runs(text)
+        f"_{run.text if run.text.isalnum() else f'({run.text})'}" if run.drop else run.text for run in spans(text)
     )
 
 
