@@ -145,8 +145,10 @@ class Algebra:
         with np.errstate(all="ignore"):
             with suppress(*REFUSALS):
                 summed = [] if index else self._over_examples()
-            needs_letters = any(line.left is not None for line in summed[1:])  # a + b + c is plainer than such a Σ
-            if (summed and not needs_letters) or (right := self.formula()) is None:
+            if (right := self.formula()) is None:
+                return summed
+            needs_letters = any(line.left is not None for line in summed[1:])
+            if summed and (length(right) > LONGEST / 2 or not needs_letters):  # a + b + c is plainer than a Σ
                 return summed
             return self.stated(self.rewriter.whole(entry(right, index)) if index else right, index)
 
