@@ -111,6 +111,7 @@ class Blame:
 
     def __post_init__(self) -> None:
         self.steps = self.homework.steps
+        self.inputs = {s for s in self.steps if s.made.kind == "argument" and s.made.call <= self.homework.top}
         self.wrong = [step for step, answer in self.answers.items() if not answer.is_right]
         self.right = {step for step in self.paired if self.is_right(step, {}, False) and np.any(step.tensor.data)}
         writing = {step for result in self.wrong for step in self._versions(result)}
@@ -118,7 +119,7 @@ class Blame:
         sign = np.sign(max(self.factors[step] for step in self.wrong))
         terms = [step for step in writing if any(truth.kind == "term" and c == sign for truth, c in fits[step])]
         # What leads to a right gradient or term is right too, unless that is a sum in which its errors could cancel.
-        self.trusted, plausible = set(self.right), {step for step in self.steps if self.is_plausible(step, {})}
+        self.trusted, plausible = self.right | self.inputs, {step for step in self.steps if self.is_plausible(step, {})}
         for step in reversed(self.steps):
             for read in step.reads if step in self.trusted or step in terms else ():
                 shown = read in plausible or (read not in self.paired and read.tensor.size <= step.tensor.size)
@@ -148,7 +149,7 @@ class Blame:
         while not step.nodes and step.reads:
             step = step.reads[0]
         yield step
-        while step.before and step.before in step.reads:
+        while step.before and (step.before in step.reads or step.made.kind == "changed"):
             yield (step := step.before)
 
     def _added(self, step: Step, values: Values) -> Value:
@@ -177,7 +178,7 @@ class Blame:
         """Put right values in the place of a line's own, line by line, until that mends all and spoils nothing."""
         for line in dict.fromkeys(_line(step) for step in self.steps if step in among):
             steps = self.runs[line]
-            if not any(step.nodes or step.made.kind != "argument" for step in steps):
+            if all(step in self.inputs or (step.made.kind == "argument" and not step.nodes) for step in steps):
                 continue
             for given in self._right_values(steps):
                 stays = (self.truths.same(s.tensor.data, x) for s, x in given.items() if s in self.right - among)
@@ -268,13 +269,14 @@ class Blame:
         if self.any_opposite and self.truths.same(-step.tensor.data, repair.values.get(step, CRASHED)):
             sound &= self.paired.keys()  # a δ whose name says nothing looks right with either sign
         found = [s for s in step.upstream(self.trusted | sound) if s.nodes or s in self.paired]
-        found += [s for s in self._versions(step) if not s.nodes and s.made.keys == step.made.keys]  # a copy
+        versions = [s for s in self._versions(step) if s.made.keys == step.made.keys and s not in self.inputs]
+        found += [s for s in versions if not s.nodes or np.all(s.tensor.data == 1)]  # a copy, or a start of ones
         found += [s for s in step.readers if s.before is step and step not in self.paired]  # it is not finished yet
         if not step.nodes and step.reads and step.reads[0].made.kind == "returned":  # it only takes what a helper gives
             found += step.reads[0].reads or step.reads
         # If it is right as far as it goes, what is missing may belong to a neighbour.
         if self.is_plausible(step, {}) or (step.before and not np.any(self._added(step, {}))):
-            found += [s for s in self._versions(step) if np.any(s.tensor.data) and s.made.keys == step.made.keys]
+            found += [s for s in versions if np.any(s.tensor.data)]
             if step not in self.paired and len({reader.place for reader in step.readers}) == 1:
                 found += step.readers
         # A helper may have been given wrong values.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Op, Tensor, Value, backpropagate, descendants, fitted
+from ..core import Op, Tensor, Value, ancestors, backpropagate, descendants, fitted
 from ..functions import ops
 from ..graph import Graph
 from ..show.derivation.gradients import Lookback, States
@@ -149,9 +149,12 @@ class Walk:
                 found.add(x.inputs[-1].size / max(x.size, 1))
             elif x.op and x.op.name.endswith(("loss", "mse", "cross_entropy")):
                 found |= {x.inputs[0].size, *x.inputs[0].shape}
-            elif x.op in (ops.multiply, ops.divide) and x.size == 1:
-                numbers = [abs(c.item()) for c in x.inputs if c.item()]
-                found |= set(numbers[1:]) if x.op is ops.divide else {1 / c for c in numbers} - {2}
+            elif x.op is ops.divide and x.size == 1:
+                found.add(abs(x.inputs[1].item()))
+            elif x.op is ops.multiply and x.size == 1 and any(y.op for y in x.inputs):
+                counts = {1 / abs(c.item()) for c in x.inputs if 0 < abs(c.item()) < 0.4}
+                if any(abs(n - round(n)) < 1e-6 for n in counts if n < 1e9) and not is_penalty(x):
+                    found |= counts  # as in 1 / m * sum(…), but not in 0.1 * sum(W * W)
         whole = {round(n) for n in found if 1.5 < n < 1e9 and abs(n - round(n)) < 1e-6}
         return whole | {n // 2 for n in whole if n > 2 and n % 2 == 0 and any(n // 2 in x.shape for x in self.nodes)}
 
@@ -165,3 +168,10 @@ def grouped(key: Callable[[Any], Any], items: Iterable[Any]) -> dict[Any, list[A
     for item in items:
         groups[key(item)].append(item)
     return groups
+
+
+def is_penalty(term: Tensor) -> bool:
+    """Such as 0.05·sum(W ⊙ W): a scalar made from arrays that never meet another array."""
+    nodes = ancestors(term) if term.size == 1 else []
+    apart = all(len({x for x in node.inputs if x.size > 1}) <= 1 and node.op is not ops.index for node in nodes)
+    return apart and any(node.size > 1 for node in nodes)

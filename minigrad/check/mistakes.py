@@ -11,13 +11,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ..core import Tensor, Value, ancestors
+from ..core import Tensor, Value
 from ..functions import ops
 from ..graph import recompute
 from ..show.derivation import Chain, use_labels
 from ..show.formula import Text, number
 from .diagnosis import Diagnosis, Mistake, MistakeFinder, usual_factors
-from .experiments import Changes, Edge, Walk, grouped
+from .experiments import Changes, Edge, Walk, grouped, is_penalty
 from .marking import Answer
 from .wrong_rules import MASKS, MATRIX_PRODUCTS, PRODUCTS, SLOPES, WrongRules, with_other, wrong_rules
 
@@ -74,7 +74,7 @@ class Mistakes:
             yield Mistake(told, self.walk.gradients(changes)[self.target])
 
     def of_paths(self, edges: tuple[Edge, ...]) -> Iterator[Mistake]:
-        penalties = tuple(edge for edge in edges if edge.op is ops.add and _is_penalty(edge.input))
+        penalties = tuple(edge for edge in edges if edge.op is ops.add and is_penalty(edge.input))
         forks = tuple(edge for edge in edges if self.forks[edge.input] > 1)
         joins = tuple(edge for edge in edges if self.joins[edge.node] > 1)
         for cut in filter(None, dict.fromkeys([penalties, forks, joins])):
@@ -155,7 +155,7 @@ class Mistakes:
             return np.nan_to_num(g * p / (p - loss.target))
 
         if scores := [z for z in self.graph.losses if z in self.reader]:
-            words = "the one-hot target is not subtracted: under cross-entropy the logits {x} get p − one_hot"
+            words = "the one-hot target is not subtracted: under cross-entropy the gradient of {x} is p − one_hot"
             yield from self.tried(words, {z: partial(without_target, z) for z in scores}, self.reader[scores[0]])
 
     @cached_property
@@ -251,10 +251,3 @@ class Mistakes:
         clear = {link.path[-1].node: label for link, label in labels.items() if not link.use}
         before, _, after = words.rpartition("{}")
         return before + "; ".join(clear.get(edge.node) or f"in {self.name(edge.node)}" for edge in edges) + after
-
-
-def _is_penalty(term: Tensor) -> bool:
-    """Such as 0.05·sum(W ⊙ W): a scalar made from arrays that never meet another array."""
-    nodes = ancestors(term) if term.size == 1 else []
-    apart = all(len({x for x in node.inputs if x.size > 1}) <= 1 and node.op is not ops.index for node in nodes)
-    return apart and any(node.size > 1 for node in nodes)

@@ -68,6 +68,8 @@ def test_a_sample_of_mechanical_mutants():
     [
         ("XOR", "l1 * (1 - l1)", "l1 * (l1 - 1)"),  # two wrong signs make one weight's gradient look right
         ("layers in lists", "delta = error * ", "delta = "),  # what is left is a right slope
+        ("logistic step", "lambd / m * w", "lambd / alpha * w"),  # another argument would mend it too
+        ("SVM", "np.zeros_like(scores)", "np.ones_like(scores)"),
         ("dropout", "self.hidden.T @ grad_logits", "grad_logits"),  # the caller sees self.grads change too
     ],
 )
@@ -75,6 +77,11 @@ def test_a_right_line_is_not_blamed_in_place_of_one_that_looks_right(assignment,
     source = benchmark.RIGHT[assignment]
     line = source[: source.index(right)].count("\n") + 1
     assert line in benchmark.checked(source.replace(right, wrong), assignment, 0).lines
+
+
+def test_the_strength_of_a_penalty_is_not_taken_for_a_mean():
+    penalty = ("** 2)\n", "** 2) + 0.05 * np.sum(W * W)\n"), ("X.T @ dz", "X.T @ dz + W")
+    assert (error := check(*penalty)).line == 10 and "mean" not in str(error)
 
 
 def test_the_line_the_rule_and_the_mistake():
