@@ -29,6 +29,8 @@ if __name__ == "__main__":
         page.goto(sys.argv[1])
         page.wait_for_selector("#graph > svg", timeout=0)
         print(f"first picture: {time.perf_counter() - began:.1f} s")
+        page.wait_for_selector("#typeset .katex", timeout=0)
+        print(f"its derivation: {time.perf_counter() - began:.1f} s")
         delays = [page.evaluate(DRAG, step / 20 - 1) for step in range(40)]
         began = time.perf_counter()
         page.wait_for_selector("#typeset:not(.behind)")
