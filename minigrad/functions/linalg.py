@@ -117,7 +117,7 @@ def _vectors_rule(g: Value, U: Value, A: Value, side: str) -> Value:
 
 def _distinct(s: Value) -> Value:
     """The singular values, once it is certain that no two are equal and none is 0. The rule above divides by both."""
-    if np.any(-np.diff(s, append=0) <= np.sqrt(np.finfo(s.dtype).eps) * s[..., :1]):
+    if np.any(np.diff(np.sort(s), prepend=0) <= np.sqrt(np.finfo(s.dtype).eps) * s.max(-1, keepdims=True)):
         raise ValueError("minigrad has no second derivative of a matrix norm where singular values are equal or 0")
     return s
 

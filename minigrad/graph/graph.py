@@ -53,7 +53,7 @@ class Graph(Wiring):
     def index_name(self, node: Tensor, array: Value) -> str | None:
         """What the user called an array among the node's settings, such as y in P[rows, y]."""
         name, source = self._variables.get(id(copied_from.get(id(array))), (None, None))
-        return index_name(node, array) or (name if name and np.array_equal(source, array) else None)
+        return index_name(node, array) or (name if source is not None and np.array_equal(source, array) else None)
 
     def find(self, x: Tensor | str) -> Tensor:
         """The node that the user means, by a tensor or by its name."""

@@ -82,6 +82,7 @@ THEIRS = {  # every other op has a namesake in torch
     "normal_cdf": torch.special.ndtr,
     "sort": lambda x, axis: x.sort(dim=axis).values,
     "einsum": lambda *xs, subscripts, optimize=False: torch.einsum(subscripts, *xs),
+    "distinct": torch.clone,
     "inv": torch.linalg.inv,
     "logabsdet": lambda A: torch.linalg.slogdet(A).logabsdet,
     "singular_values": torch.linalg.svdvals,
@@ -133,7 +134,7 @@ def test_every_op(op, calls, data):
         (lambda x: mg.maximum(x, 0), lambda x: x.maximum(torch.tensor(0))),
         (lambda x: x.clip(0, 1), lambda x: x.clamp(0, 1)),
         (lambda x: x[:2] ** x[1:3], lambda x: x[:2] ** x[1:3]),
-        (lambda x: mg.where(x > 0, x.log(), 0), lambda x: torch.where(x > 0, x.log(), 0)),
+        (lambda x: mg.where(x > 0, x.log(), 0), lambda x: torch.where(x > 0, x, 1).log()),  # PyTorch's own gives NaN
     ],
 )
 def test_kinks_ties_and_the_branch_not_taken(ours, theirs):
