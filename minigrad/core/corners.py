@@ -23,8 +23,12 @@ def needs_care(grads: dict[Node, Value], g: Value, wrt: Collection[Node]) -> boo
     """Whether the walk that gave these gradients must be done again, with the careful step."""
     if isinstance(g, Traced) and any(x.op is rules.where or _kinks(x).any() for x in grads):
         return True  # the fault may show only in the next derivative
-    results = [_numbers(grads[x]) for x in wrt or [x for x in grads if x.op is None] if x in grads]
-    return not all(np.vdot(result, result) < np.inf for result in results)  # quicker than np.isfinite
+    for x in wrt or grads:
+        if (wrt or x.op is None) and x in grads:
+            result = _numbers(grads[x]).ravel()
+            if not result.dot(result) < np.inf:  # quicker than np.isfinite
+                return True
+    return False
 
 
 class CarefulStep:

@@ -59,25 +59,18 @@ def frozen(setting: Any) -> Any:
 # What goes out is watched, or cannot be written
 
 
-def _nothing() -> None:
-    return None
-
-
 class WriteGuard:
     """Tells whether a leaf's array was written into, as by `w.data[0] = 100`, after a graph had used it.
 
     That takes a copy of the array, but only while a graph has it and somebody else does too.
     """
 
-    __slots__ = ("in_graph", "lent", "original")
-
-    def __init__(self) -> None:
-        self.in_graph = False
-        self.lent: Callable[[], Value] = _nothing  # gives the array that was lent, for as long as it is held
-        self.original: bytes | None = None
+    in_graph = False
+    lent: Callable[[], Value] | None = None  # gives the array that was lent, for as long as somebody holds it
+    original: bytes | None = None
 
     def lend(self, array: Value) -> Value:
-        window = self.lent()
+        window = self.lent() if self.lent else None
         if not self.shows(window, array):
             # Each slice of a plain view would point straight at `array`. This way it keeps the window alive.
             window = np.asarray(memoryview(array))
@@ -88,15 +81,19 @@ class WriteGuard:
 
     def shows(self, window: Value, array: Value) -> bool:
         """Whether `window` is what `lend(array)` gave."""
-        return window is not None and window is self.lent() and window.base.obj is array
+        return self.lent is not None and window is not None and window is self.lent() and window.base.obj is array
 
     def was_written(self, array: Value) -> bool:
         """Call it whenever a graph uses the array."""
-        self.in_graph, before, is_held = True, self.original, self.lent() is not None
-        if before is None and not is_held:
+        self.in_graph = True
+        if self.lent is None:
             return False
-        now = array.tobytes()
-        self.original = now if is_held else None
+        before, now = self.original, None
+        if self.lent() is None:
+            self.lent = None
+        if before is not None or self.lent:
+            now = array.tobytes()
+        self.original = now if self.lent else None
         return before is not None and now != before
 
     def forget_graphs(self) -> None:

@@ -75,7 +75,7 @@ class Tensor(Traced):
         self.params = params  # the op's settings, such as an axis; not a model's weights
         self.pull_back = step  # one step of the chain rule, from this node to an input
         self.born, self.changed = next(clock), 0
-        self.guard = WriteGuard() if op is None and data.ndim else None
+        self.guard = WriteGuard() if op is None and data.ndim and type(self) is not Constant else None
         # For pictures and explanations: its name, a word for each cell, and the box that is drawn around it.
         self.name = None
         self.labels: Mapping[int, Sequence[str]] | None = None
@@ -142,7 +142,7 @@ class Tensor(Traced):
 
     def gradients(self, g: Value, wrt: Collection[Tensor] = ()) -> dict[Tensor, Value]:
         """The same gradients by node, with no .grad touched."""
-        with np.errstate(invalid="ignore", divide="ignore"):  # a NaN warns in the second walk, unless that mends it
+        with np.errstate(all="ignore"):  # a NaN or an infinity warns in the second walk, unless that mends it
             grads = backpropagate(self, g, wrt, current().step)
             if not needs_care(grads, g, wrt):
                 return grads
@@ -353,7 +353,7 @@ class Constant(Tensor):
 
     def __init__(self, data: Value, dtype: Value = None):
         self._start(own_copy(data, dtype), False)  # without a dtype, class numbers stay integers
-        self.guard, self.group = None, current().group
+        self.group = current().group
         self.source = weakref.ref(data) if isinstance(data, np.ndarray) else None  # whose name it may take
 
 
@@ -390,19 +390,19 @@ def _as_nodes(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tupl
 
 def _converted(op: Op, inputs: Sequence[Value]) -> tuple[tuple[Tensor, ...], tuple[Value, ...], Value, bool]:
     """The tracked tensors decide the type and the rest follow, so that float32 stays float32."""
-    tensors = [x for position, x in enumerate(inputs) if isinstance(x, Tensor) and op.rule(position)]
-    tracked = [x for x in tensors if x.requires_grad]
-    dtype = max([x.dtype for x in tracked or tensors] or [np.dtype(float)])
+    tensors = [(x.requires_grad, x.dtype) for i, x in enumerate(inputs) if isinstance(x, Tensor) and op.rule(i)]
+    tracked, dtype = max(tensors) if tensors else (False, np.dtype(float))
     nodes, arrays = [], []
     for position, x in enumerate(inputs):
         wanted = dtype if op.rule(position) else None  # an input without a gradient keeps its own type
         if hasattr(type(x), "as_node"):  # with ../conditions.py, the result of t > 0 knows where it came from
             x = x.as_node()
         node = x if isinstance(x, Tensor) else Constant(x, wanted)
-        node.notice_writes()
+        if node.guard:
+            node.notice_writes()
         nodes.append(node)
         arrays.append(node._data if wanted is None or node.dtype == wanted else node._data.astype(wanted))
-    return tuple(nodes), tuple(arrays), dtype, bool(tracked)
+    return tuple(nodes), tuple(arrays), dtype, tracked
 
 
 def _as_settings(op: Op, params: dict[str, Any]) -> dict[str, Any]:
