@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core import Tensor, Value
+from ...conditions import branches_of
+from ...core import GraphError, Tensor, Value
 from ...functions import ops
 from ...graph import split_subscript, subscript
 from ..formula.entries import products
@@ -297,6 +298,16 @@ def _measured(x: Value) -> Symbol:
 def truncation(chain: Chain) -> Block:
     steps = chain.lookback and f"{chain.lookback.steps} step{'s' * (chain.lookback.steps != 1)}"
     return [Line(right=words(f"These gradients are truncated: each error goes back at most {steps}."))] if steps else []
+
+
+def branching(chain: Chain) -> list[Block]:
+    """Of `max(0, z)` or an `if`, the graph has only the side that Python took, so the formulas do too."""
+    try:
+        has_branches = bool(branches_of(chain.root))
+    except GraphError:  # too many to tell
+        has_branches = True
+    remark = "Python made a choice by comparing values. All this holds only where it would choose the same way."
+    return [[Line(right=words(remark))]] if has_branches else []
 
 
 def by_use(chain: Chain, x: Tensor) -> Block:

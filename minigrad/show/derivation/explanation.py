@@ -17,7 +17,7 @@ from ..formula.spelling import for_output, in_ascii
 from ..formula.symbols import parts
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
-from .derivation import by_use, derive, truncation
+from .derivation import branching, by_use, derive, truncation
 from .formulas import REFUSALS, Algebra
 from .glossary import definitions, under, unnamed_arrays
 from .gradients import States
@@ -139,7 +139,7 @@ class Explanation:
     def _written(self, printer: type[Text]) -> list[list[Row]]:
         self._chain.check_fresh()
         with np.errstate(all="ignore"):
-            return written(self._blocks, printer(self._style.digits, self._style.full))
+            return written(self._blocks + branching(self._chain), printer(self._style.digits, self._style.full))
 
     def __str__(self) -> str:
         rows = self._written(Text)

@@ -503,3 +503,10 @@ def test_subscripts_are_real_in_latex(name, latex):
 def test_a_sum_over_no_axes_does_not_read_as_a_sum_over_all():
     x = mg.Tensor([1.0, 2.0], name="x")
     assert "sum(x, axis=())" in str(mg.explain(mg.sin(x.sum(axis=())).sum(), x))
+
+
+@pytest.mark.parametrize("brief", [False, True])
+def test_a_derivation_says_when_it_covers_only_the_branch_that_python_took(brief):
+    for hinge, is_partial in [(lambda z: max(0, z), True), (lambda z: np.maximum(0, z), False)]:
+        w = mg.Tensor(0.25, name="w")
+        assert ("choose the same way" in str(mg.explain(hinge(1 - 2 * w), w, brief=brief))) == is_partial
