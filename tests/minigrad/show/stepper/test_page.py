@@ -285,8 +285,11 @@ def test_a_wide_picture_fits_a_notebook_and_can_be_enlarged(visit, tmp_path, fee
     )
     for frame in visit(tmp_path / "notebook.html").frames[1:]:
         picture, stage = frame.locator("#graph > svg:visible"), frame.locator("#graph")
-        stage.scroll_into_view_if_needed()  # a frame may load before it has a size, and fits at its next painting
-        frame.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        frame.frame_element().evaluate("frame => frame.scrollIntoView()")
+        for _ in range(50):  # a frame may load before it has a size, and fits at its next painting
+            if width < 700 or picture.bounding_box()["x"] >= 0:
+                break
+            frame.wait_for_timeout(100)
         if width < 700:  # a phone opens close up, to be legible
             frame.click("#fit")
         fitted = picture.bounding_box()
