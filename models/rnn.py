@@ -27,8 +27,8 @@ from minigrad import linear
 from minigrad.core import Value
 
 from .common import cells, weights
-from .common.cells import State, first_state, shown_step, unroll
-from .common.checks import check_parameters, generator
+from .common.cells import State, first_state, shown_step, states_before, unroll
+from .common.checks import check_amount, check_parameters, generator
 from .common.language_model import LanguageModel
 from .common.model import Batch, Plan, Recipe
 from .common.model_file import Array
@@ -39,7 +39,11 @@ from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, packed
 
 
 class RNN(LanguageModel):
-    """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next."""
+    """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next.
+
+    Against overfitting, each training batch can go without a share `word_dropout` of C's rows, and a share
+    `weight_dropout` of the entries of W_h.
+    """
 
     def embed(self, w: Ids | int) -> Value:
         c = self.C[w]  # [B, embedding]; w is the word's number in the vocabulary
@@ -68,6 +72,8 @@ class RNN(LanguageModel):
         activation: str = "tanh",
         bias: bool = True,
         dropout: float | None = None,
+        word_dropout: float = 0.0,
+        weight_dropout: float = 0.0,
         tied: bool = False,
         carry: bool = False,
         seed: int | np.random.Generator = 0,
@@ -75,6 +81,8 @@ class RNN(LanguageModel):
         super().__init__(vocab, cell=cell, activation=activation, bias=bias, tied=tied, carry=carry)
         embedding, hidden, dropout = weights.layer_sizes(vocab, embedding, hidden, dropout, tied)
         self.remember(embedding=embedding, hidden=hidden, dropout=dropout)
+        self.remember(word_dropout=word_dropout, weight_dropout=weight_dropout)
+        check_amount(1, word_dropout=word_dropout, weight_dropout=weight_dropout)
         check_parameters(len(vocab) * (embedding + (0 if tied else hidden)) + cells.size(cell, embedding, hidden))
         self.cell, self.carry = cell, carry
         self.f = weights.activation_named(activation)
@@ -107,17 +115,20 @@ class RNN(LanguageModel):
     def make_batches(self, stream: Stream, plan: Plan) -> Iterator[Batch]:
         for spans in self._side_by_side(stream, plan):
             steps = plan.bptt or self.max_length
-            if plan.rng is None:  # with no gradient to truncate, a few long texts can take longer strides
-                steps *= max(1, min(16, plan.batch_size // len(spans)))
-            yield from self._truncated(stream, spans, steps)
+            if plan.rng is None:  # with no gradient to truncate, fewer texts take longer strides
+                steps = max(1, min(16 * steps, steps * plan.batch_size // len(spans)))
+            is_exact = self.carry and plan.rng is None  # training lets each part of the text begin from h₀
+            state = states_before(self, stream, spans) if is_exact else first_state(self, len(spans))
+            yield from self._truncated(stream, spans, steps, state)
 
-    def _truncated(self, stream: Stream, spans: Spans, steps: int) -> Iterator[Batch]:
+    def _truncated(self, stream: Stream, spans: Spans, steps: int, state: State) -> Iterator[Batch]:
         """Truncated backpropagation through time: after so many steps, the state goes on without its graph."""
-        state, left = first_state(self, len(spans)), lengths(spans).sum()
+        left = lengths(spans).sum()
 
         def scores(ids: Ids, alive: list[int]) -> Value:
             nonlocal state
-            h, last = unroll(self, ids, alive, state)
+            with self.standing_in(self._thinned()):
+                h, last = unroll(self, ids, alive, state)
             state = tuple(part.detach() for part in last)
             return self.scores(h)
 
@@ -126,10 +137,22 @@ class RNN(LanguageModel):
             few_left = 0 < left < len(positions) / 2  # the longest lines' last words: too few for their own update
             yield Batch(stream.ids[positions], partial(scores, alive=alive), positions, unfinished=few_left)
 
+    def _thinned(self) -> dict[mg.Tensor, mg.Tensor]:
+        """The weights that one training batch reads with, in place of the whole ones."""
+        thinned, rng = {}, self.dropout.rng
+        if self.training and (p := self.settings["word_dropout"]):
+            thinned[self.C] = self.C * mg.nn.Dropout(p, seed=rng)(np.ones((len(self.C), 1), self.C.dtype))
+        if self.training and (p := self.settings["weight_dropout"]):
+            thinned |= {W: mg.nn.Dropout(p, seed=rng)(W) for W in cells.recurrent_weights(self)}
+        return thinned
+
     def _side_by_side(self, stream: Stream, plan: Plan) -> list[Spans]:
         training = plan.rng is not None
+        if self.carry and training:
+            return [stream.parts(min(plan.batch_size, self.count_examples(stream, plan.bptt)[0]))]
         if self.carry:
-            return [stream.parts(min(plan.batch_size, self.count_examples(stream, plan.bptt)[0]) if training else 1)]
+            parts = max(1, min(32, len(stream.targets) // 2000))  # long enough for a state to forget
+            return [cut(stream.parts(1), math.ceil(len(stream.targets) / parts))]
         spans = cut(stream.lines, self.max_length) if training else stream.lines
         return [spans[rows] for rows in minibatches(len(spans), plan.batch_size, plan.rng)]
 

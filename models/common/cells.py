@@ -2,8 +2,11 @@
 
 `net` is the model that has the weights: an RNN, or a classifier that reads like one.
 A gate is a vector of numbers between 0 and 1 that says how much of each entry to let through.
+`linear_c(W, b)` is `linear(c, W, b)` for the word's embedding c. It needs no h, so a batch does all its steps' at once.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,27 +15,28 @@ import minigrad as mg
 from minigrad import linear, sigmoid
 
 from ..errors import check_choice
-from ..text.batches import Ids
+from ..text.batches import Ids, Spans, Stream, packed
 from . import weights
 from .steps import Step, named, symbol
 
 State = tuple[mg.Tensor, ...]  # (h,), or (h, m) in the LSTM
+Linear = Callable[[mg.Tensor, mg.Tensor | None], mg.Tensor]
 GATES = {"elman": "", "gru": "ru", "lstm": "ifo"}
 
 
-def gru(net: Any, h: mg.Tensor, c: mg.Tensor) -> Any:
-    r = sigmoid(linear(h, net.W_hr) + linear(c, net.W_er, net.b_r))  # reset: how much of h the candidate sees
-    u = sigmoid(linear(h, net.W_hu) + linear(c, net.W_eu, net.b_u))  # update: how much of the candidate is taken
-    g = net.f(linear(r * h, net.W_h) + linear(c, net.W_e, net.b_1))  # the candidate
+def gru(net: Any, h: mg.Tensor, linear_c: Linear) -> Any:
+    r = sigmoid(linear(h, net.W_hr) + linear_c(net.W_er, net.b_r))  # reset: how much of h the candidate sees
+    u = sigmoid(linear(h, net.W_hu) + linear_c(net.W_eu, net.b_u))  # update: how much of the candidate is taken
+    g = net.f(linear(r * h, net.W_h) + linear_c(net.W_e, net.b_1))  # the candidate
     return (1 - u) * h + u * g
 
 
-def lstm(net: Any, h: mg.Tensor, m: mg.Tensor, c: mg.Tensor) -> State:
+def lstm(net: Any, h: mg.Tensor, m: mg.Tensor, linear_c: Linear) -> State:
     """The memory is m, as c is the embedding."""
-    i = sigmoid(linear(h, net.W_hi) + linear(c, net.W_ei, net.b_i))  # input: how much of the candidate is stored
-    f = sigmoid(linear(h, net.W_hf) + linear(c, net.W_ef, net.b_f))  # forget: how much of the memory stays
-    o = sigmoid(linear(h, net.W_ho) + linear(c, net.W_eo, net.b_o))  # output: how much of the memory shows
-    g = net.f(linear(h, net.W_h) + linear(c, net.W_e, net.b_1))  # the candidate
+    i = sigmoid(linear(h, net.W_hi) + linear_c(net.W_ei, net.b_i))  # input: how much of the candidate is stored
+    f = sigmoid(linear(h, net.W_hf) + linear_c(net.W_ef, net.b_f))  # forget: how much of the memory stays
+    o = sigmoid(linear(h, net.W_ho) + linear_c(net.W_eo, net.b_o))  # output: how much of the memory shows
+    g = net.f(linear(h, net.W_h) + linear_c(net.W_e, net.b_1))  # the candidate
     m = f * m + i * g
     return o * net.f(m), m
 
@@ -45,28 +49,55 @@ def first_state(net: Any, *batch: int) -> State:
 
 
 def next_state(net: Any, state: State, c: mg.Tensor) -> State:
-    if net.cell == "lstm":
-        return lstm(net, state[0], state[1], c)
-    return (gru(net, state[0], c) if net.cell == "gru" else net.step(state[0], c),)
+    return (net.step(state[0], c),) if net.cell == "elman" else _gated(net, state, partial(linear, c))
+
+
+def _gated(net: Any, state: State, linear_c: Linear) -> State:
+    return lstm(net, state[0], state[1], linear_c) if net.cell == "lstm" else (gru(net, state[0], linear_c),)
 
 
 def unroll(net: Any, ids: Ids, alive: list[int], state: State) -> tuple[mg.Tensor, State]:
     """Every h, and the last state, of texts side by side. `ids` go step by step, alive[t] of them at step t."""
     embeddings = net.embed(ids)
-    hs, start = [], 0
+    of_all_steps = cache(partial(linear, embeddings))
+    hs, now = [], slice(0)
     for count in alive:
+        now = slice(now.stop, now.stop + count)
         if count < len(state[0]):  # some texts have ended
             state = tuple(part[:count] for part in state)
-        state = next_state(net, state, embeddings[start : start + count])
+        if net.cell == "elman":
+            state = next_state(net, state, embeddings[now])
+        else:
+            state = _gated(net, state, lambda W, b: of_all_steps(W, b)[now])  # noqa: B023
         hs.append(state[0])
-        start += count
     return mg.concatenate(hs), state
+
+
+def states_before(net: Any, stream: Stream, spans: Spans) -> State:
+    """The state at the start of each span, for spans that follow each other in one text, all but the last equally long.
+
+    The spans are read side by side, each from the state in which the one before it ended last time, until those states
+    stay as they are. Each round makes at least one more of them right. As a state forgets, two rounds are usual.
+    """
+    starts = first_state(net, len(spans))
+    for _ in spans[1:]:
+        ends = tuple(part[:-1] for part in starts)
+        for positions, alive in packed(spans[:-1], 32):
+            _, ends = unroll(net, stream.ids[positions], alive, ends)
+        before, starts = starts, tuple(mg.concatenate([start[:1], end]) for start, end in zip(starts, ends))
+        if all(np.allclose(old.data, new.data, 1e-4, 1e-5, equal_nan=True) for old, new in zip(before, starts)):
+            break
+    return starts
 
 
 def shown_step(net: Any, state: State, step: Step) -> State:
     """One step of one text, with its values named for pictures and explanations."""
     c = net.embed(step.w).named(symbol("c", step.t))
     return tuple(part.named(symbol(name, step.t)) for part, name in zip(named(step.t, next_state, net, state, c), "hm"))
+
+
+def recurrent_weights(net: Any) -> list[mg.Tensor]:
+    return [getattr(net, f"W_h{gate}") for gate in ["", *GATES[net.cell]]]
 
 
 def add_gates(net: Any, rng: np.random.Generator) -> None:

@@ -147,7 +147,8 @@ class Model(mg.nn.Module):
 
     def needs_trial(self) -> bool:
         """Whether the class is the user's, or the model has been altered by hand, as in `model.f = mg.relu`."""
-        return self.is_own or any(summaries(module) != module._notes.start for module in self.modules())
+        modules = self.modules()
+        return self.is_own or any(_but_rng(summaries(module)) != _but_rng(module._notes.start) for module in modules)
 
     @derived
     def size(self) -> int:
@@ -238,7 +239,7 @@ class Model(mg.nn.Module):
     def judge(self, stream: Stream, batch_size: int | None = None) -> Iterator[tuple[mg.Tensor, Ids]]:
         """Each batch's scores and positions, for use inside `with model.evaluating():`."""
         bptt = self.recipe.bptt
-        size = min(batch_size or 256, self.room(stream, bptt))
+        size = min(batch_size or 256, self.room(stream, bptt) // 3 or 1)  # the memory of smaller arrays gets reused
         return ((batch.scores(batch.ids), batch.positions) for batch in self.make_batches(stream, Plan(size, bptt)))
 
     def target_losses(self, stream: Stream, batch_size: int | None = None) -> Array:
@@ -271,7 +272,8 @@ class Model(mg.nn.Module):
     @contextmanager
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
-        found = [place for place in members(self, mg.Tensor, again=True) if place.value in stand_ins]
+        places = members(self, mg.Tensor, again=True) if stand_ins else ()
+        found = [place for place in places if place.value in stand_ins]
         try:
             for place in found:
                 put(place.owner, place.place, stand_ins[place.value])
@@ -301,6 +303,11 @@ class Model(mg.nn.Module):
                 f"Read the text with tokens={ours.tokens!r}, lowercase={ours.lowercase}."
             )
         return text.as_written(ours) if ours.keep_markers else text
+
+
+def _but_rng(held: dict[Any, Any]) -> dict[Any, Any]:
+    """Training gives each Dropout a new generator, which alters nothing."""
+    return held | {("rng",): None}
 
 
 def _with_text_keys(setting: Any) -> Any:

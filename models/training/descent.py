@@ -2,8 +2,9 @@
 
 import math
 import operator
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterator
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,19 @@ from .columns import ColumnOptimizer
 from .held_out import hide_rare
 from .options import FULL, OPTIMIZERS, SCHEDULES, Options
 from .rows import RowAdamW
-from .sampled import chances, sampled_loss
+from .sampled import chances, draw_words, sampled_loss
+from .shares import share_of
+from .team import Team
 
 LARGE_ARRAY = 30 << 20  # bytes
+
+
+class Piece(NamedTuple):
+    """What a worker tells the others about its batch."""
+
+    ids: Ids
+    targets: Ids
+    unfinished: bool
 
 
 class Descent:
@@ -32,6 +43,7 @@ class Descent:
             self.passes, self.pass_size = math.inf, room
         else:
             size = min(int(options.batch_size), model.count_examples(stream, options.bptt)[0])
+            size = math.ceil(size / options.workers)
             self.passes = math.ceil(size / room)
             self.pass_size = math.ceil(size / self.passes)
         self.optimizer = self._optimizer()
@@ -50,45 +62,77 @@ class Descent:
             return RowAdamW(trained, self.options.lr, decay, model.find_word_tables())
         return OPTIMIZERS[name][0](trained, self.options.lr, weight_decay=decay, **momentum)
 
-    def epoch(self, epoch: int) -> Iterator[tuple[float, int]]:
+    def epoch(self, epoch: int) -> Generator[tuple[float, int], None, None]:
         """Train epoch number `epoch`, from 1. After each update, yield its summed loss and its predictions."""
-        model, options, optimizer = self.model, self.options, self.optimizer
-        # All randomness follows from the seed and the epoch, so a resumed run is the same as an unbroken one.
-        rng = np.random.default_rng([options.seed, epoch])
-        for module in model.modules():
-            if isinstance(module, mg.nn.Dropout):
-                module.rng = rng
-        stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
-        gather = optimizer.gather if isinstance(optimizer, ColumnOptimizer) else columns_of
-        plan = Plan(self.pass_size, options.bptt, rng, gather, sampled=options.samples > 0)
-
-        model.train()
-        model.zero_grad()
+        self.model.train()
+        self.model.zero_grad()
         # Linux's allocator returns freed memory to the system, and a step loses a fifth of its time asking for it
         # again. It keeps more once it has seen a large array come and go.
         np.empty(LARGE_ARRAY, np.uint8)
+        team = Team(self.options.workers)
+        if team.size > 1 and isinstance(self.optimizer, RowAdamW):
+            self.optimizer.share(team)
+        with team.forked(sum(p.size * p.dtype.itemsize for p in self.model.parameters())):
+            for update in self._updates(epoch, team):
+                if team.number == 0:
+                    yield update
+        if isinstance(self.optimizer, RowAdamW):
+            self.optimizer.catch_up()
+
+    def _updates(self, epoch: int, team: Team) -> Iterator[tuple[float, int]]:
+        # All randomness follows from the seed and the epoch, so a resumed run is the same as an unbroken one.
+        rng = np.random.default_rng([self.options.seed, epoch])
+        total = len(self.stream.targets)
         done, loss, count, passes = 0, 0.0, 0, 0
-        for batch in model.make_batches(stream, plan):
-            L = self._loss(batch, stream.targets[batch.positions], rng)
-            L.backward()
-            loss, count, passes = loss + L.item(), count + len(batch.positions), passes + (not batch.unfinished)
-            del L  # frees the graph before the next one is built
-            if passes >= self.passes or done + count == len(stream.targets):
-                self._update(count, (epoch - 1 + done / len(stream.targets)) / options.epochs)
+        for batch, mine in chain(self._batches(team, rng), repeat((None, None))):  # one share may end before another
+            pieces = [piece for piece in team.gather(mine) if piece]
+            if not pieces:
+                return
+            loss += self._backward(batch, mine, pieces, rng)
+            count += sum(len(piece.targets) for piece in pieces)
+            passes += not all(piece.unfinished for piece in pieces)
+            if passes >= self.passes or done + count == total:
+                loss = team.add_up(loss, self._with_gradients())
+                self._update(count, (epoch - 1 + done / total) / self.options.epochs)
                 yield loss, count
                 done, loss, count, passes = done + count, 0.0, 0, 0
-        if isinstance(optimizer, RowAdamW):
-            optimizer.catch_up()
 
-    def _loss(self, batch: Batch, targets: Ids, rng: np.random.Generator) -> Any:
-        if not self.options.samples:
-            return mg.cross_entropy(batch.scores(batch.ids), targets, reduction="sum")
-        rows = self.optimizer.rows if isinstance(self.optimizer, RowAdamW) else operator.getitem
-        return sampled_loss(self.model, batch, targets, self.chances, rng, rows)
+    def _batches(self, team: Team, rng: np.random.Generator) -> Iterator[tuple[Batch, Piece]]:
+        """This worker's batches. All draw alike from `rng`, so each shuffles and drops out with one of its own."""
+        model, options = self.model, self.options
+        stream = hide_rare(self.stream, options.rare, rng) if options.rare else self.stream
+        if team.size > 1:
+            stream, rng = share_of(stream, team.number, team.size, model.carry, rng), rng.spawn(team.size)[team.number]
+        for module in model.modules():
+            if isinstance(module, mg.nn.Dropout):
+                module.rng = rng
+        gather = self.optimizer.gather if isinstance(self.optimizer, ColumnOptimizer) else columns_of
+        for batch in model.make_batches(stream, Plan(self.pass_size, options.bptt, rng, gather, options.samples > 0)):
+            yield batch, Piece(batch.ids, stream.targets[batch.positions], batch.unfinished)
+
+    def _backward(
+        self, batch: Batch | None, mine: Piece | None, pieces: list[Piece], rng: np.random.Generator
+    ) -> float:
+        """Add the batch's gradients to those so far, and give its summed loss."""
+        if self.options.samples:  # all workers score the same words, and so update the same rows
+            words, q = draw_words(self.chances, [ids for piece in pieces for ids in (piece.ids, piece.targets)], rng)
+            rows = self.optimizer.rows if isinstance(self.optimizer, RowAdamW) else operator.getitem
+            tables = {table: rows(table, words) for table in self.model.find_word_tables()}
+        if not (batch and mine):
+            return 0.0
+        if self.options.samples:
+            with self.model.standing_in(tables):
+                L = sampled_loss(batch, mine.targets, words, q)
+        else:
+            L = mg.cross_entropy(batch.scores(batch.ids), mine.targets, reduction="sum")
+        L.backward()
+        return float(L.item())
+
+    def _with_gradients(self) -> list[mg.Tensor]:
+        return self.optimizer.holders if isinstance(self.optimizer, RowAdamW) else self.optimizer.params
 
     def _update(self, count: int, done: float) -> None:
-        optimizer, options = self.optimizer, self.options
-        params = optimizer.params + (optimizer.leaves if isinstance(optimizer, RowAdamW) else [])
+        optimizer, options, params = self.optimizer, self.options, self._with_gradients()
         for parameter in params:
             if parameter.grad is not None:
                 parameter.grad /= count  # from the summed loss's gradient to the mean's

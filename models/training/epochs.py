@@ -1,6 +1,7 @@
 """Training, epoch by epoch: judge the model, keep the best, save, and know when to stop."""
 
 import time
+from contextlib import closing
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -72,11 +73,12 @@ class Training:
     def _epoch(self, epoch: int, probe: Stream, ceiling: float, report: Report) -> bool:
         """Train one epoch and keep it, unless the loss goes through the ceiling."""
         total, done = 0.0, 0
-        for loss, count in self.descent.epoch(epoch):
-            if not loss / count < ceiling:  # true of NaN as well
-                return False
-            total, done, self.predictions = total + loss, done + count, self.predictions + count
-            report(self._progress(epoch, total, done))
+        with closing(self.descent.epoch(epoch)) as updates:  # which stops the workers, however the loop ends
+            for loss, count in updates:
+                if not loss / count < ceiling:  # true of NaN as well
+                    return False
+                total, done, self.predictions = total + loss, done + count, self.predictions + count
+                report(self._progress(epoch, total, done))
         judged = float(self.model.target_losses(self.valid or probe).mean())
         if not judged < ceiling:
             return False

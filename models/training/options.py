@@ -15,6 +15,7 @@ from ..errors import InputError, check_choice
 from ..text import UNKNOWN
 from ..text.batches import Stream
 from .faults import can_sample
+from .shares import choose_workers
 
 FULL = "full"
 SAMPLES, LARGE_VOCABULARY = 800, 4000  # with fewer words than that, sampling saves little
@@ -54,6 +55,7 @@ class Options:
     held_out: float
     rare: float
     samples: int
+    workers: int
     seed: int
 
 
@@ -64,9 +66,9 @@ def check_options(given: dict[str, Any]) -> dict[str, Any]:
         if name in ("optimizer", "schedule"):
             given[name] = value.lower() if isinstance(value, str) else value
             check_choice(name, given[name], OPTIMIZERS if name == "optimizer" else SCHEDULES)
-        elif name in ("epochs", "batch_size", "bptt", "patience", "samples", "seed"):
+        elif name in ("epochs", "batch_size", "bptt", "patience", "samples", "workers", "seed"):
             if (name, value) != ("batch_size", FULL):
-                check_count(1 if name in ("epochs", "batch_size") else 0, **{name: value})
+                check_count(1 if name in ("epochs", "batch_size", "workers") else 0, **{name: value})
                 given[name] = int(value)
         else:
             check_amount(1 if name in ("momentum", "held_out", "rare") else math.inf, **{name: value})
@@ -118,4 +120,6 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "samples": samples,
         "seed": 0,
     }
-    return Options(**defaults | given)
+    size = examples if batch_size == FULL else batch_size
+    workers = choose_workers(model, stream, size, bptt, samples, given.get("workers"))
+    return Options(**defaults | given | {"workers": workers})

@@ -95,6 +95,8 @@ def _summary(model: Model, options: Options | None) -> str:
         del used["bptt"]
     if not options.samples:
         del used["samples"]
+    if options.workers == 1:
+        del used["workers"]
     return f"{name}, {size:,} parameters, {vocabulary}{_listed(model.settings)}\nTraining{_listed(used)}"
 
 

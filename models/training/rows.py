@@ -17,7 +17,9 @@ import minigrad as mg
 from minigrad.core import plain
 
 from ..common.model_file import Array
+from ..common.weights import hold
 from ..text.batches import Ids
+from .team import Team, shared
 
 TINY = 1e-30  # keeps 0 / 0 out
 
@@ -45,8 +47,10 @@ class _Table:
         s *= fade_s
         self.rows, self.leaf, self.memory = rows, mg.Tensor(θ), (m, s)
 
-    def put_back(self) -> None:
-        plain(self.θ)[self.rows], (self.m[self.rows], self.s[self.rows]) = plain(self.leaf), self.memory
+    def put_back(self, part: slice) -> None:
+        """Write these of the rows into the table. Other workers write the rest."""
+        for array, taken in zip((plain(self.θ), self.m, self.s), (plain(self.leaf), *self.memory)):
+            array[self.rows[part]] = taken[part]
         self.paid(self.rows)
         self.rows, self.leaf = np.arange(0), mg.Tensor(0.0)
 
@@ -56,22 +60,32 @@ class RowAdamW(mg.optim.AdamW):
         super().__init__(params, lr, weight_decay=weight_decay)
         self.places = {θ: i for i, θ in enumerate(self.params) if θ in set(tables)}
         self.tables = {θ: _Table(θ, *self._memory[i]) for θ, i in self.places.items()}
+        self.team = Team(1)
+
+    def share(self, team: Team) -> None:
+        """Until `catch_up`, keep one copy of the tables for all the workers, so that each updates only some rows."""
+        self.team = team
+        for θ, table in self.tables.items():
+            hold(θ, shared(plain(θ)))
+            table.m, table.s = self._memory[self.places[θ]] = [shared(table.m), shared(table.s)]
 
     @property
-    def leaves(self) -> list[mg.Tensor]:
-        """They have the gradients that the tables would have had."""
-        return [table.leaf for table in self.tables.values()]
+    def holders(self) -> list[mg.Tensor]:
+        """The tensors that have the gradients: the parameters, with the rows that were read in place of a table."""
+        return [self.tables[θ].leaf if θ in self.tables else θ for θ in self.params]
 
     def rows(self, θ: mg.Tensor, words: Ids) -> mg.Tensor:
         """θ[words], for `words` in rising order."""
         if (table := self.tables.get(θ)) is None:  # it is frozen
             return θ[words]
         earlier, gradient = table.rows, table.leaf.grad
-        table.take(words if gradient is None else np.union1d(earlier, words))
-        if gradient is None:
+        if not len(earlier):
+            table.take(words)
             return table.leaf
-        table.leaf.grad = 0  # a further batch of the same update adds to the gradient so far
-        table.leaf.grad[np.searchsorted(table.rows, earlier)] = gradient
+        table.take(np.union1d(earlier, words))  # a further batch of the same update
+        if gradient is not None:
+            table.leaf.grad = 0
+            table.leaf.grad[np.searchsorted(table.rows, earlier)] = gradient
         return table.leaf[np.searchsorted(table.rows, words)]
 
     def step(self) -> None:
@@ -86,12 +100,14 @@ class RowAdamW(mg.optim.AdamW):
             drift += move
             drift_ε += move * self.eps * growth
             if (g := table.leaf.grad) is not None:
-                self.update(plain(table.leaf), self.decayed(plain(table.leaf), g), t, *table.memory)
-                table.put_back()
+                part = self.team.part(len(g))
+                values, g, m, s = (array[part] for array in (plain(table.leaf), g, *table.memory))
+                self.update(values, self.decayed(values, g), t, m, s)
+                table.put_back(part)
 
     def catch_up(self) -> None:
         """Bring all rows up to date, before anything else reads the tables."""
         for θ, table in self.tables.items():
             table.take(np.arange(len(θ)))
-            table.put_back()
-            θ.data = plain(θ)  # tells old graphs that it has changed
+            table.put_back(slice(None))
+            θ.data = plain(θ).copy()  # which is this process's own, and tells old graphs that it has changed

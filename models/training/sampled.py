@@ -5,13 +5,11 @@ Those are the batch's own words, and others drawn at random. A word that had a c
 an estimate of the full one. It errs on the low side, by less the more words are drawn.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 import minigrad as mg
 
-from ..common.model import Batch, Model
+from ..common.model import Batch
 from ..common.model_file import Array
 from ..text.batches import Ids
 
@@ -27,14 +25,17 @@ def chances(counts: Ids, samples: int) -> Array:
     return np.minimum(1, factor * weights) if samples < len(counts) else np.ones(len(counts))
 
 
-def sampled_loss(
-    model: Model, batch: Batch, targets: Ids, q: Array, rng: np.random.Generator, rows: Callable[..., mg.Tensor]
-) -> mg.Tensor:
-    """The batch's summed loss. `rows(table, words)` gives table[words]."""
+def draw_words(q: Array, certain: list[Ids], rng: np.random.Generator) -> tuple[Ids, Array]:
+    """The words to score, in rising order, and the chance that each one had. Those in `certain` are always there."""
     q = q.copy()
-    q[batch.ids] = q[targets] = 1
+    for ids in certain:
+        q[ids] = 1
     words = np.flatnonzero(rng.random(len(q)) < q)
-    with model.standing_in({table: rows(table, words) for table in model.find_word_tables()}):
-        s = batch.scores(np.searchsorted(words, batch.ids))  # a word's id is now its place among `words`
-    L: mg.Tensor = mg.cross_entropy(s - np.log(q[words]), np.searchsorted(words, targets), reduction="sum")
+    return words, q[words]
+
+
+def sampled_loss(batch: Batch, targets: Ids, words: Ids, q: Array) -> mg.Tensor:
+    """The batch's summed loss, from a model whose tables have been cut down to the rows of `words`."""
+    s = batch.scores(np.searchsorted(words, batch.ids))  # a word's id is now its place among `words`
+    L: mg.Tensor = mg.cross_entropy(s - np.log(q), np.searchsorted(words, targets), reduction="sum")
     return L

@@ -20,6 +20,7 @@ from .faults import check_can_train, check_reads_in_order
 from .held_out import hide_unseen, hold_out, usual_share
 from .options import Options, check_options, choose_options
 from .progress import Report, reporting
+from .team import CAN_FORK
 
 
 def train(
@@ -40,6 +41,7 @@ def train(
     held_out: float | None = None,
     rare: float | None = None,
     samples: int | None = None,
+    workers: int | None = None,
     seed: int | None = None,
     out: FilePath | None = None,
     resume: bool = False,
@@ -59,6 +61,7 @@ def train(
     held_out      the share of `text` to validate on when there is no `valid`; 0 for none
     rare          the share of once-seen words shown as <unk> each epoch, so that <unk> is learned
     samples       how many words a sampled softmax draws for each batch; 0 for the full softmax
+    workers       how many processes share each batch, on Linux; 1 keeps training in this one
     out           a model file, written after every epoch
     resume        carry on from the model's checkpoint, or else from that in `out`, with its options
     overwrite     replace `out` even if it holds an unfinished run
@@ -87,7 +90,8 @@ def train(
     fingerprint = text.fingerprint() + ("" if valid is None else "+" + valid.fingerprint())
     checkpoint = _checkpoint(model, out, fingerprint, given) if resume else None
     if checkpoint:
-        given = {"samples": 0} | check_options(checkpoint.history.options) | given  # older files name no samples
+        before = {"samples": 0, "workers": 1} | check_options(checkpoint.history.options)  # older files name neither
+        given = before | ({} if CAN_FORK else {"workers": 1}) | given
     given["held_out"] = given.get("held_out", usual_share(text)) if valid is None else 0.0
     stream, valid_stream = _streams(model, text, valid, given["held_out"], given.get("seed", 0))
     options = choose_options(model, stream, given)

@@ -108,3 +108,26 @@ def test_the_loop_at_the_top_of_the_file_is_the_models_loss(vocab, scramble):
     names["ids"] = [0, *vocab.encode("red fox").tolist(), 0]
     exec(textwrap.dedent(re.search(r"    h, L = .*?\n\n", mm.rnn.__doc__, re.DOTALL)[0]), names)
     assert names["L"].item() == pytest.approx(3 * model.loss("red fox").item(), rel=1e-5)
+
+
+@pytest.mark.parametrize("cell", ["elman", "lstm", "never forgets"])
+def test_a_long_text_read_in_parts_has_the_losses_of_one_reading(uneven, vocab, scramble, cell):
+    text = mm.Corpus([" ".join(line) for line in uneven.sequences] * 19)
+    model = scramble(mm.RNN(vocab, cell="lstm" if cell == "lstm" else "elman", embedding=3, hidden=3, carry=True))
+    if cell == "never forgets":
+        model.f, model.W_h, model.W_e, model.b_1 = lambda z: z, np.eye(3), model.W_e.data / 1000, np.zeros(3)
+    stream = model.stream(text)
+    assert len(stream.targets) > 6000  # three parts
+    with model.evaluating():
+        expected = mg.cross_entropy(model.forward(stream.ids[None, :-1])[0], stream.targets, reduction="none")
+    np.testing.assert_allclose(model.target_losses(stream), expected.data, rtol=1e-3, atol=1e-4)
+
+
+def test_a_training_batch_drops_the_same_words_and_weights_at_every_step(uneven, vocab, scramble, gradients):
+    plain, model = (scramble(mm.RNN(vocab, hidden=20, word_dropout=p, weight_dropout=p)) for p in (0, 0.5))
+    stream = model.stream(uneven)
+    batch = next(model.train().make_batches(stream, Plan(60, 0, np.random.default_rng(0))))
+    gradients(model, batch.scores(batch.ids).sum())
+    assert 0.4 < np.mean(model.W_h.grad == 0) < 0.6 and model.W_e.grad.all()
+    assert set(np.mean(model.C.grad[np.unique(batch.ids)] == 0, axis=1)) == {0, 1}
+    assert mm.evaluate(model, uneven) == mm.evaluate(plain, uneven)

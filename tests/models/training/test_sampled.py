@@ -1,5 +1,4 @@
 from functools import partial
-from operator import getitem
 
 import numpy as np
 import pytest
@@ -7,7 +6,7 @@ import pytest
 import minigrad as mg
 import minigrad_models as mm
 from minigrad_models.common.model import Plan
-from minigrad_models.training.sampled import chances, sampled_loss
+from minigrad_models.training.sampled import chances, draw_words, sampled_loss
 
 pytestmark = pytest.mark.filterwarnings("ignore:Lines of over")
 SIZES = {"embedding": 4, "hidden": 4, "dropout": 0}
@@ -56,7 +55,10 @@ def test_the_sampled_gradient_approaches_the_full_one(build, text, scramble, gra
         targets = stream.targets[batch.positions]
         if not samples:
             return gradients(model, mg.cross_entropy(batch.scores(batch.ids), targets, reduction="sum"))
-        return gradients(model, sampled_loss(model, batch, targets, chances(model.vocab.counts, samples), rng, getitem))
+        words, q = draw_words(chances(model.vocab.counts, samples), [batch.ids, targets], rng)
+        with model.standing_in({table: table[words] for table in model.find_word_tables()}):
+            L = sampled_loss(batch, targets, words, q)
+        return gradients(model, L)
 
     full, V = gradient(0), len(model.vocab)
     draws = [np.array([gradient(samples) - full for _ in range(40)]) for samples in (V // 20, V // 4, 3 * V // 4)]
