@@ -38,6 +38,8 @@ def check_writable(path: FilePath, suffixes: Collection[str] = ()) -> Path:
 def replacing(path: FilePath) -> Iterator[Path]:
     """A draft with the same suffix, which takes the place of `path` if the block ends well.
 
+    It is in the hidden folder .NAME.draft. If a crash leaves that behind, the next write removes it.
+
     with replacing("curve.png") as draft:
         figure.savefig(draft)
     """

@@ -17,6 +17,7 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 
     It returns tensors inside another `grad`, when given one, or when f uses a tracked one from outside, and
     otherwise NumPy. No `.grad` is touched. Nested dicts, lists and tuples get gradients in the same structure.
+    A list of plain numbers, such as [1, 2], arrives in f as one tensor.
     """
     return lambda *args, **kwargs: _Call(f, argnums, args, kwargs).gradient()
 

@@ -3,6 +3,13 @@
 A name in a family's `__all__` becomes `mg.name`. If NumPy has a function of that name, it becomes what that does on a
 tensor, and methods.py makes it a method. An op whose function needs its name is written with an underscore: `softmax_`.
 An op that training spends its time in has a quicker kernel at the end of its file; core/kernels.py says what that is.
+To add an op, also name it in docs/reference.md and give it a line in tests/arguments.py, which has it tested to second
+order, explained and drawn. If PyTorch spells it differently, say how in tests/peers/test_pytorch.py.
+
+None takes `out=` or changes the `dtype=`. Where there is no derivative, the gradient is 0 for abs, relu, norm and std
+at 0, x**0 at 0 and 0**b by b > 0; the negative slope for leaky_relu at 0; and 1 for clip at its bound. A tie in
+maximum, minimum, max or min is divided equally, and in sort it keeps its order. Where a kink hides a second
+derivative, as in norm(x)**2 at 0, asking for that is an error.
 """
 
 from types import SimpleNamespace

@@ -16,7 +16,13 @@ from .weights import assign, check_none_lost, note_weights, noting_calls
 
 
 class Module(metaclass=ModuleType):
-    """Subclass it, keep tensors and other modules in attributes, lists or dicts, and write `forward`."""
+    """Subclass it, keep tensors and other modules in attributes, lists or dicts, and write `forward`.
+
+    What it holds is named by its path, such as layers.0.weight. `parameters()` has the weights, which are the tracked
+    leaves. Assigning plain numbers to one fills it in place, and optimisers skip one frozen by requires_grad = False.
+    `state_dict()` also has the other tensors and arrays, such as a running mean, and the numbers and strings that have
+    changed. It leaves out an attribute that only `forward` makes, anew at each call.
+    """
 
     training = True
     _notes: Notes

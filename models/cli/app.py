@@ -19,17 +19,34 @@ from .use import export, generate, neighbours, predict, score
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
+_GRADIENTS = "JSON keys: loss; gradients, by name, each with value, text, latex and code"
+_TRAINED = (
+    "JSON keys: model, kind, size, vocabulary, settings, options, train and valid (the losses), best_epoch, seconds, "
+    "diverged, evaluation."
+)
+_MEASURED = (
+    "FILE is read as the training file was, unless flags say otherwise. JSON keys: loss, tokens, unknown (a count); "
+    "perplexity and unknown_share, or accuracy, examples and majority. Several models are listed in models."
+)
+_PREDICTED = 'The text "" asks how a line begins. JSON keys: predictions, each with token or label, and probability.'
+_SCORED = "JSON keys: tokens, probability, log_probability, loss, perplexity, unknown."
+_BY_ROW = (
+    " With --file, every row is answered, even an empty one: in JSON under texts, or else in a table separated by "
+    "tabs, where a text that a spreadsheet would run as a formula gets a ' before it."
+)
+
 app.command()(tour)
 app.command()(lesson)
 app.command()(playground)
-app.command(context_settings={"ignore_unknown_options": True})(explain)  # a formula may start with a minus
-app.command()(train)
-app.command("eval")(evaluate)
-app.command()(predict)
-app.command()(score)
-app.command()(generate)
-app.command()(neighbours)
-app.command()(inspect)
+# A formula may start with a minus.
+app.command(epilog=_GRADIENTS + ".", context_settings={"ignore_unknown_options": True})(explain)
+app.command(epilog=_TRAINED)(train)
+app.command("eval", epilog=_MEASURED)(evaluate)
+app.command(epilog=_PREDICTED + _BY_ROW)(predict)
+app.command(epilog=_SCORED + _BY_ROW)(score)
+app.command(epilog="JSON keys: texts.")(generate)
+app.command(epilog="JSON keys: neighbours, each with token and similarity.")(neighbours)
+app.command(epilog=_GRADIENTS + "; a Transformer's attention.")(inspect)
 app.command()(export)
 
 
@@ -39,7 +56,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog="Exit status: 0 success, 1 a failed run, 2 a mistake in the command or a file, 130 Ctrl-C.")
 def _minigrad(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:

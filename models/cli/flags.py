@@ -57,7 +57,7 @@ def takes(flags: dict[str, Any]) -> Callable[[Command], Command]:
 
 
 ModelPath = Annotated[Path, argument("A file that `minigrad train` wrote.", "MODEL")]
-Json = Annotated[bool, flag("Print the result as JSON.", None, "--json")]
+Json = Annotated[bool, flag("Print the result as JSON. Infinity becomes null.", None, "--json")]
 
 
 def given(flags: Mapping[str, Any], among: Iterable[str]) -> dict[str, Any]:

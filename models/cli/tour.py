@@ -36,7 +36,12 @@ def tour(
     text_column: Annotated[str | None, flag("A table's texts, as for train.", READING, metavar="C")] = None,
     encoding: Annotated[str | None, flag("Such as cp1251. Detected by default.", READING, metavar="NAME")] = None,
 ) -> None:
-    """Start here: derive a neuron's gradient, train four language models, and get a page to explore."""
+    """Start here: derive a neuron's gradient, train four language models, and get a page to explore.
+
+    It reads the first 30,000 tokens, and keeps a vocabulary of 1,200.
+    A tenth is kept for the test, unless there are fewer than 20 sequences.
+    Prose is read by sentence, a word list by character, the rest by line.
+    """
     if file is None:
         refuse(locals(), ["tokens", "by", "text_column", "encoding"], "without a FILE")
     text = users_text(file, tokens, by, text_column, encoding) if file else language_reference()

@@ -20,7 +20,8 @@ def load(path: FilePath, *, features: Any = (), model_class: type[Any] | None = 
     """The model that `save` or `train` wrote.
 
     Give again any code that you wrote for it: the `features`, or the class and those of its `arguments`
-    that are no plain data.
+    that are no plain data. It is called as `model_class(vocab, **settings)`. If you give an array, or the class now
+    makes a constant array in another shape, the new values stand, and a notice names them.
     """
     file = ModelFile.read(path)
     cls = model_class or KINDS.get(file.kind)

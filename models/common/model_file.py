@@ -1,7 +1,33 @@
 """The model file: one safetensors file with the arrays, and everything else as JSON in its header.
 
-docs/model-files.md describes the format. Every version that was ever written must go on loading.
-safetensors is imported where it is used, because the playground runs the models without it.
+Every version that was ever written must go on loading. safetensors is imported where it is used, because the
+playground runs the models without it. Its metadata has one key, `minigrad`, an object with these keys (? is optional):
+
+version      1
+kind         ngram, logistic, feedforward, rnn, transformer, classifier, or such as "class Mine"
+settings     the constructor's arguments; `features` are names, and a classifier's `labels` are in its outputs' order
+needs        the names of the arguments that `load` must be given
+vocabulary   `tokens` by id; their `counts`; the `tokenizer`, with `tokens`, `lowercase` and `keep_markers` (a written
+             <s> was learned as a word); `reading`?, the `by`, `header` and columns of the training file
+frozen?      the names of the tensors that are not trained
+shared?      for each further path to a tied tensor, the path that it is saved under
+checksum?    CRC-32 of the other keys, and of the arrays' names, shapes and bytes
+checkpoint?  `train` and `valid`, the losses by epoch; the `options`; a `fingerprint`, SHA-256 of the texts' tokens
+
+The arrays are the best epoch's, in float32, and a matrix is outputs × inputs. Biases are absent with bias=False, and
+the output matrix when it is tied to C. A number changed by hand is under its path, such as dropout.p.
+
+logistic     W.T [context · (V + features), V], which is W transposed; b [V]
+feedforward  C [V, d], W [H, context · d], b_1 [H], V [V, H], b_2 [V]
+rnn          C [V, d], W_h [H, H], W_e [H, d], b_1 [H], W_2 [V, H], b_2 [V]; for a gate such as r, W_hr, W_er, b_r
+classifier   C [V, d]; W [H, d] (under pad, [H, length · d]) and b_1, or a cell's arrays; V [labels, H], b_2 [labels]
+transformer  C [V, d], P [context, d], and the rest by path, such as layers.0.attention.W_Q.weight
+own class    each tensor, and each array, number or string (as UTF-8) that has changed, by path; other arrays under
+             constants/. The names of the empty arrays under late/ describe what the constructor does not make
+ngram        for each n, integers with a row for each n-gram hw. 2-grams/keys is row(h) · V + w, ascending, where row(h)
+             is h's row in the table before (for 1-grams, just w). 2-grams/shorter is the row there of hw without its
+             oldest token. 2-grams/counts is how often it occurred; smoothing is computed on loading
+checkpoint/  weights/…, the last finished epoch's if that was not the best; optimizer/…, the optimiser's state
 """
 
 import json

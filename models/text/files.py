@@ -45,7 +45,7 @@ def opened(path: FilePath, limit: int) -> Iterator[io.BufferedReader]:
 
 
 def encoding_of(data: bytes, path: FilePath, among: list[str] = ENCODINGS) -> str:
-    """The encoding in which the bytes read best."""
+    """The encoding in which the bytes read best. It can be wrong, even for short UTF-8 with many signs or accents."""
     from charset_normalizer import from_bytes  # the playground has no files, and runs without it
 
     best = from_bytes(data, cp_isolation=among, chunk_size=4096, preemptive_behaviour=False).best()

@@ -36,8 +36,14 @@ def read_labelled(
 ) -> Labelled:
     """A file of texts with their labels, or a folder with a folder of files for each label.
 
-    The separator, header and columns are detected. A column is given by its name in the header or by its
-    number, from 1. `header` says whether there is one. `limit` keeps only that many examples, from the start.
+    The separator, header and columns are detected, also in a table from R whose header leaves out the row names.
+    Without usual names in the header (text, sentence, review; label, class, sentiment), the labels are the column
+    with a few repeating values, and the texts the one with words. A column is given by its name or by its number,
+    from 1. `header` says whether there is one. `limit` keeps only that many examples, from the start.
+
+    Empty rows, a repeated header, a title and a last row called Total are skipped. An empty text, or a label that
+    occurs once, is kept with a notice. The labels 1 and 1.0 are one class. Pos beside pos is an error, and so is a
+    row with no label or too many cells.
     """
     check_first(limit)
     if os.path.isdir(expanded(path)):

@@ -52,6 +52,7 @@ def read(
 
     `limit` keeps only that many sequences, from the start. The encoding is detected unless it is given.
     Of a table only `text_column` is read, or the column that its header calls the text; "all" reads whole lines.
+    By sentence or paragraph, Project Gutenberg's header and licence are left out.
     """
     check_first(limit)
     kept = list(islice(filter(None, read_texts(path, by, text_column, header, encoding)), limit))

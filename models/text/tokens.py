@@ -52,7 +52,10 @@ def _word_or_symbol() -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """`words` splits off punctuation, `spaces` takes tokenised text as it is, `chars` gives characters."""
+    """`words` splits off punctuation, `spaces` takes tokenised text as it is, `chars` gives characters.
+
+    An emoji or a Chinese character is one token.
+    """
 
     tokens: str = "words"
     lowercase: bool = False
