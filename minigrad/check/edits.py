@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core import Op, Tensor, Value
 from ..functions import ops
+from ..graph import op_name
 from ..show.formula import number
 from .pairing import Step
 
@@ -40,7 +41,7 @@ def edits(step: Step, updates: list[Step]) -> Iterator[tuple[Key, str, Edit]]:
     variables = sorted(step.variables.items(), key=lambda item: not item[0].isidentifier())  # gamma before cache[1]
     for i, node in enumerate(nodes):
         for position, x in enumerate(node.inputs):
-            is_assigned_into = position == 0 and node.op is not None and node.op.name == "put"
+            is_assigned_into = position == 0 and op_name(node) == "put"
             for other, y in variables if x in names and not is_assigned_into else ():
                 if y is not x and other != names[x]:
                     change = partial(_run, node, at=position, spoil=lambda _, now, y=y: now(y))

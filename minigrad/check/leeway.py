@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core import Tensor, Value
 from ..functions import ops
-from ..graph import recompute
+from ..graph import op_name, recompute
 from .experiments import Change, Changes, Edge, Walk
 
 KINKED = ("relu", "leaky_relu", "abs", "maximum", "minimum", "clip", "max", "min")
@@ -51,7 +51,7 @@ def sensitivities(walk: Walk) -> dict[Tensor, Value]:
 
     runs = []
     for _ in range(4):
-        values = _forward(walk, lambda node, x: x if node.op and node.op.name in KINKED else blurred(x))
+        values = _forward(walk, lambda node, x: x if op_name(node) in KINKED else blurred(x))
         # Which of its inputs a maximum took stays as it was.
         runs += [walk.gradients({e: partial(rough, e, {} if e.op.name in KINKED else values) for e in walk.edges})]
     moves = {x: np.nan_to_num([np.abs(run[x] - exact[x]) for run in runs], posinf=0) for x in walk.targets}

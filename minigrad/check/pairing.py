@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ..capture import Assignment, Recording
 from ..capture.variables import Keys
 from ..core import Tensor, ancestors
 from ..functions import ops
+from ..graph import by_birth, key_parts, op_name, reached
 from ..nested import leaves
 
 LOSS = re.compile(r"(?i:.*(loss|cost|nll|objective).*)|[LJE]")
@@ -20,7 +20,6 @@ GRADIENT = re.compile(
     r"|(\w+?)_?(?:[gG]rad(?:ient)?s?|bar)"  # W_grad
 )
 GRADIENTS = re.compile(r"(?i:.*(grad|deriv|nabla).*)")  # a dict of them, or the only one
-T = TypeVar("T")
 Label = tuple[str, tuple[object, ...]]  # hs[3] is ("hs", (3,)), and params["W"] is ("W", ())
 
 
@@ -44,7 +43,7 @@ class Step:
 
     def upstream(self, stop: Container["Step"] = ()) -> set["Step"]:
         """This step and those that it was computed from, short of those in `stop`."""
-        return {self} | _reached(self.reads, lambda step: step.reads, stop)
+        return reached([self], lambda step: step.reads, lambda step: step not in stop)
 
 
 class Homework:
@@ -81,8 +80,8 @@ class Homework:
         whole, scales = x, set[Tensor]()
         while x.op in (ops.multiply, ops.divide) and x.size > 1 and min(y.size for y in x.inputs) == 1:
             scale, x = sorted(x.inputs, key=lambda y: y.size)
-            scales |= _reached([scale], _inputs, self.forward)
-            if x in scales and any(y.op and y.op.name in ("sqrt", "norm") for y in scales):
+            scales |= _behind(scale, self.forward)
+            if x in scales and any(op_name(y) in ("sqrt", "norm") for y in scales):
                 return a if self._is_gradient(whole) else a._replace(tensor=x)  # a distance's gradient looks alike
         return a
 
@@ -105,7 +104,7 @@ class Homework:
                 self.values[label(a)].setdefault(x, a.call)
             is_copy = a.kind == "assigned" or (a.kind == "returned" and a.call > self.top and self.loss in named)
             if x not in self.forward or (is_copy and x in named):
-                nodes = sorted(_reached([x], _inputs, done), key=lambda node: node.born)
+                nodes = by_birth(_behind(x, done))
                 done.update(nodes)
                 inputs = dict.fromkeys(y for node in nodes for y in _inputs(node)) if nodes else [x]
                 words = set(re.findall(r"\w+", a.source))
@@ -159,7 +158,7 @@ class Homework:
             if step.tensor in returned and step not in replaced and self._is_nameless_gradient(step):
                 step.named_after = self._only_input_like(step)
         paired = [step for step in self.steps if step.named_after]
-        used = _reached((read for step in paired for read in step.reads), lambda step: step.reads, ())
+        used = reached((read for step in paired for read in step.reads), lambda step: step.reads)
         last = {step.tensor: step for step in paired}
         for step in paired:
             kept = self._is_kept(step.made) and step not in replaced and step not in used
@@ -239,15 +238,10 @@ def _loss(recording: Recording, top: int) -> Tensor:
 
 def _inputs(node: Tensor) -> list[Tensor]:
     """With the mask in x[x > 0]."""
-    key = node.params.get("key")
-    masks = (getattr(part, "node", None) for part in (key if isinstance(key, tuple) else [key]))
+    masks = (getattr(part, "node", None) for part in key_parts(node))
     return [*node.inputs, *(mask for mask in masks if mask is not None)]
 
 
-def _reached(start: Iterable[T], earlier: Callable[[T], list[T]], stop: Container[T]) -> set[T]:
-    found, waiting = set(), list(start)
-    while waiting:
-        if (x := waiting.pop()) not in found and x not in stop:
-            found.add(x)
-            waiting += earlier(x)
-    return found
+def _behind(x: Tensor, known: Container[Tensor]) -> set[Tensor]:
+    """x and what it was computed from, short of the nodes that are known."""
+    return set() if x in known else reached([x], _inputs, lambda node: node not in known)

@@ -1,7 +1,7 @@
 """What a recorded graph means. Derivations, pictures, pages and checkers all ask here, and guess nothing themselves.
 
 graph.py    `Graph(loss)` gives the facts below, each worked out once. None, or "unknown", is an answer
-wiring.py   who reads each node, and which nodes are plain numbers
+wiring.py   who reads each node, which nodes are plain numbers, and the walk that all searches share
 replay.py   the graph's values at other inputs
 idioms.py   which nodes are a sigmoid, a softmax or a norm layer, found by running them beside the real thing
 losses.py   which are a log loss, found in the same way
@@ -18,6 +18,8 @@ from .names import Names, as_typed, split_subscript, subscript
 from .repeats import Place, Repeat
 from .replay import BranchError, recompute, replay
 from .roles import Role
+from .wiring import by_birth, enclosing, key_parts, op_name, reached
 
 __all__ = ["BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"]
-__all__ += ["as_typed", "recompute", "replay", "split_subscript", "subscript"]
+__all__ += ["as_typed", "by_birth", "enclosing", "key_parts", "op_name", "reached", "recompute", "replay"]
+__all__ += ["split_subscript", "subscript"]

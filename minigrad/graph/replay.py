@@ -8,7 +8,7 @@ import numpy as np
 
 from ..conditions import branches_of
 from ..core import GraphError, Tensor, Value, ancestors, describe, plain
-from .wiring import by_birth, key_parts
+from .wiring import by_birth, key_parts, reached
 
 
 class BranchError(GraphError):
@@ -64,12 +64,11 @@ def _compute(node: Tensor, new: dict[Tensor, Value], dtype: Value) -> None:
 def _follow(comparison: Tensor, new: dict[Tensor, Value], dtype: Value = None) -> Value:
     """The new value of a node beside the graph, which Python read or an index holds."""
     oldest = min(map(attrgetter("born"), new), default=comparison.born)
-    found, waiting = set[Tensor](), [comparison]
-    while waiting:
-        if (x := waiting.pop()) not in found and x not in new and x.born > oldest:
-            found.add(x)
-            waiting += x.inputs
-    for x in by_birth(found):
+
+    def is_open(x: Tensor) -> bool:
+        return x not in new and x.born > oldest
+
+    for x in by_birth(reached([comparison], through=is_open)) if is_open(comparison) else ():
         _compute(x, new, dtype)
     return new.get(comparison, plain(comparison))
 

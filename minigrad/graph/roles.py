@@ -15,7 +15,7 @@ from ..functions import ops
 from . import uses
 from .idioms import SIGMOIDS, Idiom
 from .losses import LogLoss
-from .wiring import MATRIX_PRODUCTS, MOVES, Wiring, op_name
+from .wiring import MATRIX_PRODUCTS, MOVES, Wiring, op_name, reached
 
 _LETTERS = {
     "weight": r"(W[a-z]{0,2}|[wbUV][a-z]?|[CEPθγβ]|theta|gamma|beta)([\d_].*)?|.*(weight|bias|embed).*",
@@ -61,9 +61,9 @@ class Roles:
 
         # 2. How each leaf is used. The model is what comes before a prediction or a matrix product; the rest is loss.
         factors = [x for node in graph.products if op_name(node) in MATRIX_PRODUCTS for x in node.inputs]
-        predictions = self._find_targets(graph.before(factors))
-        self.model = graph.before([*predictions, *factors])
-        self.before_activation = graph.before([*predictions, *factors, *(idiom.input for idiom in idioms.values())])
+        predictions = self._find_targets(reached(factors))
+        self.model = reached([*predictions, *factors])
+        self.before_activation = reached([*predictions, *factors, *(idiom.input for idiom in idioms.values())])
         self.has_plain_target = any(x.ndim == 2 and role == ("target", "told") for x, role in self.of.items())
         for weight in uses.evident_weights(graph, self.lookups, self.before_activation):
             self._decide(weight, "weight", "use")
@@ -118,7 +118,7 @@ class Roles:
                 if is_computed and (target in only_leaf or target in numbers) and prediction.op is not ops.subtract:
                     is_shared = target.size < prediction.size and target.requires_grad  # as a cluster's centre is
                     pairs.append((prediction, None if is_shared else target))
-        read = self.graph.before(prediction for prediction, _ in pairs)
+        read = reached(prediction for prediction, _ in pairs)
         for leaf in (only_leaf.get(target) for _, target in pairs if target is not None):
             self._decide(None if leaf in read else leaf, "target", "use")  # an autoencoder's target is its input
         return [prediction for prediction, _ in pairs]
@@ -177,7 +177,7 @@ class Roles:
         x = x.inputs[1] if x.op is ops.subtract else x
         is_sigmoid = x in self.idioms and self.idioms[x].kind in SIGMOIDS
         last_use, _ = self.graph.readers[leaf][-1]
-        weights = [w for w in self.graph.before([x]) if not w.op] if is_sigmoid else []
+        weights = [w for w in reached([x]) if not w.op] if is_sigmoid else []
         return any(use.born > last_use.born and use in self.model for w in weights for use, _ in self.graph.readers[w])
 
     def _read_first_layers(self, reason: str) -> None:

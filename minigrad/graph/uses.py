@@ -8,14 +8,12 @@ import numpy as np
 from ..core import Tensor, Value, plain
 from ..functions import ops
 from .idioms import Idiom
-from .wiring import MATRIX_PRODUCTS, MOVES, PRODUCTS, Wiring, op_name
+from .wiring import MATRIX_PRODUCTS, MOVES, PRODUCTS, Wiring, by_birth, enclosing, op_name
 
 
 def module_weights(graph: Wiring) -> list[Tensor]:
-    modules = {}
-    for group in {node.group for node in graph.nodes}:
-        while group:
-            modules[id(group.module)], group = group.module, group.parent
+    groups = {node.group for node in graph.nodes}
+    modules = {id(around.module): around.module for group in groups for around in enclosing(group)}
     held = {p for module in modules.values() if module is not None for p in module.parameters()}
     return [x for x in graph.nodes if x in held]
 
@@ -49,7 +47,7 @@ def tables(lookups: Iterable[Tensor]) -> Iterator[tuple[Tensor, bool]]:
     Those rows are words or examples. Rows that are taken in turn may also be the weights of one neuron each.
     """
     picks: dict[Tensor, list[Value]] = defaultdict(list)
-    for node in sorted(lookups, key=lambda node: node.born):
+    for node in by_birth(lookups):
         picks[node.inputs[0]].append(np.ravel(node.params["key"]) % len(node.inputs[0]))
     for matrix, keys in picks.items():
         rows = np.concatenate(keys)

@@ -1,17 +1,20 @@
 """The plain facts that the other files build on: who reads each node, and which leaves it comes from."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core import Constant, Tensor, ancestors, plain
+from ..modes import Group
 
 MATRIX_PRODUCTS = {"matmul", "linear", "einsum"}
 PRODUCTS = {*MATRIX_PRODUCTS, "multiply"}
 MOVES = {"reshape", "transpose", "index", "stack", "identity"}  # they compute nothing
+
+T = TypeVar("T")
 
 
 def op_name(x: Tensor) -> str:
@@ -26,6 +29,29 @@ def key_parts(node: Tensor) -> tuple[Any, ...]:
     """For x[i, 2:], (i, slice(2, None)). Empty if the op takes no index."""
     key = node.params.get("key", ())
     return key if type(key) is tuple else (key,)
+
+
+def reached(
+    starts: Iterable[T],
+    neighbours: Callable[[T], Iterable[T]] = attrgetter("inputs"),
+    through: Callable[[T], object] = lambda x: True,
+) -> set[T]:
+    """The starts and all that they lead to, going only `through` some. By default, what nodes were computed from."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for x in neighbours(waiting.pop()):
+            if x not in found and through(x):
+                found.add(x)
+                waiting.append(x)
+    return found
+
+
+def enclosing(group: Group | None) -> Iterator[Group]:
+    """A group and those around it, from the inside out."""
+    while group:
+        yield group
+        group = group.parent
 
 
 class Wiring:
@@ -54,15 +80,6 @@ class Wiring:
     def operands(self, node: Tensor) -> list[Tensor]:
         """The node's inputs, without plain numbers."""
         return [x for x in node.inputs if x not in self.numbers]
-
-    def before(self, nodes: Iterable[Tensor]) -> set[Tensor]:
-        """The nodes, and all that they were computed from."""
-        found, waiting = set[Tensor](), list(nodes)
-        while waiting:
-            if (x := waiting.pop()) not in found:
-                found.add(x)
-                waiting += x.inputs
-        return found
 
     def _find_originals(self) -> dict[Tensor, Tensor]:
         originals, latest = {}, dict[int, Tensor]()

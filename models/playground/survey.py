@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.core import Constant, Tensor, Value, ancestors, plain
+from minigrad.graph import reached
 from minigrad.show.derivation import Chain
 
 from .mistakes import Mistake, NothingToDraw
@@ -108,11 +109,8 @@ class Survey:
 
     def _arriving(self, probes: dict[str, Value]) -> list[str]:
         with suppress(Mistake):
-            waiting = [Result(self.program, dict(probes.items()), Output()).L]
-            seen = set(waiting)
-            for node in waiting:  # not `ancestors`, which refuses a loss that an update has outdated
-                waiting += (new := set(node.inputs) - seen)
-                seen |= new
+            L = Result(self.program, dict(probes.items()), Output()).L
+            seen = reached([L])  # not `ancestors`, which refuses a loss that an update has outdated
             return [name for name, x in probes.items() if any(_holds(node, x) for node in seen)]
         return []
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...conditions import branches_of
 from ...core import Constant, Op, Tensor
+from ...graph import by_birth, reached
 from ...nested import leaves
 from ..formula.python import Python
 from ..formula.symbols import Symbol, branches, call, constant, of_op
@@ -77,12 +78,8 @@ class Program:
         """Each comparison that Python read, as in `if w > 0`, must come out as it did."""
         chain, known = self.chain, {x: self.chain.symbol(x) for x in self.chain.variables}
         taken = branches_of(chain.root)
-        waiting, needed = [node for node, _ in taken], set()
-        while waiting:
-            if (x := waiting.pop()).op and x not in known and x not in needed:
-                needed.add(x)
-                waiting += x.inputs
-        for x in sorted(needed, key=lambda x: x.born):
+        tests = [node for node, _ in taken if node.op and node not in known]
+        for x in by_birth(reached(tests, through=lambda x: x.op and x not in known)):
             inputs = [known[y] if y in known else constant(y.data) for y in x.inputs]
             known[x] = Symbol("name", [chain.names.fresh("test")], x.data)
             formula = of_op(cast(Op, x.op), inputs, chain.settings(x), x.data)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core import broadcast_axes
 from ...functions import ops
+from ...graph import enclosing
 from ..formula.spelling import shape
 from ..formula.symbols import Symbol, words
 from .chain import Link
@@ -25,10 +26,7 @@ _WHY = {
 
 def step_label(link: Link) -> str | None:
     """The time step, or other `mg.group`, that a use lies in."""
-    group = link.path[-1].node.group
-    while group and group.module is not None:
-        group = group.parent
-    return group.label if group else None
+    return next((group.label for group in enclosing(link.path[-1].node.group) if group.module is None), None)
 
 
 def use_labels(links: list[Link]) -> dict[Link, str]:

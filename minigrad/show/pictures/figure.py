@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import graphviz
 import numpy as np
 
+from ...graph import enclosing
 from ...modes import Group
 from ..derivation import norm
 from ..formula import Symbol, Text, number, substituted
 from .cards import SIZE, Card, Reading, Style
-from .folding import enclosing
 from .layout import DIRECTIONS, Layout
 from .lettering import FONT
 from .markup import cell, formula, shortened, table, text, wrapped

@@ -1,11 +1,11 @@
 """Groups in a graph: which are the time steps of one loop, and which variables to fold away when there are too many."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ...core import Tensor
-from ...graph import Graph
+from ...graph import Graph, enclosing
 from ...modes import Group
 from ..derivation import Chain, repeats
 from ..formula import Text
@@ -22,13 +22,6 @@ class Fold:
     source: Group | None = None  # the one group that it stands for, if it does
     steps: bool = False  # it stands for all the time steps
     loops: bool = False  # and each of those feeds the next
-
-
-def enclosing(group: Group | None) -> Iterator[Group]:
-    """A group and those around it, from the inside out."""
-    while group:
-        yield group
-        group = group.parent
 
 
 def common_group(groups: Iterable[Group | None]) -> Group | None:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 
 import graphviz
 
+from ...graph import enclosing
 from ...modes import Group
-from .folding import enclosing
 from .scene import Arrow, Box, Scene
 
 DIRECTIONS = {"right": "LR", "down": "TB", "up": "BT", "left": "RL"}

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ...core import Constant, Tensor, Value, backpropagate, descendants, pull_back
+from ...graph import enclosing
 from ...modes import Group
 from ..derivation import Chain, Link
 from ..formula import shape
-from .folding import Fold, common_group, enclosing, fold_innermost, fold_repeats, fold_steps, step_frames
+from .folding import Fold, common_group, fold_innermost, fold_repeats, fold_steps, step_frames
 
 Names = Mapping[str, Any] | None
 Use = tuple[Tensor, Tensor]  # an input, and the output whose equation reads it

@@ -9,12 +9,11 @@ import numpy as np
 
 from ...core import GraphError, Tensor, Value, describe
 from ...functions import ops
-from ...graph import replay
+from ...graph import enclosing, replay
 from ..derivation import remarks
 from ..formula.notation import Text
 from ..pictures.cards import Reading, Style
 from ..pictures.figure import Figure
-from ..pictures.folding import enclosing
 from ..pictures.markup import shortened
 from ..pictures.scene import Arrow, Box, Scene
 from .practice import Practice, Question

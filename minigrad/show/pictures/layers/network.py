@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ....core import Tensor, Value
-from ....graph import Graph, Repeat
+from ....graph import Graph, Repeat, by_birth
 from .operations import ACTIVATIONS, MOVES, POOLS, PRODUCTS, Operations
 
 
@@ -254,7 +254,7 @@ class Network(Operations):
                 continue
             units = self.reach([t], is_between)
             nodes = {x for unit in units for x in (self.idioms[unit].nodes if unit in self.idioms else [unit])}
-            layer.nodes = sorted(nodes, key=lambda x: x.born)
+            layer.nodes = by_birth(nodes)
             read = dict.fromkeys(x for node in layer.nodes for x in node.inputs)
             layer.sources = list(dict.fromkeys(self.layers[x] for x in read if x in self.layers))
             learned = [x for x in self.reach(x for x in read if x in self.learned) if not x.op and x in self.learned]

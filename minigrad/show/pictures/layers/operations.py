@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....core import Tensor, Value, backpropagate, fitted, pull_back
-from ....graph import Graph
+from ....graph import Graph, by_birth, key_parts, op_name, reached
 from .rows import Piece, Rows, run
 
 ACTIVATIONS = {"tanh", "sigmoid", "sigmoid_of_negative", "relu", "leaky_relu", "softplus", "silu", "gelu", "gelu_tanh"}
@@ -23,7 +23,7 @@ class Operations:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.rows = graph, Rows()
-        idioms = {t: x for t, x in graph.idioms.items() if t.op and t.op.name not in MOVES}  # a copy is no new layer
+        idioms = {t: x for t, x in graph.idioms.items() if op_name(t) not in MOVES}  # a copy is no new layer
         self.idioms = {t: x for t, x in idioms.items() if x.kind in (*ACTIVATIONS, "softmax", "norm")}
         self.idioms |= {t: replace(x, kind="norm") for t, x in idioms.items() if x.kind == "scaled_norm"}
         for t in [t for t, x in self.idioms.items() if x.kind in ("softplus", "sigmoid_of_negative")]:
@@ -44,20 +44,14 @@ class Operations:
         self.attention = dict(self._weighted_sums())  # each one's softmax
 
     def op(self, t: Tensor) -> str:
-        return self.idioms[t].kind if t in self.idioms else t.op.name if t.op else ""
+        return self.idioms[t].kind if t in self.idioms else op_name(t)
 
     def inputs(self, t: Tensor) -> tuple[Tensor, ...]:
         return (self.idioms[t].input,) if t in self.idioms else tuple(t.inputs)
 
     def reach(self, starts: Iterable[Tensor], through: Callable[[Tensor], bool] = lambda _: True) -> list[Tensor]:
         """The starts and what they were computed from, going back only `through` some nodes. Oldest first."""
-        found = list(dict.fromkeys(starts))
-        seen = set(found)
-        for t in found:  # the list grows as we go
-            new = [x for x in dict.fromkeys(self.inputs(t)) if x not in seen and through(x)]
-            seen.update(new)
-            found += new
-        return sorted(found, key=lambda t: t.born)
+        return by_birth(reached(starts, self.inputs, through))
 
     def back(self, t: Tensor, g: Value, wanted: list[Tensor], through: Iterable[Tensor]) -> dict[Tensor, Value]:
         """The gradients if t's is g, and only goes back `through` some nodes."""
@@ -188,7 +182,7 @@ class Operations:
 
 def passed(node: Tensor, position: int, g: Value) -> Value:
     """A step of the chain rule. NaN marks what is read: unlike a gradient, it passes a weight of 0 or a dead unit."""
-    name = node.op.name if node.op and np.isnan(g).any() else ""
+    name = op_name(node) if np.isnan(g).any() else ""
     if name.endswith("pool1d") and node.shape[-1] == 1:  # it reads the windows that lose, too
         return np.broadcast_to(g, node.inputs[0].shape)
     if name == "where":
@@ -204,8 +198,7 @@ def picks_entries(t: Tensor) -> bool:
 
 def looked_up(t: Tensor) -> Value:
     """The numbers of the rows, or columns, that t picks from a matrix; else None."""
-    if not (t.op and t.op.name == "index" and t.size and not t.inputs[0].op and t.inputs[0].ndim == 2):
+    if not (op_name(t) == "index" and t.size and not t.inputs[0].op and t.inputs[0].ndim == 2):
         return None
-    key = t.params["key"] if isinstance(t.params["key"], tuple) else (t.params["key"],)
-    picks = [np.asarray(part) for part in key if not (isinstance(part, slice) and part == slice(None))]
+    picks = [np.asarray(part) for part in key_parts(t) if not (isinstance(part, slice) and part == slice(None))]
     return picks[0] if len(picks) == 1 and picks[0].dtype.kind in "iu" else None
