@@ -181,8 +181,6 @@ def _numbers(mine: Value, what: str) -> Value:
 def _tensor(graph: Graph, key: Any) -> Tensor:
     if isinstance(key, Tensor):
         return key
-    if not isinstance(key, str):
-        raise TypeError(f"expected a Tensor of the graph, or its name, not {type(key).__name__}; leave off .data")
     try:
         return graph.find(key)
     except GraphError as error:

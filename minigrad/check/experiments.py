@@ -93,8 +93,7 @@ class Walk:
             x, inner = idiom.input, set(idiom.nodes) - {idiom.output}
             places = [place for node in idiom.nodes for i in range(len(node.inputs)) if (place := (node, i)) in self.at]
             entry = next(((node, i) for node, i in places if node.inputs[i] is x), None)
-            closed = all(reader in set(idiom.nodes) for node in inner for reader, _ in readers[node])
-            if idiom.kind in ACTIVATIONS and entry and closed and kept.isdisjoint(inner):
+            if idiom.kind in ACTIVATIONS and entry and self.graph.is_closed(idiom) and kept.isdisjoint(inner):
                 kept |= set(idiom.nodes)
                 for place in places:
                     del self.at[place]

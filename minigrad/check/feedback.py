@@ -12,7 +12,7 @@ from ..core import Tensor
 from ..errors import GradientError
 from ..graph import Graph, split_subscript
 from ..show.derivation import Chain
-from ..show.formula import Text, printable
+from ..show.formula import Text, printable, summed
 from .checking import changing_nothing
 from .diagnosis import Diagnosis
 from .experiments import grouped
@@ -125,7 +125,7 @@ def equations(chain: Chain, x: Tensor) -> tuple[list[str], list[str]]:
             found[output] = f"{printable(chain.name(output))} = {write.formula(chain.formula(output))}"
             steps += [] if chain.is_named(output) or output in set(steps) else [output]
         if terms := [write.formula(link.formula) for link in uses[y][:3]] + ["…"] * (len(uses[y]) > 3):
-            rules += [f"∂{loss}/∂{printable(chain.name(y))} = {' + '.join(terms)}".replace("+ −", "− ")]
+            rules += [f"∂{loss}/∂{printable(chain.name(y))} = {summed(terms)}"]
     return list(found.values())[:4], rules[::-1]
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core import Tensor, Value
-from ..show.formula import Labels, Text, number, shape
+from ..show.formula import Labels, Text, check_digits, number, shape
 from .checking import CouldNotTell
 from .differences import FAINT, ROUNDING, Arrays, Surface, in_float32, inner_size
 from .experiments import Walk
@@ -179,8 +179,8 @@ class Marking:
     def __post_init__(self) -> None:
         if self.tolerance is not None and not self.tolerance > 0:
             raise ValueError(f"the tolerance must be above 0, not {self.tolerance}")
-        if self.digits is not None and self.digits not in range(1, 18):
-            raise ValueError(f"digits must be between 1 and 17, not {self.digits}")
+        if self.digits is not None:
+            check_digits(self.digits)
 
     def by_walk(self, walk: Walk, given: Mapping[Tensor, Value]) -> dict[Tensor, Answer]:
         moves, narrow = sensitivities(walk), any(node.dtype == np.float32 for node in walk.between)

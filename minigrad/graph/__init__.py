@@ -11,10 +11,10 @@ repeats.py  time steps (the same equations and weights) and layers (the same equ
 names.py    what each node is called
 """
 
-from .graph import Graph
+from .graph import Graph, unrelated
 from .idioms import Idiom
 from .losses import LogLoss
-from .names import Names, as_typed, split_subscript, subscript
+from .names import Names, as_typed, split_subscript, subscript, superscript
 from .repeats import Place, Repeat
 from .replay import BranchError, recompute, replay
 from .roles import Role
@@ -22,4 +22,4 @@ from .wiring import by_birth, enclosing, key_parts, op_name, reached
 
 __all__ = ["BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"]
 __all__ += ["as_typed", "by_birth", "enclosing", "key_parts", "op_name", "reached", "recompute", "replay"]
-__all__ += ["split_subscript", "subscript"]
+__all__ += ["split_subscript", "subscript", "superscript", "unrelated"]

@@ -17,6 +17,13 @@ from .roles import Role, Roles, by_letter
 from .wiring import Wiring
 
 
+def unrelated(x: Tensor) -> GraphError:
+    return GraphError(
+        f"the loss does not depend on {describe(x)}. If you re-ran the notebook cell that makes it, re-run "
+        "the cell that computes the loss too. Otherwise look for no_grad(), .detach() or .data on the way."
+    )
+
+
 class Graph(Wiring):
     """All that `root` was computed from. It changes nothing, and works out each fact when it is first asked for.
 
@@ -62,10 +69,7 @@ class Graph(Wiring):
         if not isinstance(x, Tensor):
             raise TypeError(f"expected a Tensor of the graph or its name, not {type(x).__name__}; leave off .data")
         if x is not self.root and not self.readers.get(x):
-            raise GraphError(
-                f"the loss does not depend on {describe(x)}. If you re-ran the notebook cell that makes it, re-run "
-                "the cell that computes the loss too. Otherwise look for no_grad(), .detach() or .data on the way."
-            )
+            raise unrelated(x)
         return x
 
     def _find_weight(self, x: Tensor | str) -> Tensor:
@@ -92,6 +96,11 @@ class Graph(Wiring):
     def idioms(self) -> dict[Tensor, Idiom]:
         """Each sigmoid, softmax and the like, by its output."""
         return find_idioms(self)
+
+    def is_closed(self, idiom: Idiom) -> bool:
+        """Whether nothing outside the idiom reads its inner nodes, so that it can be taken as one op."""
+        inside = set(idiom.nodes)
+        return all(reader in inside for x in idiom.nodes[:-1] for reader, _ in self.readers[x])
 
     @cached_property
     def losses(self) -> dict[Tensor, LogLoss]:
@@ -142,6 +151,11 @@ class Graph(Wiring):
     def loops(self) -> list[Repeat]:
         """One for each run of time steps: each direction, stacked layer, encoder, decoder and sentence has its own."""
         return self._steps.loops
+
+    @cached_property
+    def states(self) -> set[Tensor]:
+        """What each time step hands to the next, and what the first step starts from."""
+        return {x for loop in self.loops for state in loop.states for x in state.values()}
 
     def step(self, x: Tensor) -> Place | None:
         return self._steps.places.get(x)

@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from ..core import GraphError, Tensor
-from .repeats import Place, Repeat
+from .repeats import Place
 
 _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _RAISED = str.maketrans("0123456789()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁽⁾")
-_DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
+DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
 _SPARE_LETTERS = "vusrqamnk"  # for the unnamed values of a time step
 
 
@@ -21,9 +21,14 @@ def subscript(number: int) -> str:
     return str(number).translate(_LOWERED)
 
 
+def superscript(number: int) -> str:
+    """In brackets, as in h⁽²⁾, so that it is not read as a power."""
+    return f"({number})".translate(_RAISED)
+
+
 def split_subscript(name: str) -> tuple[str, str]:
     """("h", "2") for h₂, h2, h_2 and h[2]; the second is empty if there is no number."""
-    match = re.fullmatch(r"(.*?[^\W\d_]′*)(?:_?([0-9]+)|\[([0-9]+)\])", name.translate(_DIGITS))
+    match = re.fullmatch(r"(.*?[^\W\d_]′*)(?:_?([0-9]+)|\[([0-9]+)\])", name.translate(DIGITS))
     return (match[1], match[2] or match[3]) if match else (name, "")
 
 
@@ -34,7 +39,7 @@ class Facts(Protocol):
     given: dict[Tensor, str]
 
     @property
-    def loops(self) -> list[Repeat]: ...
+    def states(self) -> set[Tensor]: ...
     def original(self, x: Tensor) -> Tensor: ...
     def step(self, x: Tensor) -> Place | None: ...
     def line(self, x: Tensor) -> int: ...
@@ -49,15 +54,13 @@ class Names(Mapping[Tensor, str]):
     def __init__(self, graph: Facts, shown: Sequence[Tensor], letters: Mapping[Tensor, str] | None = None) -> None:
         self.graph = graph
         named, unnamed = defaultdict[str, list[Tensor]](list), defaultdict[str, list[Tensor]](list)
-        states = {x for loop in graph.loops for state in loop.states for x in state.values()}
         for x in dict.fromkeys(map(graph.original, shown)):
             if x in graph.given:
                 named[graph.given[x]].append(x)
             elif x is graph.root:
                 unnamed["L"].append(x)
             else:
-                unnamed[(letters or {}).get(x) or ("h" if x in states else "v" if x.op else "x")].append(x)
-        self._states = states
+                unnamed[(letters or {}).get(x) or ("h" if x in graph.states else "v" if x.op else "x")].append(x)
         self._names = {nodes[0]: name for name, nodes in named.items() if len(nodes) == 1}
         self.taken = set(self._names.values())
         self._stems = {split_subscript(name)[0] for name in named} | set(unnamed)
@@ -90,7 +93,7 @@ class Names(Mapping[Tensor, str]):
         lines: dict[Hashable, dict[int, Tensor]] = defaultdict(dict)
         rest = []
         for x in nodes:
-            is_loss = x is self.graph.root and x not in self._states
+            is_loss = x is self.graph.root and x not in self.graph.states
             is_variable = nodes[0].op is None and nodes[0].requires_grad  # x = x * x goes on counting from x₀
             if is_loss and stem not in self.taken and (not is_given or (x.size == 1 and not is_variable)):
                 self._give(x, stem)
@@ -100,7 +103,7 @@ class Names(Mapping[Tensor, str]):
             else:
                 rest.append(x)
         patterns = self._patterns(stem, is_given)
-        for line in sorted(lines.values(), key=lambda line: line[max(line)] not in self._states):
+        for line in sorted(lines.values(), key=lambda line: line[max(line)] not in self.graph.states):
             pattern = next(p for p in patterns if self.taken.isdisjoint(subscript(t).join(p) for t in line))
             for t, x in line.items():
                 self._give(x, subscript(t).join(pattern))
@@ -120,7 +123,7 @@ class Names(Mapping[Tensor, str]):
         if stem == "v" and not is_given:
             yield from ((letter, "") for letter in _SPARE_LETTERS if letter not in self._stems)
         yield from ((stem + "′", ""), (stem + "′′", ""))
-        yield from ((stem, f"({n})".translate(_RAISED)) for n in itertools.count(4))
+        yield from ((stem, superscript(n)) for n in itertools.count(4))
 
     def _give(self, x: Tensor, name: str) -> None:
         self._names[x] = name

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core import Constant, GraphError, Tensor, Value, ancestors, backpropagate, broadcast_axes, describe
+from ...core import Constant, Tensor, Value, ancestors, backpropagate, broadcast_axes, describe
 from ...functions import ops
-from ...graph import Graph, LogLoss, Names, split_subscript, subscript
+from ...graph import Graph, LogLoss, Names, split_subscript, subscript, unrelated
 from ..formula.notation import counts_up, is_small
 from ..formula.symbols import Symbol, call, constant, count, exactly, of_op, traced
 from .gradients import Edge, Lookback, States, cleaned
@@ -157,10 +157,7 @@ class Chain:
         if self.root.size != 1:
             raise ValueError(f"a gradient needs a scalar loss, and this is {describe(self.root)}; try .sum()")
         if x not in self.exact_grads:
-            raise GraphError(
-                f"the loss does not depend on {describe(x)}. If you re-ran the notebook cell that makes it, re-run "
-                "the cell that computes the loss too. Otherwise look for no_grad(), .detach() or .data on the way."
-            )
+            raise unrelated(x)
 
     # Names and formulas
 

@@ -13,7 +13,7 @@ from ..formula.entries import products
 from ..formula.latex import Latex
 from ..formula.lines import Block, Row, as_text, equations_alone, written
 from ..formula.notation import LISTED, Text
-from ..formula.spelling import for_output, in_ascii
+from ..formula.spelling import check_digits, for_output, in_ascii
 from ..formula.symbols import parts
 from ..formula.typesetting import aligned, with_stand_ins
 from .chain import Chain, Link
@@ -217,8 +217,7 @@ def explain(
     What the graph repeats is shown once, unless `full`. `brief` gives the equations alone, for a slide.
     `lookback=k, through=states` sends each output's error back only k time steps; 0 is the output's own step.
     """
-    if not 1 <= digits <= 17:
-        raise ValueError(f"digits must be between 1 and 17, not {digits}")
+    check_digits(digits)
     if full and brief:
         raise ValueError("full=True asks for every step and brief=True for the equations alone; give one of them")
     graph = Graph(loss, names)

@@ -1,16 +1,16 @@
 """The numbers behind a derivation, where they are not quite the engine's: cut short in time, or cleared of noise."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from ...core import Op, Rule, Tensor, Value, backpropagate, broadcast_axes, descendants, fitted, pull_back
+from ...core.backward import Step
 
 States = Sequence[Tensor | Sequence[Tensor]]  # what each time step hands to the next
-Step = Callable[[Tensor, int, Value], Value]
 Origin = int | None  # the time step at which an error entered the states; None until it has
 
 

@@ -80,11 +80,10 @@ def as_single_ops(graph: Graph, needed: Collection[Tensor]) -> dict[Tensor, Tens
 def _may_be_one_op(graph: Graph, idiom: Idiom, needed: Collection[Tensor]) -> bool:
     inner = set(idiom.nodes[:-1])
     read = {x for node in idiom.nodes for x in node.inputs} - {idiom.input, idiom.scale}
-    is_closed = all(reader in inner or reader is idiom.output for x in inner for reader, _ in graph.readers[x])
     holds_p = idiom.kind.startswith("log_") and any(
         graph.idioms[x].kind in _LOGGED for x in inner & graph.idioms.keys()
     )
-    return bool(inner) and idiom.kind in _OPS and is_closed and not holds_p and read.isdisjoint(needed)
+    return bool(inner) and idiom.kind in _OPS and graph.is_closed(idiom) and not holds_p and read.isdisjoint(needed)
 
 
 def _single(idiom: Idiom) -> dict[Tensor, Tensor]:

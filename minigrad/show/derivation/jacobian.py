@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core import Tensor, Value, backpropagate, describe
-from ..formula.algebra import collected, factored, product, split, term, terms, times, total
+from ..formula.algebra import collected, factored, is_sum, product, split, term, terms, times, total
 from ..formula.lines import Block, Line
 from ..formula.spelling import shape
 from ..formula.symbols import Symbol, Term, call, parts, words
@@ -89,7 +89,7 @@ def matrix_of(formula: Symbol, g: Symbol) -> Symbol:
             raise NoMatrix
         if x.form == g.form:
             return call(np.eye, g.size)
-        if x.head is np.add or x.head is np.subtract:
+        if is_sum(x):
             return matrix_of(x, g)
         if x.head is np.matmul and has_g(x.args[0]) != has_g(x.args[1]):
             A, inner = x.args[::-1] if has_g(x.args[0]) else x.args

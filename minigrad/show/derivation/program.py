@@ -10,9 +10,8 @@ import numpy as np
 from ...conditions import branches_of
 from ...core import Constant, Op, Tensor
 from ...graph import by_birth, reached
-from ...nested import leaves
 from ..formula.python import Python
-from ..formula.symbols import Symbol, branches, call, constant, of_op
+from ..formula.symbols import Symbol, branches, call, constant, of_op, parts
 from .chain import Chain
 from .gradients import Origin
 
@@ -123,4 +122,4 @@ class Program:
 
 
 def _varies(x: object) -> bool:
-    return isinstance(x, Symbol) and (x.head in ("name", "gradient") or any(map(_varies, leaves([x.args, x.kwargs]))))
+    return any(part.head in ("name", "gradient") for part in parts(x))

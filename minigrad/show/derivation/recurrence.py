@@ -54,11 +54,10 @@ def quoted_nodes(chain: Chain, target: Tensor) -> dict[Tensor, str]:
         if forks or is_gate or x.op in _PRODUCTS:
             lines.add(graph.line(tops[x]))
     chosen = [x for x in chain.nodes if x.op and graph.line(x) in lines and x not in plain and x is not target]
-    states = {x for loop in graph.loops for line in loop.states for x in line.values()}
     letters = (s for s in itertools.cycle("zsauvqr") if s not in {split_subscript(n)[0] for n in graph.given.values()})
     of_line: dict[Hashable, str] = defaultdict(lambda: next(letters, "z"))
     unnamed = [x for x in chosen if x not in graph.given]
-    found = {x: "h" if x in states else of_line[graph.line(x) if graph.step(x) else None] for x in unnamed}
+    found = {x: "h" if x in graph.states else of_line[graph.line(x) if graph.step(x) else None] for x in unnamed}
     return dict.fromkeys(chosen, "z") | found
 
 

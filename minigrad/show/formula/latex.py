@@ -6,8 +6,9 @@ import unicodedata
 import numpy as np
 
 from ...core import Value
+from ...graph.names import DIGITS
 from .notation import LISTED, Binding, Text, Written
-from .spelling import DIGITS, GREEK_NAMES, RAISED, STEP, printable
+from .spelling import GREEK_NAMES, RAISED, STEP, printable
 from .symbols import Symbol
 from .typesetting import width
 

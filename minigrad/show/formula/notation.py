@@ -13,6 +13,7 @@ from ...core import Op, Value
 from ...functions import ops
 from ...graph import subscript
 from . import spelling, symbols
+from .algebra import is_sum
 from .symbols import Labels, Symbol, constant, is_built_in, is_condition, is_transposed, number_in, values, words
 
 LISTED = 8  # terms, arguments or entries that are written out; of more, the middle is left out
@@ -345,7 +346,7 @@ def _is_negated(x: Symbol) -> bool:
 def _terms(x: Symbol) -> list[tuple[str, Symbol]]:
     """A nest of sums as one list, with a sign for each term."""
     terms: list[tuple[str, Symbol]] = []
-    while x.head is np.add or x.head is np.subtract:
+    while is_sum(x):
         adds, (x, b) = x.head is np.add, x.args
         terms += _terms(b)[::-1] if adds else [("−", b)]
     return [("+", x), *terms[::-1]]
@@ -353,7 +354,7 @@ def _terms(x: Symbol) -> list[tuple[str, Symbol]]:
 
 def _settings(x: Symbol) -> dict[str, Any]:
     """The settings of a call that a reader needs: those that are not the default, and the axis wherever it matters."""
-    defaults = _defaults(x.head.forward if isinstance(x.head, Op) else x.head, len(x.args))
+    defaults = _defaults(x.function, len(x.args))
     settings = {key: value for key, value in defaults.items() if key == "axis"} | x.kwargs
     ndim = max((arg.ndim for arg in x.args if isinstance(arg, Symbol)), default=2)
 

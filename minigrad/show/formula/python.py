@@ -75,7 +75,7 @@ class Python:
             return ast.Subscript(self.expression(args[0]), self.key(args[1]))
         if x.dtype.kind == "f" and _gives_truth(x) and not as_truth:  # the graph holds truth values as 0.0 and 1.0
             return ast.BinOp(ast.Constant(1.0), ast.Mult(), self.expression(x, as_truth=True))
-        function = head.forward if isinstance(head, Op) else head
+        function = x.function
         name = _numpy_name(function) or self.helper(function)
         if isinstance(head, Op) and not name:
             return self.expression(traced(function, head.name, args, x.kwargs))
@@ -150,9 +150,8 @@ class Python:
 
 
 def _gives_truth(x: Symbol) -> bool:
-    function = x.head.forward if isinstance(x.head, Op) else x.head
     tests = (np.any, np.all, np.isnan, np.isinf, np.isfinite, np.isclose, *_LOGICAL)
-    return is_condition(x) or function in tests or x.head is ops.one_hot
+    return is_condition(x) or x.function in tests or x.head is ops.one_hot
 
 
 def _numpy_name(function: Any) -> str | None:

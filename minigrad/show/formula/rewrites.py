@@ -17,11 +17,10 @@ from ...capture.translation import put
 from ...functions import ops
 from .algebra import collected, factored, is_sum, length, multiplied_out, negated, product, split, term, terms, times
 from .algebra import total as added
-from .symbols import RELATIONS, Symbol, Term, call, constant, guarded, number_in, parts, values
+from .symbols import RELATIONS, Symbol, Term, call, constant, guarded, number_in, parts, swaps_last_axes, values
 
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide, np.negative, np.power, np.positive)
 _RESHAPES = (np.reshape, np.expand_dims, np.squeeze, np.ravel, ops.reshape, ops.expand_dims, ops.squeeze)
-_TRANSPOSES = (np.transpose, np.matrix_transpose, ops.transpose)
 _OPPOSITE = dict(zip(RELATIONS, (np.less_equal, np.greater_equal, np.less, np.greater, np.not_equal, np.equal)))
 _MIRRORED = dict(zip(RELATIONS, (np.less, np.greater, np.less_equal, np.greater_equal, np.equal, np.not_equal)))
 
@@ -73,7 +72,7 @@ class Rewriter:
                 return self.tidy(test * a if found[1] == 0 else opposite * b)
         if head in _RESHAPES or (head is operator.getitem and _keeps_order(x.args[0].shape, x.args[1])):
             return self._reshaped(self.whole(x.args[0]), x.shape)
-        if head in _TRANSPOSES and _swaps_last_axes(x):
+        if swaps_last_axes(x):
             return self._transposed(self.whole(x.args[0]))
         if head in (np.sum, ops.sum) and x.args[0].ndim and x.args[0].size and len(x.args) == 1:
             return self._summed(x.args[0], x.kwargs.get("axis"), x.kwargs.get("keepdims", False))
@@ -174,7 +173,7 @@ class Rewriter:
     def _transposed(self, x: Symbol) -> Symbol:
         """(A·B)ᵀ is Bᵀ·Aᵀ, and Aᵀᵀ is A."""
         scalars, x = self._unscaled(x)
-        if x.head in _TRANSPOSES and _swaps_last_axes(x):
+        if swaps_last_axes(x):
             return self._scaled(scalars, x.args[0])
         if x.head is np.outer:
             return self._scaled(scalars, call(np.outer, *x.args[::-1]))
@@ -292,13 +291,6 @@ def _keeps_order(shape: tuple[int, ...], key: Any) -> bool:
         return False
     numbers = np.arange(math.prod(shape))
     return np.array_equal(np.ravel(numbers.reshape(shape)[key]), numbers)
-
-
-def _swaps_last_axes(x: Symbol) -> bool:
-    axes = x.args[1] if len(x.args) > 1 else x.kwargs.get("axes")
-    if axes is None or x.ndim < 2:
-        return x.ndim == 2 or x.head is np.matrix_transpose
-    return [i % x.ndim for i in axes] == [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
 
 
 def _one_hot(x: Symbol) -> Symbol | None:

@@ -4,14 +4,16 @@ import re
 import sys
 import unicodedata
 from collections.abc import Sequence
+from numbers import Integral
 from typing import TextIO
 
 from ...core import Value
+from ...graph.names import DIGITS
 
 SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 RAISED = "[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁽⁾]+"
 STEP = r"_([tli]|\{[tli]?[+−][0-9]+\})"  # the end of h_t or h_{t−1}
-DIGITS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
+
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
     "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
@@ -33,6 +35,15 @@ def number(x: Value, digits: int = 4) -> str:
     if "e+" in text and abs(x) < 1e9:
         text = f"{float(x):.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
+
+
+def check_digits(digits: int) -> None:
+    if not isinstance(digits, Integral) or not 1 <= digits <= 17:
+        raise ValueError(f"digits must be a whole number from 1 to 17, not {digits!r}")
+
+
+def summed(terms: Sequence[str]) -> str:
+    return " + ".join(terms).replace(" + −", " − ")
 
 
 def shape(sizes: Sequence[int]) -> str:

@@ -64,6 +64,11 @@ class Symbol(Traced, NDArrayOperatorsMixin):
         parts = sorted(parts) if self.head is np.add or self.head is np.multiply else parts
         return f"{self.head}({','.join(parts)}{_form(self.value) if self.head == 'constant' else ''})"
 
+    @property
+    def function(self) -> Any:
+        """What computes it: the head, or an op's forward function."""
+        return self.head.forward if isinstance(self.head, Op) else self.head
+
     @staticmethod
     def record(op: Op, inputs: Sequence[Value], params: dict[str, Any]) -> Value:
         value = op.forward(*values(inputs), **values(params))
@@ -227,10 +232,17 @@ def substituted(x: Any, old: Symbol, new: Symbol) -> Any:
 
 def is_transposed(x: Symbol) -> bool:
     """Whether x is the transpose of a matrix."""
-    if x.ndim != 2 or x.head not in (np.transpose, np.matrix_transpose, ops.transpose):
+    return x.ndim == 2 and swaps_last_axes(x)
+
+
+def swaps_last_axes(x: Symbol) -> bool:
+    """Whether x is the transpose of a matrix, or of each matrix in a stack."""
+    if x.head not in (np.transpose, np.matrix_transpose, ops.transpose):
         return False
     axes = x.args[1] if len(x.args) > 1 else x.kwargs.get("axes")
-    return axes is None or bool(axes[0] % 2)
+    if axes is None or x.ndim < 2:
+        return x.ndim == 2 or x.head is np.matrix_transpose
+    return [i % x.ndim for i in axes] == [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]
 
 
 def is_condition(x: Symbol) -> bool:

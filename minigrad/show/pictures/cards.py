@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core import Tensor, Value
 from ..derivation import Chain, norm
-from ..formula import Text, number
+from ..formula import Text, check_digits, number
 from .cells import Window, extent, softmax
 from .layout import DIRECTIONS
 from .markup import cell, formula, shortened, table, text, wrapped
@@ -33,8 +33,7 @@ class Style:
     sizes: bool = False  # every array shows its shape and its norm
 
     def __post_init__(self) -> None:
-        if not isinstance(self.digits, int) or not 1 <= self.digits <= 17:
-            raise ValueError(f"digits is a whole number from 1 to 17, not {self.digits!r}")
+        check_digits(self.digits)
         if self.direction not in (None, *DIRECTIONS):
             raise ValueError(f"direction is one of {', '.join(DIRECTIONS)}, not {self.direction!r}")
 

@@ -45,7 +45,7 @@ class Figure:
         self.scene, self.style = scene, style
         self.cards = {box: Card(scene, box, style) for box in scene.boxes}
         self.layout = Layout(scene, style.direction)
-        self.scalar = all(box.tensor is None or not box.tensor.ndim for box in scene.boxes)
+        self.scalar = scene.is_scalar
         steps = Counter(step for arrow in scene.arrows if (step := self.layout.step[arrow.head]))
         roomy = self.scalar or max(steps.values(), default=0) <= _BUSY_STEP
         self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives

@@ -56,8 +56,7 @@ class Layout:
         for box, rank in (item for item in self._rank.items() if item[0] not in self.shelved):
             rows = 0 if box.tensor is None else min(6, math.prod(box.tensor.shape[:-1]) * box.tensor.ndim)
             stacks[rank] += 200 if not self.sideways else 90 + 22 * rows
-        is_scalar = all(box.tensor is None or not box.tensor.ndim for box in self.scene.boxes)
-        return len(stacks) * (180 if is_scalar or not self.sideways else 330), max(stacks.values())
+        return len(stacks) * (180 if self.scene.is_scalar or not self.sideways else 330), max(stacks.values())
 
     def _lines(self, count: int) -> dict[Box, int]:
         """So many lines, each with about as many ranks."""

@@ -163,6 +163,10 @@ class Scene:
             "constant" if role.kind == "constant" or (isinstance(t, Constant) and role.kind == "unknown") else "input"
         )
 
+    @property
+    def is_scalar(self) -> bool:
+        return all(box.tensor is None or not box.tensor.ndim for box in self.boxes)
+
     def home(self, node: Tensor) -> Box:
         """The box whose equation holds a node."""
         return self.box_of[self._written_in[node]]

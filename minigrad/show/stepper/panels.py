@@ -8,12 +8,12 @@ import numpy as np
 from ...core import Tensor, Value
 from ...functions import ops
 from ..derivation import Link, derive, norm
-from ..formula import Row, written
+from ..formula import Row, summed, written
 from ..formula.entries import entry, products
 from ..formula.symbols import Symbol, call, constant
 from ..pictures.cells import Window
 from ..pictures.scene import Arrow, Box
-from .story import Story, rule_of, summed
+from .story import Story, rule_of
 from .terms import Numbers, Term
 
 # A page holds every panel, so these keep it small and quick to make.

@@ -11,6 +11,7 @@ from ...core import GraphError, Tensor, Value, describe
 from ...functions import ops
 from ...graph import enclosing, replay
 from ..derivation import remarks
+from ..formula import summed
 from ..formula.notation import Text
 from ..pictures.cards import Reading, Style
 from ..pictures.figure import Figure
@@ -242,7 +243,3 @@ def rule_of(arrow: Arrow) -> str:
     if arrow.link:
         return Text().formula(arrow.link.formula)
     return f"the sum over {len(arrow.uses):,} uses" if len(arrow.uses) > 1 else "its one use"
-
-
-def summed(terms: list[str]) -> str:
-    return " + ".join(terms).replace(" + −", " − ")

@@ -11,6 +11,7 @@ from ...functions import ops
 from ..derivation import Chain, Link
 from ..formula import Binding, Symbol, Text, constant
 from ..formula.notation import Written
+from ..formula.symbols import parts
 from ..pictures.cards import Slot
 from ..pictures.cells import Window
 
@@ -94,7 +95,7 @@ class Terms:
         if rule is g:
             return [upstream, self.term("×", LOCAL, [self.write.formula(link.factor)], np.float64(1))], below
         others = [constant(part) for part in rule.args if part is not g] if rule.head in _PRODUCTS else []
-        if len(others) != 1 or _quotes(others[0], g):  # no plain product: the next term has the whole rule
+        if len(others) != 1 or any(part is g for part in parts(others[0])):  # no plain product: the rule follows
             if link.path[-1].op is ops.index:
                 below = _window(x.data, x.labels, link.contribution)
             return [upstream], below
@@ -119,8 +120,3 @@ class Terms:
         """A factor that is one of the equation's inputs shows the cells that it showed going forward."""
         quoted = (use.input for use in self.chain.links(link.output) if self.chain.symbol(use.input) is factor)
         return next(map(self.window, quoted), None) or _window(factor.value, None, None)
-
-
-def _quotes(formula: object, symbol: Symbol) -> bool:
-    parts = formula.args if isinstance(formula, Symbol) else formula if isinstance(formula, list | tuple) else ()
-    return formula is symbol or any(_quotes(part, symbol) for part in parts)

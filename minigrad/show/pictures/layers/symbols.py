@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from ....core import Tensor
-from ....graph import as_typed, split_subscript, subscript
+from ....graph import as_typed, split_subscript, subscript, superscript
 from ...derivation import Chain
-from ...formula.spelling import SUPERSCRIPTS
 from ..lettering import symbol
 from .network import Layer, Network
 
@@ -100,7 +99,7 @@ class Symbols:
         else:
             letter = {"multiply": "γ", "index": "P"}.get(use, "b")
         if found := re.search(r"(?:(\d+)[.\]].*)?\bW_?(\w{1,2})\b", name):
-            depth = f"({int(found[1]) + 1})".translate(SUPERSCRIPTS | str.maketrans("()", "⁽⁾")) if found[1] else ""
+            depth = superscript(int(found[1]) + 1) if found[1] else ""
             return self.fresh(f"{letter}_{found[2]}{depth}")
         is_last = self._network.skips and self._network.attention and layer.kind == "output" and use == "linear"
         return (
