@@ -15,11 +15,10 @@ from .graph import Graph, unrelated
 from .idioms import Idiom
 from .losses import LogLoss
 from .names import Names, as_typed, split_subscript, subscript, superscript
-from .repeats import Place, Repeat
+from .repeats import Repeat
 from .replay import BranchError, recompute, replay
-from .roles import Role
 from .wiring import by_birth, enclosing, key_parts, op_name, reached
 
-__all__ = ["BranchError", "Graph", "Idiom", "LogLoss", "Names", "Place", "Repeat", "Role"]
+__all__ = ["BranchError", "Graph", "Idiom", "LogLoss", "Names", "Repeat"]
 __all__ += ["as_typed", "by_birth", "enclosing", "key_parts", "op_name", "reached", "recompute", "replay"]
 __all__ += ["split_subscript", "subscript", "superscript", "unrelated"]

@@ -33,7 +33,6 @@ class LogLoss:
     factor: float
     target: Value  # in the shape of the scores
     target_node: Tensor | None  # the node that holds the target or its class numbers, if one does
-    classes: Value  # the class numbers, if the target was given in that way
     probabilities: Tensor | None  # the node that holds p, if one does
 
     @property
@@ -44,7 +43,7 @@ class LogLoss:
 class _Target(NamedTuple):
     value: Value
     node: Tensor | None = None
-    classes: Value = None
+    is_classes: bool = False  # it was given as class numbers
 
 
 def find_losses(graph: Wiring, idioms: Mapping[Tensor, Idiom]) -> dict[Tensor, LogLoss]:
@@ -123,7 +122,7 @@ def _targets(z: Tensor, nodes: list[Tensor], beside: list[Tensor], axis: int | N
         flat, size = np.ravel(np.asarray(classes)), z.shape[axis]
         if flat.dtype.kind in "iu" and flat.size * size == z.size:
             one_hot = np.reshape(flat % size, (*np.delete(z.shape, axis), 1)) == np.arange(size)
-            yield _Target(np.moveaxis(one_hot, -1, axis).astype(float), node, classes)
+            yield _Target(np.moveaxis(one_hot, -1, axis).astype(float), node, is_classes=True)
 
 
 def _trials(z: Tensor, nodes: list[Tensor], starts: list[Tensor], axis: int | None) -> Iterator[Trial]:
@@ -162,7 +161,7 @@ def _recognise(
         trials, again = itertools.tee(trials)  # each is run once, and only if it is needed
         if factor := _factor(z, end, target, axis, again):
             stretch = [x for x in nodes if x.born <= end.born]
-            return LogLoss(kind, z, stretch, axis, factor, target.value, target.node, target.classes, p)
+            return LogLoss(kind, z, stretch, axis, factor, target.value, target.node, p)
     return None
 
 
@@ -173,7 +172,7 @@ def _factor(z: Tensor, end: Tensor, target: _Target, axis: int | None, trials: I
         if end not in values:
             return None
         held = target.value
-        if target.node is not None and target.node in values and target.classes is None:
+        if target.node is not None and target.node in values and not target.is_classes:
             held = values[target.node]
         expected = _log_loss(values[z], np.reshape(held, z.shape), axis)
         expected = expected.sum() if end.size == 1 else expected

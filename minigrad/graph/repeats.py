@@ -26,15 +26,12 @@ _LONGEST_LAYER = 40  # pieces
 class Repeat:
     lines: list[Line] = field(default_factory=list)  # in the order computed
     states: list[Line] = field(default_factory=list)  # those that the next step reads, with their start at 0
-    weights: list[Tensor] = field(default_factory=list)
     steps: list[list[Tensor]] = field(default_factory=list)  # the nodes of each step, oldest first
 
-    def finish(self, graph: Wiring, roles: Roles) -> None:
+    def finish(self) -> None:
         self.lines.sort(key=lambda line: line[max(line)].born)
         count = max(max(line) for line in self.lines)
         self.steps = [by_birth(line[t] for line in self.lines if t in line) for t in range(1, count + 1)]
-        leaves = {graph.only_leaf.get(x) for step in self.steps for node in step for x in node.inputs}
-        self.weights = by_birth(x for x in leaves if x in roles.of and roles.of[x].kind == "weight")
 
 
 class Place(NamedTuple):
@@ -65,7 +62,7 @@ class Steps:
             self._add_what_feeds(loop, loop.lines.copy())
         self._add_what_follows()
         for loop in self.loops:
-            loop.finish(graph, roles)
+            loop.finish()
 
     def _number(self, *description: Hashable) -> int:
         return self._numbers.setdefault(description, len(self._numbers))
@@ -274,7 +271,7 @@ def find_layers(graph: Wiring, roles: Roles) -> list[Repeat]:
             lines = [dict(enumerate(nodes, 1)) for nodes in zip(*layers)]
             before = [x for x in layers[0][0].inputs if x in roles.active]
             found.append(Repeat(lines, [dict(enumerate(before[:1])) | lines[-1]]))
-            found[-1].finish(graph, roles)
+            found[-1].finish()
         start += length * count
     return found
 

@@ -10,7 +10,7 @@ parser.py       typed formulas, read into tensors, with tokens.py
 """
 
 from .latex import Latex
-from .lines import Block, Line, Row, broken, written
+from .lines import Row, broken, written
 from .notation import Binding, Text
-from .spelling import check_digits, for_output, in_ascii, number, printable, shape, summed
+from .spelling import check_digits, for_output, number, printable, shape, summed
 from .symbols import Labels, Symbol, constant, substituted

@@ -13,6 +13,11 @@ def weights(*shapes):
     return [mg.Tensor(rng.normal(size=shape) / 2) for shape in shapes]
 
 
+def weights_in(graph, repeat):
+    read = {graph.only_leaf.get(x) for step in repeat.steps for node in step for x in node.inputs}
+    return {x for x in read if x is not None and graph.role(x).kind == "weight"}
+
+
 def numbers(graph, nodes):
     return [graph.step(x) and graph.step(x).number for x in nodes]
 
@@ -29,7 +34,7 @@ def test_a_step_holds_what_feeds_it_and_what_it_alone_feeds():
     assert numbers(graph, cs) == numbers(graph, hs) == numbers(graph, losses) == [1, 2, 3, 4]
     assert numbers(graph, [h0, W, graph.root]) == [0, None, None]
     assert [[id(state[t]) for t in range(5)] for state in loop.states] == [list(map(id, [h0, *hs]))]
-    assert set(loop.weights) == {C, W, U, V}
+    assert weights_in(graph, loop) == {C, W, U, V}
     assert [len(step) for step in loop.steps] == [7] * 4
 
 
@@ -74,7 +79,7 @@ def test_two_stacked_cells_in_one_python_loop(cell, states):
             outputs.append(x)
     graph = Graph(x.sum())
     assert numbers(graph, outputs) == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
-    assert [(set(loop.weights), len(loop.states)) for loop in graph.loops] == [
+    assert [(weights_in(graph, loop), len(loop.states)) for loop in graph.loops] == [
         (set(one.parameters()), states) for one in cells
     ]
 
@@ -153,4 +158,4 @@ def test_layers_of_any_width():
     graph = Graph((h @ last).sum() + sum((W**2).sum() for W in held))
     (layers,) = graph.layers
     assert [graph.layer(h).number for h in hs] == [1, 2, 3]
-    assert (set(layers.weights), graph.layer(graph.root), graph.loops) == (set(held), None, [])
+    assert (weights_in(graph, layers), graph.layer(graph.root), graph.loops) == (set(held), None, [])
