@@ -45,9 +45,8 @@ class Figure:
         self.scene, self.style = scene, style
         self.cards = {box: Card(scene, box, style) for box in scene.boxes}
         self.layout = Layout(scene, style.direction)
-        self.scalar = scene.is_scalar
         steps = Counter(step for arrow in scene.arrows if (step := self.layout.step[arrow.head]))
-        roomy = self.scalar or max(steps.values(), default=0) <= _BUSY_STEP
+        roomy = self.scene.is_scalar or max(steps.values(), default=0) <= _BUSY_STEP
         self._derivatives = style.gradients and roomy if style.derivatives is None else style.derivatives
         self.labels = {arrow: self._label(arrow) for arrow in scene.arrows}
         self.strokes = self._strokes() if style.gradients else {}
@@ -68,7 +67,7 @@ class Figure:
             is_local = self.labels[arrow] and arrow.link and arrow.link.is_scalar
             said = float(arrow.link.derivative.value) if arrow.link and is_local else self.scene.contribution(arrow)
             # Among arrays the widths compare gradients, and a local derivative is none.
-            sizes[arrow] = math.nan if said is None or (is_local and not self.scalar) else norm(said)
+            sizes[arrow] = math.nan if said is None or (is_local and not self.scene.is_scalar) else norm(said)
             colours[arrow] = MIXED if said is None or np.ndim(said) else hue(said)
         # Against the median, since beside one huge size all others would look like none.
         usual = statistics.median([size for size in sizes.values() if 0 < size < math.inf] or [1])
@@ -130,7 +129,7 @@ class Figure:
                 clusters[n, group] = graphviz.Digraph(f"cluster_{len(clusters)}", graph_attr=look)
             return clusters[n, group]
 
-        width = 14 if self.scalar and self.layout.sideways else 22
+        width = 14 if self.scene.is_scalar and self.layout.sideways else 22
         for box, card in self.cards.items():
             value, grad = (moment.readings.get(box.id + key) for key in "vg")
             label = card.html(value, grad, width=width, dim=box.id in moment.dim)
@@ -173,7 +172,9 @@ class Figure:
         if self.strokes:
             used = {colour for colour, _ in self.strokes.values()}
             meanings = {POSITIVE: "positive", NEGATIVE: "negative"}
-            entries += [(colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scalar]
+            entries += [
+                (colour, meaning) for colour, meaning in meanings.items() if colour in used or not self.scene.is_scalar
+            ]
         links = [arrow.link for arrow, label in self.labels.items() if arrow.link and label]
         if any(not link.is_scalar for link in links):
             entries.append(("", "on arrows: the gradient sent back, δ being ∇ at the arrow's tip"))

@@ -163,7 +163,7 @@ class Scene:
             "constant" if role.kind == "constant" or (isinstance(t, Constant) and role.kind == "unknown") else "input"
         )
 
-    @property
+    @cached_property
     def is_scalar(self) -> bool:
         return all(box.tensor is None or not box.tensor.ndim for box in self.boxes)
 

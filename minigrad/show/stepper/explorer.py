@@ -61,7 +61,7 @@ def explore(
     """
     file = checked_output(path, (".html", ".pdf", ".png"), dpi)
     told = Steps(L, names, lr, update, view, boxes, steps, digits, direction, limit)
-    html, height = told.html(), 560 if told.story.figure.scalar and len(told.story.scene.boxes) <= 12 else 720
+    html, height = told.html(), 560 if told.story.scene.is_scalar and len(told.story.scene.boxes) <= 12 else 720
     if file is None or file.suffix.lower() == ".html":
         return Explorer(html, [write(file, html)] if file else [], height)
     return Explorer(html, write_slides(told.story, told.staging if view == "layers" else None, file, dpi), height)

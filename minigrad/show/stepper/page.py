@@ -64,7 +64,7 @@ class Steps:
         self.staging: Staging | None = None
         if view == "layers":
             self.staging = Staging(self.story, limit)
-        elif view is None and not self.story.figure.scalar:
+        elif view is None and not self.story.scene.is_scalar:
             with contextlib.suppress(NoLayers):
                 self.staging = Staging(self.story, limit)
         parts = self.staging.layers.parts if self.staging else []
