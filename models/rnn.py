@@ -28,7 +28,7 @@ from minigrad.core import Value
 
 from .common import cells, weights
 from .common.cells import State, first_state, shown_step, states_before, unroll
-from .common.checks import check_amount, check_parameters, generator
+from .common.checks import check_parameters, generator
 from .common.language_model import LanguageModel
 from .common.model import Batch, Plan, Recipe
 from .common.model_file import Array
@@ -39,11 +39,7 @@ from .text.batches import Ids, Spans, Stream, cut, lengths, minibatches, packed
 
 
 class RNN(LanguageModel):
-    """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next.
-
-    Against overfitting, each training batch can go without a share `word_dropout` of C's rows, and a share
-    `weight_dropout` of the entries of W_h.
-    """
+    """`tied` makes W₂ the same matrix as C. `carry` keeps the state from one line to the next."""
 
     def embed(self, w: Ids | int) -> Value:
         c = self.C[w]  # [B, embedding]; w is the word's number in the vocabulary
@@ -72,8 +68,6 @@ class RNN(LanguageModel):
         activation: str = "tanh",
         bias: bool = True,
         dropout: float | None = None,
-        word_dropout: float = 0.0,
-        weight_dropout: float = 0.0,
         tied: bool = False,
         carry: bool = False,
         seed: int | np.random.Generator = 0,
@@ -81,8 +75,6 @@ class RNN(LanguageModel):
         super().__init__(vocab, cell=cell, activation=activation, bias=bias, tied=tied, carry=carry)
         embedding, hidden, dropout = weights.layer_sizes(vocab, embedding, hidden, dropout, tied)
         self.remember(embedding=embedding, hidden=hidden, dropout=dropout)
-        self.remember(word_dropout=word_dropout, weight_dropout=weight_dropout)
-        check_amount(1, word_dropout=word_dropout, weight_dropout=weight_dropout)
         check_parameters(len(vocab) * (embedding + (0 if tied else hidden)) + cells.size(cell, embedding, hidden))
         self.cell, self.carry = cell, carry
         self.f = weights.activation_named(activation)
@@ -127,8 +119,7 @@ class RNN(LanguageModel):
 
         def scores(ids: Ids, alive: list[int]) -> Value:
             nonlocal state
-            with self.standing_in(self._thinned()):
-                h, last = unroll(self, ids, alive, state)
+            h, last = unroll(self, ids, alive, state)
             state = tuple(part.detach() for part in last)
             return self.scores(h)
 
@@ -136,15 +127,6 @@ class RNN(LanguageModel):
             left -= len(positions)
             few_left = 0 < left < len(positions) / 2  # the longest lines' last words: too few for their own update
             yield Batch(stream.ids[positions], partial(scores, alive=alive), positions, unfinished=few_left)
-
-    def _thinned(self) -> dict[mg.Tensor, mg.Tensor]:
-        """The weights that one training batch reads with, in place of the whole ones."""
-        thinned, rng = {}, self.dropout.rng
-        if self.training and (p := self.settings["word_dropout"]):
-            thinned[self.C] = self.C * mg.nn.Dropout(p, seed=rng)(np.ones((len(self.C), 1), self.C.dtype))
-        if self.training and (p := self.settings["weight_dropout"]):
-            thinned |= {W: mg.nn.Dropout(p, seed=rng)(W) for W in cells.recurrent_weights(self)}
-        return thinned
 
     def _side_by_side(self, stream: Stream, plan: Plan) -> list[Spans]:
         training = plan.rng is not None

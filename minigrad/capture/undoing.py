@@ -1,7 +1,6 @@
 """Whatever a recorded function changes is put back, so that it can run twice, and the user can see neither run."""
 
 import random
-from collections import deque
 from contextlib import ExitStack, suppress
 from functools import partial
 from types import FunctionType, MethodType
@@ -11,6 +10,7 @@ import numpy as np
 
 from .. import nn
 from ..core import Traced
+from ..nn.snapshots import restorer
 from .variables import Attribute, has_attributes, is_library, parts
 
 
@@ -39,16 +39,8 @@ class Undo(ExitStack):
         if id(x) in self.kept or type(x) in (int, float, str, tuple) or isinstance(x, Traced):
             return
         self.kept[id(x)] = x
-        if isinstance(x, np.ndarray):
-            self.callback(_refill_array, x, x.copy())
-        elif isinstance(x, dict | list | deque | set):
-            self.callback(_refill, x, dict(x) if isinstance(x, dict) else list(x))
-        elif isinstance(x, np.random.Generator):
-            self.callback(setattr, x.bit_generator, "state", x.bit_generator.state)
-        elif isinstance(x, np.random.RandomState):
-            self.callback(x.set_state, x.get_state(legacy=False))
-        elif type(x) is random.Random:
-            self.callback(x.setstate, x.getstate())
+        if restore := restorer(x):
+            self.callback(restore)
         elif isinstance(x, nn.Module):
             self.enter_context(nn.unchanged(x))
         elif isinstance(x, MethodType | partial):
@@ -67,17 +59,3 @@ class Undo(ExitStack):
 def _reset(holder: Any, name: str, old: Any) -> None:
     if getattr(holder, name, None) is not old:
         setattr(holder, name, old) if hasattr(holder, "_forward_hooks") else assign(holder, name, old)
-
-
-def _refill_array(array: Any, old: Any) -> None:
-    if array.flags.writeable and array.tobytes() != old.tobytes():  # a read-only view follows its base
-        array[...] = old
-
-
-def _refill(holder: Any, old: Any) -> None:
-    if isinstance(holder, dict):  # it may be a module's globals, which are better never empty
-        for key in holder.keys() - old.keys():
-            del holder[key]
-    if not isinstance(holder, dict) or list(holder) != list(old):
-        holder.clear()
-    (holder.update if isinstance(holder, dict | set) else holder.extend)(old)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
 from functools import partial
-from random import Random
+from random import Random, SystemRandom
 from types import SimpleNamespace
 from typing import Any
 
@@ -32,16 +32,8 @@ class Snapshot:
         if isinstance(x, str | int | float) or id(x) in self.seen:
             return
         self.seen[id(x)] = x
-        if isinstance(x, dict | list | set | deque):
-            self.undo.append(partial(_refill, x, copy(x)))
-        elif isinstance(x, np.random.Generator):
-            self.undo.append(partial(setattr, x.bit_generator, "state", x.bit_generator.state))
-        elif isinstance(x, Random):
-            self.undo.append(partial(x.setstate, x.getstate()))
-        elif isinstance(x, np.random.RandomState):
-            self.undo.append(partial(x.set_state, x.get_state()))
-        elif isinstance(x, np.ndarray):
-            self.undo.append(partial(_rewrite, x, x.copy()))
+        if restore := restorer(x):
+            self.undo.append(restore)
         elif isinstance(x, Tensor) and x.op is None:
             self.undo += partial(_rewrite, x, plain(x).copy()), partial(setattr, x, "grad", copy(x.grad))
         for part in x.values() if isinstance(x, dict) else x if isinstance(x, HOLDER) else ():
@@ -70,9 +62,32 @@ def unchanged(*modules: Any) -> Iterator[None]:
             step()
 
 
+def restorer(x: Any) -> Callable[[], object] | None:
+    """A function that puts an array, a container or a random generator back as it is now."""
+    if isinstance(x, np.ndarray):
+        return partial(_rewrite, x, x.copy())
+    if isinstance(x, dict | list | set | deque):
+        return partial(_refill, x, dict(x) if isinstance(x, dict) else list(x))
+    if isinstance(x, np.random.Generator):
+        return partial(setattr, x.bit_generator, "state", x.bit_generator.state)
+    if isinstance(x, np.random.RandomState):
+        return partial(x.set_state, x.get_state(legacy=False))
+    if isinstance(x, Random) and not isinstance(x, SystemRandom):  # which has no state
+        return partial(x.setstate, x.getstate())
+    return None
+
+
 def _refill(holder: Any, before: Any) -> None:
-    holder.clear()
-    (holder.extend if isinstance(holder, list | deque) else holder.update)(before)
+    if isinstance(holder, dict):  # it may be a Python module's globals, which are better never empty
+        for key in holder.keys() - before.keys():
+            del holder[key]
+    if not isinstance(holder, dict) or list(holder) != list(before):
+        holder.clear()
+    if isinstance(holder, dict):
+        for key, value in before.items():  # a Counter's `update` would add
+            holder[key] = value
+    else:
+        (holder.update if isinstance(holder, set) else holder.extend)(before)
 
 
 def _rewrite(x: Any, before: Value) -> None:
@@ -80,5 +95,5 @@ def _rewrite(x: Any, before: Value) -> None:
         return
     if isinstance(x, Tensor):
         x.data = before
-    else:
+    elif x.flags.writeable:  # a read-only view follows its base
         x[...] = before

@@ -96,10 +96,6 @@ def shown_step(net: Any, state: State, step: Step) -> State:
     return tuple(part.named(symbol(name, step.t)) for part, name in zip(named(step.t, next_state, net, state, c), "hm"))
 
 
-def recurrent_weights(net: Any) -> list[mg.Tensor]:
-    return [getattr(net, f"W_h{gate}") for gate in ["", *GATES[net.cell]]]
-
-
 def add_gates(net: Any, rng: np.random.Generator) -> None:
     """Give each gate, such as f, weights W_hf, W_ef and b_f in the shapes of W_h, W_e and b₁."""
     hidden, embedding = net.W_e.shape

@@ -272,8 +272,7 @@ class Model(mg.nn.Module):
     @contextmanager
     def standing_in(self, stand_ins: dict[mg.Tensor, mg.Tensor]) -> Iterator[None]:
         """In this block, the equations find other tensors in the place of these weights."""
-        places = members(self, mg.Tensor, again=True) if stand_ins else ()
-        found = [place for place in places if place.value in stand_ins]
+        found = [place for place in members(self, mg.Tensor, again=True) if place.value in stand_ins]
         try:
             for place in found:
                 put(place.owner, place.place, stand_ins[place.value])

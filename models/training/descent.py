@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from itertools import chain, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Descent:
             self.passes, self.pass_size = math.inf, room
         else:
             size = min(int(options.batch_size), model.count_examples(stream, options.bptt)[0])
-            size = math.ceil(size / options.workers)
+            size = math.ceil(size / options.workers)  # each worker's
             self.passes = math.ceil(size / room)
             self.pass_size = math.ceil(size / self.passes)
         self.optimizer = self._optimizer()
@@ -52,6 +53,7 @@ class Descent:
     def _optimizer(self) -> mg.optim.Optimizer | ColumnOptimizer:
         model, name, decay = self.model, self.options.optimizer, self.options.weight_decay
         momentum = {"momentum": self.options.momentum} if self.options.momentum else {}
+        eps = {"eps": self.options.eps} if name in ("adam", "adamw") else {}
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         sparse = model.sparse_matrix()
         if sparse is not None and name in ("sgd", "adagrad") and not momentum and self.passes == 1:
@@ -59,8 +61,8 @@ class Descent:
             if sparse.requires_grad and len(others) <= 1:
                 return ColumnOptimizer(sparse, others[0] if others else None, name == "adagrad", decay)
         if self.options.samples and name == "adamw" and kernels_apply():
-            return RowAdamW(trained, self.options.lr, decay, model.find_word_tables())
-        return OPTIMIZERS[name][0](trained, self.options.lr, weight_decay=decay, **momentum)
+            return RowAdamW(trained, self.options.lr, decay, self.options.eps, model.find_word_tables())
+        return OPTIMIZERS[name][0](trained, self.options.lr, weight_decay=decay, **momentum, **eps)
 
     def epoch(self, epoch: int) -> Generator[tuple[float, int], None, None]:
         """Train epoch number `epoch`, from 1. After each update, yield its summed loss and its predictions."""
@@ -88,7 +90,12 @@ class Descent:
             pieces = [piece for piece in team.gather(mine) if piece]
             if not pieces:
                 return
-            loss += self._backward(batch, mine, pieces, rng)
+            loss_of = self._loss_function(pieces, rng)
+            if batch and mine:
+                L = loss_of(batch, mine.targets)
+                L.backward()
+                loss += L.item()
+                del L  # frees the graph before the next one is built
             count += sum(len(piece.targets) for piece in pieces)
             passes += not all(piece.unfinished for piece in pieces)
             if passes >= self.passes or done + count == total:
@@ -110,23 +117,14 @@ class Descent:
         for batch in model.make_batches(stream, Plan(self.pass_size, options.bptt, rng, gather, options.samples > 0)):
             yield batch, Piece(batch.ids, stream.targets[batch.positions], batch.unfinished)
 
-    def _backward(
-        self, batch: Batch | None, mine: Piece | None, pieces: list[Piece], rng: np.random.Generator
-    ) -> float:
-        """Add the batch's gradients to those so far, and give its summed loss."""
-        if self.options.samples:  # all workers score the same words, and so update the same rows
-            words, q = draw_words(self.chances, [ids for piece in pieces for ids in (piece.ids, piece.targets)], rng)
-            rows = self.optimizer.rows if isinstance(self.optimizer, RowAdamW) else operator.getitem
-            tables = {table: rows(table, words) for table in self.model.find_word_tables()}
-        if not (batch and mine):
-            return 0.0
-        if self.options.samples:
-            with self.model.standing_in(tables):
-                L = sampled_loss(batch, mine.targets, words, q)
-        else:
-            L = mg.cross_entropy(batch.scores(batch.ids), mine.targets, reduction="sum")
-        L.backward()
-        return float(L.item())
+    def _loss_function(self, pieces: list[Piece], rng: np.random.Generator) -> Callable[[Batch, Ids], Any]:
+        """From a batch and its targets to their summed loss. All workers sample alike, and so update the same rows."""
+        if not self.options.samples:
+            return lambda batch, targets: mg.cross_entropy(batch.scores(batch.ids), targets, reduction="sum")
+        words, q = draw_words(self.chances, [ids for piece in pieces for ids in (piece.ids, piece.targets)], rng)
+        rows = self.optimizer.rows if isinstance(self.optimizer, RowAdamW) else operator.getitem
+        tables = {table: rows(table, words) for table in self.model.find_word_tables()}
+        return partial(sampled_loss, self.model, tables, words, q)
 
     def _with_gradients(self) -> list[mg.Tensor]:
         return self.optimizer.holders if isinstance(self.optimizer, RowAdamW) else self.optimizer.params

@@ -18,6 +18,7 @@ from .faults import can_sample
 from .shares import choose_workers
 
 FULL = "full"
+EPS = 1e-8  # Adam's usual ε
 SAMPLES, LARGE_VOCABULARY = 800, 4000  # with fewer words than that, sampling saves little
 
 # Each optimiser, with its usual rate. Adam's and AdamW's is the model's own.
@@ -47,6 +48,7 @@ class Options:
     optimizer: str
     lr: float
     momentum: float
+    eps: float
     schedule: str
     clip: float
     weight_decay: float
@@ -82,6 +84,10 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
     optimizer = given.get("optimizer", "sgd" if given.get("momentum") else recipe.optimizer)
     if given.get("momentum") and optimizer != "sgd":
         raise InputError(f"momentum is an option of the sgd optimiser, not of {optimizer}.")
+    if given.get("eps", EPS) != EPS and (optimizer not in ("adam", "adamw") or not given["eps"]):
+        raise InputError(
+            f"eps is an option of adam and adamw, and must be above 0; got {given['eps']} for {optimizer}."
+        )
     if given.get("samples") and not model.word_tables:
         raise InputError(
             f"{type(model).__name__} cannot train with samples. A sampled softmax is for the feed-forward model, "
@@ -110,6 +116,7 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "optimizer": optimizer,
         "lr": usual_lr or min(recipe.lr, 0.02),
         "momentum": 0.0,
+        "eps": EPS,
         "schedule": recipe.schedule,
         "clip": 1.0,
         "weight_decay": recipe.weight_decay if optimizer == "adamw" else 0.0,
@@ -121,5 +128,5 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
         "seed": 0,
     }
     size = examples if batch_size == FULL else batch_size
-    workers = choose_workers(model, stream, size, bptt, samples, given.get("workers"))
-    return Options(**defaults | given | {"workers": workers})
+    given = given | {"workers": choose_workers(model, stream, size, bptt, samples, given.get("workers"))}
+    return Options(**defaults | given)

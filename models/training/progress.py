@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from ..common.language_model import LanguageModel
 from ..common.model import Model
-from .options import Options
+from .options import EPS, Options
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ def _summary(model: Model, options: Options | None) -> str:
     used = asdict(options)
     if options.optimizer != "sgd":
         del used["momentum"]
+    if options.eps == EPS:
+        del used["eps"]
     if not (options.bptt or model.recipe.bptt):
         del used["bptt"]
     if not options.samples:

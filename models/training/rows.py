@@ -56,8 +56,10 @@ class _Table:
 
 
 class RowAdamW(mg.optim.AdamW):
-    def __init__(self, params: list[mg.Tensor], lr: float, weight_decay: float, tables: Iterable[mg.Tensor]) -> None:
-        super().__init__(params, lr, weight_decay=weight_decay)
+    def __init__(
+        self, params: list[mg.Tensor], lr: float, weight_decay: float, eps: float, tables: Iterable[mg.Tensor]
+    ) -> None:
+        super().__init__(params, lr, weight_decay=weight_decay, eps=eps)
         self.places = {θ: i for i, θ in enumerate(self.params) if θ in set(tables)}
         self.tables = {θ: _Table(θ, *self._memory[i]) for θ, i in self.places.items()}
         self.team = Team(1)

@@ -9,7 +9,7 @@ import numpy as np
 
 import minigrad as mg
 
-from ..common.model import Batch
+from ..common.model import Batch, Model
 from ..common.model_file import Array
 from ..text.batches import Ids
 
@@ -34,8 +34,11 @@ def draw_words(q: Array, certain: list[Ids], rng: np.random.Generator) -> tuple[
     return words, q[words]
 
 
-def sampled_loss(batch: Batch, targets: Ids, words: Ids, q: Array) -> mg.Tensor:
-    """The batch's summed loss, from a model whose tables have been cut down to the rows of `words`."""
-    s = batch.scores(np.searchsorted(words, batch.ids))  # a word's id is now its place among `words`
+def sampled_loss(
+    model: Model, tables: dict[mg.Tensor, mg.Tensor], words: Ids, q: Array, batch: Batch, targets: Ids
+) -> mg.Tensor:
+    """The batch's summed loss. `tables` has table[words] for each of the model's word tables."""
+    with model.standing_in(tables):
+        s = batch.scores(np.searchsorted(words, batch.ids))  # a word's id is now its place among `words`
     L: mg.Tensor = mg.cross_entropy(s - np.log(q), np.searchsorted(words, targets), reduction="sum")
     return L

@@ -1,5 +1,7 @@
 """Whether a job is worth sharing among workers, and each worker's share of the text."""
 
+from itertools import compress
+
 import numpy as np
 
 from ..common.model import Model
@@ -54,5 +56,5 @@ def share_of(stream: Stream, number: int, workers: int, in_order: bool, rng: np.
         mine = np.lexsort((rng.random(len(sizes)), sizes)).argsort() % workers == number
         ids, ends = np.append(stream.ids[:-1][mine.repeat(sizes)], BOUNDARY), sizes[mine].cumsum()
         lines = np.stack([ends - sizes[mine], ends], axis=1)
-    sequences = [stream.sequences[line] for line in np.flatnonzero(mine)]
+    sequences = list(compress(stream.sequences, mine))
     return Stream(sequences, ids, lines, None if stream.labels is None else stream.labels[mine])

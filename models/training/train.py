@@ -33,6 +33,7 @@ def train(
     batch_size: int | str | None = None,
     optimizer: str | None = None,
     momentum: float | None = None,
+    eps: float | None = None,
     schedule: str | None = None,
     clip: float | None = None,
     weight_decay: float | None = None,
@@ -54,6 +55,7 @@ def train(
 
     batch_size    predictions (window models), lines (RNN) or texts (classifier); 1 is online, "full" all
     optimizer     sgd (with `momentum`), adagrad, rmsprop, adam, adamw or rprop
+    eps           Adam's ε. Raised to the size of the gradients, it gives rare words smaller steps, as sgd does
     schedule      how the rate `lr` falls to zero: cosine or linear; or constant
     clip          the largest gradient norm; 0 for no clipping
     bptt          how many steps an RNN's gradient flows back; 0 for whole lines, up to 1,024

@@ -1,6 +1,6 @@
 """Train each model on public data and report its test figure beside its target.
 
-    python tests/benchmarks/quality.py DATA                                  every row: about an hour
+    python tests/benchmarks/quality.py DATA                                  every row: about 90 minutes
     python tests/benchmarks/quality.py DATA names-rnn sst2-mean --seeds 3    some rows, with their mean and range
 
 DATA holds the folders ptb/, names/ and sst2/, each with train.txt, valid.txt and test.txt.
@@ -9,6 +9,7 @@ Each run has a process of its own, so that its memory is its own. The exit statu
 
 import argparse
 import math
+import os
 import statistics
 import sys
 import time
@@ -55,6 +56,13 @@ ROWS = {
         most=90,
         options=PTB_OPTIONS | {"epochs": 12, "batch_size": 32, "bptt": 25, "lr": 0.004},
     ),
+    "ptb-lstm-large": Row(
+        partial(mm.RNN, cell="lstm", hidden=400, dropout=0.4, **PTB_MODEL),
+        "perplexity",
+        most=80,
+        options=PTB_OPTIONS
+        | {"epochs": 25, "batch_size": 32, "lr": 0.04, "eps": 0.001, "weight_decay": 0.006, "patience": 0},
+    ),
     "names-logistic": Row(partial(mm.Logistic, context=3), "loss", most=2.30),
     "names-feedforward": Row(partial(mm.FeedForward, context=8), "loss", most=2.00),
     "names-rnn": Row(partial(mm.RNN), "loss", most=1.98),
@@ -78,16 +86,16 @@ def peak_gigabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
-def measure(name, seed, data, keep):
-    """One run's test figure, seconds, seconds of CPU and gigabytes."""
+def measure(name, seed, data, keep, workers):
+    """One run's test figure, seconds, seconds of CPU with its workers', and gigabytes without theirs."""
     row, folder = ROWS[name], name.partition("-")[0]
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall, cpu = time.perf_counter(), sum(os.times()[:4])
     train, valid, test = (READERS[folder](data / folder / f"{part}.txt") for part in ("train", "valid", "test"))
     model = row.build(mm.Vocabulary(train), **{"seed": seed} if seed else {})
     out = keep and keep / f"{name}{f'-{seed}' if seed else ''}.safetensors"
-    mm.train(model, train, valid, seed=seed, out=out, progress=True, **row.options)
+    mm.train(model, train, valid, seed=seed, out=out, progress=True, workers=workers, **row.options)
     figure = getattr(mm.evaluate(model, test), row.figure)
-    return figure, time.perf_counter() - wall, time.process_time() - cpu, peak_gigabytes()
+    return figure, time.perf_counter() - wall, sum(os.times()[:4]) - cpu, peak_gigabytes()
 
 
 def report(name, runs):
@@ -109,6 +117,7 @@ def main():
     parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
     parser.add_argument("--keep", type=Path, help="a folder for the trained models")
     parser.add_argument("--seeds", type=int, default=1, help="runs of each row that draws random numbers")
+    parser.add_argument("--workers", type=int, help="default: as mm.train chooses")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
@@ -116,7 +125,9 @@ def main():
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for name in arguments.rows or ROWS:
             seeds = range(1 if ROWS[name].build.func is mm.NGram else arguments.seeds)
-            runs = pool.map(partial(measure, name, data=arguments.data, keep=arguments.keep), seeds)
+            runs = pool.map(
+                partial(measure, name, data=arguments.data, keep=arguments.keep, workers=arguments.workers), seeds
+            )
             met.append(report(name, list(runs)))
     return 0 if all(met) else 1
 

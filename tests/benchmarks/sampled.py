@@ -91,11 +91,12 @@ def peer_steps(peer, data, options, chances):
         yield optimizer.step()
 
 
-def measure(name, text, steps, clock):
+def measure(name, text, steps, alone):
     """Seconds a step: ours, idiomatic PyTorch's, and PyTorch's with sampling."""
+    clock = time.process_time if alone else time.perf_counter
     model = ROWS[name].build(mm.Vocabulary(text))
     stream = model.stream(text)
-    options = choose_options(model, stream, ROWS[name].options)
+    options = choose_options(model, stream, ROWS[name].options | {"workers": 1} if alone else ROWS[name].options)
     batch, ids, targets = next(batches(model, stream, options))
     with model.evaluating():
         ours = mg.cross_entropy(batch.scores(batch.ids), targets.numpy()).item()
@@ -114,6 +115,7 @@ def measure(name, text, steps, clock):
         for _ in range(steps // ROUNDS):
             next(contestant)
         seconds[i] += clock() - start
+    contestants[0].close()  # which stops our workers
     return seconds / (steps // ROUNDS * ROUNDS)
 
 
@@ -129,14 +131,13 @@ def main():
     torch.set_num_threads(arguments.threads)
     threadpool_limits(arguments.threads)
     text = READERS["ptb"](arguments.data / "ptb" / "train.txt")
-    clock = time.process_time if arguments.threads == 1 else time.perf_counter
 
     print(f"NumPy {np.__version__}, PyTorch {torch.__version__}, {arguments.threads} thread(s)\n")
     print("| Row | minigrad, ms | PyTorch, ms | Ratio | Ceiling | PyTorch with sampling, ms | Ratio |")
     print("|---" * 7 + "|", flush=True)
     held = []
     for name in arguments.rows or CEILINGS:
-        ours, full, sampled = 1000 * measure(name, text, arguments.steps, clock)
+        ours, full, sampled = 1000 * measure(name, text, arguments.steps, alone=arguments.threads == 1)
         held.append(ours / full <= CEILINGS[name])
         ceiling = f"{CEILINGS[name]}{'' if held[-1] else ' MISSED'}"
         cells = f"{ours:.1f} | {full:.1f} | {ours / full:.2f} | {ceiling} | {sampled:.1f} | {ours / sampled:.2f}"

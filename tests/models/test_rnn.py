@@ -121,13 +121,3 @@ def test_a_long_text_read_in_parts_has_the_losses_of_one_reading(uneven, vocab, 
     with model.evaluating():
         expected = mg.cross_entropy(model.forward(stream.ids[None, :-1])[0], stream.targets, reduction="none")
     np.testing.assert_allclose(model.target_losses(stream), expected.data, rtol=1e-3, atol=1e-4)
-
-
-def test_a_training_batch_drops_the_same_words_and_weights_at_every_step(uneven, vocab, scramble, gradients):
-    plain, model = (scramble(mm.RNN(vocab, hidden=20, word_dropout=p, weight_dropout=p)) for p in (0, 0.5))
-    stream = model.stream(uneven)
-    batch = next(model.train().make_batches(stream, Plan(60, 0, np.random.default_rng(0))))
-    gradients(model, batch.scores(batch.ids).sum())
-    assert 0.4 < np.mean(model.W_h.grad == 0) < 0.6 and model.W_e.grad.all()
-    assert set(np.mean(model.C.grad[np.unique(batch.ids)] == 0, axis=1)) == {0, 1}
-    assert mm.evaluate(model, uneven) == mm.evaluate(plain, uneven)

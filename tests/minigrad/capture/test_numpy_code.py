@@ -345,6 +345,16 @@ def test_an_object_of_an_installed_package_is_searched_and_put_back():
     assert params.keys() == {"W"} and type(params["W"]) is np.ndarray and np.array_equal(params["W"], numbers(2))
 
 
+def test_a_counter_is_put_back_as_it_was():
+    def f(w, counts):
+        counts["a"] += 1
+        return w * counts["b"]
+
+    counts = Counter(a=1, b=2)
+    assert mg.record(f, 0.5, counts).item() == 1
+    assert counts == Counter(a=1, b=2)
+
+
 @pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_an_array_of_another_kind_is_refused_before_it_is_changed_unless_it_is_unused():
     def f(data, w):

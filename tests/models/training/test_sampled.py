@@ -56,9 +56,8 @@ def test_the_sampled_gradient_approaches_the_full_one(build, text, scramble, gra
         if not samples:
             return gradients(model, mg.cross_entropy(batch.scores(batch.ids), targets, reduction="sum"))
         words, q = draw_words(chances(model.vocab.counts, samples), [batch.ids, targets], rng)
-        with model.standing_in({table: table[words] for table in model.find_word_tables()}):
-            L = sampled_loss(batch, targets, words, q)
-        return gradients(model, L)
+        tables = {table: table[words] for table in model.find_word_tables()}
+        return gradients(model, sampled_loss(model, tables, words, q, batch, targets))
 
     full, V = gradient(0), len(model.vocab)
     draws = [np.array([gradient(samples) - full for _ in range(40)]) for samples in (V // 20, V // 4, 3 * V // 4)]

@@ -84,7 +84,7 @@ def test_adamw_on_shared_rows_equals_plain_adamw(monkeypatch, no_shortcuts, memo
 
 @pytest.mark.parametrize("kind", ["rnn", "own"])
 def test_a_resumed_run_equals_an_unbroken_one_and_another_seed_does_not(kind, own_class, uneven, vocab, tmp_path):
-    build = own_class if kind == "own" else partial(mm.RNN, dropout=0.2, weight_dropout=0.2, **SIZES)
+    build = own_class if kind == "own" else partial(mm.RNN, dropout=0.2, **SIZES)
     unbroken, stopped, resumed, other = (build(vocab) for _ in range(4))
     options = {"epochs": 3, "workers": 2, "samples": 0 if kind == "own" else 3}
 

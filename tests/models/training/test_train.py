@@ -259,3 +259,15 @@ def test_an_unfinished_run_is_replaced_only_on_request(small, vocab, tmp_path):
         with pytest.raises(mm.InputError, match=r"unfinished run of 2 .*--resume.*--overwrite"):
             write()
     assert mm.train(tiny(vocab), small, epochs=1, out=path, overwrite=True).epochs == mm.load(path).history.epochs == 1
+
+
+def test_eps_reaches_adam_and_no_other_optimiser(uneven, vocab):
+    """With an ε far above every gradient, hardly any step is left."""
+    for samples in (0, 3):
+        model = mm.FeedForward(vocab)
+        before = model.C.data.copy()
+        mm.train(model, uneven, epochs=1, eps=1e6, weight_decay=0, samples=samples)
+        np.testing.assert_allclose(model.C.data, before, atol=1e-6)
+    for options in ({"eps": 0}, {"eps": 0.001, "optimizer": "sgd"}):
+        with pytest.raises(mm.InputError, match="eps"):
+            mm.train(model, uneven, **options)
