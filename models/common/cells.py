@@ -77,14 +77,21 @@ def states_before(net: Any, stream: Stream, spans: Spans) -> State:
     """The state at the start of each span, for spans that follow each other in one text, all but the last equally long.
 
     The spans are read side by side, each from the state in which the one before it ended last time, until those states
-    stay as they are. Each round makes at least one more of them right. As a state forgets, two rounds are usual.
+    stay as they are. Each round makes at least one more of them right. As a state forgets, a first guess from only
+    the end of each span often needs just one round.
     """
-    starts = first_state(net, len(spans))
-    for _ in spans[1:]:
+
+    def read(earlier: Spans, starts: State) -> State:
         ends = tuple(part[:-1] for part in starts)
-        for positions, alive in packed(spans[:-1], 32):
+        for positions, alive in packed(earlier, 32):
             _, ends = unroll(net, stream.ids[positions], alive, ends)
-        before, starts = starts, tuple(mg.concatenate([start[:1], end]) for start, end in zip(starts, ends))
+        return tuple(mg.concatenate([start[:1], end]) for start, end in zip(starts, ends))
+
+    starts = first_state(net, len(spans))
+    if len(spans) > 1:
+        starts = read(np.maximum(spans, spans[:, 1:] - 256)[:-1], starts)
+    for _ in spans[1:]:
+        before, starts = starts, read(spans[:-1], starts)
         if all(np.allclose(old.data, new.data, 1e-4, 1e-5, equal_nan=True) for old, new in zip(before, starts)):
             break
     return starts

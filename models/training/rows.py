@@ -31,26 +31,32 @@ class _Table:
         self.paid(slice(None))
         self.rows: Ids = np.arange(0)  # those that the coming update is for
         self.leaf = mg.Tensor(0.0)
+        self.board: Array | None = None  # where workers join their parts of the leaf
 
     def paid(self, rows: Ids | slice) -> None:
         self.owed[:, rows] = [[1], [0], [0], [1], [1]]
 
-    def take(self, rows: Ids) -> None:
-        """Copy these rows, as they are now, into a leaf and its own m and s."""
-        owed = self.owed[:, rows].astype(self.θ.dtype)
+    def take(self, rows: Ids, team: Team) -> None:
+        """Copy these rows, as they are now, into a leaf. Each worker does a part, and keeps that part's m and s."""
+        self.rows, self.part = rows, team.part(len(rows))
+        owed = self.owed[:, rows[self.part]].astype(self.θ.dtype)
         shrink, drift, drift_ε, fade_m, fade_s = owed.reshape(5, -1, *[1] * (self.θ.ndim - 1))
         ε = (drift_ε + TINY) / (drift + TINY)
-        θ, m, s = (array.take(rows, axis=0) for array in (plain(self.θ), self.m, self.s))
+        θ, m, s = (array.take(rows[self.part], axis=0) for array in (plain(self.θ), self.m, self.s))
         θ *= shrink
         θ -= drift * m / (np.sqrt(s) + ε)
         m *= fade_m
         s *= fade_s
-        self.rows, self.leaf, self.memory = rows, mg.Tensor(θ), (m, s)
+        self.taken = θ, m, s
+        if self.board is not None:
+            self.board[self.part] = θ
+            team.gather(None)  # wait for the other parts
+            θ = self.board[: len(rows)]
+        self.leaf = mg.Tensor(θ)
 
-    def put_back(self, part: slice) -> None:
-        """Write these of the rows into the table. Other workers write the rest."""
-        for array, taken in zip((plain(self.θ), self.m, self.s), (plain(self.leaf), *self.memory)):
-            array[self.rows[part]] = taken[part]
+    def put_back(self) -> None:
+        for array, taken in zip((plain(self.θ), self.m, self.s), self.taken):
+            array[self.rows[self.part]] = taken
         self.paid(self.rows)
         self.rows, self.leaf = np.arange(0), mg.Tensor(0.0)
 
@@ -70,6 +76,7 @@ class RowAdamW(mg.optim.AdamW):
         for θ, table in self.tables.items():
             hold(θ, shared(plain(θ)))
             table.m, table.s = self._memory[self.places[θ]] = [shared(table.m), shared(table.s)]
+            table.board = shared(plain(θ))
 
     @property
     def holders(self) -> list[mg.Tensor]:
@@ -82,9 +89,9 @@ class RowAdamW(mg.optim.AdamW):
             return θ[words]
         earlier, gradient = table.rows, table.leaf.grad
         if not len(earlier):
-            table.take(words)
+            table.take(words, self.team)
             return table.leaf
-        table.take(np.union1d(earlier, words))  # a further batch of the same update
+        table.take(np.union1d(earlier, words), self.team)  # a further batch of the same update
         if gradient is not None:
             table.leaf.grad = 0
             table.leaf.grad[np.searchsorted(table.rows, earlier)] = gradient
@@ -102,14 +109,14 @@ class RowAdamW(mg.optim.AdamW):
             drift += move
             drift_ε += move * self.eps * growth
             if (g := table.leaf.grad) is not None:
-                part = self.team.part(len(g))
-                values, g, m, s = (array[part] for array in (plain(table.leaf), g, *table.memory))
-                self.update(values, self.decayed(values, g), t, m, s)
-                table.put_back(part)
+                values, m, s = table.taken
+                self.update(values, self.decayed(values, g[table.part]), t, m, s)
+                table.put_back()
 
     def catch_up(self) -> None:
         """Bring all rows up to date, before anything else reads the tables."""
         for θ, table in self.tables.items():
-            table.take(np.arange(len(θ)))
-            table.put_back(slice(None))
+            table.board = None
+            table.take(np.arange(len(θ)), Team(1))
+            table.put_back()
             θ.data = plain(θ).copy()  # which is this process's own, and tells old graphs that it has changed

@@ -5,6 +5,7 @@ update they add up their gradients. All then make the same update, so their weig
 Threads would not do: Python runs one at a time, and much of a step is Python.
 """
 
+import gc
 import mmap
 import os
 import signal
@@ -43,6 +44,7 @@ class Team:
         leader, others = os.getpid(), list[int]()
         with _share_of_threads(self.size):
             try:
+                gc.freeze()  # all wait while one worker collects garbage, so keep it from searching the whole text
                 self._fork(others)
                 yield
             except Exception as error:
@@ -52,6 +54,7 @@ class Team:
             finally:
                 if os.getpid() != leader:
                     os._exit(0)  # without running the caller's code, or writing its files, a second time
+                gc.unfreeze()
                 _stop(others)
 
     def _fork(self, others: list[int]) -> None:

@@ -61,7 +61,7 @@ ROWS = {
         "perplexity",
         most=80,
         options=PTB_OPTIONS
-        | {"epochs": 25, "batch_size": 32, "lr": 0.04, "eps": 0.001, "weight_decay": 0.006, "patience": 0},
+        | {"epochs": 20, "batch_size": 32, "lr": 0.04, "eps": 0.001, "weight_decay": 0.006, "patience": 0},
     ),
     "names-logistic": Row(partial(mm.Logistic, context=3), "loss", most=2.30),
     "names-feedforward": Row(partial(mm.FeedForward, context=8), "loss", most=2.00),
