@@ -174,3 +174,19 @@ def test_no_worker_outlives_a_stopped_run(how):
             assert select.select([worker], [], [], 30)[0]  # readable once the process has ended
             os.close(worker)
         assert run.stdout.read() == ("stopped\n" if how == "Ctrl-C" else "")
+
+
+IN_A_NOTEBOOK = """
+import minigrad_models as mm
+
+text = mm.Corpus(["a b c", "b c a"] * 50)
+history = mm.train(mm.RNN(mm.Vocabulary(text), hidden=8), text, epochs=3, lr=0.05, workers=2, progress=False)
+print(history.train[-1] < history.train[0])
+"""
+
+
+def test_workers_train_in_a_notebook_whose_kernel_goes_on(package):
+    v4 = package("nbformat").v4
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(IN_A_NOTEBOOK), v4.new_code_cell("print(history.epochs)")])
+    cells = package("nbclient").execute(notebook, timeout=120).cells
+    assert ["".join(output.text for output in cell.outputs) for cell in cells] == ["True\n", "3\n"]
