@@ -69,7 +69,7 @@ class Classifier(Model):
 
     # That is the model. The rest sets it up, and then runs it on a text and on batches.
 
-    recipe = Recipe(epochs=8, batch_size=32, lr=0.002)
+    recipe = Recipe(epochs=8, batch_size=64, lr=0.0007, tiny_lr=0.002)  # slow, or it learns its texts by heart
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class Classifier(Model):
         self.f = weights.activation_named(activation)
 
         self._rng = generator(seed)
-        self.C = weights.embeddings(vocab, embedding, 0.1, self._rng)
+        self.C = weights.embeddings(vocab, embedding, 0.01, self._rng)  # small, or a rare word would keep its noise
         self.dropout = mg.nn.Dropout(dropout, seed=self._rng)
         if self.labels and (self.length or pool != "pad"):
             self._add_layers()

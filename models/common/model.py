@@ -50,6 +50,7 @@ class Recipe(NamedTuple):
     bptt: int = 0
     schedule: str = "cosine"
     weight_decay: float = 0.05  # with adamw
+    tiny_lr: float | None = None  # for a text of one or two batches, if `lr` would not get far in so few updates
 
 
 def columns_of(W: mg.Tensor, columns: Ids) -> mg.Tensor:

@@ -109,12 +109,13 @@ def choose_options(model: Model, stream: Stream, given: dict[str, Any]) -> Optio
 
     # Without unknown words in its training text, a model would learn that they never come.
     never_unknown = len(stream.ids) > 2000 and not np.any(stream.ids == UNKNOWN)
-    usual_lr = recipe.lr if optimizer == recipe.optimizer else OPTIMIZERS[optimizer][1]
+    own_lr = recipe.tiny_lr if recipe.tiny_lr and updates <= 2 else recipe.lr
+    usual_lr = own_lr if optimizer == recipe.optimizer else OPTIMIZERS[optimizer][1]
     defaults = {
         "epochs": epochs,
         "batch_size": batch_size,
         "optimizer": optimizer,
-        "lr": usual_lr or min(recipe.lr, 0.02),
+        "lr": usual_lr or min(own_lr, 0.02),
         "momentum": 0.0,
         "eps": EPS,
         "schedule": recipe.schedule,

@@ -1,6 +1,6 @@
 """Train each model on public data and report its test figure beside its target.
 
-    python tests/benchmarks/quality.py DATA                                  every row: about 90 minutes
+    python tests/benchmarks/quality.py DATA                                  every row: about 100 minutes
     python tests/benchmarks/quality.py DATA names-rnn sst2-mean --seeds 3    some rows, with their mean and range
 
 DATA holds the folders ptb/, names/ and sst2/, each with train.txt, valid.txt and test.txt.
@@ -67,7 +67,7 @@ ROWS = {
     "names-feedforward": Row(partial(mm.FeedForward, context=8), "loss", most=2.00),
     "names-rnn": Row(partial(mm.RNN), "loss", most=1.98),
     "names-transformer": Row(partial(mm.Transformer), "loss", most=1.95),
-    "sst2-mean": Row(partial(mm.Classifier, pool="mean"), "accuracy", least=0.79),
+    "sst2-mean": Row(partial(mm.Classifier, pool="mean"), "accuracy", least=0.811),
     "sst2-max": Row(partial(mm.Classifier, pool="max"), "accuracy", least=0.78),
     "sst2-pad": Row(partial(mm.Classifier, pool="pad"), "accuracy", least=0.72),
 }
