@@ -20,7 +20,7 @@ PLACE = re.compile(r'File ".*", line \d+')
 
 SENTENCES = "the keys to the cabinet are here.\nthe cat sat.\nwinter is cold.\n"
 READERS_FILES = {  # synthetic stand-ins for the files that the commands' examples name
-    **dict.fromkeys(["book.txt", "test.txt", "new.txt"], SENTENCES),
+    **dict.fromkeys(["book.txt", "train.txt", "test.txt", "new.txt"], SENTENCES),
     **dict.fromkeys(["names.txt", "valid.txt"], "emma\nada\n"),
     "reviews.csv": "text,label\n" + "a fine film,pos\na dull film,neg\n" * 2,
     "glove.txt": "fine 1 2\ndull 2 1\n",

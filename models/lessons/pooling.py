@@ -61,6 +61,7 @@ def experiment(seed: int = 0) -> Result:
         for pool in POOLS:
             length = KEPT if pool == "pad" else None
             model = mm.Classifier(vocab, ["no", "yes"], pool=pool, length=length, embedding=3, hidden=0, seed=seed)
+            model.C.data *= 50  # a new model's embeddings are too small to read in a picture
             r.losses[pool] = model.loss(SENTENCE, "yes")
             r.losses[pool].backward()
             r.gradients[pool] = np.linalg.norm(model.C.grad[vocab.encode(SENTENCE)], axis=1)
