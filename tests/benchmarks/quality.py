@@ -1,6 +1,6 @@
 """Train each model on public data and report its test figure beside its target.
 
-    python tests/benchmarks/quality.py DATA                                  every row: about 80 minutes
+    python tests/benchmarks/quality.py DATA                                  every row: about 85 minutes
     python tests/benchmarks/quality.py DATA names-rnn sst2-mean --seeds 3    some rows, with their mean and range
 
 DATA holds the folders ptb/, names/ and sst2/, each with train.txt, valid.txt and test.txt.

@@ -95,3 +95,11 @@ def test_a_layer_that_training_made_is_saved_when_frozen(reviews, tmp_path):
     model.V.requires_grad = False
     model.save(tmp_path / "m")
     assert mm.load(tmp_path / "m").predict("a film") == model.predict("a film")
+
+
+@pools
+def test_the_defaults_learn_a_text_of_four_lines(pool):
+    films = mm.Labelled(["a fine film", "a dull film", "fine acting", "dull acting"], ["pos", "neg", "pos", "neg"])
+    model = mm.Classifier(mm.Vocabulary(films), pool=pool)
+    mm.train(model, films, progress=False)
+    assert mm.evaluate(model, films).loss < 0.2
